@@ -164,7 +164,7 @@ def main() -> None:
         SCENES[record["scene"]](canvas)
         path = RECORDS.parent / record["image"]
         path.parent.mkdir(exist_ok=True)
-        canvas.image.save(path, quality=70, optimize=True)
+        canvas.image.save(path, quality=55, optimize=True)
 
 
 if __name__ == "__main__":
