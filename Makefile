@@ -1,0 +1,31 @@
+BIN := $(CURDIR)/.venv/bin
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+PYTHON ?= $(firstword $(foreach tool,python3.12 python3.11 python3,$(shell command -v $(tool))))
+
+.PHONY: env demo test lint
+
+env: .venv/.installed
+
+.venv/.installed: environment.yml pyproject.toml
+ifneq ($(CONDA),)
+	test -x "$(BIN)/python" || "$(CONDA)" env create --quiet --yes --prefix "$(CURDIR)/.venv" --file environment.yml
+else
+	test -x "$(BIN)/python" || "$(PYTHON)" -m venv .venv
+endif
+	"$(BIN)/python" -m pip install --quiet --editable ".[dev]"
+	for model in en_core_web_sm en_core_web_lg; do \
+	  "$(BIN)/python" -m pip show --quiet $$model || "$(BIN)/python" -m spacy download $$model || exit 1; \
+	done
+	touch $@
+
+demo: env
+	"$(BIN)/luigi" --module tasks ScoreCaptions
+
+lint: env
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+test: lint
+	"$(BIN)/pytest" -q

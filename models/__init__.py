@@ -1,0 +1,1 @@
+"""Torch modules. Nothing here reads or writes a file."""

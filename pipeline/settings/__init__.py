@@ -1,0 +1,78 @@
+"""Every setting, grouped by the stage that reads it."""
+
+import dataclasses
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pipeline.settings.captioning import (
+    DecoderSettings,
+    DecodingSettings,
+    ScoringSettings,
+    SelectionSettings,
+    TrainingSettings,
+)
+from pipeline.settings.download import DownloadSettings
+from pipeline.settings.features import ImageSettings, LabelSettings, TextSettings
+from pipeline.settings.fields import Group, parse, setting
+from pipeline.settings.knowledge import EntitySettings, PredictorSettings, WikipediaSettings
+from pipeline.settings.presets import PRESETS
+from pipeline.settings.source import SourceSettings
+from warehouse.errors import JoganicError, suggest
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildSettings(Group):
+    """The build"""
+
+    data_dir: str = setting("data", "Where everything is stored", fingerprinted=False)
+    preset: str = setting("base", "A set of defaults", choices=tuple(PRESETS), fingerprinted=False)
+    force: str = setting("", "Tasks to rebuild although they are up to date, with commas between", fingerprinted=False)
+    device: str = setting("auto", "`auto` is CUDA where present", choices=("auto", "cpu", "cuda"), fingerprinted=False)
+    precision: str = setting(
+        "auto",
+        "`auto` is mixed precision where the hardware has it",
+        choices=("auto", "float32", "bfloat16", "float16"),
+        fingerprinted=False,
+    )
+    cluster: str = setting("", "Address of a dask.distributed scheduler to work on", fingerprinted=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    build: BuildSettings
+    source: SourceSettings
+    download: DownloadSettings
+    labels: LabelSettings
+    wikipedia: WikipediaSettings
+    predictor: PredictorSettings
+    entities: EntitySettings
+    images: ImageSettings
+    text: TextSettings
+    decoder: DecoderSettings
+    training: TrainingSettings
+    selection: SelectionSettings
+    decoding: DecodingSettings
+    scoring: ScoringSettings
+
+    def flat(self) -> dict[str, Any]:
+        return {name: value for group in dataclasses.asdict(self).values() for name, value in group.items()}
+
+
+GROUPS: dict[str, type[Group]] = typing.get_type_hints(Settings)
+FIELDS = {field.name: field for group in GROUPS.values() for field in dataclasses.fields(group)}
+
+
+def resolve(options: Mapping[str, object]) -> Settings:
+    """Lay `options`, typed or as text, over their preset."""
+    for name in options:
+        if name not in FIELDS:
+            raise JoganicError(f"There is no setting {name!r}. {suggest(name, FIELDS)}")
+    given = {name: parse(FIELDS[name], value) for name, value in options.items()}
+    values = {**PRESETS.get(given.get("preset", "base"), {}), **given}
+    groups: dict[str, Any] = {
+        name: group(**{field.name: values[field.name] for field in dataclasses.fields(group) if field.name in values})
+        for name, group in GROUPS.items()
+    }
+    return Settings(**groups)

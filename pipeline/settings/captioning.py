@@ -1,0 +1,142 @@
+"""Settings of the stages that train, generate and score."""
+
+from dataclasses import dataclass
+
+from pipeline.settings.fields import Group, setting
+from warehouse.errors import JoganicError, suggest
+from warehouse.labels import COMPONENTS, Template
+from warehouse.records import SPLITS
+
+INPUTS = ("image", "text", "entities")
+AUTO, ORACLE = "auto", "oracle"
+
+
+def names(text: str, known: tuple[str, ...], what: str, separator: str = ",") -> tuple[str, ...]:
+    """The `known` names that a list such as `val,test` holds, in their own order."""
+    given = [name.strip().lower() for name in text.split(separator) if name.strip()]
+    for name in given:
+        if name not in known:
+            raise JoganicError(f"{name!r} is not {what}. {suggest(name, known)}")
+    return tuple(name for name in known if name in given)
+
+
+def template_of(guidance: str) -> Template:
+    """`who+when` as flags. `none` asks for a caption without any component."""
+    asked = names(guidance, (*COMPONENTS, "none"), "a component", "+")
+    if not asked:
+        raise JoganicError(f"{guidance!r} names no component. Write a template such as who+when.")
+    return tuple(name in asked for name in COMPONENTS)
+
+
+def template_name(template: Template) -> str:
+    return "+".join(name for name, present in zip(COMPONENTS, template, strict=True) if present) or "none"
+
+
+def guidance_name(guidance: str) -> str:
+    """The one spelling of a guidance, as the tables have it."""
+    guidance = guidance.strip().lower()
+    return guidance if guidance in (AUTO, ORACLE) else template_name(template_of(guidance))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecoderSettings(Group):
+    """Decoder"""
+
+    decoder: str = setting(
+        "paper", "The paper's, trained from scratch, or that of the BART text encoder", choices=("paper", "bart")
+    )
+    inputs: str = setting("image,text,entities", "What the decoder attends to")
+    template_guidance: bool = setting(True, "Use the component head and blocks; false is Transform and Tell")
+    width: int = setting(256, "Width of the paper's decoder; its feed-forward layers are four times as wide", minimum=2)
+    heads: int = setting(4, "Attention and convolution heads of the paper's decoder", minimum=1)
+    dropout: float = setting(0.1, "Dropout throughout the decoder", minimum=0, maximum=0.9)
+    copy_pointer: bool = setting(True, "Let the decoder copy tokens from the article")
+    use_position: bool = setting(False, "Favour the text near the photo, and read to its end an article that has one")
+    window: int = setting(256, "With `use_position`, tokens around the photo that the decoder reads", minimum=16)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.input_names:
+            raise JoganicError(f"--inputs is empty. Name at least one of {', '.join(INPUTS)}.")
+        if self.width % self.heads or self.width % 2:
+            raise JoganicError(f"--width ({self.width}) must be even and a multiple of --heads ({self.heads}).")
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return names(self.inputs, INPUTS, "an input")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings(Group):
+    """Training"""
+
+    train_components: str = setting(
+        "mixed",
+        "What guides the decoder while it trains: the head's prediction, the caption's own components, or either",
+        choices=("predicted", "true", "mixed"),
+    )
+    epochs: float = setting(12.0, "Passes over the training captions", minimum=0.001)
+    steps: int = setting(0, "Optimiser steps; if above 0, this replaces `epochs`", minimum=0)
+    batch_size: int = setting(16, "Captions in a step", minimum=1)
+    learning_rate: float = setting(1e-3, "Peak learning rate", minimum=0)
+    warmup: float = setting(0.05, "Share of the steps over which the rate rises; then it falls", minimum=0, maximum=1)
+    validate_every: int = setting(0, "Steps between validations; 0 is once an epoch, or every 4,096 steps", minimum=0)
+    patience: int = setting(30, "Stop after this many validations without a better loss", minimum=1)
+    warm_start: str = setting(
+        "", "A run, or an exported folder, whose weights training starts from", fingerprinted=False
+    )
+    seed: int = setting(0, "Seed of initial weights, order and dropout", minimum=0)
+    loader_workers: int = setting(0, "Processes that read the cache during training", minimum=0, fingerprinted=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SelectionSettings(Group):
+    """What to caption"""
+
+    run: str = setting("", "Caption with this run or exported folder, and train nothing", fingerprinted=False)
+    splits: str = setting("test", "Splits to caption; photos without a caption are always included")
+    guidance: str = setting("auto,oracle", "A list of `auto`, `oracle` and templates such as `who+when`")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.split_names or not self.guidance_names:
+            raise JoganicError("--splits and --guidance must each name something, such as test and auto.")
+
+    @property
+    def split_names(self) -> tuple[str, ...]:
+        return names(self.splits, SPLITS, "a split")
+
+    @property
+    def guidance_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(guidance_name(part) for part in self.guidance.split(",") if part.strip()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecodingSettings(Group):
+    """Decoding"""
+
+    beam_size: int = setting(1, "1 is greedy search", minimum=1, maximum=64)
+    max_caption_tokens: int = setting(100, "Longest caption generated", minimum=1, maximum=512)
+    candidates: int = setting(
+        0,
+        "Captions sampled for each photo, to be checked and chosen among; 0 keeps the search's",
+        minimum=0,
+        maximum=256,
+    )
+    zero_out: str = setting("", "Inputs set to zero at test time, as in the paper's Table 3")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        names(self.zero_out, INPUTS, "an input")
+
+    @property
+    def zeroed(self) -> tuple[str, ...]:
+        return names(self.zero_out, INPUTS, "an input")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoringSettings(Group):
+    """Scoring"""
+
+    meteor: bool = setting(True, "Compute METEOR, which needs Java")
+    resamples: int = setting(1000, "Bootstrap resamples of the articles behind each interval", minimum=1)

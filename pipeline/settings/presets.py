@@ -1,0 +1,42 @@
+"""Presets: each is only a set of defaults. The declared defaults are `base`."""
+
+PRESETS: dict[str, dict[str, object]] = {
+    "base": {},
+    "paper": {
+        "wikipedia": "",
+        "image_encoder": "resnet152",
+        "image_weights": "IMAGENET1K_V1",
+        "text_encoder": "FacebookAI/roberta-large",
+        "width": 1024,
+        "heads": 16,
+        "copy_pointer": False,
+        "train_components": "predicted",
+        "steps": 412_500,  # 6.6 million examples in batches of 16
+        "learning_rate": 1e-4,
+        "guidance": "auto",
+    },
+    "newsroom": {
+        "text_encoder": "facebook/bart-base",
+        "decoder": "bart",
+        "use_position": True,
+        "epochs": 3.0,
+        "batch_size": 8,
+        "learning_rate": 1e-4,
+        "candidates": 16,
+    },
+    "tiny": {
+        "spacy_model": "en_core_web_sm",
+        "entity_width": 16,
+        "wikipedia_iterations": 1,
+        "predictor_epochs": 1,
+        "image_encoder": "tiny",
+        "image_weights": "random",
+        "text_encoder": "random",
+        "width": 32,
+        "heads": 2,
+        "epochs": 1.0,
+        "max_caption_tokens": 40,
+        "meteor": False,
+        "resamples": 100,
+    },
+}

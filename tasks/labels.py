@@ -1,0 +1,64 @@
+"""LabelComponents."""
+
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from pipeline.filling import fill
+from pipeline.labelling import ArticleLabeller, CaptionLabeller, spacy_version
+from pipeline.settings.fields import Group
+from pipeline.statistics import article_statistics, caption_statistics
+from tasks.ingest import Ingest
+from tasks.stage import Stage
+from warehouse.hashing import digest
+from warehouse.labels import ArticleLabels, CaptionLabels
+from warehouse.layout import ARTICLE_LABELS, CAPTION_LABELS
+from warehouse.records import ARTICLES, RECORDS
+from warehouse.schemas import STATISTICS
+from warehouse.stages import Outcome
+
+
+class LabelComponents(Stage):
+    """Find each caption's components and each article's entity mentions."""
+
+    upstream = (Ingest,)
+    unit = "articles"
+
+    def check(self) -> None:
+        spacy_version(self.settings.labels.spacy_model)
+
+    def groups(self) -> tuple[Group, ...]:
+        return (self.settings.labels,)
+
+    def inputs(self) -> dict[str, str]:
+        digests = self.of(Ingest).digests
+        model = spacy_version(self.settings.labels.spacy_model)
+        return {"records": digests["records"], "articles": digests["articles"], "spaCy model": model}
+
+    def work(self, folder: Path) -> Outcome:
+        source, model = self.of(Ingest).folder, self.settings.labels.spacy_model
+        name = digest(self.version, spacy_version(model))
+        captions = self.data.blobs(CAPTION_LABELS, name, self.not_before)
+        articles = self.data.blobs(ARTICLE_LABELS, name, self.not_before)
+
+        def all_captions() -> Iterator[tuple[str, str]]:
+            return ((digest(record.caption), record.caption) for record in RECORDS.read(source) if record.caption)
+
+        def all_articles() -> Iterator[tuple[str, str]]:
+            return ((article.article_key, article.text) for article in ARTICLES.read(source))
+
+        cluster = self.settings.build.cluster
+        of_captions = fill(captions, all_captions, CaptionLabeller(model), "Labelling", "captions", cluster)
+        of_articles = fill(articles, all_articles, ArticleLabeller(model), "Labelling", "articles", cluster)
+        statistics = chain(
+            caption_statistics(CaptionLabels.unpack(captions[key]) for key, _ in all_captions()),
+            article_statistics(ArticleLabels.unpack(articles[key]) for key, _ in all_articles()),
+        )
+        STATISTICS.write(folder, statistics)
+        return Outcome(
+            digests={"captions": of_captions.digest, "articles": of_articles.digest},
+            computed=of_articles.computed,
+            reused=of_articles.reused,
+            stores={CAPTION_LABELS: name, ARTICLE_LABELS: name},
+            details={"captions_computed": of_captions.computed, "captions_reused": of_captions.reused},
+        )

@@ -1,0 +1,55 @@
+"""Every setting as a flag of `luigi` and a key under [joganic] in luigi.cfg."""
+
+from typing import Any
+
+import luigi
+from luigi.configuration import get_config
+
+from pipeline.settings import FIELDS
+from warehouse.errors import JoganicError, suggest
+
+SECTION = "joganic"
+_UNSET = "\0"
+
+# Luigi reads luigi.cfg from the working directory only, and without these it seeks luigid and exits 0 on failure.
+_LUIGI_DEFAULTS = {
+    "core": {"local_scheduler": "true", "log_level": "INFO", "autoload_range": "false", "no_lock": "true"},
+    "worker": {"check_complete_on_run": "true"},
+    "retcode": {
+        "already_running": "10",
+        "missing_data": "20",
+        "not_run": "25",
+        "task_failed": "30",
+        "scheduling_error": "35",
+        "unhandled_exception": "40",
+    },
+}
+
+
+def configure_luigi() -> None:
+    config = get_config()
+    for section, values in _LUIGI_DEFAULTS.items():
+        for key, value in values.items():
+            if not config.has_option(section, key):
+                config.set(section, key, value)
+
+
+def _flags() -> Any:
+    # A Config without a command-line section gives plain flags, and can hold `run`, which is a method on a task.
+    parameters = {
+        name: luigi.Parameter(default=_UNSET, description=field.metadata["description"], always_in_help=True)
+        for name, field in FIELDS.items()
+    }
+    return type(SECTION, (luigi.Config,), {"use_cmdline_section": False, "__module__": __name__, **parameters})
+
+
+_Flags = _flags()
+
+
+def given_options() -> dict[str, str]:
+    """What the command line and luigi.cfg set."""
+    config = get_config()
+    for key in config.options(SECTION) if config.has_section(SECTION) else ():
+        if key.replace("-", "_") not in FIELDS and key not in config.defaults():
+            raise JoganicError(f"[{SECTION}] in luigi.cfg has no setting {key!r}. {suggest(key, FIELDS)}")
+    return {name: value for name, value in _Flags().param_kwargs.items() if value != _UNSET}

@@ -1,0 +1,173 @@
+"""The base of every task. Luigi only asks whether an output exists, so the output's name holds a fingerprint."""
+
+import datetime
+import gc
+import logging
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import luigi
+from luigi.cmdline_parser import CmdlineParser
+
+from pipeline.settings import Settings, resolve
+from pipeline.settings.fields import Group
+from tasks.options import given_options
+from warehouse.errors import JoganicError, suggest
+from warehouse.layout import DataDir
+from warehouse.publishing import log_stage
+from warehouse.stages import Outcome, Output, Recipe, Slot
+
+log = logging.getLogger(__name__)
+
+
+class Stage(luigi.Task):
+    """A task made from settings, as in `BuildFeatures(source="archive", preset="tiny")`.
+
+    A subclass gives its `upstream` tasks, the `groups` of settings and the `inputs` that decide its result,
+    and does its `work`.
+    """
+
+    options = luigi.DictParameter(description="Internal: the settings given")
+    # Luigi caches task instances by their parameters. This gives each build its own, and dates `--force`.
+    invoked = luigi.IntParameter(significant=False, description="Internal: when the build was asked for")
+
+    version: ClassVar[int] = 1  # raise it in the commit that changes the stage's output
+    upstream: ClassVar[tuple[type["Stage"], ...]] = ()
+    unit: ClassVar[str] = "photos"
+    resumable: ClassVar[bool] = False  # whether `work` can use what an interrupted attempt left in its folder
+    known: ClassVar[dict[str, type["Stage"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        Stage.known[cls.__name__] = cls
+
+    @classmethod
+    def get_param_values(cls, params: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if "invoked" not in kwargs:  # the task that the user asked for, from which the others are cloned
+            try:
+                options = {**given_options(), **{name: str(value) for name, value in kwargs.items()}}
+                kwargs = {"options": cls._checked(options), "invoked": time.time_ns()}
+            except JoganicError as error:
+                if CmdlineParser.get_instance() is None:
+                    raise
+                raise SystemExit(f"ERROR: {error}") from None
+        return super().get_param_values(params, args, kwargs)
+
+    @classmethod
+    def _checked(cls, options: dict[str, str]) -> dict[str, str]:
+        """Stop before any work if a setting or file is wrong for this task or one that it needs."""
+        settings = resolve(options)
+        for name in _forced(settings):
+            if name not in Stage.known:
+                raise JoganicError(f"--force names no task {name!r}. {suggest(name, Stage.known)}")
+        for task in cls(options=options, invoked=0).graph():
+            task.check()
+        return options
+
+    def __repr__(self) -> str:
+        return f"{self.task_family}(preset={self.settings.build.preset})"
+
+    @cached_property
+    def settings(self) -> Settings:
+        return resolve(self.options)
+
+    @cached_property
+    def data(self) -> DataDir:
+        return DataDir(Path(self.settings.build.data_dir).expanduser().resolve())
+
+    @property
+    def not_before(self) -> int:
+        """Results older than this do not count: the start of the build if this stage is forced, else 0."""
+        return int(self.invoked) if self.task_family in _forced(self.settings) else 0
+
+    # What a subclass defines.
+
+    def check(self) -> None:
+        """Raise a JoganicError if a file or setting is plainly wrong. Must be quick."""
+
+    def groups(self) -> tuple[Group, ...]:
+        return ()
+
+    def inputs(self) -> dict[str, str]:
+        """Digests and stamps of what the stage reads. By default, all that its upstream stages produced."""
+        return {
+            f"{task.task_family}.{name}": value
+            for task in self.requires()
+            for name, value in task.result.digests.items()
+        }
+
+    def work(self, folder: Path) -> Outcome:
+        """Write the stage's files into `folder`. Import heavy libraries here, so that scheduling stays instant."""
+        raise NotImplementedError
+
+    def publish(self, output: Output) -> None:
+        """Show a finished output in the data directory's tables."""
+
+    def is_published(self, output: Output) -> bool:
+        return True
+
+    # The shared mechanism.
+
+    def requires(self) -> list["Stage"]:
+        return [self.clone(stage) for stage in self.upstream]
+
+    def graph(self) -> list["Stage"]:
+        """This task and all that it needs, each after its own requirements."""
+        return [*dict.fromkeys(task for required in self.requires() for task in required.graph()), self]
+
+    def of(self, stage: type["Stage"]) -> Output:
+        """The finished output of an earlier stage of this build."""
+        return self.clone(stage).result
+
+    def recipe(self) -> Recipe:
+        settings = {name: value for group in self.groups() for name, value in group.fingerprinted().items()}
+        return Recipe(stage=self.task_family, version=self.version, settings=settings, inputs=self.inputs())
+
+    def slot(self) -> Slot:
+        return self.data.slot(self.recipe())
+
+    def built(self) -> Output | None:
+        """The output, if it and all before it are up to date."""
+        if "_output" not in self.__dict__:  # once found it holds for this build, which spares walking the graph again
+            if not all(task.built() for task in self.requires()):
+                return None
+            output = self.slot().read()
+            if output is None or output.finished < self.not_before:
+                return None
+            self._output = output
+        return self._output
+
+    @property
+    def result(self) -> Output:
+        output = self.built()
+        if output is None:
+            raise JoganicError(f"The output of {self.task_family} vanished during the build. Run it again.")
+        return output
+
+    def complete(self) -> bool:
+        output = self.built()
+        return output is not None and self.is_published(output) and all(task.complete() for task in self.requires())
+
+    def run(self) -> None:
+        slot = self.slot()
+        with slot.lock():
+            # It may be built after all: by another process, or because its inputs were redone to the same digests.
+            if self.built() is None:
+                self._execute(slot)
+            self.publish(self.result)
+
+    def _execute(self, slot: Slot) -> None:
+        log.info("%s: started", self.task_family)
+        started, clock = datetime.datetime.now(datetime.UTC), time.monotonic()
+        outcome = self.work(slot.begin(resume=self.resumable and not self.not_before))
+        seconds = time.monotonic() - clock
+        log_stage(self.data, slot.finish(outcome), started, seconds, self.unit)
+        counts = f"{outcome.computed:,} {self.unit} computed, {outcome.reused:,} reused, {outcome.rejected:,} rejected"
+        log.info("%s: %s, in %.1f s", self.task_family, counts, seconds)
+        gc.collect()  # with one worker the next stage runs in this process, and models hold cycles
+
+
+def _forced(settings: Settings) -> list[str]:
+    return [name.strip() for name in settings.build.force.split(",") if name.strip()]

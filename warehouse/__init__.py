@@ -1,0 +1,1 @@
+"""Everything on disk: paths, fingerprints, schemas, item stores and tables."""

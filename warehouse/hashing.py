@@ -1,0 +1,40 @@
+"""Content keys and fingerprints: 32 hex digits of BLAKE2b."""
+
+import hashlib
+import json
+from pathlib import Path
+
+_BYTES = 16
+
+
+def digest_bytes(content: bytes) -> str:
+    return hashlib.blake2b(content, digest_size=_BYTES).hexdigest()
+
+
+def digest(*values: object) -> str:
+    """Digest of JSON-like values, whatever the order of their dictionary keys."""
+    return digest_bytes(json.dumps(values, sort_keys=True, default=str).encode())
+
+
+def digest_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, lambda: hashlib.blake2b(digest_size=_BYTES)).hexdigest()
+
+
+def stamp(path: Path) -> str:
+    """Changes whenever a file is rewritten, and costs no reading."""
+    status = path.stat()
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+class SetDigest:
+    """Digest of a stream that ignores its order, so that shuffling a source invalidates nothing."""
+
+    def __init__(self) -> None:
+        self._sum = 0
+
+    def add(self, *values: object) -> None:
+        self._sum = (self._sum + int(digest(*values), 16)) % 256**_BYTES
+
+    def hex(self) -> str:
+        return f"{self._sum:032x}"

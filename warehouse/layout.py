@@ -1,0 +1,73 @@
+"""The data directory: where each thing lives."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from warehouse.stages import Output, Recipe, Slot, read_manifest
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from warehouse.items import ItemStore
+
+# Kinds of item. Each has a folder under items/, with a store for every encoder and setting that has been used.
+PHOTOS = "photos"
+CAPTION_LABELS = "caption_labels"
+ARTICLE_LABELS = "article_labels"
+ENTITY_FEATURES = "entity_features"
+ARTICLE_FEATURES = "article_features"
+IMAGE_FEATURES = "image_features"
+DRAFTS = "drafts"
+
+
+@dataclass(frozen=True)
+class DataDir:
+    root: Path
+
+    @property
+    def stages(self) -> Path:
+        return self.root / "stages"
+
+    @property
+    def items(self) -> Path:
+        return self.root / "items"
+
+    @property
+    def tables(self) -> Path:
+        return self.root / "tables"
+
+    @property
+    def runs(self) -> Path:
+        """A link to each trained run's folder, under the run's name."""
+        return self.root / "runs"
+
+    @property
+    def current(self) -> Path:
+        """A link to the folder of the current build."""
+        return self.root / "current"
+
+    @property
+    def fetched(self) -> Path:
+        """Replies and pages that sources have fetched, which cannot be rebuilt from the user's files."""
+        return self.root / "fetched"
+
+    def slot(self, recipe: Recipe) -> Slot:
+        return Slot(self.stages, recipe)
+
+    def outputs(self, stage: str = "*") -> list[Output]:
+        """Every finished output of a stage, newest first."""
+        found = (read_manifest(path) for path in self.stages.glob(f"{stage}/*.json"))
+        return sorted((output for output in found if output.folder.exists()), key=lambda output: -output.finished)
+
+    def blobs(self, kind: str, store: str, not_before: int = 0) -> "ItemStore[bytes]":
+        from warehouse.items import ItemStore
+        from warehouse.shards import LmdbShard
+
+        return ItemStore(self.items / kind / store, LmdbShard, not_before)
+
+    def grids(self, store: str, not_before: int = 0) -> "ItemStore[np.ndarray]":
+        from warehouse.items import ItemStore
+        from warehouse.shards import Hdf5Shard
+
+        return ItemStore(self.items / IMAGE_FEATURES / store, Hdf5Shard, not_before)

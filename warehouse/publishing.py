@@ -1,0 +1,67 @@
+"""Making finished outputs visible under tables/, each in one step, so that a reader never sees half of one."""
+
+import datetime
+import filecmp
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from warehouse.files import link, replacing
+from warehouse.layout import DataDir
+from warehouse.parquet import Table
+from warehouse.schemas import BUILD_TABLES, STAGES, Execution
+from warehouse.stages import Output
+
+
+def part_name(*keys: str) -> str:
+    """File name of the part of a run table that holds one run, or one run, build and split."""
+    return "--".join(quote(key, safe="+=,") for key in keys)
+
+
+def publish_build(data: DataDir, build: Output) -> None:
+    """Every build table is a link through `current`, so moving that one link changes them all at once."""
+    link(data.current, build.folder)
+    for table in BUILD_TABLES:
+        link(data.tables / table.name, data.current / table.name)
+
+
+def is_current(data: DataDir, build: Output) -> bool:
+    return all((data.tables / table.name).resolve() == build.folder / table.name for table in BUILD_TABLES)
+
+
+def _parts(data: DataDir, output: Output, tables: tuple[Table[Any], ...]) -> Iterator[tuple[Path, Path]]:
+    for table in tables:
+        for part in table.parts(output.folder):
+            yield part, data.tables / table.name / part.name
+
+
+def publish_parts(data: DataDir, output: Output, *tables: Table[Any]) -> None:
+    for part, published in _parts(data, output, tables):
+        with replacing(published) as temporary:
+            shutil.copy2(part, temporary)
+
+
+def has_parts(data: DataDir, output: Output, *tables: Table[Any], exactly: bool = True) -> bool:
+    """Whether an output's parts are published; if not `exactly`, a later stage may have filled in columns."""
+    return all(
+        published.exists() and (not exactly or filecmp.cmp(part, published))
+        for part, published in _parts(data, output, tables)
+    )
+
+
+def log_stage(data: DataDir, output: Output, started: datetime.datetime, seconds: float, unit: str) -> None:
+    row = Execution(
+        stage=output.recipe.stage,
+        fingerprint=output.recipe.fingerprint,
+        started=started,
+        seconds=seconds,
+        computed=output.computed,
+        reused=output.reused,
+        rejected=output.rejected,
+        unit=unit,
+        details=json.dumps(output.details),
+    )
+    STAGES.write(data.tables, [row], part_name(f"{started:%Y%m%dT%H%M%S%f}", row.stage))

@@ -1,0 +1,133 @@
+"""The two kinds of shard file: LMDB for bytes of any length, HDF5 for arrays of one shape."""
+
+import os
+import threading
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+Value = TypeVar("Value")
+MAX_OPEN_SHARDS = 64
+_COMMIT_BYTES = 16 * 2**20
+
+
+class Shard(Protocol[Value]):
+    """An instance writes a new file; the static methods read a finished one."""
+
+    suffix: str
+
+    def __init__(self, path: Path) -> None: ...
+    def put(self, key: str, value: Value) -> int:
+        """Append an item and return its size in bytes."""
+
+    def close(self) -> None: ...
+    @staticmethod
+    def open(path: Path) -> Any: ...
+    @staticmethod
+    def get(handle: Any, key: str, row: int) -> Value: ...
+
+
+class LmdbShard:
+    suffix = ".lmdb"
+
+    def __init__(self, path: Path) -> None:
+        import lmdb
+
+        self._store = lmdb.open(str(path), subdir=False, map_size=2**34, lock=False, sync=False, mode=0o666)
+        self._transaction = self._store.begin(write=True)
+        self._uncommitted = 0
+
+    def put(self, key: str, value: bytes) -> int:
+        self._transaction.put(key.encode(), value)
+        self._uncommitted += len(value)
+        if self._uncommitted >= _COMMIT_BYTES:  # a transaction holds its pages in memory
+            self._transaction.commit()
+            self._transaction, self._uncommitted = self._store.begin(write=True), 0
+        return len(value)
+
+    def close(self) -> None:
+        try:
+            self._transaction.commit()
+        finally:
+            self._store.close()
+
+    @staticmethod
+    def open(path: Path) -> Any:
+        import lmdb
+
+        return lmdb.open(str(path), subdir=False, readonly=True, lock=False, readahead=False)
+
+    @staticmethod
+    def get(handle: Any, key: str, row: int) -> bytes:
+        with handle.begin() as transaction:
+            return bytes(transaction.get(key.encode()))
+
+
+class Hdf5Shard:
+    suffix = ".h5"
+    _DATASET = "grids"
+
+    def __init__(self, path: Path) -> None:
+        import h5py
+
+        self._file = h5py.File(path, "w", locking=False)
+        self._grids: Any = None
+
+    def put(self, key: str, value: np.ndarray) -> int:
+        if self._grids is None:
+            shape = value.shape
+            self._grids = self._file.create_dataset(
+                self._DATASET, (0, *shape), value.dtype, maxshape=(None, *shape), chunks=(1, *shape)
+            )
+        self._grids.resize(len(self._grids) + 1, axis=0)
+        self._grids[-1] = value
+        return value.nbytes
+
+    def close(self) -> None:
+        self._file.close()
+
+    @staticmethod
+    def open(path: Path) -> Any:
+        import h5py
+
+        return h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+
+    @staticmethod
+    def get(handle: Any, key: str, row: int) -> np.ndarray:
+        return np.asarray(handle[Hdf5Shard._DATASET][row])
+
+
+# One handle a file and process: LMDB refuses a second, and neither library survives a fork.
+_handles: OrderedDict[Path, Any] = OrderedDict()
+_guard = threading.RLock()
+
+
+def read_item(kind: type[Shard[Value]], path: Path, key: str, row: int) -> Value:
+    with _guard:
+        if path not in _handles:
+            if len(_handles) >= MAX_OPEN_SHARDS:
+                _handles.popitem(last=False)[1].close()
+            _handles[path] = kind.open(path)
+        _handles.move_to_end(path)
+        return kind.get(_handles[path], key, row)
+
+
+def close_shards() -> None:
+    with _guard:
+        while _handles:
+            _handles.popitem()[1].close()
+
+
+def _before_fork() -> None:
+    _guard.acquire()
+    close_shards()
+
+
+def _in_child() -> None:
+    global _guard
+    _guard = threading.RLock()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=lambda: _guard.release(), after_in_child=_in_child)
