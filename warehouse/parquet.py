@@ -127,10 +127,13 @@ class Table(Generic[Row]):
 
     def read(self, folder: Path) -> Iterator[Row]:
         """Stream the rows of every part."""
+        for path in self.parts(folder):
+            yield from self.read_part(path)
+
+    def read_part(self, path: Path) -> Iterator[Row]:
         import pyarrow.parquet as pq
 
-        for path in self.parts(folder):
-            with pq.ParquetFile(path) as file:
-                for group in range(file.num_row_groups):
-                    for batch in file.read_row_group(group, use_threads=False).to_batches(1024):
-                        yield from (self.row(**values) for values in batch.to_pylist())
+        with pq.ParquetFile(path) as file:
+            for group in range(file.num_row_groups):
+                for batch in file.read_row_group(group, use_threads=False).to_batches(1024):
+                    yield from (self.row(**values) for values in batch.to_pylist())
