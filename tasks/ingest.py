@@ -1,0 +1,50 @@
+"""Ingest."""
+
+import dataclasses
+from functools import cached_property
+from pathlib import Path
+
+from pipeline import sample
+from pipeline.ingest import ingest
+from pipeline.settings.fields import Group
+from pipeline.sources import recognise
+from pipeline.sources.base import Request, Source
+from tasks.stage import Stage
+from warehouse.errors import JoganicError
+from warehouse.hashing import digest, stamp
+from warehouse.stages import Outcome
+
+
+class Ingest(Stage):
+    """Import a source of articles, photos and captions, in whichever format it comes."""
+
+    @cached_property
+    def _path(self) -> Path:
+        return Path(self.settings.source.source or sample.RECORDS).expanduser().resolve()
+
+    @cached_property
+    def _source(self) -> Source:
+        settings = self.settings.source
+        request = Request(
+            path=self._path, settings=settings, download=self.settings.download, fetched=self.data.fetched
+        )
+        source = recognise(request)
+        if not settings.images:
+            return source
+        root = Path(settings.images).expanduser().resolve()
+        if not root.exists():
+            raise JoganicError(f"--images {root} does not exist. Give the folder or tar archive that holds the photos.")
+        return dataclasses.replace(source, root=root)
+
+    def check(self) -> None:
+        self.inputs()
+
+    def groups(self) -> tuple[Group, ...]:
+        return (self.settings.source,)
+
+    def inputs(self) -> dict[str, str]:
+        stamps = digest([(path, stamp(path)) for path in self._source.files])
+        return {"source": str(self._path), "files": stamps, "root": str(self._source.root)}
+
+    def work(self, folder: Path) -> Outcome:
+        return ingest(self._source, self.settings.source.limit, folder)
