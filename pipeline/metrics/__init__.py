@@ -1,0 +1,1 @@
+"""The metrics, one to a file. `pipeline.scoring.METRICS` lists them."""
