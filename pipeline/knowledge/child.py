@@ -1,0 +1,50 @@
+"""Running a module in a process of its own, which ends with its parent however that ends."""
+
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+
+from warehouse.errors import JoganicError
+
+_REFUSED = 3  # the exit status of a child that printed a message for the user
+
+
+def run_child(module: str, purpose: str, *arguments: object) -> None:
+    """Run `python -m module`, which calls `serve`."""
+    # -P: a folder such as `models` in the working directory must not shadow ours.
+    command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
+    # The child's own workers fill the cores, so its matrix library must not start threads too.
+    environment = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment, start_new_session=True
+    ) as child:
+        status = child.wait()
+        if status == _REFUSED and child.stdout:
+            raise JoganicError(child.stdout.read().strip())
+    if status:
+        cause = "was killed, perhaps for want of memory" if status == -signal.SIGKILL else f"failed (status {status})"
+        raise JoganicError(f"{purpose} {cause}. Run it again to resume after the last finished step.")
+
+
+def serve(work: Callable[..., None]) -> None:
+    """The child's side: call `work` with the arguments, as text."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(levelname)s: %(message)s"))
+    for name in ("pipeline", "__main__"):
+        logging.getLogger(name).setLevel(logging.INFO)
+        logging.getLogger(name).addHandler(handler)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    try:
+        work(*sys.argv[1:])
+    except JoganicError as error:
+        print(error)
+        sys.exit(_REFUSED)
+
+
+def _end_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)  # the parent never writes, so this returns when its end of the pipe closes
+    os.killpg(os.getpid(), signal.SIGKILL)  # the group that this child leads: itself and its workers
