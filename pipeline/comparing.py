@@ -1,0 +1,108 @@
+"""Is one run better than another? A paired bootstrap over the articles that both captioned."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.metrics import bleu, entities, untraced
+from pipeline.metrics.bootstrap import Estimate, estimate
+from pipeline.metrics.tally import mean
+from pipeline.metrics.text import prepare
+from pipeline.settings.captioning import AUTO, guidance_name
+from warehouse.errors import JoganicError, suggest
+from warehouse.layout import DataDir
+from warehouse.schemas import CAPTIONS, Caption
+
+_BASELINES = ("headline", "lead", "nearest")
+_RESAMPLES = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    """One metric of two runs, x 100. With a single article there is no interval and no p."""
+
+    metric: str
+    first: float
+    second: float
+    difference: float  # first minus second
+    low: float | None  # of the difference's 95% interval
+    high: float | None
+    p: float | None  # two-sided
+    samples: int
+    articles: int
+
+
+class _Part(NamedTuple):
+    path: Path
+    row: Caption  # its first, whose run, build, split and guidance all the others share
+
+
+def compare_runs(data: DataDir, first: str, second: str, split: str, guidance: str) -> list[Difference]:
+    """Compare two runs on the newest build that both have captioned."""
+    parts = [_Part(path, row) for path in CAPTIONS.parts(data.tables) if (row := next(CAPTIONS.read_part(path), None))]
+    if not parts:
+        raise JoganicError(f"{data.root} has no captions. Run ScoreCaptions first, or choose another --data-dir.")
+    ours, theirs = (_builds(parts, run, split, guidance_name(guidance)) for run in (first, second))
+    if not (builds := sorted(ours.keys() & theirs.keys())):
+        raise JoganicError(
+            f"{first} and {second} captioned different builds. "
+            "Caption one source with both, using `ScoreCaptions --run RUN --source SOURCE`."
+        )
+    build = max(builds, key=lambda build: max(ours[build].stat().st_mtime_ns, theirs[build].stat().st_mtime_ns))
+    our_rows, their_rows = _scored_rows(ours[build]), _scored_rows(theirs[build])
+    if not (shared := sorted(our_rows.keys() & their_rows.keys())):
+        raise JoganicError(f"{first} and {second} share no {split} photo that has a published caption to compare with.")
+    of_first, of_second = (_estimates([rows[sample] for sample in shared]) for rows in (our_rows, their_rows))
+    articles = len({our_rows[sample].article_id for sample in shared})
+    return [_difference(metric, of_first[metric], of_second[metric], len(shared), articles) for metric in of_first]
+
+
+def _builds(parts: Sequence[_Part], run: str, split: str, guidance: str) -> dict[str, Path]:
+    """The run's part for each build."""
+    if not (of_run := [part for part in parts if part.row.run == run]):
+        raise JoganicError(f"There is no run {run!r} with captions. {suggest(run, {part.row.run for part in parts})}")
+    if not (of_split := [part for part in of_run if part.row.split == split]):
+        splits = {part.row.split for part in of_run}
+        raise JoganicError(f"{run} has no captions of the split {split!r}. {suggest(split, splits)}")
+    guidance = AUTO if run in _BASELINES else guidance
+    if not (builds := {part.row.build: part.path for part in of_split if part.row.guidance == guidance}):
+        known = {part.row.guidance for part in of_split}
+        raise JoganicError(f"{run} has no {split} captions with the guidance {guidance!r}. {suggest(guidance, known)}")
+    return builds
+
+
+def _scored_rows(path: Path) -> dict[str, Caption]:
+    rows = {row.sample_id: row for row in CAPTIONS.read_part(path) if row.reference is not None}
+    for row in rows.values():
+        if row.cider is None:
+            raise JoganicError(f"The captions of {row.run} are not scored yet. Run ScoreCaptions first.")
+    return rows
+
+
+def _estimates(rows: Sequence[Caption]) -> dict[str, Estimate]:
+    tallies = [
+        bleu.of_pairs((prepare(row.caption), prepare(row.reference or "")) for row in rows),
+        *(mean(name, [getattr(row, name) / 100 for row in rows]) for name in ("rouge_l", "cider")),
+        entities.of_counts([[getattr(row, name) for name in entities.COLUMNS] for row in rows]),
+        untraced.of_drafts(rows),
+    ]
+    return estimate(tallies, [row.article_id for row in rows], _RESAMPLES)
+
+
+def _difference(metric: str, first: Estimate, second: Estimate, samples: int, articles: int) -> Difference:
+    gap = Estimate(first.value - second.value, first.resampled - second.resampled)
+    low, high = gap.interval
+    # Adding one keeps p above 0, which a finite number of resamples cannot show.
+    rarer_side = 1 + int(min((gap.resampled <= 0).sum(), (gap.resampled >= 0).sum()))
+    return Difference(
+        metric=metric,
+        first=first.value,
+        second=second.value,
+        difference=gap.value,
+        low=low,
+        high=high,
+        p=None if low is None else min(1.0, 2 * rarer_side / (1 + len(gap.resampled))),
+        samples=samples,
+        articles=articles,
+    )
