@@ -1,10 +1,17 @@
 """What DownloadImages hands to the later stages."""
 
+import dataclasses
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
+from warehouse.hashing import digest
 from warehouse.parquet import Table
+from warehouse.records import RECORDS
+
+OK = "ok"
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -38,4 +45,43 @@ class Photo:
         return cls(jpeg=jpeg, taken=taken, place=place)
 
 
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Receipt:
+    """How the last attempt at a photo ended. Kept beside the photos, it spares reading them and repeating failures."""
+
+    status: str
+    detail: str | None = None
+    download_key: str | None = None
+    photo_key: str | None = None
+    taken: str | None = None
+    place: str | None = None
+
+    @staticmethod
+    def key(download_key: str) -> str:
+        return digest("receipt", download_key)
+
+    def _values(self) -> dict[str, str | None]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def pack(self) -> bytes:
+        return json.dumps(self._values()).encode()
+
+    @classmethod
+    def unpack(cls, item: bytes) -> "Receipt":
+        return cls(**json.loads(item))
+
+    def row(self, image: str) -> Download:
+        return Download(image=image, **self._values())  # type: ignore[arg-type]
+
+
 DOWNLOADS = Table("downloads", Download)
+
+
+def record_images(folder: Path) -> Iterator[str | None]:
+    """Each record's `image`, without the cost of its other columns."""
+    import pyarrow.parquet as pq
+
+    for path in RECORDS.parts(folder):
+        with pq.ParquetFile(path) as file:
+            for group in range(file.num_row_groups):
+                yield from file.read_row_group(group, ["image"], use_threads=False).column(0).to_pylist()

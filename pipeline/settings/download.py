@@ -1,4 +1,4 @@
-"""Settings of DownloadImages."""
+"""Settings of DownloadImages, which also govern the fetching of article pages."""
 
 from dataclasses import dataclass
 
@@ -9,4 +9,19 @@ from pipeline.settings.fields import Group, setting
 class DownloadSettings(Group):
     """Photos"""
 
-    download_threads: int = setting(32, "Photos fetched at once", minimum=1, fingerprinted=False)
+    download_threads: int = setting(32, "Photos fetched at once", minimum=1, maximum=512, fingerprinted=False)
+    host_connections: int = setting(8, "Requests to one host at once", minimum=1, maximum=512, fingerprinted=False)
+    download_timeout: float = setting(
+        30.0,
+        "Seconds for one response, from connecting to its last byte",
+        minimum=0.1,
+        maximum=3600,
+        fingerprinted=False,
+    )
+    download_attempts: int = setting(
+        3, "Tries of a URL that times out, breaks off or gets 429 or 5xx", minimum=1, maximum=20, fingerprinted=False
+    )
+    retry_failed: bool = setting(False, "Try every photo that failed again, and keep the rest", fingerprinted=False)
+    obey_robots: bool = setting(True, "Follow robots.txt and X-Robots-Tag; turn off only for a site of your own")
+    allow_private_hosts: bool = setting(False, "Fetch from private, loopback and link-local addresses too")
+    allow_outside_paths: bool = setting(False, "Read photos whose path or link leads out of the source's folder")

@@ -1,0 +1,130 @@
+"""One URL from start to end: robots.txt, redirects, retries and limits."""
+
+import functools
+import logging
+import random
+import threading
+from typing import Any, Self
+from urllib.parse import urljoin
+
+from pipeline.fetching import replies
+from pipeline.fetching.hosts import Host, origin_of
+from pipeline.fetching.replies import AGENT, FetchFailure, Reply
+from pipeline.settings.download import DownloadSettings
+
+log = logging.getLogger(__name__)
+
+MAX_PAGE_BYTES = 16 * 2**20
+MAX_REDIRECTS = 10
+MAX_WAIT_SECONDS = 120.0
+BACKOFF_SECONDS = 1.0
+_ROBOTS_BYTES = 512 * 2**10  # as much as RFC 9309 asks a robot to read
+_REMEMBERED_HOSTS = 4096
+_REDIRECTS = (301, 302, 303, 307, 308)
+_HEADERS = {"User-Agent": f"{AGENT}/0.1", "Accept": "*/*", "Accept-Encoding": "gzip"}
+
+
+class Fetcher:
+    """Safe to share between threads. A pickled copy has connections and limits of its own."""
+
+    def __init__(self, settings: DownloadSettings) -> None:
+        from pipeline.fetching.connections import pool_manager
+
+        self.settings = settings
+        self._pools = pool_manager(settings)
+        self._lock = threading.Lock()
+        self._closed = closed = threading.Event()
+        self._hosts = functools.lru_cache(_REMEMBERED_HOSTS)(lambda origin: Host(settings.host_connections, closed))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fetcher, (self.settings,)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._closed.set()
+        self._pools.clear()
+
+    def get(self, url: str, *, max_bytes: int = MAX_PAGE_BYTES, robots: bool = True) -> Reply:
+        """The last reply, whatever its status, or a FetchFailure if there is none to give.
+
+        Pass `robots=False` for an API that the user has a key to: robots.txt speaks to crawlers.
+        """
+        robots = robots and self.settings.obey_robots
+        reply = self._follow(url, max_bytes, robots=robots, cut=False)
+        if robots and not reply.failure and (directive := reply.opt_out):
+            raise FetchFailure(replies.ROBOTS_TAG, directive)
+        return reply
+
+    def _follow(self, url: str, max_bytes: int, *, robots: bool, cut: bool) -> Reply:
+        for _ in range(MAX_REDIRECTS + 1):
+            origin = origin_of(url)
+            with self._lock:
+                host = self._hosts(origin)
+            if robots:
+                self._ask_robots(host, origin, url)
+            reply = self._persist(host, url, max_bytes, cut)
+            if reply.status not in _REDIRECTS or "location" not in reply.headers:
+                return reply
+            # http.client reads headers as Latin-1, and servers write them in UTF-8.
+            location = reply.headers["location"].partition("\n")[0].encode("latin-1").decode(errors="replace")
+            try:
+                url = urljoin(url, location)
+            except ValueError:
+                raise FetchFailure(replies.BAD_URL, "redirected to an address that cannot be read") from None
+        raise FetchFailure(replies.REDIRECT_LOOP, f"more than {MAX_REDIRECTS}")
+
+    def _ask_robots(self, host: Host, origin: str, url: str) -> None:
+        from protego import Protego
+
+        with host.reading_robots:
+            if host.robots is None:
+                host.check()
+                host.robots = Protego.parse(self._robots_text(host, origin))
+                host.spacing = min(host.robots.crawl_delay(AGENT) or 0.0, MAX_WAIT_SECONDS)
+                if host.spacing >= 1:
+                    log.info("%s asks in its robots.txt for %g s between requests", origin, host.spacing)
+        if not host.robots.can_fetch(url, AGENT):
+            raise FetchFailure(replies.ROBOTS_TXT, f"{origin}/robots.txt")
+
+    def _robots_text(self, host: Host, origin: str) -> str:
+        """By RFC 9309, a missing robots.txt allows everything and an unreachable one nothing."""
+        try:
+            reply = self._follow(f"{origin}/robots.txt", _ROBOTS_BYTES, robots=False, cut=True)
+            return reply.checked().body.decode("utf-8-sig", "replace")
+        except FetchFailure as failure:
+            if not failure.passing:
+                return ""
+            host.give_up(failure.reason, f"{failure.detail}, on reading robots.txt")
+            host.check()
+            raise
+
+    def _persist(self, host: Host, url: str, max_bytes: int, cut: bool) -> Reply:
+        attempt = 1
+        while True:
+            host.check()
+            reply, failure, asked = None, None, None
+            try:
+                with host.turn():
+                    reply = self._request(url, max_bytes, cut)
+                    failure = reply.failure
+                    asked = reply.retry_after if failure and failure.passing else None
+                    if asked is not None and asked <= MAX_WAIT_SECONDS:
+                        host.pause(asked)
+            except FetchFailure as error:
+                failure = error
+            spent = attempt == self.settings.download_attempts or (asked or 0) > MAX_WAIT_SECONDS
+            if failure is None or not failure.passing or spent:
+                host.note(failure)
+                if reply is None:
+                    raise failure  # type: ignore[misc]
+                return reply
+            if not asked:
+                host.wait(min(BACKOFF_SECONDS * 2 ** (attempt - 1) * random.uniform(0.5, 1), MAX_WAIT_SECONDS))
+            attempt += 1
+
+    def _request(self, url: str, max_bytes: int, cut: bool) -> Reply:
+        from pipeline.fetching.exchange import exchange
+
+        return exchange(self._pools, url, _HEADERS, self.settings.download_timeout, max_bytes, cut)

@@ -1,0 +1,149 @@
+"""Any photo as a small upright JPEG, and that JPEG as the image encoder's input."""
+
+import io
+import os
+import struct
+import threading
+import warnings
+from typing import TYPE_CHECKING
+
+from warehouse.errors import JoganicError
+from warehouse.photos import Photo
+
+if TYPE_CHECKING:
+    import numpy as np
+    from PIL.Image import Image
+
+STORED_SIDE = 256
+INPUT_SIDE = 224
+MAX_BYTES = 64 * 2**20
+MAX_PIXELS = 120_000_000
+MAX_ASPECT = 4  # the network sees only the central square, so a panorama's ends are not worth storing
+
+NOT_AN_IMAGE = "not an image"
+DAMAGED = "damaged image"
+TOO_LARGE = "too large"
+TOO_MANY_PIXELS = "too many pixels"
+
+# Pillow knows many more, among them EPS, which it hands to Ghostscript.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF")
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, OverflowError, struct.error)
+# Many threads download, but decoding more photos at once than there are cores only multiplies the memory.
+_decoding = threading.BoundedSemaphore(min(os.cpu_count() or 1, 16))
+
+# Pillow warns, without naming the file, of sizes that are within our limit and of metadata that it skips.
+warnings.filterwarnings("ignore", module=r"PIL\.(Image|TiffImagePlugin|JpegImagePlugin)$")
+
+
+class BadPhoto(JoganicError):
+    """`reason` is the same for every photo that fails this way, and `detail` is particular to this one."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"The photo cannot be used: {self.reason} ({self.detail})."
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise BadPhoto(TOO_LARGE, f"{size:,} bytes; the limit is {MAX_BYTES:,}")
+
+
+def prepare_photo(content: bytes) -> Photo:
+    """An upright RGB JPEG with the shorter side reduced to 256, and the original's date and place."""
+    from PIL import Image, UnidentifiedImageError
+
+    from pipeline.photo_metadata import read_metadata
+
+    check_size(len(content))
+    try:
+        with _decoding, Image.open(io.BytesIO(content), formats=_FORMATS) as original:
+            if original.width * original.height > MAX_PIXELS:
+                raise BadPhoto(TOO_MANY_PIXELS, f"{original.width} x {original.height}; the limit is {MAX_PIXELS:,}")
+            small = _in_srgb(_reduced(original), original.info.get("icc_profile"))
+            metadata = read_metadata(original)
+    except Image.DecompressionBombError:
+        raise BadPhoto(TOO_MANY_PIXELS, f"the limit is {MAX_PIXELS:,}") from None
+    except UnidentifiedImageError:
+        raise _unrecognised(content) from None
+    except _DECODING_ERRORS as error:
+        raise BadPhoto(DAMAGED, str(error) or type(error).__name__) from None
+    if metadata.turn is not None:
+        small = small.transpose(metadata.turn)
+    small.info.clear()  # Pillow would copy a comment, and equal pixels must give equal bytes
+    jpeg = io.BytesIO()
+    small.save(jpeg, "JPEG", quality=95)
+    return Photo(jpeg=jpeg.getvalue(), taken=metadata.taken, place=metadata.place)
+
+
+def photo_pixels(jpeg: bytes) -> "np.ndarray":
+    """The uint8 [224, 224, 3] centre of a prepared photo. One of that very size is taken as already cropped."""
+    import numpy as np
+    from PIL import Image
+
+    image = Image.open(io.BytesIO(jpeg), formats=("JPEG",)).convert("RGB")
+    if image.size != (INPUT_SIDE, INPUT_SIDE):
+        image = image.resize(_scaled(*image.size, STORED_SIDE), Image.Resampling.LANCZOS)
+        left, top = (round((side - INPUT_SIDE) / 2) for side in image.size)  # rounded as torchvision does
+        image = image.crop((left, top, left + INPUT_SIDE, top + INPUT_SIDE))
+    return np.array(image)
+
+
+def _unrecognised(content: bytes) -> BadPhoto:
+    if content.startswith((b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")):
+        return BadPhoto(DAMAGED, "its header cannot be read")
+    if content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        return BadPhoto(NOT_AN_IMAGE, "HTML or XML")
+    if content[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
+        return BadPhoto(NOT_AN_IMAGE, "HEIC, which must be converted to JPEG first")
+    return BadPhoto(NOT_AN_IMAGE, f"none of {', '.join(_FORMATS)}" if content else "empty")
+
+
+def _scaled(width: float, height: float, shorter: int) -> tuple[int, int]:
+    scale = shorter / min(width, height)
+    return round(width * scale), round(height * scale)
+
+
+def _reduced(image: "Image") -> "Image":
+    from PIL.Image import Resampling
+
+    longest = MAX_ASPECT * min(image.size)
+    size = _scaled(min(image.width, longest), min(image.height, longest), min(STORED_SIDE, *image.size))
+    # A JPEG decodes faster at a fraction of its size. Twice the target leaves Lanczos enough to work with.
+    drafted = image.draft(None, (2 * STORED_SIDE, 2 * STORED_SIDE))
+    width, height = drafted[1][2:] if drafted else image.size
+    left, top = (max(0, side - MAX_ASPECT * min(width, height)) // 2 for side in (width, height))
+    box = (left, top, width - left, height - top)
+    return _opaque(image).resize(size, Resampling.LANCZOS, box, reducing_gap=3)
+
+
+def _opaque(image: "Image") -> "Image":
+    """Eight bits a channel, and white where it was transparent, as on a page."""
+    import numpy as np
+    from PIL import Image
+
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips at 255
+        values = np.nan_to_num(np.asarray(image, np.float32))
+        peak = 65535 if image.mode.startswith("I;16") else next((n for n in (1, 255) if values.max() <= n), 65535)
+        return Image.fromarray((values.clip(0, peak) * (255 / peak)).round().astype(np.uint8))
+    if image.has_transparency_data:
+        layer, page = image.convert("RGBA"), Image.new("RGB", image.size, "white")
+        page.paste(layer, mask=layer)
+        return page
+    return image if image.mode in ("RGB", "L", "CMYK") else image.convert("RGB")
+
+
+def _in_srgb(image: "Image", profile: bytes | None) -> "Image":
+    from PIL import ImageCms
+
+    if profile and image.mode != "L":
+        try:
+            source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+            if "sRGB" not in ImageCms.getProfileDescription(source):
+                return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), image.mode, "RGB").apply(image)
+        except (OSError, TypeError, ImageCms.PyCMSError):
+            pass  # as in a browser, a broken profile leaves the colours as they are
+    return image.convert("RGB")

@@ -1,0 +1,50 @@
+"""DownloadImages."""
+
+from functools import cached_property
+from pathlib import Path
+
+from pipeline.download import gather_photos, local_stamps
+from pipeline.settings.fields import Group
+from tasks.ingest import Ingest
+from tasks.stage import Stage
+from warehouse.hashing import digest
+from warehouse.layout import PHOTOS
+from warehouse.photos import record_images
+from warehouse.stages import Outcome
+
+
+class DownloadImages(Stage):
+    """Fetch or read each photo, and keep a small upright copy of those that decode."""
+
+    upstream = (Ingest,)
+
+    @property
+    def not_before(self) -> int:
+        return int(self.invoked) if self.settings.download.retry_failed else super().not_before
+
+    @property
+    def _root(self) -> Path:
+        return Path(self.of(Ingest).details["root"])
+
+    @cached_property
+    def _stamps(self) -> str:
+        return local_stamps(record_images(self.of(Ingest).folder), self._root)
+
+    def groups(self) -> tuple[Group, ...]:
+        return (self.settings.download,)
+
+    def inputs(self) -> dict[str, str]:
+        return {"records": self.of(Ingest).digests["records"], "local photos": self._stamps}
+
+    def work(self, folder: Path) -> Outcome:
+        name = digest(self.version)
+        store = self.data.blobs(PHOTOS, name, super().not_before)  # only --force discards photos, not a retry
+        gathered = gather_photos(self.of(Ingest).folder, self._root, store, self.settings.download, folder)
+        return Outcome(
+            digests={"photos": gathered.photos_digest, "downloads": gathered.table_digest},
+            computed=gathered.computed,
+            reused=gathered.reused,
+            rejected=sum(gathered.failures.values()),
+            stores={PHOTOS: name},
+            details={"failures": gathered.failures},
+        )
