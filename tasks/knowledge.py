@@ -48,9 +48,9 @@ class TrainWikipedia2Vec(Stage):
         settings = self.settings.wikipedia
         path = knowledge_file(settings)
         if settings.entity_vectors:
-            import_vectors(path, vectors_folder(folder))
+            import_vectors(path, folder)
         else:
-            arguments = path, folder, settings.entity_width, settings.wikipedia_iterations
+            arguments = path, folder, settings.entity_width, settings.wikipedia_iterations, settings.wikipedia_articles
             run_child("pipeline.knowledge.wikipedia", "Wikipedia2Vec's training", *arguments)
         summary = read_summary(vectors_folder(folder))
         return Outcome(

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from warehouse.errors import JoganicError
 
@@ -23,6 +24,8 @@ def run_child(module: str, purpose: str, *arguments: object) -> None:
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment, start_new_session=True
     ) as child:
         status = child.wait()
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)  # workers that a killed child left behind
         if status == _REFUSED and child.stdout:
             raise JoganicError(child.stdout.read().strip())
     if status:

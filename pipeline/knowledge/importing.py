@@ -3,7 +3,6 @@
 import logging
 import re
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -15,6 +14,7 @@ from pipeline.filling import chunked
 from pipeline.knowledge.files import cut_off, is_compressed, kind_of, unpacked
 from pipeline.progress import progress
 from warehouse.errors import JoganicError
+from warehouse.knowledge import step_files, vectors_folder
 from warehouse.vectors import ENTITY, Block, Summary, write_vectors
 
 log = logging.getLogger(__name__)
@@ -22,8 +22,11 @@ MAX_LINE_BYTES = 2**16
 _BLOCK_ROWS = 2048
 
 
-def import_vectors(path: Path, folder: Path) -> Summary:
-    summary = _import_model(path, folder) if kind_of(path) == "model" else write_vectors(folder, _text_blocks(path))
+def import_vectors(path: Path, stage_folder: Path) -> Summary:
+    if kind_of(path) == "model":
+        summary = _import_model(path, stage_folder)
+    else:
+        summary = write_vectors(vectors_folder(stage_folder), _text_blocks(path))
     if summary.repeated:
         log.warning("%s repeats %d of its keys. The first vector of each is used.", path, summary.repeated)
     if not summary.entities:
@@ -87,23 +90,29 @@ def _parse(lines: list[tuple[int, bytes]], width: int, path: Path) -> Block:
     )
 
 
-def _import_model(path: Path, folder: Path) -> Summary:
-    from wikipedia2vec import Wikipedia2Vec
-
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        plain = path
+def _import_model(path: Path, stage_folder: Path) -> Summary:
+    scratch = step_files(stage_folder)
+    try:
         if is_compressed(path):  # only an unpacked model can be memory-mapped
             log.info("Unpacking %s", path)
-            plain = Path(scratch) / "model"
-            with unpacked(path) as (stream, _), plain.open("wb") as file:
+            scratch.folder.mkdir(parents=True, exist_ok=True)
+            with unpacked(path) as (stream, _), scratch.model.open("wb") as file:
                 shutil.copyfileobj(stream, file, 2**20)
-        try:
-            model = Wikipedia2Vec.load(str(plain), numpy_mmap_mode="r")
-        except Exception as error:  # unpickling can raise anything
-            raise JoganicError(
-                f"{path} is cut off, or is not a Wikipedia2Vec model ({error!r}). Download it again."
-            ) from None
-        return export_model(model, folder)
+        model = _load_model(scratch.model if is_compressed(path) else path, path)
+        return export_model(model, vectors_folder(stage_folder))
+    finally:
+        shutil.rmtree(scratch.folder, ignore_errors=True)
+
+
+def _load_model(plain: Path, given: Path) -> Any:
+    from wikipedia2vec import Wikipedia2Vec
+
+    try:
+        return Wikipedia2Vec.load(str(plain), numpy_mmap_mode="r")
+    except Exception as error:  # unpickling can raise anything
+        raise JoganicError(
+            f"{given} is cut off, or is not a Wikipedia2Vec model ({error!r}). Download it again."
+        ) from None
 
 
 def export_model(model: Any, folder: Path, anchors: Iterable[tuple[str, int]] = ()) -> Summary:

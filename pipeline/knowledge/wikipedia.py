@@ -1,7 +1,6 @@
 """Wikipedia2Vec's steps, from a dump to a folder of vectors. This module is run as a child process."""
 
 import logging
-import math
 import multiprocessing
 import os
 import random
@@ -13,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
@@ -36,9 +35,35 @@ from warehouse.predictor import write_linked_texts
 from warehouse.vectors import Vectors, has_vectors
 
 log = logging.getLogger(__name__)
-SMALL_DUMP_PAGES = 10_000  # below this, Wikipedia2Vec's minimum counts of 5 would leave few entities
+SMALL_DUMP_PAGES = 10_000
 _SMALL_DUMP_BYTES = 2**26
 _MAX_SAMPLING_TABLE = 10**8
+
+
+class Regime(NamedTuple):
+    min_word_count: int
+    min_entity_count: int
+    learning_rate: float
+    subsampling: float
+
+
+FULL_DUMP = Regime(5, 5, 0.025, 1e-4)  # Wikipedia2Vec's defaults
+# With those, a small dump keeps few entities, and their vectors get so few updates that all point one way.
+SMALL_DUMP = Regime(3, 1, 0.2, 1e-3)
+
+
+class _Reader(WikiDumpReader):
+    def __init__(self, dump: Path, articles: int) -> None:
+        super().__init__(str(dump))
+        self._articles = articles or None
+
+    def __iter__(self) -> Iterator[Any]:
+        read = 0
+        for page in super().__iter__():
+            yield page
+            read += not page.is_redirect
+            if read == self._articles:
+                return
 
 
 class _Model(Wikipedia2Vec):
@@ -58,6 +83,7 @@ class Training:
     folder: Path
     width: int
     iterations: int
+    articles: int = 0
 
     def run(self) -> None:
         files = self.files
@@ -94,6 +120,10 @@ class Training:
         return Dictionary.load(str(self.files.dictionary))
 
     @cached_property
+    def regime(self) -> Regime:
+        return SMALL_DUMP if self.database.page_size() < SMALL_DUMP_PAGES else FULL_DUMP
+
+    @cached_property
     def pool(self) -> dict[str, int]:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         small = self.dump.stat().st_size < _SMALL_DUMP_BYTES
@@ -106,20 +136,19 @@ class Training:
     def build_database(self) -> None:
         with replacing(self.files.database) as temporary:
             try:
-                DumpDB.build(WikiDumpReader(str(self.dump)), str(temporary), **self.pool)
+                DumpDB.build(_Reader(self.dump, self.articles), str(temporary), **self.pool)
             except (EOFError, ParseError, UnicodeDecodeError, OSError) as error:
                 if getattr(error, "errno", None):
                     raise
                 raise cut_off(self.dump, error) from None
 
     def build_dictionary(self) -> None:
-        small = self.database.page_size() < SMALL_DUMP_PAGES
         dictionary = Dictionary.build(
             self.database,
             get_tokenizer("regexp"),
             lowercase=True,
-            min_word_count=3 if small else 5,
-            min_entity_count=1 if small else 5,
+            min_word_count=self.regime.min_word_count,
+            min_entity_count=self.regime.min_entity_count,
             min_paragraph_len=5,
             category=False,
             disambi=False,
@@ -132,8 +161,9 @@ class Training:
     def build_link_graph(self) -> None:
         try:
             graph = LinkGraph.build(self.database, self.dictionary, **self.shared).serialize()
-        except ValueError:
-            raise JoganicError(f"No page of {self.dump} links to another of its pages. Give a larger dump.") from None
+        except ValueError:  # no page is linked to, and the library cannot size an empty graph
+            empty = np.zeros(1, np.int32)
+            graph = LinkGraph(self.dictionary, empty, empty, {"dictionary": self.dictionary.uuid}, "").serialize()
         # The library ends this index at the last entity with a neighbour, and training reads past it unchecked.
         graph["indptr"] = np.pad(graph["indptr"], (0, self.dictionary.entity_size + 1 - len(graph["indptr"])), "edge")
         self._save(LinkGraph.load(graph, self.dictionary), self.files.link_graph)
@@ -160,16 +190,15 @@ class Training:
             get_tokenizer("regexp"),
             None,
             dim_size=self.width,
-            init_alpha=0.025,
+            init_alpha=self.regime.learning_rate,
             min_alpha=0.0001,
             window=5,
             negative=5,
             word_neg_power=0.75,
             entity_neg_power=0.0,
-            sample=1e-4,
+            sample=self.regime.subsampling,
             iteration=self.iterations,
-            # Enough for a pass to reach every entity of the link graph; on all of Wikipedia, that is the default 10.
-            entities_per_page=max(10, math.ceil(self.dictionary.entity_size / self.database.page_size())),
+            entities_per_page=10,
             **self.shared,
         )
         model.syn1 = None  # only training needs the output weights
@@ -200,9 +229,9 @@ class Training:
             result.save(str(temporary))
 
 
-def main(dump: str, folder: str, width: str, iterations: str) -> None:
+def main(dump: str, folder: str, width: str, iterations: str, articles: str) -> None:
     multiprocessing.set_start_method("fork")  # workers share the open database, and need not import anything
-    Training(Path(dump), Path(folder), int(width), int(iterations)).run()
+    Training(Path(dump), Path(folder), int(width), int(iterations), int(articles)).run()
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ class WikipediaSettings(Group):
     entity_vectors: str = setting("", "Published Wikipedia2Vec vectors, used instead of a dump", fingerprinted=False)
     entity_width: int = setting(300, "Dimensions of the vectors trained on a dump", minimum=1)
     wikipedia_iterations: int = setting(5, "Passes over the dump", minimum=1)
+    wikipedia_articles: int = setting(0, "Articles to read from the start of the dump; 0 is all", minimum=0)
 
 
 @dataclass(frozen=True, kw_only=True)
