@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from pipeline.progress import progress
 from warehouse.hashing import SetDigest
+from warehouse.stages import Outcome
 
 if TYPE_CHECKING:
     from warehouse.items import ItemStore
@@ -30,6 +31,15 @@ class Filled:
     computed: int
     reused: int
     digest: str  # of the set of keys, and of the store
+
+    def outcome(self, kind: str, store: str, **details: object) -> Outcome:
+        return Outcome(
+            digests={kind: self.digest},
+            computed=self.computed,
+            reused=self.reused,
+            stores={kind: store},
+            details=details,
+        )
 
 
 def chunked(values: Iterable[Input], size: int) -> Iterator[list[Input]]:

@@ -1,13 +1,20 @@
 """Device and precision, chosen from the machine that does the work."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
+import numpy as np
 import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from pipeline.settings import BuildSettings
 from warehouse.errors import JoganicError
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -41,5 +48,24 @@ class Hardware:
         mixed = self.dtype != torch.float32
         return torch.autocast(self.device.type, self.dtype if mixed else None, enabled=mixed)
 
+    def freeze(self, model: Module, matrices: Iterable[nn.Parameter] = ()) -> Module:
+        """Ready a model for inference. Its linear layers and `matrices` are cast once, not at every call."""
+        model.to(self.device).eval().requires_grad_(False)
+        for module in model.modules():
+            if isinstance(module, nn.Linear):
+                if parametrize.is_parametrized(module):
+                    parametrize.remove_parametrizations(module, "weight")
+                module.to(self.dtype)
+        for matrix in matrices:
+            matrix.data = matrix.data.to(self.dtype)
+        return model
+
     def describe(self) -> str:
         return f"{self.device.type} {str(self.dtype).removeprefix('torch.')}"
+
+
+def to_cached_precision(features: Tensor) -> np.ndarray:
+    half = features.to("cpu", torch.float16)
+    if not half.isfinite().all():
+        raise JoganicError("The encoder's output does not fit float16. Check its weights, or try --precision float32.")
+    return half.numpy()

@@ -1,7 +1,24 @@
 """The Luigi tasks: `luigi --module tasks TASK`."""
 
+from tasks.download import DownloadImages
+from tasks.features import BuildFeatures, EncodeArticles, EncodeImages
+from tasks.ingest import Ingest
+from tasks.knowledge import EmbedEntities, TrainEntityPredictor, TrainWikipedia2Vec
+from tasks.labels import LabelComponents
 from tasks.logs import configure_logs
 from tasks.options import configure_luigi
+
+__all__ = [
+    "BuildFeatures",
+    "DownloadImages",
+    "EmbedEntities",
+    "EncodeArticles",
+    "EncodeImages",
+    "Ingest",
+    "LabelComponents",
+    "TrainEntityPredictor",
+    "TrainWikipedia2Vec",
+]
 
 configure_luigi()
 configure_logs()

@@ -24,6 +24,8 @@ class Sample(Record):
     text_key: Annotated[str, "Key of the article's features"]
     photo_key: Annotated[str | None, "Key of the photo's features"]
     download_key: Annotated[str | None, "Key of the stored photo"]
+    photo_taken: Annotated[str | None, "When the photo's metadata says it was taken, as YYYY-MM-DD"]
+    photo_place: Annotated[str | None, "Where its metadata says it was taken"]
 
     @property
     def template(self) -> Template | None:

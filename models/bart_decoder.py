@@ -1,0 +1,161 @@
+"""BART's decoder with the paper's ideas added. Every addition starts at zero, so it begins as plain BART.
+
+The pretrained parts keep the names that they have in a BART checkpoint. Shapes are as in `context.py`.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from models.attention import CrossAttention
+from models.context import BOS, COMPONENT_COUNT, EOS, State
+from models.decoder import Decoder, DecoderConfig
+
+_POSITION_OFFSET = 2
+_NARROW = 128  # width inside the additions: they learn from a few hundred captions
+_ADDED_RATE = 10.0  # additions start from nothing, so they learn faster than the pretrained weights
+_MARK_RATE = 100.0
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, width: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads, self.dropout = heads, dropout
+        self.q_proj, self.k_proj, self.v_proj, self.out_proj = (nn.Linear(width, width) for _ in range(4))
+
+    def forward(self, x: Tensor, state: State) -> Tensor:
+        queries, keys, values = (
+            projection(x).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for projection in (self.q_proj, self.k_proj, self.v_proj)
+        )
+        seen = torch.stack([keys, values], 1)  # [N, 2, H, T, d]
+        state.past[self] = seen = torch.cat([state.past[self], seen], 3) if self in state.past else seen
+        causal = torch.ones(x.shape[1], seen.shape[3], dtype=torch.bool, device=x.device).tril(state.position)
+        dropout = self.dropout if self.training else 0.0
+        mixed = F.scaled_dot_product_attention(queries, seen[:, 0], seen[:, 1], causal, dropout)
+        return self.out_proj(mixed.transpose(1, 2).flatten(2))
+
+
+class Layer(nn.Module):
+    def __init__(self, config: DecoderConfig) -> None:
+        super().__init__()
+        width, heads, dropout = config.width, config.heads, config.dropout
+        self.dropout = nn.Dropout(dropout)
+        self.self_attn = SelfAttention(width, heads, dropout)
+        self.encoder_attn = CrossAttention(width, width, heads, dropout, spare_slots=False)
+        self.fc1 = nn.Linear(width, config.extra["feed_forward"])
+        self.fc2 = nn.Linear(config.extra["feed_forward"], width)
+        self.self_attn_layer_norm, self.encoder_attn_layer_norm, self.final_layer_norm = (
+            nn.LayerNorm(width) for _ in range(3)
+        )
+
+    def forward(self, x: Tensor, text: Tensor, state: State, bias: Tensor | None) -> Tensor:
+        x = self.self_attn_layer_norm(x + self.dropout(self.self_attn(x, state)))
+        attended = self.encoder_attn(x, text, state.context.text_mask, state, bias)
+        x = self.encoder_attn_layer_norm(x + self.dropout(attended))
+        return self.final_layer_norm(x + self.dropout(self.fc2(F.gelu(self.fc1(x)))))
+
+
+class SideAttention(nn.Module):
+    """Attention to the photo or the entities, which BART has never seen."""
+
+    def __init__(self, width: int, source_width: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout = nn.Dropout(dropout)
+        self.attention = CrossAttention(width, source_width, 2, dropout, spare_slots=True, inner=_NARROW)
+        nn.init.zeros_(self.attention.out_proj.weight)
+
+    def forward(self, x: Tensor, source: Tensor, mask: Tensor, state: State) -> Tensor:
+        if self not in state.shared:
+            state.shared[self] = (F.normalize(source, dim=-1) * 8,)  # one scale, whatever the encoder's
+        return self.dropout(self.attention(x, state.shared[self][0], mask, state))
+
+
+class ComponentBlocks(nn.Module):
+    """The five component-specific blocks, as residual feed-forward layers weighted by alpha."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.expand = nn.Linear(width, COMPONENT_COUNT * _NARROW)
+        self.contract = nn.Linear(COMPONENT_COUNT * _NARROW, width, bias=False)
+        nn.init.zeros_(self.contract.weight)
+
+    def forward(self, x: Tensor, alpha: Tensor) -> Tensor:
+        inner = F.gelu(self.expand(x)).unflatten(-1, (COMPONENT_COUNT, -1)) * alpha[:, None, :, None]
+        return x + self.contract(inner.flatten(-2)) / COMPONENT_COUNT
+
+
+class Pretrained(nn.Module):
+    """Exactly the tensors of a checkpoint's `decoder`."""
+
+    def __init__(self, config: DecoderConfig) -> None:
+        super().__init__()
+        self.embed_tokens = nn.Embedding(config.vocabulary, config.width).requires_grad_(False)
+        self.embed_positions = nn.Embedding(config.extra["positions"] + _POSITION_OFFSET, config.width)
+        self.embed_positions.requires_grad_(False)
+        self.layernorm_embedding = nn.LayerNorm(config.width)
+        self.layers = nn.ModuleList(Layer(config) for _ in range(config.extra["layers"]))
+
+
+class BartDecoder(Decoder):
+    prompt = (EOS, BOS)
+    initial_gate = -3.0
+
+    def __init__(self, config: DecoderConfig) -> None:
+        super().__init__(config, head_width=_NARROW)
+        width, layers = config.width, config.extra["layers"]
+        self.dropout = nn.Dropout(config.dropout)
+        self.pretrained = Pretrained(config)
+        for name, parameter in self.pretrained.named_parameters():
+            if "encoder_attn.k_proj" in name or "encoder_attn.v_proj" in name:
+                parameter.requires_grad_(False)
+        self.sides = nn.ModuleDict(
+            {
+                name: SideAttention(width, size, config.dropout)
+                for name, size in config.sources.items()
+                if name != "text"
+            }
+        )
+        self.blocks = ComponentBlocks(width) if config.guided else None
+        # The template also enters before each layer: last blocks alone come too late to steer what is attended to.
+        self.template = nn.Parameter(torch.zeros(layers, 2 * COMPONENT_COUNT, width)) if config.guided else None
+        self.mark_vectors = nn.Embedding(config.mark_kinds, width) if config.mark_kinds else None
+        if self.mark_vectors is not None:
+            nn.init.zeros_(self.mark_vectors.weight)
+
+    def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
+        rates: dict[float, list[nn.Parameter]] = {1.0: [], _ADDED_RATE: [], _MARK_RATE: []}
+        for name, parameter in self.named_parameters():
+            if parameter.requires_grad:
+                fast = name.startswith(("mark_bias", "pointer.continuation"))
+                rates[1.0 if name.startswith("pretrained") else _MARK_RATE if fast else _ADDED_RATE].append(parameter)
+        return [(parameters, rate) for rate, parameters in rates.items()]
+
+    def _text(self, state: State) -> Tensor:
+        text = state.context.text
+        if self.mark_vectors is None:
+            return text
+        if self.mark_vectors not in state.shared:
+            marks = F.embedding_bag(state.context.marks.flatten(0, 1), self.mark_vectors.weight, mode="sum")
+            state.shared[self.mark_vectors] = (text + marks.view_as(text).to(text.dtype),)
+        return state.shared[self.mark_vectors][0]
+
+    def hidden(self, tokens: Tensor, state: State) -> Tensor:
+        bart, alpha = self.pretrained, state.per_caption(state.alpha)
+        first = state.position + _POSITION_OFFSET
+        x = bart.embed_tokens(tokens) + bart.embed_positions.weight[first : first + tokens.shape[1]]
+        x = self.dropout(bart.layernorm_embedding(x))
+        bias = self.text_bias(state)
+        for depth, layer in enumerate(bart.layers):
+            if self.template is not None:
+                x = x + (torch.cat([alpha, 1 - alpha], -1) @ self.template[depth])[:, None]
+            if depth == len(bart.layers) // 2:
+                x = x + sum(side(x, *state.context.source(name), state) for name, side in self.sides.items())
+            x = layer(x, self._text(state), state, None if bias is None else bias[:, :-1])
+        return x if self.blocks is None else self.blocks(x, alpha)
+
+    def vocabulary_log_probs(self, hidden: Tensor) -> Tensor:
+        return F.linear(hidden, self.pretrained.embed_tokens.weight).log_softmax(-1, dtype=torch.float32)
+
+    def token_matrices(self) -> list[nn.Parameter]:
+        return list(self.pretrained.embed_tokens.parameters())

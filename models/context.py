@@ -1,0 +1,86 @@
+"""What a decoder conditions on.
+
+Shapes: B photos, G grid cells, S article tokens, E entities, N captions being decoded, T caption tokens, D width.
+"""
+
+import dataclasses
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+BOS, PAD, EOS = 0, 1, 2  # as in RoBERTa and BART
+COMPONENT_COUNT = 5
+
+
+@dataclass(frozen=True)
+class Context:
+    """A batch of cached features. Masks are true where there is something to attend to."""
+
+    image: Tensor  # [B, G, image width]
+    image_mask: Tensor  # [B, G]; all false in a text-only record
+    text: Tensor  # [B, S, text width]
+    text_mask: Tensor  # [B, S]
+    entities: Tensor  # [B, E, entity width]
+    entities_mask: Tensor  # [B, E]
+    tokens: Tensor  # [B, S], for the copy pointer
+    marks: Tensor  # [B, S, marks a token]: where each token stands in relation to the photo
+
+    def source(self, name: str) -> tuple[Tensor, Tensor]:
+        return getattr(self, name), getattr(self, f"{name}_mask")
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Context":
+        return Context(**{f.name: change(getattr(self, f.name)) for f in dataclasses.fields(self)})
+
+    def pin_memory(self) -> "Context":
+        return self.map(Tensor.pin_memory)
+
+    def to(self, device: torch.device, dtype: torch.dtype) -> "Context":
+        return self.map(lambda x: x.to(device, dtype if x.is_floating_point() else None, non_blocking=True))
+
+    def zeroed(self, names: Collection[str]) -> "Context":
+        """The paper's zero-out test (section 5.1). Zeroing the text also leaves nothing to copy."""
+        zeros = {name: torch.zeros_like(getattr(self, name)) for name in names}
+        if "text" in names:
+            zeros |= {"tokens": torch.full_like(self.tokens, PAD), "marks": torch.zeros_like(self.marks)}
+        return dataclasses.replace(self, **zeros)
+
+
+@dataclass
+class State:
+    """N captions of a batch of photos, part-way through decoding.
+
+    Each photo has `slots` places for captions, which share its features. `rows` says which place each caption has.
+    """
+
+    context: Context
+    alpha: Tensor  # [B, 5]
+    slots: int = 1
+    rows: Tensor | None = None  # [N], from 0 to B * slots; None while every place is in use
+    position: int = 0
+    past: dict[object, Tensor] = field(default_factory=dict)  # by module: what it keeps of each caption, [N, ...]
+    shared: dict[object, tuple[Tensor, ...]] = field(default_factory=dict)  # by module: what it keeps of each photo
+
+    def per_caption(self, x: Tensor) -> Tensor:
+        """[B, ...] to [N, ...]."""
+        if self.rows is not None:
+            return x[self.rows // self.slots]
+        return x if self.slots == 1 else x.repeat_interleave(self.slots, 0)
+
+    def by_photo(self, x: Tensor) -> Tensor:
+        """[N, T, D] to [B, slots * T, D], with zeros in the places of finished captions."""
+        photos = len(self.alpha)
+        if self.rows is not None:
+            x = x.new_zeros(photos * self.slots, *x.shape[1:]).index_copy_(0, self.rows, x)
+        return x.reshape(photos, -1, x.shape[-1])
+
+    def by_caption(self, x: Tensor) -> Tensor:
+        """The inverse of `by_photo`."""
+        x = x.reshape(len(self.alpha) * self.slots, -1, x.shape[-1])
+        return x if self.rows is None else x[self.rows]
+
+    def keep(self, captions: Tensor, rows: Tensor) -> None:
+        """Go on with copies of these `captions` (indices below N), in these `rows`."""
+        self.past = {module: kept[captions] for module, kept in self.past.items()}
+        self.rows = rows

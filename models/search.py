@@ -1,0 +1,107 @@
+"""Greedy search, beam search and sampling, one token at a time. Finished captions leave the batch."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from models.context import BOS, EOS, PAD, Context, State
+from models.decoder import Decoder
+
+SAMPLE_TOP_K = 20
+
+
+class Hypothesis(NamedTuple):
+    tokens: list[int]  # without `</s>`
+    log_prob: float
+    finished: bool = True  # false if it was cut at the length limit
+
+    @property
+    def mean_log_prob(self) -> float:
+        return self.log_prob / (len(self.tokens) + self.finished)
+
+
+def _next(decoder: Decoder, written: Tensor, state: State) -> Tensor:
+    starting = written.shape[1] == 0
+    tokens = written.new_tensor(decoder.prompt).expand(len(written), -1) if starting else written[:, -1:]
+    probabilities = decoder.step(tokens, state)
+    probabilities[:, [BOS, PAD, EOS] if starting else [BOS, PAD]] = 0  # a caption is never empty
+    return probabilities
+
+
+def _roll_out(decoder: Decoder, state: State, limit: int, pick: Callable[[Tensor, int], Tensor]) -> list[Hypothesis]:
+    """Extend every place of `state` by `pick(probabilities, step)` until it ends."""
+    state.rows = torch.arange(len(state.alpha) * state.slots, device=state.alpha.device)
+    found: dict[int, Hypothesis] = {}
+    written, totals = state.rows.new_zeros(len(state.rows), 0), state.alpha.new_zeros(len(state.rows))
+    for step in range(limit):
+        probabilities = _next(decoder, written, state)
+        tokens = pick(probabilities, step)
+        written = torch.cat([written, tokens[:, None]], 1)
+        totals = totals + probabilities.gather(1, tokens[:, None])[:, 0].log()
+        ended = (tokens == EOS) | (step == limit - 1)
+        if ended.any():
+            finished = zip(state.rows[ended].tolist(), written[ended].tolist(), totals[ended].tolist(), strict=True)
+            for row, caption, total in finished:
+                found[row] = (
+                    Hypothesis(caption[:-1], total) if caption[-1] == EOS else Hypothesis(caption, total, False)
+                )
+            going = (~ended).nonzero()[:, 0]
+            if not len(going):
+                break
+            written, totals = written[going], totals[going]
+            state.keep(going, state.rows[going])
+    return [found[row] for row in sorted(found)]
+
+
+def greedy(decoder: Decoder, context: Context, alpha: Tensor, limit: int) -> list[Hypothesis]:
+    return _roll_out(decoder, State(context, alpha), limit, lambda probabilities, _: probabilities.argmax(-1))
+
+
+def sample(
+    decoder: Decoder, context: Context, alpha: Tensor, draws: Tensor, temperature: float
+) -> list[list[Hypothesis]]:
+    """K captions a photo. `draws` [B, K, limit] are uniform numbers, so a photo's luck is its own, not its batch's."""
+    _, slots, limit = draws.shape
+    state = State(context, alpha, slots)
+
+    def pick(probabilities: Tensor, step: int) -> Tensor:
+        likeliest, tokens = probabilities.topk(min(SAMPLE_TOP_K, probabilities.shape[1]))
+        cumulative = (likeliest / likeliest[:, :1]).pow(1 / temperature).cumsum(-1)
+        threshold = draws.flatten(0, 1)[state.rows, step, None] * cumulative[:, -1:]
+        return tokens.gather(1, (cumulative < threshold).sum(-1, keepdim=True))[:, 0]
+
+    found = _roll_out(decoder, state, limit, pick)
+    return [found[start : start + slots] for start in range(0, len(found), slots)]
+
+
+def beam(decoder: Decoder, context: Context, alpha: Tensor, limit: int, size: int) -> list[Hypothesis]:
+    """The best caption of each photo by mean log-probability. A photo's beam narrows as its captions end."""
+    state = State(context, alpha, size, rows=torch.arange(len(alpha), device=alpha.device) * size)
+    found: list[list[Hypothesis]] = [[] for _ in alpha]
+    written, totals = torch.zeros(len(alpha), 0, dtype=torch.long, device=alpha.device), alpha.new_zeros(len(alpha))
+    for step in range(limit):
+        assert state.rows is not None
+        probabilities, tokens = _next(decoder, written, state).topk(size)
+        options: dict[int, list[tuple[float, int, int]]] = {}
+        extended = zip(
+            state.rows.tolist(), (totals[:, None] + probabilities.log()).tolist(), tokens.tolist(), strict=True
+        )
+        for parent, (row, scores, ids) in enumerate(extended):
+            options.setdefault(row // size, []).extend((s, parent, t) for s, t in zip(scores, ids, strict=True))
+        going = []
+        for photo, choices in options.items():
+            for slot, (score, parent, token) in enumerate(sorted(choices, reverse=True)[: size - len(found[photo])]):
+                if token == EOS:
+                    found[photo].append(Hypothesis(written[parent].tolist(), score))
+                elif step == limit - 1:
+                    found[photo].append(Hypothesis([*written[parent].tolist(), token], score, False))
+                else:
+                    going.append((parent, photo * size + slot, token, score))
+        if not going:
+            break
+        parents, rows, last, totals = (torch.tensor(column, device=alpha.device) for column in zip(*going, strict=True))
+        written = torch.cat([written[parents], last[:, None]], 1)
+        state.keep(parents, rows)
+    return [max(captions, key=lambda caption: (caption.finished, caption.mean_log_prob)) for captions in found]

@@ -1,0 +1,58 @@
+"""Adaptive input embeddings and adaptive softmax, sharing their token matrices (Baevski and Auli, 2019)."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+CUTOFFS = (5_000, 20_000)
+
+
+def _projection(inputs: int, outputs: int) -> nn.Linear:
+    linear = nn.Linear(inputs, outputs, bias=False)
+    nn.init.xavier_uniform_(linear.weight)
+    return linear
+
+
+class AdaptiveVocabulary(nn.Module):
+    """Ids fall into bands, commonest first. The head softmax covers the first band and one entry for each other."""
+
+    def __init__(self, size: int, width: int, cutoffs: tuple[int, ...] = CUTOFFS) -> None:
+        super().__init__()
+        if size <= cutoffs[-1]:  # a small vocabulary takes the same path, in proportion
+            cutoffs = (size // 3, 2 * size // 3)
+        self.bands = list(pairwise((0, *cutoffs, size)))
+        self.width = width
+        self.tokens = nn.ParameterList(torch.randn(end - start, width) * width**-0.5 for start, end in self.bands)
+        self.inputs = nn.ModuleList(_projection(width, width) for _ in self.bands)
+        self.clusters = _projection(width, len(cutoffs))
+        self.tails = nn.ModuleList(_projection(width, width) for _ in cutoffs)
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        embedded = torch.zeros(*tokens.shape, self.width, device=tokens.device)
+        for (start, end), matrix, projection in zip(self.bands, self.tokens, self.inputs, strict=True):
+            inside = (tokens >= start) & (tokens < end)
+            embedded[inside] = projection(F.embedding(tokens[inside] - start, matrix)).float()
+        return embedded * self.width**0.5
+
+    def _head(self, hidden: Tensor) -> Tensor:
+        return torch.cat([F.linear(hidden, self.tokens[0]), self.clusters(hidden)], -1).float().log_softmax(-1)
+
+    def _tail(self, hidden: Tensor, tail: int) -> Tensor:
+        return F.linear(self.tails[tail](hidden), self.tokens[tail + 1]).float().log_softmax(-1)
+
+    def log_probs(self, hidden: Tensor) -> Tensor:
+        """[n, D] to [n, vocabulary]."""
+        head, first = self._head(hidden), self.bands[0][1]
+        tails = [self._tail(hidden, tail) + head[:, first + tail, None] for tail in range(len(self.tails))]
+        return torch.cat([head[:, :first], *tails], -1)
+
+    def log_probs_of(self, hidden: Tensor, targets: Tensor) -> Tensor:
+        """[n, D] and [n] to [n]. A tail is computed only where the target is in it."""
+        in_head, within = targets.clone(), torch.zeros(len(targets), device=targets.device)
+        for tail, (start, end) in enumerate(self.bands[1:]):
+            inside = (targets >= start) & (targets < end)
+            in_head[inside] = self.bands[0][1] + tail
+            within[inside] = self._tail(hidden[inside], tail).gather(1, targets[inside, None] - start)[:, 0]
+        return self._head(hidden).gather(1, in_head[:, None])[:, 0] + within

@@ -1,0 +1,101 @@
+"""A build's tables: each record becomes a sample or a reject."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import TypeVar
+
+from pipeline.progress import progress
+from pipeline.reading import ReadingPlan
+from pipeline.statistics import length_statistics
+from warehouse.errors import JoganicError
+from warehouse.features import ArticleFeatures, EntityFeatures
+from warehouse.hashing import SetDigest, digest
+from warehouse.labels import ArticleLabels, CaptionLabels
+from warehouse.layout import ARTICLE_FEATURES, ARTICLE_LABELS, CAPTION_LABELS, ENTITY_FEATURES, DataDir
+from warehouse.parquet import Table
+from warehouse.photos import DOWNLOADS
+from warehouse.records import NOTICES, RECORDS, REJECTS, Record, Reject
+from warehouse.schemas import ENTITIES, SAMPLES, STATISTICS, Entity, Sample, Statistic, template_columns
+from warehouse.stages import Outcome
+
+Row = TypeVar("Row")
+_RECORD_FIELDS = [field.name for field in dataclasses.fields(Record)]
+
+
+def assemble(
+    build: str, data: DataDir, stores: dict[str, str], earlier: list[Path], plan: ReadingPlan, folder: Path
+) -> Outcome:
+    """Write the build's tables into `folder`, from those in the folders of the `earlier` stages."""
+
+    def gathered(table: Table[Row]) -> Iterator[Row]:
+        return chain.from_iterable(table.read(source) for source in earlier)
+
+    captions, articles, texts, entities = (
+        data.blobs(kind, stores[kind]) for kind in (CAPTION_LABELS, ARTICLE_LABELS, ARTICLE_FEATURES, ENTITY_FEATURES)
+    )
+    downloads = {row.image: row for row in gathered(DOWNLOADS)}
+    lengths: dict[tuple[str, str], int] = {}
+    splits, reasons, training = Counter[str](), Counter[str](), SetDigest()
+
+    def mentions(record: Record) -> Iterator[Entity]:
+        labels, known = ArticleLabels.unpack(articles[record.article_key]), entities[record.article_key]
+        for mention, in_kb in zip(labels.mentions, EntityFeatures.unpack(known).in_kb.tolist(), strict=True):
+            yield Entity(article_id=record.article_id, component=mention.component, in_kb=in_kb, **mention._asdict())
+
+    with (
+        SAMPLES.writer(folder) as samples,
+        REJECTS.writer(folder) as rejects,
+        ENTITIES.writer(folder) as entity_rows,
+        progress("Joining", sum(RECORDS.count(source) for source in earlier), "photos") as advance,
+    ):
+        for reject in gathered(REJECTS):
+            rejects.add(reject)
+            reasons[reject.reason] += 1
+        for record in gathered(RECORDS):
+            advance(1)
+            photo = downloads[record.image] if record.image else None
+            if photo and not photo.photo_key:
+                rejects.add(
+                    Reject(sample_id=record.sample_id, stage="DownloadImages", reason=photo.status, detail=photo.detail)
+                )
+                reasons[photo.status] += 1
+                continue
+            text_key, article = plan.text_key(record.article_key), (record.article_id, record.article_key)
+            if article not in lengths:
+                lengths[article] = int(ArticleFeatures.unpack(texts[text_key]).length[0])
+                for entity in mentions(record):
+                    entity_rows.add(entity)
+            template = CaptionLabels.unpack(captions[digest(record.caption)]).template if record.caption else None
+            sample = Sample(
+                **{name: getattr(record, name) for name in _RECORD_FIELDS},
+                **template_columns(template),
+                build=build,
+                article_tokens=lengths[article],
+                text_key=text_key,
+                photo_key=photo and photo.photo_key,
+                download_key=photo and photo.download_key,
+                photo_taken=photo and photo.taken,
+                photo_place=photo and photo.place,
+            )
+            samples.add(sample)
+            splits[record.split] += 1
+            if record.caption and record.split != "test":
+                features = (text_key, sample.photo_key, record.position, bool(record.headline))
+                training.add(record.sample_id, record.split, record.caption, template, features)
+    if not samples.count:
+        raise JoganicError(f"No record is usable: {dict(reasons)}.")
+
+    DOWNLOADS.write(folder, downloads.values())
+    NOTICES.write(folder, gathered(NOTICES))
+    photos = Statistic(topic="summary", name="samples", value=samples.count)
+    STATISTICS.write(folder, chain([photos], gathered(STATISTICS), length_statistics(list(lengths.values()), "tokens")))
+    return Outcome(
+        digests={"training": training.hex(), "samples": samples.digest},
+        computed=samples.count,
+        rejected=rejects.count,
+        stores=stores,
+        details={"build": build, "articles": len(lengths), "splits": dict(splits), "reasons": dict(reasons)},
+    )

@@ -1,0 +1,1 @@
+"""From a trained decoder to drafts that are checked, traced and steered."""

@@ -1,0 +1,107 @@
+"""Photos to grids of features."""
+
+import pickle
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+import torchvision
+from torch import nn
+
+from models.resnet import build_resnet, encode_pixels, fold_batch_norm
+from pipeline.hardware import Hardware, to_cached_precision
+from pipeline.photos import photo_pixels
+from pipeline.settings.features import RANDOM, ImageSettings
+from pipeline.weights import WEIGHTS_FILE, local_path, model_folder
+from warehouse.errors import JoganicError
+from warehouse.hashing import digest, digest_file
+from warehouse.items import ItemStore
+from warehouse.photos import Photo
+
+
+@dataclass(frozen=True)
+class ImageEncoder:
+    settings: ImageSettings
+    hardware: Hardware
+
+    @cached_property
+    def weights_file(self) -> Path | None:
+        name = self.settings.image_weights
+        if name == RANDOM:
+            return None
+        if (path := local_path(name)) is not None and path.is_file():
+            return path
+        if name.startswith("IMAGENET"):
+            return _torchvision_file(self.settings.image_encoder, name)
+        return model_folder(name, (WEIGHTS_FILE,), "--image-weights") / WEIGHTS_FILE
+
+    def identity(self) -> str:
+        """The same for the same weights, wherever they are kept."""
+        return digest(self.settings.image_encoder, self.weights_file and digest_file(self.weights_file))
+
+    @cached_property
+    def trunk(self) -> nn.Module:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            trunk = build_resnet(self.settings.image_encoder).eval()
+        if self.weights_file is not None:
+            self._load(trunk, self.weights_file)
+        fold_batch_norm(trunk)
+        trunk.to(self.hardware.device, self.hardware.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return trunk.requires_grad_(False)
+
+    def _load(self, trunk: nn.Module, path: Path) -> None:
+        try:
+            if path.suffix == ".safetensors":
+                tensors = safetensors.torch.load_file(path)
+            else:
+                tensors = torch.load(path, map_location="cpu", weights_only=True)
+            trunk.load_state_dict({name: value for name, value in tensors.items() if not name.startswith("fc.")})
+        except (RuntimeError, AttributeError, EOFError, pickle.UnpicklingError, safetensors.SafetensorError) as error:
+            raise JoganicError(
+                f"{path} does not hold {self.settings.image_encoder} weights under torchvision's names "
+                f"({' '.join(str(error).split())[:160]}). Make --image-encoder and --image-weights agree."
+            ) from error
+
+    def __call__(self, jpegs: Sequence[bytes]) -> list[np.ndarray]:
+        pixels = torch.from_numpy(np.stack([photo_pixels(jpeg) for jpeg in jpegs])).to(self.hardware.device)
+        trunk = self.trunk
+        with torch.inference_mode(), self.hardware.autocast():
+            return list(to_cached_precision(encode_pixels(trunk, pixels)))
+
+
+@dataclass(frozen=True)
+class StoredPhotoEncoder:
+    """Takes keys and reads the photos itself, so that they need not travel to a worker."""
+
+    encoder: ImageEncoder
+    photos: ItemStore[bytes]
+
+    @property
+    def chunk_size(self) -> int:
+        return self.encoder.settings.image_batch
+
+    def __call__(self, download_keys: Sequence[str]) -> list[np.ndarray]:
+        return self.encoder([Photo.unpack(self.photos[key]).jpeg for key in download_keys])
+
+
+def _torchvision_file(architecture: str, name: str) -> Path:
+    try:
+        url = torchvision.models.get_model_weights(architecture)[name].url
+    except (KeyError, ValueError):
+        raise JoganicError(f"torchvision has no weights {name!r} for {architecture}. Try IMAGENET1K_V1.") from None
+    path = Path(torch.hub.get_dir()) / "checkpoints" / Path(url).name
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            torch.hub.download_url_to_file(url, str(path), hash_prefix=path.stem.rpartition("-")[2], progress=False)
+        except OSError as error:
+            raise JoganicError(
+                f"Could not download {architecture}'s {name} weights ({error}). "
+                f"Fetch {url} on a connected machine and pass the file as --image-weights."
+            ) from error
+    return path

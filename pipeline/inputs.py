@@ -1,0 +1,86 @@
+"""From cached features to a decoder's batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.context import PAD, Context
+from pipeline.position import MARKS_PER_TOKEN, Place, focus
+from pipeline.settings.captioning import DecoderSettings
+from warehouse.features import ArticleFeatures, EntityFeatures
+from warehouse.labels import ArticleLabels
+from warehouse.layout import ARTICLE_FEATURES, ARTICLE_LABELS, ENTITY_FEATURES, IMAGE_FEATURES, DataDir
+from warehouse.schemas import Sample
+
+
+class Keys(NamedTuple):
+    """All that decides what a decoder sees of a sample."""
+
+    article_key: str
+    text_key: str
+    photo_key: str | None
+    place: Place
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Keys":
+        return cls(sample.article_key, sample.text_key, sample.photo_key, Place(sample.position, bool(sample.headline)))
+
+
+@dataclass(frozen=True)
+class Features:
+    """One photo and its article, from the cache or fresh from the encoders."""
+
+    image: np.ndarray | None
+    text: ArticleFeatures
+    entities: EntityFeatures
+    labels: ArticleLabels
+    place: Place
+
+
+class FeatureCache:
+    def __init__(self, data: DataDir, stores: dict[str, str]) -> None:
+        self.images = data.grids(stores[IMAGE_FEATURES])
+        self.texts, self.entities, self.labels = (
+            data.blobs(kind, stores[kind]) for kind in (ARTICLE_FEATURES, ENTITY_FEATURES, ARTICLE_LABELS)
+        )
+
+    def __getitem__(self, keys: Keys) -> Features:
+        return Features(
+            image=self.images[keys.photo_key] if keys.photo_key else None,
+            text=ArticleFeatures.unpack(self.texts[keys.text_key]),
+            entities=EntityFeatures.unpack(self.entities[keys.article_key]),
+            labels=ArticleLabels.unpack(self.labels[keys.article_key]),
+            place=keys.place,
+        )
+
+
+def padded(arrays: Sequence[np.ndarray], value: int = 0) -> tuple[Tensor, Tensor]:
+    """Stack arrays that differ in length (at least 1), with a mask of what is real."""
+    lengths = torch.tensor([len(array) for array in arrays])
+    stacked = np.full((len(arrays), max(1, int(lengths.max())), *arrays[0].shape[1:]), value, arrays[0].dtype)
+    for row, array in zip(stacked, arrays, strict=True):
+        row[: len(array)] = array
+    return torch.from_numpy(stacked), torch.arange(stacked.shape[1]) < lengths[:, None]
+
+
+def make_context(batch: Sequence[Features], settings: DecoderSettings, image_width: int) -> Context:
+    vectors, tokens, marks = [], [], []
+    for item in batch:
+        kept, marked = np.arange(len(item.text.tokens)), np.zeros((len(item.text.tokens), MARKS_PER_TOKEN), np.int64)
+        if settings.use_position:
+            kept, marked = focus(item.text, item.labels, item.place, settings.window)
+        vectors.append(item.text.vectors[kept])
+        tokens.append(item.text.tokens[kept].astype(np.int64))
+        marks.append(marked)
+    no_photo, sees_photo = np.zeros((0, image_width), np.float16), "image" in settings.input_names
+    return Context(
+        *padded([item.image if sees_photo and item.image is not None else no_photo for item in batch]),
+        *padded(vectors),
+        *padded([item.entities.vectors for item in batch]),
+        tokens=padded(tokens, PAD)[0],
+        marks=padded(marks)[0],
+    )

@@ -1,0 +1,155 @@
+"""The training loop: steps, validation, curves, checkpoints."""
+
+import logging
+import math
+import time
+from collections.abc import Iterable
+from statistics import fmean
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+from torch.utils.tensorboard import SummaryWriter
+
+from models.decoder import Decoder
+from models.objective import Losses, Objective
+from models.optimizer import BertAdam, warmup_then_decay
+from pipeline.filling import chunked
+from pipeline.hardware import Hardware
+from pipeline.progress import progress
+from pipeline.settings.captioning import TrainingSettings
+from pipeline.training.checkpoint import History, load_checkpoint, save_checkpoint, trained_tensors
+from pipeline.training.examples import Batch, Examples, schedule
+from warehouse.errors import JoganicError
+from warehouse.runs import RunFolder
+
+log = logging.getLogger(__name__)
+CHECKPOINT_SECONDS = 300.0
+_LONGEST_EPOCH = 4_096  # steps; Transform and Tell validates every 65,536 examples
+_CURVE_POINTS = 200
+_MAX_SKIPPED = 20
+
+
+class Trainer:
+    def __init__(
+        self, decoder: Decoder, train: Examples, val: Examples, settings: TrainingSettings, hardware: Hardware
+    ) -> None:
+        self.train, self.val, self.settings, self.hardware = train, val, settings, hardware
+        self.decoder = decoder.to(hardware.device)
+        self.objective = Objective(decoder, settings.train_components)
+        per_epoch = math.ceil(len(train) / settings.batch_size)
+        self.steps = settings.steps or math.ceil(settings.epochs * per_epoch)
+        self.validate_every = settings.validate_every or min(per_epoch, _LONGEST_EPOCH)
+
+        groups = [
+            {"params": parameters, "scale": scale} for parameters, scale in decoder.parameter_groups() if parameters
+        ]
+        # The paper's optimiser takes large first steps, which suits only a decoder that starts from nothing.
+        self.fine_tuning = decoder.config.kind != "paper"
+        self.optimizer = (
+            torch.optim.AdamW(groups, settings.learning_rate, betas=(0.9, 0.98), fused=True)
+            if self.fine_tuning
+            else BertAdam(groups, settings.learning_rate)
+        )
+        self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
+        self.best: dict[str, Tensor] = {}
+        self.history = History()
+        self._skipped = 0
+
+    def fit(self, run: RunFolder) -> History:
+        """Train, resuming from the run's checkpoint if it has one, and leave the best weights in the decoder."""
+        if run.checkpoint.exists():
+            self.best, self.history = load_checkpoint(run.checkpoint, self.decoder, self.optimizer)
+            self.scaler.load_state_dict(self.history.scaler)
+            log.info("Resuming from step %d of %d", self.history.step, self.steps)
+        history, settings, saved = self.history, self.settings, time.monotonic()
+        order = schedule(self.train, settings.batch_size, settings.seed, history.step, self.steps)
+        with (
+            SummaryWriter(run.tensorboard, purge_step=history.step + 1) as self._board,
+            progress("Training", self.steps, "steps", history.step) as advance,
+        ):
+            for batch in self._loader(self.train, order):
+                self._step(batch)
+                advance(1)
+                if history.step % self.validate_every == 0 or history.step == self.steps:
+                    self._validate()
+                if history.stale_validations >= settings.patience:
+                    break
+                if time.monotonic() - saved >= CHECKPOINT_SECONDS:
+                    history.scaler = self.scaler.state_dict()
+                    save_checkpoint(run.checkpoint, self.decoder, self.optimizer, self.best, history)
+                    saved = time.monotonic()
+        self.decoder.load_state_dict(self.best, strict=False)
+        return history
+
+    def _loader(self, examples: Examples, order: Iterable[list[int]]) -> Iterable[Batch]:
+        workers, cuda = self.settings.loader_workers, self.hardware.device.type == "cuda"
+        return DataLoader(examples, batch_size=None, sampler=order, num_workers=workers, pin_memory=cuda)
+
+    def _losses(self, batch: Batch) -> Losses:
+        device = self.hardware.device
+        with self.hardware.autocast():
+            context = batch.context.to(device, self.hardware.dtype)
+            return self.objective(context, batch.captions.to(device), batch.templates.to(device))
+
+    def _step(self, batch: Batch) -> None:
+        history = self.history
+        torch.manual_seed(self.settings.seed * 2**32 + history.step + 1)  # so a checkpoint needs no random state
+        rate = self.settings.learning_rate * warmup_then_decay(history.step, self.steps, self.settings.warmup)
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate * group["scale"]
+        self.objective.train()
+        losses = self._losses(batch)
+        total = losses.caption + losses.components
+        history.step += 1
+        if not total.isfinite():
+            self._skipped += 1
+            log.warning("Step %d is skipped: its loss is not finite", history.step)
+            if self._skipped >= min(_MAX_SKIPPED, self.steps // 2):
+                raise JoganicError("Training has diverged. Lower --learning-rate, or try --precision float32.")
+            return
+        self._skipped = 0
+        self.scaler.scale(total).backward()
+        self.scaler.unscale_(self.optimizer)
+        if self.fine_tuning:
+            torch.nn.utils.clip_grad_norm_(self.decoder.parameters(), 1.0)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+
+        history.recent.append((losses.caption.item(), losses.components.item()))
+        if history.step % math.ceil(self.steps / _CURVE_POINTS) == 0:
+            caption, components = map(fmean, zip(*history.recent, strict=True))
+            self._plot(train_loss=caption, component_loss=components, learning_rate=rate)
+            history.recent.clear()
+
+    def _plot(self, **values: float) -> None:
+        for name, value in values.items():
+            self.history.curve.append((self.history.step, name, value))
+            self._board.add_scalar(name, value, self.history.step)
+
+    @torch.no_grad()
+    def validation_loss(self) -> float:
+        self.objective.eval()
+        order = sorted(range(len(self.val)), key=lambda index: self.val.rows[index].length)
+        bits = tokens = 0.0
+        for number, batch in enumerate(self._loader(self.val, list(chunked(order, self.settings.batch_size)))):
+            torch.manual_seed(number)  # every validation mixes guidance alike
+            losses = self._losses(batch)
+            bits, tokens = bits + float(losses.caption * losses.tokens), tokens + float(losses.tokens)
+        return bits / tokens
+
+    def _validate(self) -> None:
+        history = self.history
+        if not len(self.val):
+            history.best_step = history.step
+            return
+        loss = self.validation_loss()
+        self._plot(val_loss=loss)
+        log.info("Step %d of %d: validation loss %.3f bits a token", history.step, self.steps, loss)
+        history.stale_validations += 1
+        if history.best_loss is None or loss < history.best_loss:
+            history.best_loss, history.best_step, history.stale_validations = loss, history.step, 0
+            self.best = {}  # freed first: it is as large as the model
+            if history.step < self.steps:
+                self.best = {name: value.to("cpu", copy=True) for name, value in trained_tensors(self.decoder).items()}

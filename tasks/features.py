@@ -1,0 +1,113 @@
+"""EncodeImages, EncodeArticles and BuildFeatures."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from pipeline.filling import fill
+from pipeline.settings.fields import Group
+from pipeline.weights import check_weights, weights_stamp
+from tasks.download import DownloadImages
+from tasks.ingest import Ingest
+from tasks.knowledge import EmbedEntities
+from tasks.labels import LabelComponents
+from tasks.stage import Stage
+from warehouse.hashing import digest
+from warehouse.layout import ARTICLE_FEATURES, IMAGE_FEATURES, PHOTOS
+from warehouse.photos import DOWNLOADS
+from warehouse.publishing import is_current, publish_build
+from warehouse.runs import tokenizer_path
+from warehouse.stages import Outcome, Output
+
+log = logging.getLogger(__name__)
+
+
+class EncodeImages(Stage):
+    """Cache each photo's ResNet grid in HDF5."""
+
+    upstream = (DownloadImages,)
+
+    def check(self) -> None:
+        check_weights(self.settings.images.image_weights, "--image-weights")
+
+    def groups(self) -> tuple[Group, ...]:
+        return (self.settings.images,)
+
+    def inputs(self) -> dict[str, str]:
+        weights = weights_stamp(self.settings.images.image_weights)
+        return {"photos": self.of(DownloadImages).digests["photos"], "weights file": weights}
+
+    def work(self, folder: Path) -> Outcome:
+        from pipeline.hardware import Hardware
+        from pipeline.image_encoder import ImageEncoder, StoredPhotoEncoder
+
+        downloads = self.of(DownloadImages)
+        photos = self.data.blobs(PHOTOS, downloads.stores[PHOTOS])
+        encoder = ImageEncoder(self.settings.images, Hardware.of(self.settings.build))
+        name = digest(self.version, encoder.identity())
+
+        def keys() -> Iterator[tuple[str, str]]:
+            rows = DOWNLOADS.read(downloads.folder)
+            return ((row.photo_key, row.download_key) for row in rows if row.photo_key and row.download_key)
+
+        store = self.data.grids(name, self.not_before)
+        filled = fill(
+            store, keys, StoredPhotoEncoder(encoder, photos), "Encoding", "photos", self.settings.build.cluster
+        )
+        return filled.outcome(IMAGE_FEATURES, name, hardware=encoder.hardware.describe())
+
+
+class EncodeArticles(Stage):
+    """Cache one vector for each token of each article in LMDB."""
+
+    upstream = (Ingest,)
+    unit = "articles"
+
+    def check(self) -> None:
+        check_weights(self.settings.text.text_encoder, "--text-encoder")
+
+    def groups(self) -> tuple[Group, ...]:
+        return (self.settings.text,)
+
+    def inputs(self) -> dict[str, str]:
+        digests = self.of(Ingest).digests
+        inputs = {"articles": digests["articles"], "weights file": weights_stamp(self.settings.text.text_encoder)}
+        return inputs | ({"photo positions": digests["records"]} if self.settings.decoder.use_position else {})
+
+    def work(self, folder: Path) -> Outcome:
+        from pipeline.hardware import Hardware
+        from pipeline.reading import ReadingPlan
+        from pipeline.text_encoder import TextEncoder
+
+        encoder = TextEncoder(self.settings.text, Hardware.of(self.settings.build))
+        encoder.tokens.save(tokenizer_path(folder))
+        name = digest(self.version, encoder.identity())
+        plan = ReadingPlan(self.of(Ingest).folder, self.settings)
+        store = self.data.blobs(ARTICLE_FEATURES, name, self.not_before)
+        filled = fill(store, plan.articles, encoder, "Encoding", "articles", self.settings.build.cluster)
+        return filled.outcome(ARTICLE_FEATURES, name, hardware=encoder.hardware.describe())
+
+
+class BuildFeatures(Stage):
+    """Join labels and features into samples, and make this build the current one."""
+
+    upstream = (Ingest, DownloadImages, LabelComponents, EncodeImages, EncodeArticles, EmbedEntities)
+
+    def work(self, folder: Path) -> Outcome:
+        from pipeline.building import assemble
+        from pipeline.reading import ReadingPlan
+
+        earlier = [task.result for task in self.requires()]
+        stores = {kind: name for output in earlier for kind, name in output.stores.items()}
+        plan = ReadingPlan(self.of(Ingest).folder, self.settings)
+        build = f"build-{self.recipe().fingerprint[:12]}"
+        return assemble(build, self.data, stores, [output.folder for output in earlier], plan, folder)
+
+    def publish(self, output: Output) -> None:
+        from pipeline.summary import build_summary
+
+        publish_build(self.data, output)
+        log.info("%s", build_summary(self.data, output))
+
+    def is_published(self, output: Output) -> bool:
+        return is_current(self.data, output)

@@ -1,0 +1,119 @@
+"""A trained run's folder, and its export: all that captioning needs, in one place."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+from warehouse.errors import JoganicError, suggest
+from warehouse.files import link, read_document, write_document
+from warehouse.knowledge import Knowledge
+from warehouse.layout import DataDir
+from warehouse.parquet import Table
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class TrainingArticle:
+    """An article that a run, or the run that it started from, was trained on."""
+
+    article_key: Annotated[str, "Digest of its text"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Phrase:
+    """A run of one to four words that several training captions have."""
+
+    words: Annotated[str, "The words, without punctuation"]
+    captions: Annotated[int, "Training captions that have it"]
+
+
+TRAINING_ARTICLES = Table("training_articles", TrainingArticle)
+PHRASES = Table("phrases", Phrase)
+
+
+def tokenizer_path(folder: Path) -> Path:
+    return folder / "tokenizer.json"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def card(self) -> Path:
+        return self.path / "run.json"
+
+    @property
+    def weights(self) -> Path:
+        return self.path / "decoder.safetensors"
+
+    @property
+    def checkpoint(self) -> Path:
+        """Optimiser state and all; it exists only while training is unfinished."""
+        return self.path / "checkpoint.safetensors"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def tokenizer(self) -> Path:
+        return tokenizer_path(self.path)
+
+    @property
+    def text_encoder(self) -> Path:
+        """Only an export has its own encoders."""
+        return self.path / "text_encoder"
+
+    @property
+    def image_encoder(self) -> Path:
+        return self.path / "image_encoder"
+
+    @property
+    def knowledge(self) -> Knowledge:
+        return Knowledge(self.path / "vectors", self.path / "predictor", self.facts["knowledge"])
+
+    def link_knowledge(self, knowledge: Knowledge) -> None:
+        link(self.path / "vectors", knowledge.vectors)
+        link(self.path / "predictor", knowledge.predictor)
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """`run`, `settings`, `decoder`, `captions` (trained on), and digests of `weights`, `encoders`, `knowledge`."""
+        return read_document(self.card)
+
+    def write_facts(self, facts: dict[str, Any]) -> None:
+        write_document(self.card, facts)
+
+    @property
+    def name(self) -> str:
+        return str(self.facts["run"])
+
+
+def run_names(data: DataDir) -> list[str]:
+    """Trained runs and the names given to them, newest first."""
+    runs = [RunFolder(path) for path in data.runs.glob("[!.]*")]
+    finished = [run for run in runs if run.card.exists()]
+    return [run.path.name for run in sorted(finished, key=lambda run: -run.card.stat().st_mtime_ns)]
+
+
+def find_run(data: DataDir, name: str) -> RunFolder:
+    """The run of this name or in this exported folder. A preset's name means its newest run; no name, the newest."""
+    if name and RunFolder(Path(name).expanduser()).card.exists():
+        return RunFolder(Path(name).expanduser().resolve())
+    known = run_names(data)
+    newest = (run for run in known if not name or re.fullmatch(re.escape(name) + "-[0-9a-f]{8}", run))
+    found = name if name in known else next(newest, None)
+    if found is not None:
+        return RunFolder((data.runs / found).resolve())
+    if not known:
+        raise JoganicError(
+            f"{data.root} has no trained run{f', and {name!r} is not an exported one' if name else ''}. "
+            "Train one with `luigi --module tasks TrainDecoder`, or give --data-dir."
+        )
+    raise JoganicError(f"There is no run {name!r} in {data.root}. {suggest(name, known)}")
+
+
+def name_run(data: DataDir, name: str, folder: Path) -> None:
+    link(data.runs / name, folder)
