@@ -26,8 +26,8 @@ TOO_LARGE = "too large"
 TOO_MANY_PIXELS = "too many pixels"
 
 # Pillow knows many more, among them EPS, which it hands to Ghostscript.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF")
-_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, OverflowError, struct.error)
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP")
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError, ArithmeticError)
 # Many threads download, but decoding more photos at once than there are cores only multiplies the memory.
 _decoding = threading.BoundedSemaphore(min(os.cpu_count() or 1, 16))
 
@@ -47,18 +47,14 @@ class BadPhoto(JoganicError):
         return f"The photo cannot be used: {self.reason} ({self.detail})."
 
 
-def check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise BadPhoto(TOO_LARGE, f"{size:,} bytes; the limit is {MAX_BYTES:,}")
-
-
 def prepare_photo(content: bytes) -> Photo:
     """An upright RGB JPEG with the shorter side reduced to 256, and the original's date and place."""
     from PIL import Image, UnidentifiedImageError
 
     from pipeline.photo_metadata import read_metadata
 
-    check_size(len(content))
+    if len(content) > MAX_BYTES:
+        raise BadPhoto(TOO_LARGE, f"the limit is {MAX_BYTES:,} bytes")
     try:
         with _decoding, Image.open(io.BytesIO(content), formats=_FORMATS) as original:
             if original.width * original.height > MAX_PIXELS:
@@ -69,7 +65,7 @@ def prepare_photo(content: bytes) -> Photo:
         raise BadPhoto(TOO_MANY_PIXELS, f"the limit is {MAX_PIXELS:,}") from None
     except UnidentifiedImageError:
         raise _unrecognised(content) from None
-    except _DECODING_ERRORS as error:
+    except (*_DECODING_ERRORS, struct.error) as error:
         raise BadPhoto(DAMAGED, str(error) or type(error).__name__) from None
     if metadata.turn is not None:
         small = small.transpose(metadata.turn)
@@ -97,8 +93,8 @@ def _unrecognised(content: bytes) -> BadPhoto:
         return BadPhoto(DAMAGED, "its header cannot be read")
     if content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
         return BadPhoto(NOT_AN_IMAGE, "HTML or XML")
-    if content[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
-        return BadPhoto(NOT_AN_IMAGE, "HEIC, which must be converted to JPEG first")
+    if content[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypavif"):
+        return BadPhoto(NOT_AN_IMAGE, "HEIC or AVIF, which must be converted to JPEG first")
     return BadPhoto(NOT_AN_IMAGE, f"none of {', '.join(_FORMATS)}" if content else "empty")
 
 

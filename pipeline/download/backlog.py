@@ -1,5 +1,6 @@
 """The distinct images of a build and the work left on them, in a scratch database so that memory stays flat."""
 
+import random
 import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -21,9 +22,10 @@ class Backlog:
         self._database.executescript("""
             PRAGMA journal_mode = OFF;
             CREATE TABLE images (image TEXT UNIQUE);
-            CREATE TABLE waiting (lane TEXT, image TEXT, key TEXT, place TEXT);
-            CREATE INDEX lanes ON waiting (lane);
+            CREATE TABLE waiting (lane TEXT, turn REAL, image TEXT, key TEXT, place TEXT);
+            CREATE INDEX lanes ON waiting (lane, turn);
             CREATE TABLE receipts (image TEXT PRIMARY KEY, photo_key TEXT, receipt BLOB);
+            CREATE TABLE members (key TEXT PRIMARY KEY, receipt BLOB);
         """)
         self._database.executemany("INSERT OR IGNORE INTO images VALUES (?)", ((image,) for image in images if image))
 
@@ -33,20 +35,29 @@ class Backlog:
     def images(self) -> Iterator[str]:
         return (image for (image,) in self._database.execute("SELECT image FROM images ORDER BY rowid"))
 
-    def queue(self, lane: str, wanted: Wanted) -> None:
-        self._database.execute("INSERT INTO waiting VALUES (?, ?, ?, ?)", (lane, *wanted))
+    def queue(self, lane: str, wanted: Wanted, tried_before: bool) -> None:
+        """Retries go last and shuffled, or one run of bad URLs would have their host given up every time."""
+        turn = random.random() if tried_before else 0
+        self._database.execute("INSERT INTO waiting VALUES (?, ?, ?, ?, ?)", (lane, turn, *wanted))
 
     def lanes(self) -> list[str]:
         return [lane for (lane,) in self._database.execute("SELECT DISTINCT lane FROM waiting")]
 
     def take(self, lane: str, count: int) -> list[Wanted]:
-        query = "SELECT rowid, image, key, place FROM waiting WHERE lane = ? ORDER BY rowid LIMIT ?"
+        query = "SELECT rowid, image, key, place FROM waiting WHERE lane = ? ORDER BY turn, rowid LIMIT ?"
         rows = self._database.execute(query, (lane, count)).fetchall()
         self._database.executemany("DELETE FROM waiting WHERE rowid = ?", (row[:1] for row in rows))
         return [Wanted(*row[1:]) for row in rows]
 
     def finish(self, image: str, receipt: Receipt) -> None:
         self._database.execute("INSERT INTO receipts VALUES (?, ?, ?)", (image, receipt.photo_key, receipt.pack()))
+
+    def note_member(self, key: str, receipt: Receipt) -> None:
+        """Keep what became of an archive's member until it is known which images mean it."""
+        self._database.execute("INSERT INTO members VALUES (?, ?)", (key, receipt.pack()))
+
+    def member(self, key: str) -> Receipt:
+        return Receipt.unpack(self._database.execute("SELECT receipt FROM members WHERE key = ?", (key,)).fetchone()[0])
 
     def rows(self) -> Iterator[Download]:
         query = "SELECT image, receipt FROM images LEFT JOIN receipts USING (image) ORDER BY images.rowid"

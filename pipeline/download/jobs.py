@@ -6,17 +6,17 @@ from pathlib import Path
 
 from pipeline.download.places import UNREADABLE
 from pipeline.fetching import Fetcher, FetchFailure
-from pipeline.photos import MAX_BYTES, BadPhoto, check_size, prepare_photo
+from pipeline.photos import MAX_BYTES, BadPhoto, prepare_photo
 from warehouse.photos import Photo
 
 Result = Photo | BadPhoto
 
 
-def prepared(content: bytes) -> Result:
+def prepared(content: bytes, place: object) -> Result:
     try:
         return prepare_photo(content)
     except BadPhoto as error:
-        return BadPhoto(error.reason, error.detail)  # without the traceback, which holds the content
+        return BadPhoto(error.reason, f"{place}: {error.detail}")
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class FetchPhotos:
     def __call__(self, urls: Sequence[str], /) -> Iterator[Result]:
         for url in urls:
             try:
-                yield prepared(self.fetcher.get(url, max_bytes=MAX_BYTES).checked().body)
-            except FetchFailure as failure:
-                yield BadPhoto(failure.reason, failure.detail)
+                yield prepare_photo(self.fetcher.get(url, max_bytes=MAX_BYTES).checked().body)
+            except (FetchFailure, BadPhoto) as error:
+                yield BadPhoto(error.reason, error.detail)  # without the traceback, which holds the content
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,7 @@ class ReadPhotos:
     def __call__(self, paths: Sequence[str], /) -> Iterator[Result]:
         for path in map(Path, paths):
             try:
-                check_size(path.stat().st_size)
-                yield prepare_photo(path.read_bytes())
-            except BadPhoto as error:
-                yield BadPhoto(error.reason, f"{path}: {error.detail}")
+                with path.open("rb") as file:
+                    yield prepared(file.read(min(path.stat().st_size, MAX_BYTES + 1)), path)
             except OSError as error:
                 yield BadPhoto(UNREADABLE, f"{path}: {error.strerror}")

@@ -52,7 +52,7 @@ class Folder:
         self._allow_outside = allow_outside
         self._resolved = functools.lru_cache(1024)(Path.resolve)
 
-    def find(self, image: str) -> tuple[str, Path]:
+    def find(self, image: str) -> tuple[str, str]:
         """The photo's download key and its file, links followed."""
         path = self._root / image
         try:
@@ -61,7 +61,7 @@ class Folder:
                 raise outside(real, self._root)
             if not stat.S_ISREG(real.stat().st_mode):  # reading a pipe or a device might never end
                 raise BadPhoto(UNREADABLE, f"{path} is not a plain file")
-            return digest(str(real), stamp(real)), real
+            return digest(str(real), stamp(real)), str(real)
         except (FileNotFoundError, NotADirectoryError):
             raise BadPhoto(MISSING, str(path)) from None
         except (OSError, ValueError, RuntimeError) as error:  # the last is a loop of links

@@ -19,19 +19,18 @@ MAX_REDIRECTS = 10
 MAX_WAIT_SECONDS = 120.0
 BACKOFF_SECONDS = 1.0
 _ROBOTS_BYTES = 512 * 2**10  # as much as RFC 9309 asks a robot to read
-_REMEMBERED_HOSTS = 4096
+_REMEMBERED_HOSTS = 1024
 _REDIRECTS = (301, 302, 303, 307, 308)
-_HEADERS = {"User-Agent": f"{AGENT}/0.1", "Accept": "*/*", "Accept-Encoding": "gzip"}
 
 
 class Fetcher:
     """Safe to share between threads. A pickled copy has connections and limits of its own."""
 
     def __init__(self, settings: DownloadSettings) -> None:
-        from pipeline.fetching.connections import pool_manager
+        from pipeline.fetching.client import Client
 
         self.settings = settings
-        self._pools = pool_manager(settings)
+        self._client = Client(settings)
         self._lock = threading.Lock()
         self._closed = closed = threading.Event()
         self._hosts = functools.lru_cache(_REMEMBERED_HOSTS)(lambda origin: Host(settings.host_connections, closed))
@@ -44,7 +43,7 @@ class Fetcher:
 
     def __exit__(self, *error: object) -> None:
         self._closed.set()
-        self._pools.clear()
+        self._client.close()
 
     def get(self, url: str, *, max_bytes: int = MAX_PAGE_BYTES, robots: bool = True) -> Reply:
         """The last reply, whatever its status, or a FetchFailure if there is none to give.
@@ -96,35 +95,26 @@ class Fetcher:
         except FetchFailure as failure:
             if not failure.passing:
                 return ""
-            host.give_up(failure.reason, f"{failure.detail}, on reading robots.txt")
-            host.check()
-            raise
+            detail = f"{failure.detail}, on reading robots.txt"
+            host.give_up(failure.reason, detail)
+            raise FetchFailure(failure.reason, detail) from None
 
     def _persist(self, host: Host, url: str, max_bytes: int, cut: bool) -> Reply:
-        attempt = 1
-        while True:
-            host.check()
-            reply, failure, asked = None, None, None
-            try:
-                with host.turn():
-                    reply = self._request(url, max_bytes, cut)
-                    failure = reply.failure
-                    asked = reply.retry_after if failure and failure.passing else None
-                    if asked is not None and asked <= MAX_WAIT_SECONDS:
-                        host.pause(asked)
-            except FetchFailure as error:
-                failure = error
-            spent = attempt == self.settings.download_attempts or (asked or 0) > MAX_WAIT_SECONDS
-            if failure is None or not failure.passing or spent:
-                host.note(failure)
-                if reply is None:
-                    raise failure  # type: ignore[misc]
-                return reply
-            if not asked:
+        """Ask until the answer is final or the attempts are spent."""
+        for attempt in range(1, self.settings.download_attempts + 1):
+            outcome: Reply | FetchFailure
+            with host.turn():
+                try:
+                    outcome = self._client.get(url, max_bytes, cut)
+                    failure, asked = outcome.failure, outcome.retry_after or 0.0
+                except FetchFailure as error:
+                    outcome, failure, asked = error, error, 0.0
+                if failure is None or not failure.passing or asked > MAX_WAIT_SECONDS:
+                    break
+                host.pause(asked)
+            if attempt < self.settings.download_attempts and not asked:
                 host.wait(min(BACKOFF_SECONDS * 2 ** (attempt - 1) * random.uniform(0.5, 1), MAX_WAIT_SECONDS))
-            attempt += 1
-
-    def _request(self, url: str, max_bytes: int, cut: bool) -> Reply:
-        from pipeline.fetching.exchange import exchange
-
-        return exchange(self._pools, url, _HEADERS, self.settings.download_timeout, max_bytes, cut)
+        host.note(failure)
+        if isinstance(outcome, FetchFailure):
+            raise outcome
+        return outcome

@@ -49,6 +49,7 @@ class Host:
     def turn(self) -> Iterator[None]:
         """Wait until the host may be sent a request."""
         with self._slots:
+            self.check()
             while (seconds := self._claim()) > 0:
                 self.wait(seconds)
             yield

@@ -1,0 +1,136 @@
+"""Finishing a backlog: reuse what is settled, then read or fetch the rest."""
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.download.archive import Archive
+from pipeline.download.backlog import Backlog, Wanted
+from pipeline.download.jobs import FetchPhotos, ReadPhotos, Result, prepared
+from pipeline.download.lanes import run_lanes
+from pipeline.download.ledger import enter, receipt_of, settled
+from pipeline.download.places import Folder, is_url
+from pipeline.fetching import Fetcher, FetchFailure
+from pipeline.fetching.hosts import origin_of
+from pipeline.filling import Job
+from pipeline.photos import MAX_BYTES, BadPhoto
+from pipeline.progress import progress
+from pipeline.settings.download import DownloadSettings
+from warehouse.hashing import digest
+from warehouse.photos import OK, Receipt
+
+if TYPE_CHECKING:
+    from warehouse.items import ItemStore, ItemWriter
+
+_LOCAL = "local"  # the lane of every path
+_READERS = min(2 * (os.cpu_count() or 1), 16)
+
+
+def obtain_photos(
+    backlog: Backlog, root: Path, store: "ItemStore[bytes]", settings: DownloadSettings, needs_one: bool
+) -> int:
+    """Give every image a receipt, and return how many photos were reused.
+
+    A build that `needs_one` photo and has none does not rest on old failures: the user has been told to mend them.
+    """
+    with ExitStack() as stack:
+        allow = settings.allow_outside_paths
+        source = stack.enter_context(closing(Archive(root, allow))) if root.is_file() else Folder(root, allow)
+        if needs_one and not any(_is_stored(image, source, store, settings) for image in backlog.images()):
+            settings = replace(settings, retry_failed=True)
+        reused, waiting = _sort_out(backlog, source, store, settings)
+        advance = stack.enter_context(progress("Getting photos", waiting, "photos"))
+        work = _Work(backlog, stack.enter_context(store.writer()), advance)
+        if isinstance(source, Folder):
+            work.run(ReadPhotos(), [_LOCAL], _READERS, _READERS)
+        elif _LOCAL in backlog.lanes():
+            work.scan(source, lambda key: settled(store, key, settings))
+        if hosts := backlog.lanes():
+            job = FetchPhotos(stack.enter_context(Fetcher(settings)))
+            work.run(job, hosts, settings.download_threads, settings.host_connections)
+    return reused
+
+
+def _locate(image: str, source: Folder | Archive) -> tuple[str, Wanted]:
+    if is_url(image):
+        return origin_of(image), Wanted(image, digest(image), image)
+    return _LOCAL, Wanted(image, *source.find(image))
+
+
+def _is_stored(image: str, source: Folder | Archive, store: "ItemStore[bytes]", settings: DownloadSettings) -> bool:
+    try:
+        receipt = settled(store, _locate(image, source)[1].key, settings)
+    except (BadPhoto, FetchFailure):
+        return False
+    return receipt is not None and receipt.status == OK
+
+
+def _sort_out(
+    backlog: Backlog, source: Folder | Archive, store: "ItemStore[bytes]", settings: DownloadSettings
+) -> tuple[int, int]:
+    """Finish the images that need no work and queue the others. Return how many are reused, and how many wait."""
+    reused = waiting = 0
+    for image in backlog.images():
+        try:
+            lane, wanted = _locate(image, source)
+        except (BadPhoto, FetchFailure) as error:
+            backlog.finish(image, receipt_of("", BadPhoto(error.reason, error.detail)))
+            continue
+        if receipt := settled(store, wanted.key, settings):
+            backlog.finish(image, receipt)
+            reused += receipt.status == OK
+            continue
+        if lane == _LOCAL and isinstance(source, Archive):
+            source.want(wanted.place)
+        backlog.queue(lane, wanted, tried_before=Receipt.key(wanted.key) in store)
+        waiting += 1
+    return reused, waiting
+
+
+@dataclass(frozen=True)
+class _Work:
+    backlog: Backlog
+    writer: "ItemWriter[bytes]"
+    advance: Callable[[int], object]
+
+    def run(self, job: Job[str, Result], lanes: Iterable[str], threads: int, width: int) -> None:
+        def take(lane: str) -> list[Wanted]:
+            return self.backlog.take(lane, job.chunk_size)
+
+        def do(chunk: list[Wanted]) -> list[Result]:
+            return list(job([wanted.place for wanted in chunk]))
+
+        for chunk, results in run_lanes(lanes, take, do, threads, width):
+            for wanted, result in zip(chunk, results, strict=True):
+                self.backlog.finish(wanted.image, enter(self.writer, wanted.key, result))
+            self.advance(len(chunk))
+
+    def scan(self, archive: Archive, earlier: Callable[[str], Receipt | None]) -> None:
+        """Members are stored as they pass, so a later scan resumes. Only the archive's end shows whose each one is."""
+
+        def known(key: str) -> bool:
+            if receipt := earlier(key):
+                self.backlog.note_member(key, receipt)
+                self.advance(1)
+            return receipt is not None
+
+        members = archive.scan(known, MAX_BYTES + 1)
+        for (key, _, _), result in run_lanes([_LOCAL], lambda _: next(members, None), _prepare, _READERS, _READERS):
+            self.backlog.note_member(key, enter(self.writer, key, result))
+            self.advance(1)
+        while chunk := self.backlog.take(_LOCAL, 1024):
+            for wanted in chunk:
+                try:
+                    receipt = self.backlog.member(archive.match(wanted.place))
+                except BadPhoto as error:
+                    receipt = receipt_of(wanted.key, error)
+                self.writer.put(Receipt.key(wanted.key), receipt.pack())
+                self.backlog.finish(wanted.image, receipt)
+
+
+def _prepare(member: tuple[str, str, bytes]) -> Result:
+    _, place, content = member
+    return prepared(content, place)
