@@ -1,6 +1,5 @@
 """Ingest."""
 
-import dataclasses
 from functools import cached_property
 from pathlib import Path
 
@@ -10,13 +9,14 @@ from pipeline.settings.fields import Group
 from pipeline.sources import recognise
 from pipeline.sources.base import Request, Source
 from tasks.stage import Stage
-from warehouse.errors import JoganicError
 from warehouse.hashing import digest, stamp
 from warehouse.stages import Outcome
 
 
 class Ingest(Stage):
     """Import a source of articles, photos and captions, in whichever format it comes."""
+
+    version = 2
 
     @cached_property
     def _path(self) -> Path:
@@ -28,13 +28,7 @@ class Ingest(Stage):
         request = Request(
             path=self._path, settings=settings, download=self.settings.download, fetched=self.data.fetched
         )
-        source = recognise(request)
-        if not settings.images:
-            return source
-        root = Path(settings.images).expanduser().resolve()
-        if not root.exists():
-            raise JoganicError(f"--images {root} does not exist. Give the folder or tar archive that holds the photos.")
-        return dataclasses.replace(source, root=root)
+        return recognise(request)
 
     def check(self) -> None:
         self.inputs()
@@ -47,4 +41,4 @@ class Ingest(Stage):
         return {"source": str(self._path), "files": stamps, "root": str(self._source.root)}
 
     def work(self, folder: Path) -> Outcome:
-        return ingest(self._source, self.settings.source.limit, folder)
+        return ingest(self._source, self.settings.source, folder)

@@ -9,6 +9,22 @@ from pipeline.settings.fields import Group, setting
 class SourceSettings(Group):
     """Source"""
 
-    source: str = setting("", "File or folder to import; the built-in sample if empty", fingerprinted=False)
-    limit: int = setting(0, "Take a stable subset of this many articles; 0 takes all", minimum=0)
+    source: str = setting(
+        "", "File or folder to import, or `nyt-api`; the built-in sample if empty", fingerprinted=False
+    )
     images: str = setting("", "Folder or tar archive of the photos, if not beside the source", fingerprinted=False)
+    limit: int = setting(0, "Take a stable subset of this many articles; 0 takes all", minimum=0)
+    columns: str = setting("", "Which of a table's columns is which, as in `article=Story,caption=Cutline`")
+    date_order: str = setting(
+        "auto", "How to read 01/02/2024; `auto` leaves such a date empty", choices=("auto", "mdy", "dmy")
+    )
+    keep_credits: bool = setting(False, "Leave photo credits at the end of captions")
+    begin_date: str = setting("", "First day to take from the NYT API, as YYYY-MM-DD")
+    end_date: str = setting("", "Last day to take from the NYT API")
+    query: str = setting("", "Words to find with the NYT Article Search API; if empty, the Archive API is used")
+    fetch_pages: str = setting(
+        "auto",
+        "Fetch each NYT article's page for its body; `auto` does so for `nyt-api`, not for saved replies",
+        choices=("auto", "true", "false"),
+    )
+    api_address: str = setting("https://api.nytimes.com", "The NYT API, or a gateway that stands in for it")

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pipeline.settings.download import DownloadSettings
 from pipeline.settings.source import SourceSettings
+from pipeline.sources.peek import Peek, peek_into
+from warehouse.errors import JoganicError
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -50,6 +53,43 @@ class Request:
     settings: SourceSettings
     download: DownloadSettings
     fetched: Path  # where a source that uses the network keeps what it got
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
+
+    @cached_property
+    def files(self) -> list[Peek]:
+        """The file given, or those at the top of the folder given."""
+        return peek_into(self.path) if self.path.is_dir() else [Peek(self.path)]
+
+    def one(self, matches: Callable[[Peek], bool]) -> Peek | None:
+        """The file that `matches`. Choosing among several is left to the user."""
+        found = [file for file in self.files if matches(file)]
+        if len(found) > 1:
+            names = ", ".join(file.path.name for file in found[:5])
+            raise JoganicError(f"{self.path} holds several sources ({names}). Give one of them as --source.")
+        return found[0] if found else None
+
+    @cached_property
+    def images(self) -> Path | None:
+        """What `--images` names."""
+        if not self.settings.images:
+            return None
+        path = Path(self.settings.images).expanduser().resolve()
+        if not path.exists():
+            raise JoganicError(f"--images {path} does not exist. Give the folder or tar archive of the photos.")
+        return path
+
+    def benchmark_photos(self, *other_folders: Path) -> Path | None:
+        """The folder or archive of photos that comes with GoodNews or NYTimes800k, originals first."""
+        places = (
+            folder / (name + suffix)
+            for folder in (self.folder, *other_folders)
+            for name in ("images", "images_processed", "resized")
+            for suffix in ("", ".tar", ".tar.gz", ".tgz")
+        )
+        return self.images or next(filter(Path.exists, places), None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,30 +1,46 @@
 """JSON Lines, the native format."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from pipeline.sources.base import Entry, Request, Source, Unusable
-from pipeline.sources.columns import entry_of
-from pipeline.sources.files import open_text
+from pipeline.sources.columns import Columns
+from pipeline.sources.files import MAX_RECORD_BYTES, open_text
+from pipeline.sources.peek import Peek
+
+NATIVE_NAMES = ("records.jsonl", "records.jsonl.gz")
 
 
 def recognise(request: Request) -> Source | None:
-    names = (request.path, request.path / "records.jsonl", request.path / "records.jsonl.gz")
-    path = next((path for path in names if path.is_file()), None)
-    return path and Source(format="jsonl", files=[path], root=path.parent, read=lambda: _read(path))
+    columns = Columns(request.settings.columns)
+    file = request.one(lambda file: _matches(file, columns))
+    return file and Source(
+        format="jsonl", files=[file.path], root=request.folder, read=lambda: _read(file.path, columns)
+    )
 
 
-def _read(path: Path) -> Iterator[Entry | Unusable]:
+def _matches(file: Peek, columns: Columns) -> bool:
+    text = file.text().lstrip()
+    if file.suffix in (".jsonl", ".ndjson"):
+        return not re.match(r"\[\s*\{|\{\n", text)  # a list, or indented objects, under the wrong name
+    return bool(re.match(r"\{.*\}\s*(\n|$)", text)) and columns.has_article(file.json())
+
+
+def _read(path: Path, columns: Columns) -> Iterator[Entry | Unusable]:
     with open_text(path) as file:
-        for number, line in enumerate(file, 1):
-            if not line.strip():
-                continue
-            try:
-                row = json.loads(line)
-            except ValueError:
-                row = None
-            if isinstance(row, dict):
-                yield entry_of(row, f"line {number}")
-            else:
-                yield Unusable(place=f"line {number}", reason="not a JSON object", detail=line[:80].strip())
+        for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES), ""), 1):
+            place = f"line {number}"
+            if len(line) == MAX_RECORD_BYTES and not line.endswith("\n"):
+                yield Unusable(place=place, reason="record too large", detail=line[:80])
+                while line and not line.endswith("\n"):
+                    line = file.readline(MAX_RECORD_BYTES)
+            elif line := line.strip(" \t\n\ufeff\x1a"):  # files that were joined keep their byte-order marks
+                try:
+                    row = json.loads(line.removesuffix(","), strict=False)
+                except (ValueError, RecursionError):
+                    yield Unusable(place=place, reason="not valid JSON", detail=line[:80])
+                else:
+                    yield from columns.entries(row, place)
+    columns.report(str(path))

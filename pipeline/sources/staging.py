@@ -5,6 +5,8 @@ import heapq
 import sqlite3
 from collections.abc import Iterator
 
+from pipeline.sources.base import Unusable
+from pipeline.sources.cleaning import storable
 from warehouse.hashing import digest
 from warehouse.records import Article, Notice, Record, Reject
 
@@ -39,20 +41,21 @@ class Staging:
         self._database.close()
 
     def add(self, record: Record, text: str, notices: list[tuple[str, str]]) -> None:
-        rank = _rank(record.article_id)
+        rank = limit_rank(record.article_id)
         if not self._admit(rank):
             return
         values = [getattr(record, name) for name in _FIELDS]
         insert = f"INSERT INTO records VALUES (?, ?{', ?' * len(values)})"
         row = self._database.execute(insert, (rank, digest(values, notices), *values)).lastrowid
         self._database.execute("INSERT OR IGNORE INTO articles VALUES (?, ?)", (record.article_key, text))
-        self._database.executemany("INSERT INTO notices VALUES (?, ?, ?)", [(row, *notice) for notice in notices])
+        self._database.executemany(
+            "INSERT INTO notices VALUES (?, ?, ?)", [(row, kind, storable(detail)) for kind, detail in notices]
+        )
 
-    def reject(
-        self, sample_id: str | None, article_id: str | None, place: str, reason: str, detail: str | None
-    ) -> None:
-        rank = _rank(article_id) if article_id else ""
-        self._database.execute("INSERT INTO rejects VALUES (?, ?, ?, ?, ?)", (rank, sample_id, place, reason, detail))
+    def reject(self, bad: Unusable) -> None:
+        rank = limit_rank(bad.article_id) if bad.article_id else ""
+        texts = [text and storable(text[:500]) for text in (bad.id, bad.place, bad.reason, bad.detail)]
+        self._database.execute("INSERT INTO rejects VALUES (?, ?, ?, ?, ?)", (rank, *texts))
 
     def _admit(self, rank: str) -> bool:
         if self._limit and rank <= self._cutoff and rank not in self._ranks:
@@ -112,5 +115,5 @@ class Staging:
             yield Notice(sample_id=sample_id, stage=STAGE, kind=kind, detail=", ".join(sorted(set(splits.split(",")))))
 
 
-def _rank(article_id: str) -> str:
+def limit_rank(article_id: str) -> str:
     return digest("limit", article_id)

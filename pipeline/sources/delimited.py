@@ -1,0 +1,78 @@
+"""CSV and TSV, with commas, semicolons, tabs or bars between the cells."""
+
+import csv
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from pipeline.sources.base import Entry, Request, Source, Unusable
+from pipeline.sources.columns import Columns
+from pipeline.sources.files import MAX_RECORD_BYTES, open_text
+from pipeline.sources.grid import HEADER_ROWS, Row, grid_entries, header_score
+from pipeline.sources.peek import Peek
+from warehouse.errors import JoganicError
+
+
+def recognise(request: Request) -> Source | None:
+    columns = Columns(request.settings.columns)
+
+    def matches(file: Peek) -> bool:
+        if file.suffix in (".csv", ".tsv") and not request.path.is_dir():
+            return bool(file.text()) or not file.start()
+        if file.text(1024).lstrip().startswith("<"):  # a page
+            return False
+        (has_article, known, _), _ = _best_header(file, columns)
+        return has_article and (known > 1 or file.suffix in (".csv", ".tsv"))
+
+    file = request.one(matches)
+    return file and Source(format="csv", files=[file.path], root=request.folder, read=lambda: _read(file, columns))
+
+
+def _best_header(file: Peek, columns: Columns) -> tuple[tuple[bool, int, int], str]:
+    """The score of the likeliest header, and the delimiter that gives it."""
+    text, scores = file.text(), [((False, 0, 0), ",")]
+    for delimiter in ",;\t|":
+        with suppress(csv.Error):
+            for cells in islice(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), HEADER_ROWS):
+                scores.append((header_score(cells, columns), delimiter))
+    return max(scores, key=lambda pair: pair[0])
+
+
+def _rows(path: Path, delimiter: str, quoted: bool) -> Iterator[Row]:
+    csv.field_size_limit(MAX_RECORD_BYTES)
+    with open_text(path, newline="") as file:
+        lines = iter(lambda: file.readline(2 * MAX_RECORD_BYTES), "")
+        quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+        # Without `strict`, one stray quote swallows the rows after it.
+        reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+        start = 1
+        try:
+            for cells in reader:
+                yield start, cells
+                start = reader.line_num + 1
+        except csv.Error as error:
+            raise JoganicError(
+                f"{path} cannot be read from line {start} ({error}). The file is cut off, or a cell has a stray "
+                'quote: put that cell in quotes and write each " in it as "".'
+            ) from None
+
+
+def _quotes_cells(path: Path) -> bool:
+    """Spreadsheets quote the cells of a TSV file; databases do not, and a cell of theirs may begin with a quotation."""
+    try:
+        for _ in _rows(path, "\t", quoted=True):
+            pass
+    except JoganicError:
+        if len({len(cells) for _, cells in _rows(path, "\t", quoted=False) if cells}) > 1:
+            raise
+        return False
+    return True
+
+
+def _read(file: Peek, columns: Columns) -> Iterator[Entry | Unusable]:
+    _, delimiter = _best_header(file, columns)
+    rows = _rows(file.path, delimiter, quoted=delimiter != "\t" or _quotes_cells(file.path))
+    yield from grid_entries(rows, columns, str(file.path), "line")
+    columns.report(str(file.path))
