@@ -108,8 +108,8 @@ def pool_manager(settings: DownloadSettings) -> urllib3.PoolManager:
     class Plain(_Connection):
         public_only = not settings.allow_private_hosts
 
-    class Secure(Plain, HTTPSConnection):
-        default_port = HTTPSConnection.default_port
+    class Secure(HTTPSConnection, Plain):
+        """TLS over the socket that `Plain` opens."""
 
     class PlainPool(urllib3.HTTPConnectionPool):
         ConnectionCls = Plain
