@@ -1,7 +1,6 @@
 """Word and entity vectors: a flat matrix, and tries from names to its rows. All is memory-mapped, and none pickled."""
 
 import json
-import mmap
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,8 +24,7 @@ Block = tuple[list[str], np.ndarray]  # keys and their vectors
 _MATRIX, _KEYS, _KEY_OF_ROW, _ROW_OF_KEY = "matrix.f32", "keys.marisa", "key_of_row.npy", "row_of_key.npy"
 _ENTITY_ROWS, _REDIRECTS, _ANCHORS, _SUMMARY = "entity_rows.npy", "redirects.marisa", "anchors.marisa", "vectors.json"
 _ROW = "<I"
-# Each row read maps the 64 KB around it, so these two bound the resident part of a matrix to 256 MB.
-_RESIDENT_BYTES, _ROWS_PER_RELEASE = 2**28, 4096
+_RESIDENT_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -131,9 +129,7 @@ class Vectors:
         self._keys = Trie().mmap(str(folder / _KEYS))
         self._redirects = RecordTrie(_ROW).mmap(str(folder / _REDIRECTS))
         self._anchors = RecordTrie(_ROW).mmap(str(folder / _ANCHORS))
-        with (folder / _MATRIX).open("rb") as file:
-            self._mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self._rows_read = 0
+        self._matrix = np.asarray(np.memmap(folder / _MATRIX, "<f4", "r")).reshape(-1, self.width)
 
     def _array(self, name: str) -> np.ndarray:
         return np.asarray(np.load(self._folder / name, mmap_mode="r"))
@@ -144,7 +140,7 @@ class Vectors:
         from gensim.models import KeyedVectors
 
         keyed = KeyedVectors(self.width)
-        keyed.vectors = np.frombuffer(self._mapped, "<f4").reshape(-1, self.width)
+        keyed.vectors = self._matrix
         keyed.key_to_index = _RowOfKey(self._keys, self._array(_ROW_OF_KEY))
         keyed.index_to_key = _KeyOfRow(self._keys, self._array(_KEY_OF_ROW))
         return keyed
@@ -162,18 +158,15 @@ class Vectors:
         return _alias(self._anchors, text)
 
     def take(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
-        """A copy of some rows. The pages that they were read from are handed back, so that memory stays flat."""
-        wanted = np.asarray(rows, np.int64)
-        if len(self._mapped) <= _RESIDENT_BYTES:
-            return self.keyed.vectors[wanted]
-        taken = np.empty((len(wanted), self.width), np.float32)
-        for start in range(0, len(wanted), _ROWS_PER_RELEASE):
-            part = wanted[start : start + _ROWS_PER_RELEASE]
-            if self._rows_read + len(part) > _ROWS_PER_RELEASE:
-                self._mapped.madvise(mmap.MADV_DONTNEED)
-                self._rows_read = 0
-            taken[start : start + len(part)] = self.keyed.vectors[part]
-            self._rows_read += len(part)
+        """A copy of some rows."""
+        if self._matrix.nbytes <= _RESIDENT_BYTES:
+            return self._matrix[np.asarray(rows, np.int64)]
+        # A row read through the map keeps up to 2 MB around it resident, which soon adds up to the whole matrix.
+        taken = np.empty((len(rows), self.width), "<f4")
+        with (self._folder / _MATRIX).open("rb", buffering=0) as file:
+            for vector, row in zip(taken, rows, strict=True):
+                file.seek(int(row) * vector.nbytes)
+                file.readinto(vector)
         return taken
 
 

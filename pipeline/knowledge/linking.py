@@ -20,16 +20,18 @@ _LONGEST_ACRONYM = 5
 def link_mentions(mentions: Sequence[Mention], vectors: Vectors) -> list[int | None]:
     """Each mention's row of `vectors`, or None if it is unknown."""
     names = [_bare(mention.text) for mention in mentions]
-    people: dict[str, list[int]] = {}  # a surname or first name -> the mentions that give it in full
+    surnames: dict[str, list[int]] = {}  # each with the mentions that give the name in full
+    first_names: dict[str, list[int]] = {}
     for index, (mention, name) in enumerate(zip(mentions, names, strict=True)):
         words = _GENERATION.sub("", name).split()
         if mention.label == "PERSON" and len(words) > 1 and words[0].istitle() and words[-1][0].isupper():
-            for part in {words[0], words[-1], " ".join(words[1:])}:
-                people.setdefault(part, []).append(index)
+            first_names.setdefault(words[0], []).append(index)
+            for surname in {words[-1], " ".join(words[1:])}:
+                surnames.setdefault(surname, []).append(index)
     rows = []
     for index, (mention, name) in enumerate(zip(mentions, names, strict=True)):
         # spaCy often takes a lone surname for an organisation. A place keeps its own meaning: "Washington".
-        if mention.label in ("PERSON", "ORG") and (full := people.get(name)):
+        if mention.label in ("PERSON", "ORG") and (full := surnames.get(name) or first_names.get(name)):
             mention = mentions[max((other for other in full if other < index), default=full[0])]
         rows.append(_look_up(mention, vectors))
     return rows
@@ -49,7 +51,7 @@ def _spellings(mention: Mention) -> Iterator[str]:
     yield from (_tidy(mention.text), bare)
     if bare.startswith(("the ", "The ")):
         yield from ("T" + bare[1:], bare[4:])
-    if (bare.isupper() and len(bare) > _LONGEST_ACRONYM) or (bare.isupper() and mention.label == "GPE"):  # a dateline
+    if bare.isupper() and (mention.label == "GPE" or len(bare) > _LONGEST_ACRONYM):  # a dateline
         yield bare.title()
     if mention.label == "PERSON":
         yield _INITIAL.sub("", bare)

@@ -49,7 +49,7 @@ def batches(texts: LinkedTexts, chosen: np.ndarray, vectors: Vectors, random: np
             texts.means[indices].astype(np.float32),
             vectors.take(np.concatenate(present)),
             np.repeat(np.arange(len(indices)), [len(entities) for entities in present]),
-            vectors.take(negatives.ravel()).reshape(*negatives.shape, -1),
+            vectors.take(negatives.clip(min=0).ravel()).reshape(*negatives.shape, -1),
             negatives >= 0,
         )
         yield Batch(*map(torch.from_numpy, arrays))
