@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeline.drafting.baselines import BASELINES
 from pipeline.metrics import bleu, entities, untraced
 from pipeline.metrics.bootstrap import Estimate, estimate
 from pipeline.metrics.tally import mean
@@ -14,7 +15,6 @@ from warehouse.errors import JoganicError, suggest
 from warehouse.layout import DataDir
 from warehouse.schemas import CAPTIONS, Caption
 
-_BASELINES = ("headline", "lead", "nearest")
 _RESAMPLES = 2000
 
 
@@ -65,7 +65,7 @@ def _builds(parts: Sequence[_Part], run: str, split: str, guidance: str) -> dict
     if not (of_split := [part for part in of_run if part.row.split == split]):
         splits = {part.row.split for part in of_run}
         raise JoganicError(f"{run} has no captions of the split {split!r}. {suggest(split, splits)}")
-    guidance = AUTO if run in _BASELINES else guidance
+    guidance = AUTO if run in BASELINES else guidance
     if not (builds := {part.row.build: part.path for part in of_split if part.row.guidance == guidance}):
         known = {part.row.guidance for part in of_split}
         raise JoganicError(f"{run} has no {split} captions with the guidance {guidance!r}. {suggest(guidance, known)}")
