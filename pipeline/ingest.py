@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 def ingest(source: Source, settings: SourceSettings, folder: Path) -> Outcome:
     """Write the four tables into `folder`."""
+    log.info("Reading %s as %s", _name(source), source.format)
     with closing(Staging(settings.limit)) as staging:
         read = 0
         with progress("Reading", None, "records") as advance:
@@ -67,13 +68,17 @@ def _write_problems(staging: Staging, folder: Path) -> tuple[str, Counter[str], 
     return digest(problems.hex(), notices.digest), reasons, kinds
 
 
+def _name(source: Source) -> str:
+    others = f" and {len(source.files) - 1:,} more" if len(source.files) > 1 else ""
+    return f"{source.files[0]}{others}" if source.files else "the API's replies"
+
+
 def _listed(counts: Counter[str]) -> str:
     return "; ".join(f"{name} ({count:,})" for name, count in counts.most_common())
 
 
 def _nothing_usable(source: Source, reasons: Counter[str], folder: Path) -> str:
-    where = source.files[0] if len(source.files) == 1 else source.root
-    message = f"{where}, read as {source.format}, has no usable records"
+    message = f"{_name(source)}, read as {source.format}, has no usable records"
     first = next(REJECTS.read(folder), None)
     if first is None:
         return f"{message}: it is empty. See docs/sources.md for what it should hold."

@@ -33,6 +33,8 @@ NAMES = {
     "where": "where givenwhere location place",
 }
 _EMPTY = {"", "null", "none", "nan", "n/a", "na", "#n/a", "\\n", "-"}
+_SPREADSHEET_ERRORS = {"#REF!", "#VALUE!", "#NAME?", "#DIV/0!"}
+_PHOTO_FIELDS = ("id", "image", "caption", "credit", "position", "who", "when", "where")
 _PHOTO_URL = re.compile(r"\.(jpe?g|png|webp|gif)(\?|$)", re.IGNORECASE)
 
 
@@ -97,7 +99,8 @@ class Columns:
         shared = {**cells, "article_id": cells.get("article_id") or cells.get("id"), "id": None, "image": None}
         for number, photo in enumerate(photos, 1):
             own = self._cells(photo)
-            own["image"] = own.get("image") or own.pop("url", None) or photo.get("src")
+            own["image"] = own.get("image") or own.get("url") or photo.get("src")
+            own = {field: own[field] for field in _PHOTO_FIELDS if field in own}
             yield _entry({**shared, **own}, f"{place}, photo {number}", notices)
 
     def _cells(self, row: Mapping[str, Any]) -> dict[str, Any]:
@@ -125,7 +128,7 @@ class Columns:
 def _text(field: str, cell: object) -> str | None:
     if cell is None or isinstance(cell, bool) or cell == []:
         return None
-    if isinstance(cell, str):
+    if isinstance(cell, str) and cell not in _SPREADSHEET_ERRORS:
         return None if len(cell) < 20 and cell.strip().lower() in _EMPTY else cell
     if isinstance(cell, int | float | Decimal):
         if isinstance(cell, int) or math.isfinite(cell):

@@ -27,7 +27,9 @@ def recognise(request: Request) -> Source | None:
         return has_article and (known > 1 or file.suffix in (".csv", ".tsv"))
 
     file = request.one(matches)
-    return file and Source(format="csv", files=[file.path], root=request.folder, read=lambda: _read(file, columns))
+    if file is None:
+        return None
+    return Source(format="csv", files=[file.path], root=request.folder, read=lambda: _read(file, columns))
 
 
 def _best_header(file: Peek, columns: Columns) -> tuple[tuple[bool, int, int], str]:
@@ -44,9 +46,10 @@ def _rows(path: Path, delimiter: str, quoted: bool) -> Iterator[Row]:
     csv.field_size_limit(MAX_RECORD_BYTES)
     with open_text(path, newline="") as file:
         lines = iter(lambda: file.readline(2 * MAX_RECORD_BYTES), "")
-        quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
         # Without `strict`, one stray quote swallows the rows after it.
-        reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+        reader = csv.reader(
+            lines, delimiter=delimiter, quotechar='"' if quoted else None, skipinitialspace=True, strict=True
+        )
         start = 1
         try:
             for cells in reader:

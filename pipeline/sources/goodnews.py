@@ -42,7 +42,9 @@ def _is_captions(file: Peek) -> bool:
 def _is_urls(file: Peek) -> bool:
     document = file.json()
     first = next(filter(None, document.values()), None) if isinstance(document, dict) else None
-    return isinstance(first, dict) and all(map(str.isdecimal, first)) and str([*first.values()][0]).startswith("http")
+    if not isinstance(first, dict):
+        return False
+    return all(map(str.isdecimal, first)) and any(str(url).startswith("http") for url in first.values())
 
 
 def _is_splits(file: Peek) -> bool:

@@ -18,10 +18,12 @@ def recognise(request: Request) -> Source | None:
         document = file.json()
         if request.path.is_dir():  # a folder's other JSON files are none of our business
             return columns.has_article(_layout(document, columns)[1])
-        return bool(document) or (document is not None and file.suffix == ".json")
+        return bool(document) or (file.suffix == ".json" and bool(file.start()))
 
     file = request.one(matches)
-    return file and Source(format="json", files=[file.path], root=request.folder, read=lambda: _read(file, columns))
+    if file is None:
+        return None
+    return Source(format="json", files=[file.path], root=request.folder, read=lambda: _read(file, columns))
 
 
 def _layout(document: Any, columns: Columns) -> tuple[str | None, Any]:

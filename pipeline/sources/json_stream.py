@@ -8,16 +8,23 @@ from typing import IO, Any
 from pipeline.sources.files import MAX_RECORD_BYTES, open_text
 from warehouse.errors import JoganicError
 
+_NAN = re.compile(r'(?<!\\)":\s*NaN(?=\s*[,}])')  # not JSON, but how Python writes a missing value
+
 
 class _Feed:
     """Hands text to ijson as UTF-8, and stops it from building an item of unbounded size."""
 
     def __init__(self, path: Path, file: IO[str]) -> None:
         self._path, self._file = path, file
+        self._rest = ""
         self.since_item = 0
 
     def read(self, size: int) -> bytes:
-        chunk = self._file.read(size).encode()
+        more = self._file.read(size)
+        text = self._rest + more
+        end = (text.rfind(",") + 1 if more else 0) or len(text)  # so that no NaN is cut in two
+        text, self._rest = text[:end], text[end:]
+        chunk = (_NAN.sub('":null', text) if "NaN" in text else text).encode()
         self.since_item += len(chunk)
         if self.since_item > MAX_RECORD_BYTES:
             raise JoganicError(f"{self._path} has a record of over {MAX_RECORD_BYTES >> 20} MiB. Remove or shorten it.")

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from pipeline.sources.base import Entry, Request, Source, Unusable
 from pipeline.sources.columns import Columns
@@ -16,16 +17,17 @@ NATIVE_NAMES = ("records.jsonl", "records.jsonl.gz")
 def recognise(request: Request) -> Source | None:
     columns = Columns(request.settings.columns)
     file = request.one(lambda file: _matches(file, columns))
-    return file and Source(
-        format="jsonl", files=[file.path], root=request.folder, read=lambda: _read(file.path, columns)
-    )
+    if file is None:
+        return None
+    return Source(format="jsonl", files=[file.path], root=request.folder, read=lambda: _read(file.path, columns))
 
 
 def _matches(file: Peek, columns: Columns) -> bool:
     text = file.text().lstrip()
     if file.suffix in (".jsonl", ".ndjson"):
         return not re.match(r"\[\s*\{|\{\n", text)  # a list, or indented objects, under the wrong name
-    return bool(re.match(r"\{.*\}\s*(\n|$)", text)) and columns.has_article(file.json())
+    first: Any = file.json() if re.match(r"\{.*\}\s*(\n|$)", text) else None
+    return columns.has_article(first) and not all(isinstance(value, dict) for value in first.values())
 
 
 def _read(path: Path, columns: Columns) -> Iterator[Entry | Unusable]:

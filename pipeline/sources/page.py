@@ -10,7 +10,8 @@ from pipeline.sources.cleaning import one_line
 from pipeline.sources.preloaded import Figure, preloaded_story
 
 _BOT_CHECK = re.compile(
-    r"enable JS and disable any ad blocker|captcha-delivery\.com|<title>\s*(Just a moment|Access Denied|Attention Required)"
+    r"enable JS and disable any ad blocker|captcha-delivery\.com"
+    r"|<title>\s*(Just a moment|Access Denied|Attention Required)"
     r"|verify (that )?you are (a )?human|are you a robot",
     re.IGNORECASE,
 )
@@ -56,9 +57,9 @@ def parse_page(html: str) -> Page:
     paragraphs, figures = _read_story(story, {block.mem_id for block in blocks})
     scripted = preloaded_story(html)
     if scripted[0] and (len(scripted[1]) > len(figures) or not paragraphs):
-        paragraphs, figures = scripted
+        paragraphs, figures = _without_captions(*scripted)
     blocked = not figures and sum(map(len, paragraphs)) < 1000 and _BOT_CHECK.search(html) is not None
-    return Page(headline, date, url, *_without_captions(paragraphs, figures), blocked)
+    return Page(headline, date, url, paragraphs, figures, blocked)
 
 
 def body_paragraphs(fragment: str) -> list[str]:
@@ -124,7 +125,7 @@ def _body_blocks(tree: Any) -> list[Any]:
     def kind(node: Any) -> tuple[str, str | None, str | None]:
         return node.tag, node.id, node.attributes.get("class")
 
-    prose: Counter[object] = Counter()
+    prose: Counter[tuple[str, str | None, str | None]] = Counter()
     for paragraph in filter(_is_prose, tree.css("p")):
         prose[kind(paragraph.parent)] += len(_text(paragraph) or "")
     if not prose:
@@ -144,20 +145,19 @@ def _story(tree: Any, blocks: list[Any]) -> Any:
 
 
 def _read_story(story: Any, body: set[int]) -> tuple[list[str], list[Figure]]:
-    paragraphs: list[str] = []
+    blocks: list[Any] = []
     figures = []
+    boxes = {node.mem_id for node in story.css(_FIGURES)}
     for node in list(story.traverse()):
         if node.mem_id in body:
-            if text := _text(node):
-                paragraphs.append(text)
-        elif node.tag == "figure" or (
-            node.tag == "div" and "wp-caption" in (node.attributes.get("class") or "").split()
-        ):
+            blocks.append(node)
+        elif node.mem_id in boxes:
             owner = next((parent for parent in _ancestors(node) if parent.tag == "article"), story)
             teaser = story.tag == "article" and owner.mem_id != story.mem_id
-            if not teaser and (figure := _figure(node, len(paragraphs))):
+            if not teaser and (figure := _figure(node, len(blocks))):
                 figures.append(figure)
-    return paragraphs, figures
+    _remove(story.css(f"{_FIGURES}, span[class*=caption]"))  # they can stand inside a paragraph or list item
+    return _without_captions([_text(block) or "" for block in blocks], figures)
 
 
 def _figure(node: Any, position: int) -> Figure | None:
@@ -182,7 +182,7 @@ def _figure(node: Any, position: int) -> Figure | None:
 
 def _without_captions(paragraphs: list[str], figures: list[Figure]) -> tuple[list[str], list[Figure]]:
     """Some layouts repeat a caption as a paragraph, from which a model would learn to copy it."""
-    captions = {figure.caption for figure in figures}
+    captions = {"", *(figure.caption for figure in figures)}
     kept = [paragraph not in captions for paragraph in paragraphs]
     return (
         [paragraph for paragraph in paragraphs if paragraph not in captions],

@@ -35,7 +35,7 @@ class Peek:
     def text(self, size: int = _START_BYTES) -> str:
         """Empty if the file is binary."""
         text = decode_text(self.start(size)).lstrip("\ufeff")
-        return "" if "\0" in text[:200] else text
+        return "" if text[:200].count("\0") > 2 else text
 
     def json(self) -> Any:
         """As much of the first JSON value as the start holds; None if it is no object or list."""

@@ -22,9 +22,9 @@ log = logging.getLogger(__name__)
 def recognise(request: Request) -> Source | None:
     columns = Columns(request.settings.columns)
     file = request.one(_matches)
-    return file and Source(
-        format="xlsx", files=[file.path], root=request.folder, read=lambda: _read(file.path, columns)
-    )
+    if file is None:
+        return None
+    return Source(format="xlsx", files=[file.path], root=request.folder, read=lambda: _read(file.path, columns))
 
 
 def _matches(file: Peek) -> bool:
