@@ -58,6 +58,7 @@ class State:
     alpha: Tensor  # [B, 5]
     slots: int = 1
     rows: Tensor | None = None  # [N], from 0 to B * slots; None while every place is in use
+    openings: Tensor | None = None  # [B, tokens], padded: what each photo's captions must start with
     position: int = 0
     past: dict[object, Tensor] = field(default_factory=dict)  # by module: what it keeps of each caption, [N, ...]
     shared: dict[object, tuple[Tensor, ...]] = field(default_factory=dict)  # by module: what it keeps of each photo

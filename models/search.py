@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from models.context import BOS, EOS, PAD, Context, State
+from models.context import BOS, EOS, PAD, State
 from models.decoder import Decoder
 
 SAMPLE_TOP_K = 20
@@ -27,6 +27,10 @@ def _next(decoder: Decoder, written: Tensor, state: State) -> Tensor:
     tokens = written.new_tensor(decoder.prompt).expand(len(written), -1) if starting else written[:, -1:]
     probabilities = decoder.step(tokens, state)
     probabilities[:, [BOS, PAD, EOS] if starting else [BOS, PAD]] = 0  # a caption is never empty
+    if state.openings is not None and written.shape[1] < state.openings.shape[1]:
+        given = state.per_caption(state.openings)[:, written.shape[1]]
+        probabilities[given != PAD] = 0
+        probabilities[given != PAD, given[given != PAD]] = 1
     return probabilities
 
 
@@ -55,16 +59,15 @@ def _roll_out(decoder: Decoder, state: State, limit: int, pick: Callable[[Tensor
     return [found[row] for row in sorted(found)]
 
 
-def greedy(decoder: Decoder, context: Context, alpha: Tensor, limit: int) -> list[Hypothesis]:
-    return _roll_out(decoder, State(context, alpha), limit, lambda probabilities, _: probabilities.argmax(-1))
+def greedy(decoder: Decoder, state: State, limit: int) -> list[Hypothesis]:
+    return _roll_out(decoder, state, limit, lambda probabilities, _: probabilities.argmax(-1))
 
 
 def sample(
-    decoder: Decoder, context: Context, alpha: Tensor, draws: Tensor, temperature: float
+    decoder: Decoder, state: State, draws: Tensor, temperature: float
 ) -> list[list[Hypothesis]]:
-    """K captions a photo. `draws` [B, K, limit] are uniform numbers, so a photo's luck is its own, not its batch's."""
+    """A caption for each slot. `draws` [B, slots, limit] are uniform numbers, so a photo's luck is its own, not its batch's."""
     _, slots, limit = draws.shape
-    state = State(context, alpha, slots)
 
     def pick(probabilities: Tensor, step: int) -> Tensor:
         likeliest, tokens = probabilities.topk(min(SAMPLE_TOP_K, probabilities.shape[1]))
@@ -76,9 +79,10 @@ def sample(
     return [found[start : start + slots] for start in range(0, len(found), slots)]
 
 
-def beam(decoder: Decoder, context: Context, alpha: Tensor, limit: int, size: int) -> list[Hypothesis]:
-    """The best caption of each photo by mean log-probability. A photo's beam narrows as its captions end."""
-    state = State(context, alpha, size, rows=torch.arange(len(alpha), device=alpha.device) * size)
+def beam(decoder: Decoder, state: State, limit: int) -> list[Hypothesis]:
+    """The best caption of each photo by mean log-probability. Its beam of `slots` narrows as captions end."""
+    alpha, size = state.alpha, state.slots
+    state.rows = torch.arange(len(alpha), device=alpha.device) * size
     found: list[list[Hypothesis]] = [[] for _ in alpha]
     written, totals = torch.zeros(len(alpha), 0, dtype=torch.long, device=alpha.device), alpha.new_zeros(len(alpha))
     for step in range(limit):
@@ -92,7 +96,8 @@ def beam(decoder: Decoder, context: Context, alpha: Tensor, limit: int, size: in
             options.setdefault(row // size, []).extend((s, parent, t) for s, t in zip(scores, ids, strict=True))
         going = []
         for photo, choices in options.items():
-            for slot, (score, parent, token) in enumerate(sorted(choices, reverse=True)[: size - len(found[photo])]):
+            possible = sorted((choice for choice in choices if choice[0] > -torch.inf), reverse=True)
+            for slot, (score, parent, token) in enumerate(possible[: size - len(found[photo])]):
                 if token == EOS:
                     found[photo].append(Hypothesis(written[parent].tolist(), score))
                 elif step == limit - 1:

@@ -1,5 +1,6 @@
 """The Luigi tasks: `luigi --module tasks TASK`."""
 
+from tasks.captions import GenerateCaptions, ScoreBaselines, ScoreCaptions, TrainDecoder
 from tasks.download import DownloadImages
 from tasks.features import BuildFeatures, EncodeArticles, EncodeImages
 from tasks.ingest import Ingest
@@ -14,6 +15,10 @@ __all__ = [
     "EmbedEntities",
     "EncodeArticles",
     "EncodeImages",
+    "GenerateCaptions",
+    "ScoreBaselines",
+    "ScoreCaptions",
+    "TrainDecoder",
     "Ingest",
     "LabelComponents",
     "TrainEntityPredictor",

@@ -13,10 +13,12 @@ from luigi.cmdline_parser import CmdlineParser
 
 from pipeline.settings import Settings, resolve
 from pipeline.settings.fields import Group
+from pipeline.settings.runs import options_with
 from tasks.options import given_options
 from warehouse.errors import JoganicError, suggest
 from warehouse.layout import DataDir
 from warehouse.publishing import log_stage
+from warehouse.runs import RunFolder, find_run
 from warehouse.stages import Outcome, Output, Recipe, Slot
 
 log = logging.getLogger(__name__)
@@ -58,6 +60,12 @@ class Stage(luigi.Task):
     @classmethod
     def _checked(cls, options: dict[str, str]) -> dict[str, str]:
         """Stop before any work if a setting or file is wrong for this task or one that it needs."""
+        build = resolve({name: value for name, value in options.items() if name in ("data_dir", "preset")}).build
+        data = DataDir(Path(build.data_dir).expanduser())
+        # A preset's name means its newest run, which this very build may change. So fix now which is meant.
+        options |= {name: str(find_run(data, options[name]).path) for name in ("run", "warm_start") if options.get(name)}
+        if options.get("run"):
+            options = options_with(RunFolder(Path(options["run"])), options)
         settings = resolve(options)
         for name in _forced(settings):
             if name not in Stage.known:
@@ -76,6 +84,10 @@ class Stage(luigi.Task):
     @cached_property
     def data(self) -> DataDir:
         return DataDir(Path(self.settings.build.data_dir).expanduser().resolve())
+
+    @cached_property
+    def given_run(self) -> RunFolder | None:
+        return RunFolder(Path(self.settings.selection.run)) if self.settings.selection.run else None
 
     @property
     def not_before(self) -> int:

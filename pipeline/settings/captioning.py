@@ -60,10 +60,17 @@ class DecoderSettings(Group):
             raise JoganicError(f"--inputs is empty. Name at least one of {', '.join(INPUTS)}.")
         if self.width % self.heads or self.width % 2:
             raise JoganicError(f"--width ({self.width}) must be even and a multiple of --heads ({self.heads}).")
+        if self.decoder == "bart" and "text" not in self.input_names:
+            raise JoganicError("--decoder bart always reads the article. Add text to --inputs, or use --decoder paper.")
 
     @property
     def input_names(self) -> tuple[str, ...]:
         return names(self.inputs, INPUTS, "an input")
+
+    @property
+    def leading_space(self) -> bool:
+        """Whether captions get one, so that a name that opens a caption has the tokens that it has in the article."""
+        return self.copy_pointer or self.decoder == "bart"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +130,7 @@ class DecodingSettings(Group):
         minimum=0,
         maximum=256,
     )
+    photo_metadata: bool = setting(False, "Put the date and place from a photo's EXIF or IPTC into its draft")
     zero_out: str = setting("", "Inputs set to zero at test time, as in the paper's Table 3")
 
     def __post_init__(self) -> None:

@@ -23,6 +23,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "batch_size": 8,
         "learning_rate": 1e-4,
         "candidates": 16,
+        "photo_metadata": True,
     },
     "tiny": {
         "spacy_model": "en_core_web_sm",

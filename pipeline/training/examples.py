@@ -49,8 +49,7 @@ class Examples(torch.utils.data.Dataset[Batch]):
 
     def __getitem__(self, indices: Sequence[int]) -> Batch:
         rows = [self.rows[index] for index in indices]
-        # With a leading space, a name that opens a caption has the tokens that it has in the article.
-        space = self.settings.copy_pointer or self.settings.decoder == "bart"
+        space = self.settings.leading_space
         captions = [np.array(self.tokens.caption(row.caption, MAX_CAPTION_TOKENS, leading_space=space)) for row in rows]
         return Batch(
             make_context([self.cache[row.keys] for row in rows], self.settings, self.image_width),

@@ -1,0 +1,50 @@
+"""Ranking a photo's candidates: true to the facts, the article and the template first, then by consensus."""
+
+import dataclasses
+import re
+
+from pipeline.drafting.consensus import Consensus
+from pipeline.drafting.draft import Brief, Draft
+from pipeline.drafting.tracing import SUPPLIED, contains
+from pipeline.metrics.text import prepare
+
+_UNASKED_PENALTY = 0.8  # for each component that the template did not ask for
+
+
+def stutters(draft: Draft) -> bool:
+    """Whether it repeats a word at once, three words anywhere, or a person's name."""
+    words = prepare(draft.caption).lower().split()
+    triples = list(zip(words, words[1:], words[2:], strict=False))
+    people = [traced.text for traced in draft.traces if traced.label == "PERSON"]
+    doubled = re.search(r"\b(\w+) \1\b", draft.caption, re.IGNORECASE)
+    return bool(doubled) or len(set(triples)) < len(triples) or len(set(people)) < len(people)
+
+
+def _names_another(draft: Draft, brief: Brief) -> bool:
+    """The editor has said who is in the photo, and the draft names someone else too."""
+    who = brief.facts.who
+    people = (traced for traced in draft.traces if traced.label == "PERSON" and traced.source != SUPPLIED)
+    return who is not None and any(not contains(who, traced.text) for traced in people)
+
+
+def rank(drafts: list[Draft], samples: list[str], brief: Brief, consensus: Consensus) -> list[Draft]:
+    """Best first, each with its confidence: its agreement with the decoder's `samples`, halved for each untraced name."""
+    agreement = consensus.agreement([draft.caption for draft in drafts], samples)
+    rated = []
+    for draft, row in zip(drafts, agreement, strict=True):
+        # One sample is the draft itself, or what it was mended from; that is no evidence.
+        others = (row.sum() - row.max()) / (len(row) - 1) if len(row) > 1 else row[0]
+        rated.append(dataclasses.replace(draft, confidence=min(1.0, float(others)) / 2 ** len(draft.untraced)))
+
+    def merit(draft: Draft) -> tuple[float, ...]:
+        unasked = len(set(draft.components) - brief.asked) if brief.template else 0
+        return (
+            -len(draft.unmet.keys() & brief.facts.supplied().keys()),
+            -len(draft.untraced),
+            -stutters(draft),
+            -len(draft.unmet),
+            -_names_another(draft, brief),
+            (draft.confidence or 0) * _UNASKED_PENALTY**unasked,
+        )
+
+    return sorted(rated, key=merit, reverse=True)

@@ -1,0 +1,131 @@
+"""Drafting: search; then, if asked, sample candidates, check them, mend what is missing and choose."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from pipeline.drafting.choosing import rank
+from pipeline.drafting.consensus import Consensus
+from pipeline.drafting.draft import Brief, Draft
+from pipeline.drafting.mending import endings, opening, with_ending
+from pipeline.drafting.tracing import occurrences
+from pipeline.drafting.writer import Prompt, Writer
+from pipeline.hardware import Hardware
+from pipeline.inputs import FeatureCache, Features, Keys
+from pipeline.labelling import label_captions
+from pipeline.settings.captioning import DecodingSettings
+from warehouse.hashing import digest
+from warehouse.runs import PHRASES, RunFolder
+
+_MENDED = 4  # how many of the best candidates are mended when none has all that was asked for
+
+
+class _Pool(NamedTuple):
+    """One photo's candidates."""
+
+    brief: Brief
+    samples: list[str]
+    drafts: dict[str, Draft]
+
+
+@dataclass(frozen=True)
+class Drafter:
+    run: Path
+    decoding: DecodingSettings
+    spacy_model: str
+    hardware: Hardware
+
+    @cached_property
+    def writer(self) -> Writer:
+        return Writer(RunFolder(self.run), self.decoding, self.hardware)
+
+    @cached_property
+    def consensus(self) -> Consensus:
+        return Consensus(PHRASES.read(self.run))
+
+    def draft(self, features: Sequence[Features], briefs: Sequence[Brief]) -> list[list[Draft]]:
+        """Each photo's distinct drafts, best first."""
+        writer, choosing = self.writer, self.decoding.candidates > 0
+        with torch.inference_mode(), self.hardware.autocast():
+            prompt = writer.prompt([_beside_who(*pair) for pair in zip(features, briefs, strict=True)], briefs)
+            openings = [brief.facts.who for brief in briefs]
+            searched = writer.search(prompt, openings)
+            pools = [_Pool(brief, [found.text], {}) for brief, found in zip(briefs, searched, strict=True)]
+            if choosing:
+                self._sample(prompt, pools, openings)
+            for pool in pools:
+                self._check(pool, pool.samples)
+            if choosing:
+                self._reopen(prompt, pools)
+            for photo, pool in enumerate(pools):
+                for component in ("where", "when"):
+                    if choosing or component in pool.brief.facts.supplied():
+                        self._mend(prompt, photo, pool, component)
+        results = []
+        for pool, found, alpha in zip(pools, searched, prompt.alpha.tolist(), strict=True):
+            shared: dict[str, object] = {"alpha": alpha if writer.decoder.config.guided else None}
+            shared |= {"unchosen": found.text} if choosing else {"confidence": math.exp(found.mean_log_prob)}
+            results.append([dataclasses.replace(draft, **shared) for draft in self._ranked(pool)])  # type: ignore[arg-type]
+        return results
+
+    def _ranked(self, pool: _Pool) -> list[Draft]:
+        return rank(list(pool.drafts.values()), pool.samples, pool.brief, self.consensus)
+
+    def _check(self, pool: _Pool, captions: Sequence[str]) -> None:
+        new = [caption for caption in dict.fromkeys(captions) if caption not in pool.drafts]
+        for caption, labels in zip(new, label_captions(new, self.spacy_model), strict=True):
+            pool.drafts[caption] = pool.brief.check(caption, labels)
+
+    def _sample(self, prompt: Prompt, pools: Sequence[_Pool], openings: Sequence[str | None]) -> None:
+        seeds = [digest(pool.brief.text, pool.brief.place) for pool in pools]
+        for pool, found in zip(pools, self.writer.sample(prompt, openings, seeds, self.decoding.candidates), strict=True):
+            pool.samples.extend(each.text for each in found if each.finished)
+
+    def _reopen(self, prompt: Prompt, pools: Sequence[_Pool]) -> None:
+        """Where no sound candidate has the who that was asked for, write more that start with one from the article."""
+        lacking = {
+            photo: words
+            for photo, pool in enumerate(pools)
+            if "who" in self._ranked(pool)[0].unmet and not pool.brief.facts.who and (words := opening(pool.brief, "who"))
+        }
+        if lacking:
+            self._sample(prompt.only(list(lacking)), [pools[photo] for photo in lacking], list(lacking.values()))
+            for photo in lacking:
+                self._check(pools[photo], pools[photo].samples)
+
+    def _mend(self, prompt: Prompt, photo: int, pool: _Pool, component: str) -> None:
+        if component not in pool.brief.asked or not (phrases := endings(pool.brief, component)):
+            return
+        lacking = [draft.caption for draft in self._ranked(pool)[:_MENDED] if component in draft.unmet]
+        if lacking:
+            options = {with_ending(lacking[0], phrase): phrase for phrase in phrases}
+            phrase = options[self.writer.likeliest(prompt.only([photo]), list(options))]
+            self._check(pool, [with_ending(caption, phrase) for caption in lacking])
+
+
+def _beside_who(features: Features, brief: Brief) -> Features:
+    """If the editor names someone whom the article has, read around that person rather than around the photo."""
+    found = next(occurrences(brief.facts.who, brief.text), None) if brief.facts.who else None
+    if found is None or found.end() > features.text.offsets[-1, 1]:
+        return features
+    position = max(0, brief.text.count("\n", 0, found.start()) - brief.place.has_headline)
+    return dataclasses.replace(features, place=brief.place._replace(position=position))
+
+
+@dataclass(frozen=True)
+class CachedDrafter:
+    """Drafts from the feature cache, for `fill`."""
+
+    drafter: Drafter
+    cache: FeatureCache
+    chunk_size = 16
+
+    def __call__(self, inputs: Sequence[tuple[Keys, Brief]]) -> list[bytes]:
+        ranked = self.drafter.draft([self.cache[keys] for keys, _ in inputs], [brief for _, brief in inputs])
+        return [drafts[0].pack() for drafts in ranked]

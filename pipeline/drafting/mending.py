@@ -1,0 +1,63 @@
+"""Working a missing component or a supplied fact into a draft, with words from the article or the editor."""
+
+import re
+
+from pipeline.drafting.draft import Brief
+from warehouse.labels import Mention
+
+_OPTIONS = 3
+_PREPOSITION = re.compile(r"\b(on|in|at|near|outside|during) (the )?$", re.IGNORECASE)
+_STARTS_WITH_PREPOSITION = re.compile(r"(on|in|at|near|outside|during|before|after|last|this|next|earlier) ", re.I)
+_DAY = re.compile(r"(mon|tues|wednes|thurs|fri|satur|sun)day\b|^[a-z]{3,9}\.? \d{1,2}\b|^\d{1,2} [a-z]{3,9} \d{4}", re.I)
+_MONTH_OR_YEAR = re.compile(r"^((jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?( \d{4})?|\d{4})$", re.I)
+_CLOCK = re.compile(r"^\d{1,2}(:\d\d)? ?[ap]\.?m\.?$|^noon$", re.IGNORECASE)
+
+
+def _when(words: str) -> str | None:
+    """The words as a phrase that can end a caption; None for ages, durations and the like."""
+    for pattern, preposition in ((_STARTS_WITH_PREPOSITION, ""), (_DAY, "on "), (_MONTH_OR_YEAR, "in "), (_CLOCK, "at ")):
+        if pattern.search(words) if pattern is _DAY else pattern.match(words):
+            return preposition + words
+    return words if words.lower() in ("today", "yesterday", "tonight") else None
+
+
+def _from_article(brief: Brief, component: str) -> list[Mention]:
+    """The article's mentions, the nearest to the photo or to the opening first."""
+    distinct: dict[str, Mention] = {}
+    for mention in sorted(brief.labels.mentions, key=lambda m: min(m.start, abs(m.start - brief.photo_offset))):
+        if mention.component == component and not re.search(r"['’]s?$", mention.text):
+            distinct.setdefault(mention.text, mention)
+    return list(distinct.values())
+
+
+def endings(brief: Brief, component: str) -> list[str]:
+    """Phrases that give a caption its when or where. The decoder says which reads best."""
+    if fact := brief.facts.supplied().get(component):
+        if component == "when":
+            return [_when(fact) or fact]
+        return [fact] if _STARTS_WITH_PREPOSITION.match(fact) else [f"in {fact}", f"at {fact}"]
+    mentions = _from_article(brief, component)
+    if component == "when":
+        days_first = sorted(mentions, key=lambda mention: not _DAY.search(mention.text))
+        return [phrase for mention in days_first if (phrase := _when(mention.text))][:_OPTIONS]
+    # A place that the article puts after "in" or "at" is a setting, not a topic, and comes with its preposition.
+    placed = {
+        f"{before.group().lower()}{mention.text}": None
+        for mention in mentions
+        for same in brief.labels.mentions
+        if same.text == mention.text and (before := _PREPOSITION.search(brief.text[max(0, same.start - 16) : same.start]))
+    }
+    return [*placed][:_OPTIONS] or [f"{'at' if m.label == 'FAC' else 'in'} {m.text}" for m in mentions[:_OPTIONS]]
+
+
+def with_ending(caption: str, ending: str) -> str:
+    stop = caption.endswith(".") and not re.search(r"\b(?:[A-Za-z]\.){2}$", caption)  # not that of "p.m."
+    return f"{caption[:-1] if stop else caption} {ending}" + "." * (stop and not ending.endswith("."))
+
+
+def opening(brief: Brief, component: str) -> str | None:
+    """Words from the article to start a new caption with, so that it has a who or a misc."""
+    mentions = sorted(_from_article(brief, component), key=lambda mention: abs(mention.start - brief.photo_offset))
+    if component == "who":
+        mentions.sort(key=lambda mention: mention.label != "PERSON" or " " not in mention.text)
+    return mentions[0].text[0].upper() + mentions[0].text[1:] if mentions else None
