@@ -2,7 +2,7 @@ BIN := $(CURDIR)/.venv/bin
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 PYTHON ?= $(firstword $(foreach tool,python3.12 python3.11 python3,$(shell command -v $(tool))))
 
-.PHONY: env demo test lint
+.PHONY: env cuda demo test lint
 
 env: .venv/.installed
 
@@ -18,8 +18,19 @@ endif
 	done
 	touch $@
 
+# conda-forge's CUDA build of the same torch. Without conda, pip has already installed one on Linux.
+cuda: env
+ifneq ($(CONDA),)
+	"$(CONDA)" remove --quiet --yes --force --prefix "$(CURDIR)/.venv" pytorch-cpu
+	"$(CONDA)" install --quiet --yes --prefix "$(CURDIR)/.venv" --override-channels --channel conda-forge \
+	  "pytorch-gpu=2.13" "torchvision=0.28=*cuda*"
+endif
+	"$(BIN)/python" -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU: check the NVIDIA driver'"
+
 demo: env
 	"$(BIN)/luigi" --module tasks ScoreCaptions
+	"$(BIN)/luigi" --module tasks ScoreCaptions --preset newsroom
+	"$(BIN)/python" -m tasks.demo
 
 lint: env
 	"$(BIN)/ruff" check .

@@ -89,7 +89,7 @@ class Decoder(nn.Module, ABC):
 
     def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
         """The parameters to train, each group with its multiple of the learning rate."""
-        marks = [] if self.mark_bias is None else [self.mark_bias.weight]
+        marks = [] if self.mark_bias is None else list(self.mark_bias.parameters())
         return [([p for p in self.parameters() if all(p is not mark for mark in marks)], 1.0), (marks, 30.0)]
 
     def component_logits(self, context: Context) -> Tensor | None:

@@ -63,10 +63,8 @@ def greedy(decoder: Decoder, state: State, limit: int) -> list[Hypothesis]:
     return _roll_out(decoder, state, limit, lambda probabilities, _: probabilities.argmax(-1))
 
 
-def sample(
-    decoder: Decoder, state: State, draws: Tensor, temperature: float
-) -> list[list[Hypothesis]]:
-    """A caption for each slot. `draws` [B, slots, limit] are uniform numbers, so a photo's luck is its own, not its batch's."""
+def sample(decoder: Decoder, state: State, draws: Tensor, temperature: float) -> list[list[Hypothesis]]:
+    """A caption for each slot. Uniform `draws` [B, slots, limit] keep a photo's luck apart from its batch's."""
     _, slots, limit = draws.shape
 
     def pick(probabilities: Tensor, step: int) -> Tensor:

@@ -75,10 +75,10 @@ def assemble(
                 build=build,
                 article_tokens=lengths[article],
                 text_key=text_key,
-                photo_key=photo and photo.photo_key,
-                download_key=photo and photo.download_key,
-                photo_taken=photo and photo.taken,
-                photo_place=photo and photo.place,
+                photo_key=photo.photo_key if photo else None,
+                download_key=photo.download_key if photo else None,
+                photo_taken=photo.taken if photo else None,
+                photo_place=photo.place if photo else None,
             )
             samples.add(sample)
             splits[record.split] += 1

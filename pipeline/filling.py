@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from pipeline.cluster import connect
+from pipeline.lanes import run_lanes
 from pipeline.progress import progress
-from warehouse.hashing import SetDigest
+from warehouse.hashing import digest, digest_bytes
 from warehouse.stages import Outcome
 
 if TYPE_CHECKING:
@@ -30,7 +33,8 @@ class Job(Protocol[_In, _Out]):
 class Filled:
     computed: int
     reused: int
-    digest: str  # of the set of keys, and of the store
+    edition: str  # of the store
+    digest: str  # of the set of keys, and of the edition
 
     def outcome(self, kind: str, store: str, **details: object) -> Outcome:
         return Outcome(
@@ -38,7 +42,7 @@ class Filled:
             computed=self.computed,
             reused=self.reused,
             stores={kind: store},
-            details=details,
+            details={**details, "editions": {kind: self.edition}},
         )
 
 
@@ -49,6 +53,7 @@ def chunked(values: Iterable[Input], size: int) -> Iterator[list[Input]]:
 
 
 def fill(
+    folder: Path,
     store: "ItemStore[Result]",
     inputs: Callable[[], Iterable[tuple[str, Input]]],
     job: Job[Input, Result],
@@ -56,27 +61,52 @@ def fill(
     unit: str,
     cluster: str = "",
 ) -> Filled:
-    """Store `job`'s result for each (key, input) whose key is missing. `inputs` is read twice: to count, then to do."""
+    """Store `job`'s result for each (key, input) whose key is missing, and list the keys in the stage's `folder`.
+
+    `inputs` is read twice: to count, then to do.
+    """
+    from warehouse.keys import key_array, write_keys
+
     with store.exclusive():
-        keys = {key for key, _ in inputs()}
-        wanted = SetDigest()
-        wanted.add(store.folder.name)
-        for key in keys:
-            wanted.add(key)
-        missing = {key for key in keys if key not in store}
-        filled = Filled(len(missing), len(keys) - len(missing), wanted.hex())
-        del keys
+        keys = key_array(key for key, _ in inputs())
+        write_keys(folder, store.folder, keys)
+        missing, edition = ~store.has(keys), store.edition()
+        count = int(missing.sum())
 
         def pending() -> Iterator[tuple[str, Input]]:
             for key, value in inputs():
-                if key in missing:
-                    missing.remove(key)
+                if missing[at := keys.searchsorted(key.encode())]:
+                    missing[at] = False
                     yield key, value
 
-        if missing:
-            with progress(description, filled.computed, unit) as advance:
-                compute(store, pending(), job, advance)
-    return filled
+        if count:
+            with progress(description, count, unit) as advance:
+                if cluster:
+                    _spread(_Shard(store, job), pending(), count, cluster, advance)
+                else:
+                    compute(store, pending(), job, advance)
+    return Filled(count, len(keys) - count, edition, digest(edition, digest_bytes(keys.tobytes())))
+
+
+@dataclass(frozen=True)
+class _Shard:
+    """What a cluster's worker does with a group of inputs. Results go to the store and never over the network."""
+
+    store: "ItemStore[Any]"
+    job: Job[Any, Any]
+
+    def __call__(self, pairs: list[tuple[str, Any]]) -> None:
+        compute(self.store, pairs, self.job, lambda _: None)
+
+
+def _spread(
+    shard: _Shard, pairs: Iterable[tuple[str, Any]], count: int, address: str, advance: Callable[[int], object]
+) -> None:
+    with connect(address, str(shard.store.folder)) as cluster, cluster.doing(shard) as do:
+        groups, width = chunked(pairs, cluster.group_size(count, shard.job.chunk_size)), 2 * cluster.workers
+        for group, _ in run_lanes([address], lambda _: next(groups, None), do, width, width):
+            advance(len(group))
+    shard.store.refresh()
 
 
 def compute(

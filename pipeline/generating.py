@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pipeline.drafting.baselines import BASELINES
 from pipeline.drafting.draft import Brief, Draft
@@ -87,7 +87,12 @@ def write_drafts(folder: Path, run: str, drafted: Iterable[tuple[Assignment, Dra
                     stack.enter_context(CAPTIONS.writer(folder, part)),
                     stack.enter_context(TRACES.writer(folder, part)),
                 )
-            keys = {"run": run, "build": sample.build, "sample_id": sample.sample_id, "split": sample.split}
+            keys: dict[str, Any] = {
+                "run": run,
+                "build": sample.build,
+                "sample_id": sample.sample_id,
+                "split": sample.split,
+            }
             row = Caption(
                 **keys,
                 **alpha_columns(draft.alpha),

@@ -1,12 +1,17 @@
-"""What a build prints when it ends."""
+"""What builds and commands print."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from warehouse.layout import DataDir
 from warehouse.records import NOTICES, SPLITS
 from warehouse.schemas import STATISTICS, Score
 from warehouse.stages import Output
+
+if TYPE_CHECKING:
+    from pipeline.comparing import Difference
+    from pipeline.drafting.draft import Draft
 
 _HEADINGS = {
     "bleu4": "BLEU-4",
@@ -27,13 +32,15 @@ def _counted(counts: Counter[str]) -> str:
 def build_summary(data: DataDir, build: Output) -> str:
     details = build.details
     splits = ", ".join(f"{details['splits'].get(split, 0):,} {split}" for split in SPLITS)
-    knowledge = [f"{row.value:.1f}{row.name}" for row in STATISTICS.read(build.folder) if row.topic == "knowledge"]
+    knowledge = [
+        f"{row.value:.1f}{row.name}" for row in STATISTICS.read(build.folder) if row.name.endswith("knowledge base")
+    ]
     lines = [
         f"The current build is {details['build']}",
         f"samples   {build.computed:,} ({splits}) from {details['articles']:,} articles",
         f"rejects   {_counted(Counter(details['reasons']))}",
         f"notices   {_counted(Counter(notice.kind for notice in NOTICES.read(build.folder)))}",
-        *(f"entities  {line}" for line in knowledge[:1]),
+        f"entities  {', '.join(knowledge) or 'none'}",
         f"tables    {data.tables}",
     ]
     return "\n  ".join(lines)
@@ -51,11 +58,27 @@ def score_table(scores: Iterable[Score]) -> str:
         values = [f"{metrics[name].value:.1f}" if name in metrics else "-" for name in _HEADINGS]
         cider = metrics["cider"]
         rows.append([*map(str, key), *values, "-" if cider.low is None else f"{cider.low:.1f} to {cider.high:.1f}"])
+    return aligned(rows, left=3)
+
+
+def difference_table(first: str, second: str, differences: Sequence["Difference"]) -> str:
+    rows = [["metric", first, second, "difference", "95% interval", "p"]]
+    for each in differences:
+        test = ["-", "-"] if each.p is None else [f"{each.low:+.1f} to {each.high:+.1f}", f"{each.p:.3f}"]
+        rows.append([each.metric, f"{each.first:.1f}", f"{each.second:.1f}", f"{each.difference:+.1f}", *test])
+    return f"{aligned(rows, left=1)}\n{differences[0].samples:,} captions of {differences[0].articles:,} articles"
+
+
+def draft_text(draft: "Draft") -> str:
+    """A draft, and what its editor should know of it."""
+    lines = [draft.caption, f"has {'+'.join(draft.components) or 'no component'}; confidence {draft.confidence:.2f}"]
+    lines += [f"NO {name.upper()}: {why}" for name, why in draft.unmet.items()]
+    lines += [f"CHECK: {words!r} is not in the article" for words in draft.untraced]
+    return "\n  ".join(lines)
+
+
+def aligned(rows: Sequence[Sequence[str]], left: int) -> str:
+    """Rows as columns of text, of which the first `left` are flush left."""
     widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join(
-            cell.ljust(width) if column < 3 else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in rows
-    )
+    padded = ([c.ljust(widths[i]) if i < left else c.rjust(widths[i]) for i, c in enumerate(row)] for row in rows)
+    return "\n".join("  ".join(row).rstrip() for row in padded)

@@ -16,11 +16,11 @@ __all__ = [
     "EncodeArticles",
     "EncodeImages",
     "GenerateCaptions",
+    "Ingest",
+    "LabelComponents",
     "ScoreBaselines",
     "ScoreCaptions",
     "TrainDecoder",
-    "Ingest",
-    "LabelComponents",
     "TrainEntityPredictor",
     "TrainWikipedia2Vec",
 ]

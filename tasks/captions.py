@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pipeline import disk
 from pipeline.metrics.java import has_java
 from pipeline.settings.fields import Group
 from pipeline.settings.runs import variant_name
@@ -15,7 +16,7 @@ from tasks.stage import Stage
 from warehouse.errors import JoganicError
 from warehouse.layout import ARTICLE_FEATURES, ENTITY_FEATURES, IMAGE_FEATURES
 from warehouse.publishing import has_parts, publish_parts
-from warehouse.runs import RunFolder, find_run, name_run, tokenizer_path
+from warehouse.runs import RunFolder, find_run, link_run, tokenizer_path
 from warehouse.schemas import CAPTIONS, CURVES, RUNS, SCORES, TRACES
 from warehouse.stages import Outcome, Output
 
@@ -33,7 +34,9 @@ class TrainDecoder(Stage):
 
     def check(self) -> None:
         if self.settings.selection.run:
-            raise JoganicError("--run applies a finished run and trains nothing. To train on from it, use --warm-start.")
+            raise JoganicError(
+                "--run applies a finished run and trains nothing. To train on from it, use --warm-start."
+            )
         if self.settings.decoder.decoder == "bart" and self.settings.text.text_layers != "last":
             raise JoganicError("--decoder bart reads its encoder's last layer. Set --text-layers last.")
 
@@ -48,9 +51,12 @@ class TrainDecoder(Stage):
         build = self.of(BuildFeatures)
         return {
             "train and val samples": build.digests["training"],
-            **{kind: build.stores[kind] for kind in (IMAGE_FEATURES, ARTICLE_FEATURES, ENTITY_FEATURES)},
+            **{kind: build.details["editions"][kind] for kind in (IMAGE_FEATURES, ARTICLE_FEATURES, ENTITY_FEATURES)},
             "warm start": self.start.facts["weights"] if self.start else "",
         }
+
+    def room(self, ingested: Path) -> int:
+        return disk.for_training(self.settings)
 
     def work(self, folder: Path) -> Outcome:
         from pipeline.training.run import train_run
@@ -61,7 +67,7 @@ class TrainDecoder(Stage):
         return train_run(name, RunFolder(folder), self.data, build, tokenizer, knowledge, self.start, self.settings)
 
     def publish(self, output: Output) -> None:
-        name_run(self.data, output.details["run"], output.folder)
+        link_run(self.data, output.details["run"], output.folder)
         publish_parts(self.data, output, RUNS, CURVES)
 
     def is_published(self, output: Output) -> bool:
@@ -85,7 +91,8 @@ class GenerateCaptions(Stage):
 
     def inputs(self) -> dict[str, str]:
         run = {"run": self.trained.name, "weights": self.trained.facts["weights"]}
-        return {"samples": self.of(BuildFeatures).digests["samples"], **run}
+        build = self.of(BuildFeatures)
+        return {"samples": build.digests["samples"], **build.details["editions"], **run}
 
     def work(self, folder: Path) -> Outcome:
         from pipeline.drafting.generate import generate

@@ -3,6 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
+from pipeline import disk
 from pipeline.download import gather_photos, local_stamps
 from pipeline.settings.fields import Group
 from tasks.ingest import Ingest
@@ -36,10 +37,14 @@ class DownloadImages(Stage):
     def inputs(self) -> dict[str, str]:
         return {"records": self.of(Ingest).digests["records"], "local photos": self._stamps}
 
+    def room(self, ingested: Path) -> int:
+        return disk.for_photos(disk.new_photos(ingested, disk.known_photos(self.latest())))
+
     def work(self, folder: Path) -> Outcome:
         name = digest(self.version)
         store = self.data.blobs(PHOTOS, name, super().not_before)  # only --force discards photos, not a retry
-        gathered = gather_photos(self.of(Ingest).folder, self._root, store, self.settings.download, folder)
+        records, cluster = self.of(Ingest).folder, self.settings.build.cluster
+        gathered = gather_photos(records, self._root, store, self.settings.download, folder, cluster)
         return Outcome(
             digests={"photos": gathered.photos_digest, "downloads": gathered.table_digest},
             computed=gathered.computed,

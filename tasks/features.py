@@ -1,10 +1,11 @@
 """EncodeImages, EncodeArticles and BuildFeatures."""
 
+import dataclasses
 import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipeline.filling import fill
+from pipeline import disk
 from pipeline.settings.fields import Group
 from pipeline.weights import check_weights, weights_stamp
 from tasks.download import DownloadImages
@@ -37,6 +38,10 @@ class EncodeImages(Stage):
         weights = weights_stamp(self.settings.images.image_weights)
         return {"photos": self.of(DownloadImages).digests["photos"], "weights file": weights}
 
+    def room(self, ingested: Path) -> int:
+        known = disk.known_photos(self.clone(DownloadImages).latest(), self.latest_store(IMAGE_FEATURES))
+        return disk.for_grids(disk.new_photos(ingested, known), self.settings)
+
     def work(self, folder: Path) -> Outcome:
         from pipeline.hardware import Hardware
         from pipeline.image_encoder import ImageEncoder, StoredPhotoEncoder
@@ -44,17 +49,16 @@ class EncodeImages(Stage):
         downloads = self.of(DownloadImages)
         photos = self.data.blobs(PHOTOS, downloads.stores[PHOTOS])
         encoder = ImageEncoder(self.settings.images, Hardware.of(self.settings.build))
-        name = digest(self.version, encoder.identity())
+        identity = encoder.identity()
+        name = digest(self.version, identity)
 
         def keys() -> Iterator[tuple[str, str]]:
             rows = DOWNLOADS.read(downloads.folder)
             return ((row.photo_key, row.download_key) for row in rows if row.photo_key and row.download_key)
 
         store = self.data.grids(name, self.not_before)
-        filled = fill(
-            store, keys, StoredPhotoEncoder(encoder, photos), "Encoding", "photos", self.settings.build.cluster
-        )
-        return filled.outcome(IMAGE_FEATURES, name, hardware=encoder.hardware.describe())
+        filled = self.fill(folder, store, keys, StoredPhotoEncoder(encoder, photos), "Encoding")
+        return filled.outcome(IMAGE_FEATURES, name, encoder=identity, hardware=encoder.hardware.describe())
 
 
 class EncodeArticles(Stage):
@@ -74,6 +78,9 @@ class EncodeArticles(Stage):
         inputs = {"articles": digests["articles"], "weights file": weights_stamp(self.settings.text.text_encoder)}
         return inputs | ({"photo positions": digests["records"]} if self.settings.decoder.use_position else {})
 
+    def room(self, ingested: Path) -> int:
+        return disk.for_articles(ingested, self.latest_store(ARTICLE_FEATURES), self.settings)
+
     def work(self, folder: Path) -> Outcome:
         from pipeline.hardware import Hardware
         from pipeline.reading import ReadingPlan
@@ -81,17 +88,21 @@ class EncodeArticles(Stage):
 
         encoder = TextEncoder(self.settings.text, Hardware.of(self.settings.build))
         encoder.tokens.save(tokenizer_path(folder))
-        name = digest(self.version, encoder.identity())
+        identity = encoder.identity()
+        name = digest(self.version, identity)
         plan = ReadingPlan(self.of(Ingest).folder, self.settings)
         store = self.data.blobs(ARTICLE_FEATURES, name, self.not_before)
-        filled = fill(store, plan.articles, encoder, "Encoding", "articles", self.settings.build.cluster)
-        return filled.outcome(ARTICLE_FEATURES, name, hardware=encoder.hardware.describe())
+        filled = self.fill(folder, store, plan.articles, encoder, "Encoding")
+        return filled.outcome(ARTICLE_FEATURES, name, encoder=identity, hardware=encoder.hardware.describe())
 
 
 class BuildFeatures(Stage):
     """Join labels and features into samples, and make this build the current one."""
 
     upstream = (Ingest, DownloadImages, LabelComponents, EncodeImages, EncodeArticles, EmbedEntities)
+
+    def room(self, ingested: Path) -> int:
+        return disk.for_tables(ingested)
 
     def work(self, folder: Path) -> Outcome:
         from pipeline.building import assemble
@@ -101,7 +112,13 @@ class BuildFeatures(Stage):
         stores = {kind: name for output in earlier for kind, name in output.stores.items()}
         plan = ReadingPlan(self.of(Ingest).folder, self.settings)
         build = f"build-{self.recipe().fingerprint[:12]}"
-        return assemble(build, self.data, stores, [output.folder for output in earlier], plan, folder)
+        outcome = assemble(build, self.data, stores, [output.folder for output in earlier], plan, folder)
+        encoders = {
+            "text": self.of(EncodeArticles).details["encoder"],
+            "image": self.of(EncodeImages).details["encoder"],
+        }
+        editions = {kind: edition for output in earlier for kind, edition in output.details.get("editions", {}).items()}
+        return dataclasses.replace(outcome, details={**outcome.details, "encoders": encoders, "editions": editions})
 
     def publish(self, output: Output) -> None:
         from pipeline.summary import build_summary

@@ -12,11 +12,14 @@ from tasks.stage import Stage
 from warehouse.hashing import digest, stamp
 from warehouse.stages import Outcome
 
+_SMALL_BYTES = 20 * 2**20
+
 
 class Ingest(Stage):
     """Import a source of articles, photos and captions, in whichever format it comes."""
 
     version = 2
+    priority = 1  # first, so that the room needed is known before any long work
 
     @cached_property
     def _path(self) -> Path:
@@ -39,6 +42,12 @@ class Ingest(Stage):
     def inputs(self) -> dict[str, str]:
         stamps = digest([(path, stamp(path)) for path in self._source.files])
         return {"source": str(self._path), "files": stamps, "root": str(self._source.root)}
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the source can be read in a few seconds, and without the network."""
+        local = bool(self._source.files) and self.settings.source.fetch_pages != "true"
+        return local and sum(path.stat().st_size for path in self._source.files) <= _SMALL_BYTES
 
     def work(self, folder: Path) -> Outcome:
         return ingest(self._source, self.settings.source, folder)

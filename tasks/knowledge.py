@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from pipeline.filling import fill
+from pipeline import disk
 from pipeline.knowledge.child import run_child
 from pipeline.knowledge.files import EXCERPT, check_dump, check_vectors, knowledge_file
 from pipeline.settings.fields import Group
@@ -40,6 +40,9 @@ class TrainWikipedia2Vec(Stage):
             return {"vectors": f"{path.name} {stamp(path)}"}
         # The excerpt goes by content, since making another environment gives its file a new stamp.
         return {"dump": digest_file(path) if settings.wikipedia == EXCERPT else f"{path.name} {stamp(path)}"}
+
+    def room(self, ingested: Path) -> int:
+        return disk.for_knowledge(knowledge_file(self.settings.wikipedia), self.settings)
 
     def work(self, folder: Path) -> Outcome:
         from pipeline.knowledge.importing import import_vectors
@@ -102,10 +105,14 @@ class TrainEntityPredictor(Stage):
 class EmbedEntities(Stage):
     """Give each article's mentions their vectors."""
 
-    upstream = (LabelComponents, TrainEntityPredictor)
     unit = "articles"
 
+    def requires(self) -> list[Stage]:
+        return [self.clone(stage) for stage in (LabelComponents, *(() if self.given_run else (TrainEntityPredictor,)))]
+
     def knowledge(self) -> Knowledge:
+        if self.given_run:
+            return self.given_run.knowledge
         vectors, predictor = self.of(TrainWikipedia2Vec), self.of(TrainEntityPredictor)
         both = digest(vectors.digests, predictor.digests)
         return Knowledge(vectors_folder(vectors.folder), predictor_folder(predictor.folder), both)
@@ -115,6 +122,9 @@ class EmbedEntities(Stage):
 
     def inputs(self) -> dict[str, str]:
         return {"articles": self.of(LabelComponents).digests["articles"], "knowledge": self.knowledge().digest}
+
+    def room(self, ingested: Path) -> int:
+        return disk.for_entities(ingested, self.latest_store(ENTITY_FEATURES), self.settings)
 
     def work(self, folder: Path) -> Outcome:
         from pipeline.knowledge.embedding import EntityEmbedder, knowledge_statistics
@@ -126,16 +136,10 @@ class EmbedEntities(Stage):
         name = digest(self.version, knowledge.digest, self.of(LabelComponents).stores[ARTICLE_LABELS], limit)
         store = self.data.blobs(ENTITY_FEATURES, name, self.not_before)
         articles, job = _labelled_articles(self), EntityEmbedder(knowledge.vectors, knowledge.predictor, limit)
-        filled = fill(store, articles, job, "Embedding entities", "articles", self.settings.build.cluster)
+        filled = self.fill(folder, store, articles, job, "Embedding entities")
         embedded = ((labels, EntityFeatures.unpack(store[key])) for key, (_, labels) in articles())
         STATISTICS.write(folder, knowledge_statistics(embedded, read_figures(knowledge.predictor)))
-        return Outcome(
-            digests={"entities": filled.digest},
-            computed=filled.computed,
-            reused=filled.reused,
-            stores={ENTITY_FEATURES: name},
-            details={"width": read_summary(knowledge.vectors).width},
-        )
+        return filled.outcome(ENTITY_FEATURES, name, width=read_summary(knowledge.vectors).width)
 
 
 def _labelled_articles(task: Stage) -> Callable[[], Iterator[tuple[str, tuple[str, ArticleLabels]]]]:

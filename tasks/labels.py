@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from pipeline.filling import fill
+from pipeline import disk
 from pipeline.labelling import ArticleLabeller, CaptionLabeller, spacy_version
 from pipeline.settings.fields import Group
 from pipeline.statistics import article_statistics, caption_statistics
@@ -35,6 +35,9 @@ class LabelComponents(Stage):
         model = spacy_version(self.settings.labels.spacy_model)
         return {"records": digests["records"], "articles": digests["articles"], "spaCy model": model}
 
+    def room(self, ingested: Path) -> int:
+        return disk.for_labels(ingested, self.latest_store(ARTICLE_LABELS))
+
     def work(self, folder: Path) -> Outcome:
         source, model = self.of(Ingest).folder, self.settings.labels.spacy_model
         name = digest(self.version, spacy_version(model))
@@ -47,9 +50,8 @@ class LabelComponents(Stage):
         def all_articles() -> Iterator[tuple[str, str]]:
             return ((article.article_key, article.text) for article in ARTICLES.read(source))
 
-        cluster = self.settings.build.cluster
-        of_captions = fill(captions, all_captions, CaptionLabeller(model), "Labelling", "captions", cluster)
-        of_articles = fill(articles, all_articles, ArticleLabeller(model), "Labelling", "articles", cluster)
+        of_captions = self.fill(folder, captions, all_captions, CaptionLabeller(model), "Labelling", "captions")
+        of_articles = self.fill(folder, articles, all_articles, ArticleLabeller(model), "Labelling")
         statistics = chain(
             caption_statistics(CaptionLabels.unpack(captions[key]) for key, _ in all_captions()),
             article_statistics(ArticleLabels.unpack(articles[key]) for key, _ in all_articles()),

@@ -4,24 +4,33 @@ import datetime
 import gc
 import logging
 import time
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import luigi
 from luigi.cmdline_parser import CmdlineParser
 
+from pipeline.cores import share_cores
+from pipeline.disk import check_room
+from pipeline.filling import Filled, Input, Job, Result, fill
 from pipeline.settings import Settings, resolve
 from pipeline.settings.fields import Group
 from pipeline.settings.runs import options_with
 from tasks.options import given_options
 from warehouse.errors import JoganicError, suggest
 from warehouse.layout import DataDir
+from warehouse.lease import join_lease, leave_lease
 from warehouse.publishing import log_stage
 from warehouse.runs import RunFolder, find_run
 from warehouse.stages import Outcome, Output, Recipe, Slot
 
+if TYPE_CHECKING:
+    from warehouse.items import ItemStore
+
 log = logging.getLogger(__name__)
+_room_checked: set[int] = set()  # builds, by when they were asked for
 
 
 class Stage(luigi.Task):
@@ -34,6 +43,7 @@ class Stage(luigi.Task):
     options = luigi.DictParameter(description="Internal: the settings given")
     # Luigi caches task instances by their parameters. This gives each build its own, and dates `--force`.
     invoked = luigi.IntParameter(significant=False, description="Internal: when the build was asked for")
+    goal = luigi.Parameter(significant=False, description="Internal: the task that was asked for")
 
     version: ClassVar[int] = 1  # raise it in the commit that changes the stage's output
     upstream: ClassVar[tuple[type["Stage"], ...]] = ()
@@ -50,7 +60,8 @@ class Stage(luigi.Task):
         if "invoked" not in kwargs:  # the task that the user asked for, from which the others are cloned
             try:
                 options = {**given_options(), **{name: str(value) for name, value in kwargs.items()}}
-                kwargs = {"options": cls._checked(options), "invoked": time.time_ns()}
+                kwargs = {"options": cls._checked(options), "invoked": time.time_ns(), "goal": cls.__name__}
+                share_cores(luigi.interface.core().workers)
             except JoganicError as error:
                 if CmdlineParser.get_instance() is None:
                     raise
@@ -63,19 +74,26 @@ class Stage(luigi.Task):
         build = resolve({name: value for name, value in options.items() if name in ("data_dir", "preset")}).build
         data = DataDir(Path(build.data_dir).expanduser())
         # A preset's name means its newest run, which this very build may change. So fix now which is meant.
-        options |= {name: str(find_run(data, options[name]).path) for name in ("run", "warm_start") if options.get(name)}
+        options |= {
+            name: str(find_run(data, options[name]).path) for name in ("run", "warm_start") if options.get(name)
+        }
         if options.get("run"):
             options = options_with(RunFolder(Path(options["run"])), options)
         settings = resolve(options)
         for name in _forced(settings):
             if name not in Stage.known:
                 raise JoganicError(f"--force names no task {name!r}. {suggest(name, Stage.known)}")
-        for task in cls(options=options, invoked=0).graph():
+        for task in cls(options=options, invoked=0, goal=cls.__name__).graph():
             task.check()
         return options
 
     def __repr__(self) -> str:
         return f"{self.task_family}(preset={self.settings.build.preset})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A spawned worker finds out afresh whatever this process has cached."""
+        cached = {name for name in self.__dict__ if isinstance(getattr(type(self), name, None), cached_property)}
+        return {name: value for name, value in self.__dict__.items() if name not in cached}
 
     @cached_property
     def settings(self) -> Settings:
@@ -110,6 +128,10 @@ class Stage(luigi.Task):
             for name, value in task.result.digests.items()
         }
 
+    def room(self, ingested: Path) -> int:
+        """About how many bytes the stage would add for these records."""
+        return 0
+
     def work(self, folder: Path) -> Outcome:
         """Write the stage's files into `folder`. Import heavy libraries here, so that scheduling stays instant."""
         raise NotImplementedError
@@ -133,9 +155,31 @@ class Stage(luigi.Task):
         """The finished output of an earlier stage of this build."""
         return self.clone(stage).result
 
+    def own_settings(self) -> dict[str, Any]:
+        return {name: value for group in self.groups() for name, value in group.fingerprinted().items()}
+
     def recipe(self) -> Recipe:
-        settings = {name: value for group in self.groups() for name, value in group.fingerprinted().items()}
-        return Recipe(stage=self.task_family, version=self.version, settings=settings, inputs=self.inputs())
+        return Recipe(stage=self.task_family, version=self.version, settings=self.own_settings(), inputs=self.inputs())
+
+    def latest(self) -> Output | None:
+        """The newest output with the same settings, whose items a new one would reuse."""
+        alike = (each for each in self.data.outputs(self.task_family) if each.recipe.settings == self.own_settings())
+        return None if self.not_before else next(alike, None)
+
+    def latest_store(self, kind: str) -> "ItemStore[Any] | None":
+        latest = self.latest()
+        return self.data.store(kind, latest.stores[kind]) if latest else None
+
+    def fill(
+        self,
+        folder: Path,
+        store: "ItemStore[Result]",
+        inputs: Callable[[], Iterable[tuple[str, Input]]],
+        job: Job[Input, Result],
+        description: str,
+        unit: str = "",
+    ) -> Filled:
+        return fill(folder, store, inputs, job, description, unit or self.unit, self.settings.build.cluster)
 
     def slot(self) -> Slot:
         return self.data.slot(self.recipe())
@@ -159,8 +203,12 @@ class Stage(luigi.Task):
         return output
 
     def complete(self) -> bool:
+        join_lease(self.data.lease, self.invoked)
         output = self.built()
-        return output is not None and self.is_published(output) and all(task.complete() for task in self.requires())
+        done = output is not None and self.is_published(output) and all(task.complete() for task in self.requires())
+        if done and self.goal == self.task_family:
+            leave_lease(self.invoked)
+        return done
 
     def run(self) -> None:
         slot = self.slot()
@@ -169,13 +217,25 @@ class Stage(luigi.Task):
             if self.built() is None:
                 self._execute(slot)
             self.publish(self.result)
+        if self.goal == self.task_family:
+            leave_lease(self.invoked)
+
+    def _check_room(self) -> None:
+        """Once the records are known, stop if what remains of the build cannot fit."""
+        graph = {task.task_family: task for task in self.clone(Stage.known[self.goal]).graph()}
+        if self.invoked not in _room_checked and "Ingest" in graph and (ingested := graph["Ingest"].built()):
+            check_room(self.data.root, sum(task.room(ingested.folder) for task in graph.values() if not task.built()))
+            _room_checked.add(self.invoked)
 
     def _execute(self, slot: Slot) -> None:
+        self._check_room()
         log.info("%s: started", self.task_family)
         started, clock = datetime.datetime.now(datetime.UTC), time.monotonic()
         outcome = self.work(slot.begin(resume=self.resumable and not self.not_before))
         seconds = time.monotonic() - clock
-        log_stage(self.data, slot.finish(outcome), started, seconds, self.unit)
+        log_stage(
+            self.data, slot.finish(outcome, [task.result for task in self.requires()]), started, seconds, self.unit
+        )
         counts = f"{outcome.computed:,} {self.unit} computed, {outcome.reused:,} reused, {outcome.rejected:,} rejected"
         log.info("%s: %s, in %.1f s", self.task_family, counts, seconds)
         gc.collect()  # with one worker the next stage runs in this process, and models hold cycles

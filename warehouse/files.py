@@ -15,6 +15,10 @@ FORMAT_VERSION = 1
 log = logging.getLogger(__name__)
 
 
+class Damaged(JoganicError):
+    """A file of ours that cannot be parsed."""
+
+
 def flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -52,13 +56,17 @@ def read_document(path: Path) -> dict[str, Any]:
     try:
         content: dict[str, Any] = json.loads(path.read_text())
     except ValueError as error:
-        raise JoganicError(f"{path} is damaged ({error}). Delete it, and the next build makes it again.") from error
-    if (version := content.pop("format", None)) != FORMAT_VERSION:
+        raise Damaged(f"{path} is damaged ({error}). Run `joganic verify`, then build again.") from error
+    check_format(path, content.pop("format", None))
+    return content
+
+
+def check_format(path: Path, version: object) -> None:
+    if str(version) != str(FORMAT_VERSION):
         raise JoganicError(
             f"{path} has format version {version}, and this release reads version {FORMAT_VERSION}. "
             "Upgrade joganic, or choose another --data-dir."
         )
-    return content
 
 
 @contextmanager

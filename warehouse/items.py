@@ -22,6 +22,7 @@ from warehouse.shards import Shard, Value, read_item
 
 SHARD_BYTES = 2**30
 SHARD_SECONDS = 300.0
+_FORCED = "forced"
 
 
 class _Index(NamedTuple):
@@ -76,6 +77,23 @@ class ItemStore(Generic[Value]):
     def __contains__(self, key: str) -> bool:
         return self.locate(key) is not None
 
+    def shards(self) -> list[tuple[Path, Path]]:
+        """Each listing, with its shard."""
+        return [(path, path.with_suffix(self.kind.suffix)) for path in sorted(self.folder.glob("*.json"))]
+
+    def keys(self) -> Iterator[str]:
+        return (key.decode() for key in self._index.keys)
+
+    def has(self, keys: np.ndarray) -> np.ndarray:
+        return np.isin(keys, self._index.keys)
+
+    def edition(self) -> str:
+        """The store's name, which a forced rebuild extends, so that what was made from its items is made again."""
+        marker = self.folder / _FORCED
+        if self._not_before:
+            write_document(marker, {"at": self._not_before})
+        return f"{self.folder.name}.{read_document(marker)['at']}" if marker.exists() else self.folder.name
+
     def __len__(self) -> int:
         return len(self._index.keys)
 
@@ -99,8 +117,9 @@ class ItemStore(Generic[Value]):
 class ItemWriter(Generic[Value]):
     """Fills shards on local scratch space and moves each in when it is large or old enough."""
 
-    def __init__(self, store: ItemStore[Value]) -> None:
+    def __init__(self, store: ItemStore[Value], created: int | None = None) -> None:
         self._store = store
+        self._created = created  # for copies of older items
         self._shard: Shard[Value] | None = None
         self._keys: list[str] = []
         self._bytes = 0
@@ -138,5 +157,5 @@ class ItemWriter(Generic[Value]):
         target = self._store.folder / (uuid.uuid4().hex + self._store.kind.suffix)
         with replacing(target) as temporary:
             shutil.move(self._path, temporary)
-        listing = {"created": time.time_ns(), "checksum": checksum, "keys": "".join(self._keys)}
+        listing = {"created": self._created or time.time_ns(), "checksum": checksum, "keys": "".join(self._keys)}
         write_document(target.with_suffix(".json"), listing)

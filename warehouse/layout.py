@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from warehouse.stages import Output, Recipe, Slot, read_manifest
 
@@ -52,6 +52,11 @@ class DataDir:
         """Replies and pages that sources have fetched, which cannot be rebuilt from the user's files."""
         return self.root / "fetched"
 
+    @property
+    def lease(self) -> Path:
+        """Builds share a lock on this file, and whatever deletes takes it alone."""
+        return self.root / ".lease"
+
     def slot(self, recipe: Recipe) -> Slot:
         return Slot(self.stages, recipe)
 
@@ -59,6 +64,12 @@ class DataDir:
         """Every finished output of a stage, newest first."""
         found = (read_manifest(path) for path in self.stages.glob(f"{stage}/*.json"))
         return sorted((output for output in found if output.folder.exists()), key=lambda output: -output.finished)
+
+    def store(self, kind: str, store: str) -> "ItemStore[Any]":
+        return self.grids(store) if kind == IMAGE_FEATURES else self.blobs(kind, store)
+
+    def stores(self) -> list["ItemStore[Any]"]:
+        return [self.store(path.parent.name, path.name) for path in sorted(self.items.glob("*/*")) if path.is_dir()]
 
     def blobs(self, kind: str, store: str, not_before: int = 0) -> "ItemStore[bytes]":
         from warehouse.items import ItemStore

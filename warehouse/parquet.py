@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from warehouse.files import FORMAT_VERSION, replacing
+from warehouse.files import FORMAT_VERSION, check_format, replacing
 from warehouse.hashing import SetDigest
 
 if TYPE_CHECKING:
@@ -134,6 +134,7 @@ class Table(Generic[Row]):
         import pyarrow.parquet as pq
 
         with pq.ParquetFile(path) as file:
+            check_format(path, (file.schema_arrow.metadata or {}).get(b"joganic_format", b"none").decode())
             for group in range(file.num_row_groups):
                 for batch in file.read_row_group(group, use_threads=False).to_batches(1024):
                     yield from (self.row(**values) for values in batch.to_pylist())

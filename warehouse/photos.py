@@ -5,11 +5,16 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from warehouse.hashing import digest
 from warehouse.parquet import Table
 from warehouse.records import RECORDS
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from warehouse.items import ItemStore
 
 OK = "ok"
 
@@ -75,6 +80,16 @@ class Receipt:
 
 
 DOWNLOADS = Table("downloads", Download)
+
+
+def wanted_receipts(store: "ItemStore[bytes]", photos: "np.ndarray") -> Iterator[str]:
+    """Keys of the receipts of these `photos` and of failures, which spare asking again."""
+    wanted = {key.decode() for key in photos}
+    for key in store.keys():  # noqa: SIM118
+        if key not in wanted and (item := store[key]).startswith(b"{"):
+            download_key = Receipt.unpack(item).download_key
+            if download_key is None or download_key in wanted:
+                yield key
 
 
 def record_images(folder: Path) -> Iterator[str | None]:

@@ -11,6 +11,7 @@ from warehouse.files import link, read_document, write_document
 from warehouse.knowledge import Knowledge
 from warehouse.layout import DataDir
 from warehouse.parquet import Table
+from warehouse.stages import OWN_MANIFEST
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -86,6 +87,18 @@ class RunFolder:
     def write_facts(self, facts: dict[str, Any]) -> None:
         write_document(self.card, facts)
 
+    def check_encoders(self, text: str, image: str) -> None:
+        """A decoder understands only the features of the very weights that it was trained on."""
+        for kind, identity, flag in (("text", text, "--text-encoder"), ("image", image, "--image-weights")):
+            if self.facts["encoders"][kind] != identity:
+                raise JoganicError(
+                    f"The weights behind {flag} have changed since {self.name} was trained. Restore them."
+                )
+
+    def local_names(self) -> tuple[str, ...]:
+        """What an export leaves behind."""
+        return self.tensorboard.name, OWN_MANIFEST
+
     @property
     def name(self) -> str:
         return str(self.facts["run"])
@@ -115,5 +128,14 @@ def find_run(data: DataDir, name: str) -> RunFolder:
     raise JoganicError(f"There is no run {name!r} in {data.root}. {suggest(name, known)}")
 
 
-def name_run(data: DataDir, name: str, folder: Path) -> None:
+def link_run(data: DataDir, name: str, folder: Path) -> None:
     link(data.runs / name, folder)
+
+
+def name_run(data: DataDir, run: RunFolder, name: str) -> None:
+    """Give a run a second name, which also keeps it from being collected."""
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name) or re.fullmatch(r".*-[0-9a-f]{8}", name):
+        raise JoganicError(f"{name!r} cannot name a run. Use letters, digits, dots and dashes, as in desk-2026.")
+    if not run.path.is_relative_to(data.stages):
+        raise JoganicError(f"{run.path} is not in {data.root}. An exported run goes by its folder.")
+    link_run(data, name, run.path)

@@ -12,6 +12,8 @@ from typing import Any
 from warehouse.files import flush, locked, read_document, write_document
 from warehouse.hashing import digest
 
+OWN_MANIFEST = "manifest.json"  # the copy inside an output, which outlives a forced rebuild
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
@@ -46,11 +48,13 @@ class Output(Outcome):
     recipe: Recipe
     folder: Path
     finished: int  # nanoseconds since the epoch
+    made_from: list[str] = field(default_factory=list)  # the upstream outputs' folders, by name
 
 
 def read_manifest(path: Path) -> Output:
     content = read_document(path)
-    return Output(**{**content, "recipe": Recipe(**content["recipe"]), "folder": path.parent / content["folder"]})
+    folder = path.parent if path.name == OWN_MANIFEST else path.parent / content["folder"]
+    return Output(**{**content, "recipe": Recipe(**content["recipe"]), "folder": folder})
 
 
 class Slot:
@@ -77,12 +81,19 @@ class Slot:
         self._partial.mkdir(parents=True, exist_ok=True)
         return self._partial
 
-    def finish(self, outcome: Outcome) -> Output:
+    def finish(self, outcome: Outcome, made_from: list[Output]) -> Output:
         for path in self._partial.rglob("*"):
             if path.is_file():
                 flush(path)
         # A forced rebuild gets a folder of its own: older runs may still need the former one.
-        folder = self._partial.rename(self._partial.with_name(f"{self.recipe.fingerprint}-{uuid.uuid4().hex[:8]}"))
-        added = {"recipe": dataclasses.asdict(self.recipe), "folder": folder.name, "finished": time.time_ns()}
-        write_document(self.manifest, {**dataclasses.asdict(outcome), **added})
+        folder = self._partial.with_name(f"{self.recipe.fingerprint}-{uuid.uuid4().hex[:8]}")
+        content = dataclasses.asdict(outcome) | {
+            "recipe": dataclasses.asdict(self.recipe),
+            "folder": folder.name,
+            "finished": time.time_ns(),
+            "made_from": [output.folder.name for output in made_from],
+        }
+        write_document(self._partial / OWN_MANIFEST, content)
+        self._partial.rename(folder)
+        write_document(self.manifest, content)
         return read_manifest(self.manifest)

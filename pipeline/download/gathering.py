@@ -28,13 +28,13 @@ class Gathered:
 
 
 def gather_photos(
-    records: Path, root: Path, store: "ItemStore[bytes]", settings: DownloadSettings, folder: Path
+    records: Path, root: Path, store: "ItemStore[bytes]", settings: DownloadSettings, folder: Path, cluster: str = ""
 ) -> Gathered:
     """Store the photo of each record in `records` and write DOWNLOADS into `folder`."""
     needs_one = all(record_images(records))  # text-only records make a build without any photo
     with closing(Backlog(record_images(records))) as backlog:
         with store.exclusive():
-            reused = obtain_photos(backlog, root, store, settings, needs_one)
+            reused = obtain_photos(backlog, root, store, settings, needs_one, cluster)
         statuses: Counter[str] = Counter()
         examples: dict[str, Download] = {}
         with DOWNLOADS.writer(folder) as table:

@@ -2,20 +2,23 @@
 
 import os
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pipeline.cluster import Cluster, connect
 from pipeline.download.archive import Archive
 from pipeline.download.backlog import Backlog, Wanted
 from pipeline.download.jobs import FetchPhotos, ReadPhotos, Result, prepared
-from pipeline.download.lanes import run_lanes
 from pipeline.download.ledger import enter, receipt_of, settled
 from pipeline.download.places import Folder, is_url
 from pipeline.fetching import Fetcher, FetchFailure
 from pipeline.fetching.hosts import origin_of
 from pipeline.filling import Job
+from pipeline.lanes import run_lanes
 from pipeline.photos import MAX_BYTES, BadPhoto
 from pipeline.progress import progress
 from pipeline.settings.download import DownloadSettings
@@ -30,7 +33,12 @@ _READERS = min(2 * (os.cpu_count() or 1), 16)
 
 
 def obtain_photos(
-    backlog: Backlog, root: Path, store: "ItemStore[bytes]", settings: DownloadSettings, needs_one: bool
+    backlog: Backlog,
+    root: Path,
+    store: "ItemStore[bytes]",
+    settings: DownloadSettings,
+    needs_one: bool,
+    cluster: str = "",
 ) -> int:
     """Give every image a receipt, and return how many photos were reused.
 
@@ -44,10 +52,11 @@ def obtain_photos(
         reused, waiting = _sort_out(backlog, source, store, settings)
         advance = stack.enter_context(progress("Getting photos", waiting, "photos"))
         work = _Work(backlog, stack.enter_context(store.writer()), advance)
-        if isinstance(source, Folder):
-            work.run(ReadPhotos(), [_LOCAL], _READERS, _READERS)
-        elif _LOCAL in backlog.lanes():
+        if isinstance(source, Archive) and _LOCAL in backlog.lanes():  # a tar can only be read from end to end
             work.scan(source, lambda key: settled(store, key, settings))
+        if cluster and backlog.lanes():
+            work.spread(stack.enter_context(connect(cluster, str(store.folder))), _Batch(store, settings), waiting)
+        work.run(ReadPhotos(), [_LOCAL], _READERS, _READERS)
         if hosts := backlog.lanes():
             job = FetchPhotos(stack.enter_context(Fetcher(settings)))
             work.run(job, hosts, settings.download_threads, settings.host_connections)
@@ -91,6 +100,26 @@ def _sort_out(
 
 
 @dataclass(frozen=True)
+class _Batch:
+    """What a cluster's worker does with photos of one lane: store them, and answer with their receipts."""
+
+    store: "ItemStore[bytes]"
+    settings: DownloadSettings
+
+    @cached_property
+    def _fetcher(self) -> Fetcher:
+        return Fetcher(self.settings)
+
+    def __call__(self, group: list[Wanted]) -> list[Receipt]:
+        remote = is_url(group[0].image)
+        job = FetchPhotos(self._fetcher) if remote else ReadPhotos()
+        threads = self.settings.host_connections if remote else _READERS
+        with ThreadPoolExecutor(threads) as pool, self.store.writer() as writer:
+            results = pool.map(lambda wanted: next(job([wanted.place])), group)
+            return [enter(writer, wanted.key, result) for wanted, result in zip(group, results, strict=True)]
+
+
+@dataclass(frozen=True)
 class _Work:
     backlog: Backlog
     writer: "ItemWriter[bytes]"
@@ -107,6 +136,17 @@ class _Work:
             for wanted, result in zip(chunk, results, strict=True):
                 self.backlog.finish(wanted.image, enter(self.writer, wanted.key, result))
             self.advance(len(chunk))
+
+    def spread(self, cluster: Cluster, batch: _Batch, count: int) -> None:
+        """A host has one group under way at a time, so its limit on connections holds for the whole cluster."""
+        size, threads = cluster.group_size(count, 16), 2 * cluster.workers
+        with cluster.doing(batch) as do:
+            hosts = [lane for lane in self.backlog.lanes() if lane != _LOCAL]
+            for lanes, width in (([_LOCAL], threads), (hosts, 1)):
+                for group, receipts in run_lanes(lanes, lambda lane: self.backlog.take(lane, size), do, threads, width):
+                    for wanted, receipt in zip(group, receipts, strict=True):
+                        self.backlog.finish(wanted.image, receipt)
+                    self.advance(len(group))
 
     def scan(self, archive: Archive, earlier: Callable[[str], Receipt | None]) -> None:
         """Members are stored as they pass, so a later scan resumes. Only the archive's end shows whose each one is."""

@@ -28,7 +28,7 @@ def _names_another(draft: Draft, brief: Brief) -> bool:
 
 
 def rank(drafts: list[Draft], samples: list[str], brief: Brief, consensus: Consensus) -> list[Draft]:
-    """Best first, each with its confidence: its agreement with the decoder's `samples`, halved for each untraced name."""
+    """Best first, each with its confidence: its agreement with the `samples`, halved for each untraced name."""
     agreement = consensus.agreement([draft.caption for draft in drafts], samples)
     rated = []
     for draft, row in zip(drafts, agreement, strict=True):

@@ -49,20 +49,23 @@ class Drafter:
     def consensus(self) -> Consensus:
         return Consensus(PHRASES.read(self.run))
 
-    def draft(self, features: Sequence[Features], briefs: Sequence[Brief]) -> list[list[Draft]]:
+    def draft(
+        self, features: Sequence[Features], briefs: Sequence[Brief], candidates: int | None = None
+    ) -> list[list[Draft]]:
         """Each photo's distinct drafts, best first."""
-        writer, choosing = self.writer, self.decoding.candidates > 0
+        count = self.decoding.candidates if candidates is None else candidates
+        writer, choosing = self.writer, count > 0
         with torch.inference_mode(), self.hardware.autocast():
             prompt = writer.prompt([_beside_who(*pair) for pair in zip(features, briefs, strict=True)], briefs)
             openings = [brief.facts.who for brief in briefs]
             searched = writer.search(prompt, openings)
             pools = [_Pool(brief, [found.text], {}) for brief, found in zip(briefs, searched, strict=True)]
             if choosing:
-                self._sample(prompt, pools, openings)
+                self._sample(prompt, pools, openings, count)
             for pool in pools:
                 self._check(pool, pool.samples)
             if choosing:
-                self._reopen(prompt, pools)
+                self._reopen(prompt, pools, count)
             for photo, pool in enumerate(pools):
                 for component in ("where", "when"):
                     if choosing or component in pool.brief.facts.supplied():
@@ -82,20 +85,22 @@ class Drafter:
         for caption, labels in zip(new, label_captions(new, self.spacy_model), strict=True):
             pool.drafts[caption] = pool.brief.check(caption, labels)
 
-    def _sample(self, prompt: Prompt, pools: Sequence[_Pool], openings: Sequence[str | None]) -> None:
+    def _sample(self, prompt: Prompt, pools: Sequence[_Pool], openings: Sequence[str | None], count: int) -> None:
         seeds = [digest(pool.brief.text, pool.brief.place) for pool in pools]
-        for pool, found in zip(pools, self.writer.sample(prompt, openings, seeds, self.decoding.candidates), strict=True):
+        for pool, found in zip(pools, self.writer.sample(prompt, openings, seeds, count), strict=True):
             pool.samples.extend(each.text for each in found if each.finished)
 
-    def _reopen(self, prompt: Prompt, pools: Sequence[_Pool]) -> None:
+    def _reopen(self, prompt: Prompt, pools: Sequence[_Pool], count: int) -> None:
         """Where no sound candidate has the who that was asked for, write more that start with one from the article."""
         lacking = {
             photo: words
             for photo, pool in enumerate(pools)
-            if "who" in self._ranked(pool)[0].unmet and not pool.brief.facts.who and (words := opening(pool.brief, "who"))
+            if "who" in self._ranked(pool)[0].unmet
+            and not pool.brief.facts.who
+            and (words := opening(pool.brief, "who"))
         }
         if lacking:
-            self._sample(prompt.only(list(lacking)), [pools[photo] for photo in lacking], list(lacking.values()))
+            self._sample(prompt.only(list(lacking)), [pools[photo] for photo in lacking], list(lacking.values()), count)
             for photo in lacking:
                 self._check(pools[photo], pools[photo].samples)
 

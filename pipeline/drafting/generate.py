@@ -13,9 +13,8 @@ from pipeline.hardware import Hardware
 from pipeline.inputs import FeatureCache, Keys
 from pipeline.settings import Settings
 from pipeline.settings.runs import DECODING
-from warehouse.errors import JoganicError
 from warehouse.hashing import digest
-from warehouse.layout import ARTICLE_FEATURES, ARTICLE_LABELS, DRAFTS, IMAGE_FEATURES
+from warehouse.layout import ARTICLE_LABELS, DRAFTS
 from warehouse.publishing import part_name
 from warehouse.runs import RunFolder
 from warehouse.schemas import RUNS
@@ -30,20 +29,20 @@ def generate(
     name: str, run: RunFolder, workload: Workload, settings: Settings, version: int, not_before: int, folder: Path
 ) -> Outcome:
     stores, guidances = workload.build.stores, settings.selection.guidance_names
-    for kind, flag in ((ARTICLE_FEATURES, "--text-encoder"), (IMAGE_FEATURES, "--image-weights")):
-        if stores[kind] != run.facts["stores"][kind]:
-            raise JoganicError(f"The weights behind {flag} have changed since {run.name} was trained. Restore them.")
+    run.check_encoders(**workload.build.details["encoders"])
     hardware = Hardware.of(settings.build)
     drafter = Drafter(run.path, settings.decoding, settings.labels.spacy_model, hardware)
     decoding = settings.decoding.fingerprinted()
-    store_name = digest(version, run.facts["weights"], run.facts["knowledge"], stores[ARTICLE_LABELS], decoding)
+    store_name = digest(
+        version, run.facts["weights"], workload.build.details["editions"], stores[ARTICLE_LABELS], decoding
+    )
     store = workload.data.blobs(DRAFTS, store_name, not_before)
 
     def inputs() -> Iterator[tuple[str, tuple[Keys, Brief]]]:
         return ((_key(each), (Keys.of(each.sample), each.brief)) for each in workload.assignments(guidances))
 
     job = CachedDrafter(drafter, FeatureCache(workload.data, stores))
-    filled = fill(store, inputs, job, "Drafting", "captions", settings.build.cluster)
+    filled = fill(folder, store, inputs, job, "Drafting", "captions", settings.build.cluster)
     drafted = ((each, Draft.unpack(store[_key(each)])) for each in workload.assignments(guidances))
     outcome = filled.outcome(DRAFTS, store_name, run=name, trained=run.name, hardware=hardware.describe())
     written = write_drafts(folder, name, drafted)

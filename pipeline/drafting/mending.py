@@ -8,14 +8,21 @@ from warehouse.labels import Mention
 _OPTIONS = 3
 _PREPOSITION = re.compile(r"\b(on|in|at|near|outside|during) (the )?$", re.IGNORECASE)
 _STARTS_WITH_PREPOSITION = re.compile(r"(on|in|at|near|outside|during|before|after|last|this|next|earlier) ", re.I)
-_DAY = re.compile(r"(mon|tues|wednes|thurs|fri|satur|sun)day\b|^[a-z]{3,9}\.? \d{1,2}\b|^\d{1,2} [a-z]{3,9} \d{4}", re.I)
+_DAY = re.compile(
+    r"(mon|tues|wednes|thurs|fri|satur|sun)day\b|^[a-z]{3,9}\.? \d{1,2}\b|^\d{1,2} [a-z]{3,9} \d{4}", re.I
+)
 _MONTH_OR_YEAR = re.compile(r"^((jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?( \d{4})?|\d{4})$", re.I)
 _CLOCK = re.compile(r"^\d{1,2}(:\d\d)? ?[ap]\.?m\.?$|^noon$", re.IGNORECASE)
 
 
 def _when(words: str) -> str | None:
     """The words as a phrase that can end a caption; None for ages, durations and the like."""
-    for pattern, preposition in ((_STARTS_WITH_PREPOSITION, ""), (_DAY, "on "), (_MONTH_OR_YEAR, "in "), (_CLOCK, "at ")):
+    for pattern, preposition in (
+        (_STARTS_WITH_PREPOSITION, ""),
+        (_DAY, "on "),
+        (_MONTH_OR_YEAR, "in "),
+        (_CLOCK, "at "),
+    ):
         if pattern.search(words) if pattern is _DAY else pattern.match(words):
             return preposition + words
     return words if words.lower() in ("today", "yesterday", "tonight") else None
@@ -45,7 +52,8 @@ def endings(brief: Brief, component: str) -> list[str]:
         f"{before.group().lower()}{mention.text}": None
         for mention in mentions
         for same in brief.labels.mentions
-        if same.text == mention.text and (before := _PREPOSITION.search(brief.text[max(0, same.start - 16) : same.start]))
+        if same.text == mention.text
+        and (before := _PREPOSITION.search(brief.text[max(0, same.start - 16) : same.start]))
     }
     return [*placed][:_OPTIONS] or [f"{'at' if m.label == 'FAC' else 'in'} {m.text}" for m in mentions[:_OPTIONS]]
 

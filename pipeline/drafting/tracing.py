@@ -60,7 +60,9 @@ def _checkable(caption: str, labels: CaptionLabels) -> list[Mention]:
     return sorted(found)
 
 
-def trace(caption: str, labels: CaptionLabels, text: str, article: ArticleLabels, facts: Facts, near: int) -> list[Traced]:
+def trace(
+    caption: str, labels: CaptionLabels, text: str, article: ArticleLabels, facts: Facts, near: int
+) -> list[Traced]:
     """Trace a draft. Of several places in the article's `text`, the one nearest to character `near` is given."""
     traces = []
     supplied = [match.span() for fact in facts.supplied().values() for match in occurrences(fact, caption)]

@@ -75,9 +75,13 @@ class Writer:
         method = search.greedy if size == 1 else search.beam
         return [self._written(found) for found in method(self.decoder, self._state(prompt, size, openings), limit)]
 
-    def sample(self, prompt: Prompt, openings: Sequence[str | None], seeds: Sequence[str], count: int) -> list[list[Written]]:
+    def sample(
+        self, prompt: Prompt, openings: Sequence[str | None], seeds: Sequence[str], count: int
+    ) -> list[list[Written]]:
         shape = (count, self.decoding.max_caption_tokens)
-        draws = [np.random.default_rng(int(digest(*pair), 16)).random(shape) for pair in zip(seeds, openings, strict=True)]
+        draws = [
+            np.random.default_rng(int(digest(*pair), 16)).random(shape) for pair in zip(seeds, openings, strict=True)
+        ]
         uniform = torch.tensor(np.stack(draws), dtype=torch.float32, device=self.hardware.device)
         found = search.sample(self.decoder, self._state(prompt, count, openings), uniform, TEMPERATURE)
         return [[self._written(each) for each in photo] for photo in found]

@@ -2,7 +2,6 @@
 
 import logging
 import multiprocessing
-import os
 import random
 import re
 import shutil
@@ -24,6 +23,7 @@ from wikipedia2vec.mention_db import MentionDB
 from wikipedia2vec.utils.tokenizer import get_tokenizer
 from wikipedia2vec.utils.wiki_dump_reader import WikiDumpReader
 
+from pipeline.cores import cores
 from pipeline.knowledge.child import serve
 from pipeline.knowledge.files import cut_off
 from pipeline.knowledge.importing import export_model
@@ -125,9 +125,8 @@ class Training:
 
     @cached_property
     def pool(self) -> dict[str, int]:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         small = self.dump.stat().st_size < _SMALL_DUMP_BYTES
-        return {"pool_size": min(cores, 8) if small else cores, "chunk_size": 2 if small else 100}
+        return {"pool_size": min(cores(), 8) if small else cores(), "chunk_size": 2 if small else 100}
 
     @cached_property
     def shared(self) -> dict[str, Any]:

@@ -94,6 +94,9 @@ class TrainingSettings(Group):
     )
     seed: int = setting(0, "Seed of initial weights, order and dropout", minimum=0)
     loader_workers: int = setting(0, "Processes that read the cache during training", minimum=0, fingerprinted=False)
+    train_processes: int = setting(
+        1, "Processes that share each batch, one a GPU", minimum=1, maximum=64, fingerprinted=False
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

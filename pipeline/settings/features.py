@@ -28,6 +28,10 @@ class ImageSettings(Group):
     )
     image_batch: int = setting(16, "Photos encoded at once", minimum=1, fingerprinted=False)
 
+    @property
+    def width(self) -> int:
+        return {"tiny": 32, "resnet18": 512}.get(self.image_encoder, 2048)
+
 
 @dataclass(frozen=True, kw_only=True)
 class TextSettings(Group):

@@ -31,7 +31,8 @@ def flag(name: str) -> str:
 
 def parse(field: dataclasses.Field[Any], value: object) -> Any:
     """Convert what the user typed to the type of the setting's default."""
-    kind, text = type(field.default), str(value).strip()
+    kind: type = type(field.default)
+    text = str(value).strip()
     try:
         return _BOOLEANS[text.lower()] if kind is bool else kind(text)
     except (KeyError, ValueError):

@@ -11,7 +11,10 @@ from warehouse.runs import RunFolder
 # A decoder understands only the features that it was trained on.
 _FIXED_GROUPS = ("labels", "entities", "images", "text", "decoder")
 _FIXED = {"preset"} | {
-    field.name for group in _FIXED_GROUPS for field in dataclasses.fields(GROUPS[group]) if field.metadata["fingerprinted"]
+    field.name
+    for group in _FIXED_GROUPS
+    for field in dataclasses.fields(GROUPS[group])
+    if field.metadata["fingerprinted"]
 }
 DECODING = tuple(field.name for field in dataclasses.fields(GROUPS["decoding"]))
 

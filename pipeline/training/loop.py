@@ -3,11 +3,13 @@
 import logging
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from statistics import fmean
 
 import torch
-from torch import Tensor
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 from torch.utils.tensorboard import SummaryWriter
 
@@ -32,11 +34,21 @@ _MAX_SKIPPED = 20
 
 class Trainer:
     def __init__(
-        self, decoder: Decoder, train: Examples, val: Examples, settings: TrainingSettings, hardware: Hardware
+        self,
+        decoder: Decoder,
+        train: Examples,
+        val: Examples,
+        settings: TrainingSettings,
+        hardware: Hardware,
+        rank: int = 0,
     ) -> None:
         self.train, self.val, self.settings, self.hardware = train, val, settings, hardware
         self.decoder = decoder.to(hardware.device)
         self.objective = Objective(decoder, settings.train_components)
+        self.rank, self.processes = rank, settings.train_processes
+        self._shared: nn.Module = self.objective
+        if self.processes > 1:
+            self._shared = DistributedDataParallel(self.objective, find_unused_parameters=True)
         per_epoch = math.ceil(len(train) / settings.batch_size)
         self.steps = settings.steps or math.ceil(settings.epochs * per_epoch)
         self.validate_every = settings.validate_every or min(per_epoch, _LONGEST_EPOCH)
@@ -55,6 +67,7 @@ class Trainer:
         self.best: dict[str, Tensor] = {}
         self.history = History()
         self._skipped = 0
+        self._board: SummaryWriter | None = None
 
     def fit(self, run: RunFolder) -> History:
         """Train, resuming from the run's checkpoint if it has one, and leave the best weights in the decoder."""
@@ -64,10 +77,11 @@ class Trainer:
             log.info("Resuming from step %d of %d", self.history.step, self.steps)
         history, settings, saved = self.history, self.settings, time.monotonic()
         order = schedule(self.train, settings.batch_size, settings.seed, history.step, self.steps)
-        with (
-            SummaryWriter(run.tensorboard, purge_step=history.step + 1) as self._board,
-            progress("Training", self.steps, "steps", history.step) as advance,
-        ):
+        with ExitStack() as stack:
+            advance: Callable[[int], object] = int
+            if self.rank == 0:
+                self._board = stack.enter_context(SummaryWriter(run.tensorboard, purge_step=history.step + 1))
+                advance = stack.enter_context(progress("Training", self.steps, "steps", history.step))
             for batch in self._loader(self.train, order):
                 self._step(batch)
                 advance(1)
@@ -75,7 +89,7 @@ class Trainer:
                     self._validate()
                 if history.stale_validations >= settings.patience:
                     break
-                if time.monotonic() - saved >= CHECKPOINT_SECONDS:
+                if self.rank == 0 and time.monotonic() - saved >= CHECKPOINT_SECONDS:
                     history.scaler = self.scaler.state_dict()
                     save_checkpoint(run.checkpoint, self.decoder, self.optimizer, self.best, history)
                     saved = time.monotonic()
@@ -84,32 +98,46 @@ class Trainer:
 
     def _loader(self, examples: Examples, order: Iterable[list[int]]) -> Iterable[Batch]:
         workers, cuda = self.settings.loader_workers, self.hardware.device.type == "cuda"
-        return DataLoader(examples, batch_size=None, sampler=order, num_workers=workers, pin_memory=cuda)
+        # A process that a short batch leaves with nothing must still take part, so it repeats an example.
+        own = (batch[self.rank :: self.processes] or batch[:1] for batch in order)
+        return DataLoader(examples, batch_size=None, sampler=own, num_workers=workers, pin_memory=cuda)
 
-    def _losses(self, batch: Batch) -> Losses:
+    def _losses(self, batch: Batch, objective: nn.Module) -> Losses:
         device = self.hardware.device
         with self.hardware.autocast():
             context = batch.context.to(device, self.hardware.dtype)
-            return self.objective(context, batch.captions.to(device), batch.templates.to(device))
+            return objective(context, batch.captions.to(device), batch.templates.to(device))
+
+    def _summed(self, *values: Tensor | float) -> list[float]:
+        """Each value, added up over the processes."""
+        totals = torch.tensor([float(value) for value in values], dtype=torch.float64, device=self.hardware.device)
+        if self.processes > 1:
+            distributed.all_reduce(totals)
+        return totals.tolist()
 
     def _step(self, batch: Batch) -> None:
         history = self.history
-        torch.manual_seed(self.settings.seed * 2**32 + history.step + 1)  # so a checkpoint needs no random state
+        # Seeded at each step, so that a checkpoint needs no random state.
+        torch.manual_seed((self.settings.seed * 2**32 + history.step * self.processes + self.rank + 1) % 2**63)
         rate = self.settings.learning_rate * warmup_then_decay(history.step, self.steps, self.settings.warmup)
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group["scale"]
         self.objective.train()
-        losses = self._losses(batch)
-        total = losses.caption + losses.components
+        losses, rows = self._losses(batch, self._shared), len(batch.captions)
+        sums = (losses.caption.detach() * losses.tokens, losses.tokens, losses.components.detach() * rows, rows)
+        bits, tokens, component_sum, all_rows = self._summed(*sums)
+        # Gradients are averaged over the processes. These weights make that the gradient of the whole batch.
+        total = self.processes * (losses.caption * (losses.tokens / tokens) + losses.components * (rows / all_rows))
+        self.scaler.scale(total).backward()
         history.step += 1
-        if not total.isfinite():
+        if not math.isfinite(bits + component_sum):
+            self.optimizer.zero_grad()
             self._skipped += 1
             log.warning("Step %d is skipped: its loss is not finite", history.step)
             if self._skipped >= min(_MAX_SKIPPED, self.steps // 2):
                 raise JoganicError("Training has diverged. Lower --learning-rate, or try --precision float32.")
             return
         self._skipped = 0
-        self.scaler.scale(total).backward()
         self.scaler.unscale_(self.optimizer)
         if self.fine_tuning:
             torch.nn.utils.clip_grad_norm_(self.decoder.parameters(), 1.0)
@@ -117,7 +145,7 @@ class Trainer:
         self.scaler.update()
         self.optimizer.zero_grad()
 
-        history.recent.append((losses.caption.item(), losses.components.item()))
+        history.recent.append((bits / tokens, component_sum / all_rows))
         if history.step % math.ceil(self.steps / _CURVE_POINTS) == 0:
             caption, components = map(fmean, zip(*history.recent, strict=True))
             self._plot(train_loss=caption, component_loss=components, learning_rate=rate)
@@ -126,7 +154,8 @@ class Trainer:
     def _plot(self, **values: float) -> None:
         for name, value in values.items():
             self.history.curve.append((self.history.step, name, value))
-            self._board.add_scalar(name, value, self.history.step)
+            if self._board is not None:
+                self._board.add_scalar(name, value, self.history.step)
 
     @torch.no_grad()
     def validation_loss(self) -> float:
@@ -135,8 +164,9 @@ class Trainer:
         bits = tokens = 0.0
         for number, batch in enumerate(self._loader(self.val, list(chunked(order, self.settings.batch_size)))):
             torch.manual_seed(number)  # every validation mixes guidance alike
-            losses = self._losses(batch)
+            losses = self._losses(batch, self.objective)
             bits, tokens = bits + float(losses.caption * losses.tokens), tokens + float(losses.tokens)
+        bits, tokens = self._summed(bits, tokens)
         return bits / tokens
 
     def _validate(self) -> None:
@@ -146,7 +176,8 @@ class Trainer:
             return
         loss = self.validation_loss()
         self._plot(val_loss=loss)
-        log.info("Step %d of %d: validation loss %.3f bits a token", history.step, self.steps, loss)
+        if self.rank == 0:
+            log.info("Step %d of %d: validation loss %.3f bits a token", history.step, self.steps, loss)
         history.stale_validations += 1
         if history.best_loss is None or loss < history.best_loss:
             history.best_loss, history.best_step, history.stale_validations = loss, history.step, 0

@@ -18,11 +18,11 @@ from pipeline.labelling import spacy_version
 from pipeline.settings import Settings
 from pipeline.tokens import Tokens
 from pipeline.training.examples import Example, Examples
-from pipeline.training.loop import Trainer
+from pipeline.training.processes import fit
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest, digest_file
 from warehouse.knowledge import Knowledge
-from warehouse.layout import ARTICLE_FEATURES, DataDir
+from warehouse.layout import DataDir
 from warehouse.publishing import part_name
 from warehouse.runs import PHRASES, TRAINING_ARTICLES, RunFolder, TrainingArticle
 from warehouse.schemas import CURVES, RUNS, SAMPLES, CurvePoint, Run
@@ -32,7 +32,6 @@ log = logging.getLogger(__name__)
 MAX_VALIDATION = 5_120
 PAPER_PARAMETERS = "205M"
 _LIBRARIES = ("joganic", "torch", "torchvision", "transformers", "spacy", "gensim", "wikipedia2vec", "lmdb", "h5py")
-_IMAGE_WIDTHS = {"tiny": 32, "resnet18": 512}  # the others have 2048
 
 
 def read_examples(build: Output, settings: Settings) -> tuple[list[Example], list[Example]]:
@@ -70,14 +69,14 @@ def train_run(
     rows = read_examples(build, settings)
     first = cache[rows[0][0].keys]
     widths = {
-        "image": _IMAGE_WIDTHS.get(settings.images.image_encoder, 2048),
+        "image": settings.images.width,
         "text": first.text.vectors.shape[1],
         "entities": first.entities.vectors.shape[1],
     }
     decoder = new_decoder(settings, len(tokens), widths)
     seen = {row.keys.article_key for row in rows[0]}
     if start is not None:
-        if start.facts["stores"][ARTICLE_FEATURES] != build.stores[ARTICLE_FEATURES]:
+        if start.facts["encoders"]["text"] != build.details["encoders"]["text"]:
             raise JoganicError(f"--warm-start {start.name} was trained on another --text-encoder or --text-layers.")
         warm_start(decoder, start)
         seen |= {row.article_key for row in TRAINING_ARTICLES.read(start.path)}
@@ -86,7 +85,7 @@ def train_run(
     log.info("%s has %.1fM parameters%s and trains on %s", name, parameters / 1e6, beside, hardware.describe())
 
     train, val = (Examples(part, cache, tokens, settings.decoder, widths["image"]) for part in rows)
-    history = Trainer(decoder, train, val, settings.training, hardware).fit(run)
+    history = fit(decoder, train, val, settings.training, hardware, run)
 
     save_file({key: tensor.contiguous() for key, tensor in decoder.state_dict().items()}, run.weights)
     shutil.copyfile(tokenizer, run.tokenizer)
@@ -101,7 +100,7 @@ def train_run(
             "decoder": dataclasses.asdict(decoder.config),
             "captions": len(train),
             "weights": weights,
-            "stores": build.stores,
+            "encoders": build.details["encoders"],
             "knowledge": knowledge.digest,
         }
     )

@@ -1,0 +1,135 @@
+"""One photo in, drafts out, with no data directory to build: `joganic caption` as a Python function."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.drafting.draft import Brief, Draft
+from pipeline.drafting.drafter import Drafter
+from pipeline.drafting.facts import Facts
+from pipeline.hardware import Hardware
+from pipeline.image_encoder import ImageEncoder
+from pipeline.inputs import Features
+from pipeline.knowledge.embedding import EntityEmbedder
+from pipeline.labelling import label_article
+from pipeline.photos import MAX_BYTES, prepare_photo
+from pipeline.position import Place
+from pipeline.reading import token_limit
+from pipeline.settings.captioning import AUTO, template_of
+from pipeline.settings.runs import settings_of
+from pipeline.sources.files import MAX_RECORD_BYTES, decode_text
+from pipeline.sources.normalising import MAX_ARTICLE_CHARACTERS, article_text
+from pipeline.sources.page import parse_page
+from pipeline.text_encoder import TextEncoder
+from warehouse.errors import JoganicError
+from warehouse.features import ArticleFeatures, EntityFeatures
+from warehouse.layout import DataDir
+from warehouse.photos import Photo
+from warehouse.runs import find_run
+
+MAX_ALTERNATIVES = 20
+MAX_FACT_CHARACTERS = 200
+_STEERING_CANDIDATES = 16
+
+
+class Captioner:
+    """A run with its encoders loaded once, for many photos. `settings` are those of decoding, such as `beam_size`."""
+
+    def __init__(self, run: str | Path = "", data_dir: str | Path = "data", **settings: object) -> None:
+        self.run = find_run(DataDir(Path(data_dir).expanduser().resolve()), str(run))
+        self.settings = settings_of(self.run, settings)
+        hardware = Hardware.of(self.settings.build)
+        self.text_encoder = TextEncoder(self.settings.text, hardware)
+        self.image_encoder = ImageEncoder(self.settings.images, hardware)
+        self.run.check_encoders(self.text_encoder.identity(), self.image_encoder.identity())
+        knowledge = self.run.knowledge
+        self._embedder = EntityEmbedder(knowledge.vectors, knowledge.predictor, self.settings.entities.max_entities)
+        self._drafter = Drafter(self.run.path, self.settings.decoding, self.settings.labels.spacy_model, hardware)
+
+    def features(self, photo: Photo | None, text: str, place: Place) -> Features:
+        """What BuildFeatures would cache for this photo and article."""
+        labels = label_article(text, self.settings.labels.spacy_model)
+        limit = token_limit(self.settings, has_inner_photo=bool(place.position))
+        image: np.ndarray | None = self.image_encoder([photo.jpeg])[0] if photo else None
+        entities = EntityFeatures.unpack(self._embedder([(text, labels)])[0])
+        return Features(image, ArticleFeatures.unpack(self.text_encoder([(text, limit)])[0]), entities, labels, place)
+
+    def __call__(
+        self,
+        photo: str | Path | bytes | None,
+        article: str | Path,
+        *,
+        headline: str | None = None,
+        position: int | None = None,
+        template: str | None = None,
+        alternatives: int = 0,
+        who: str | None = None,
+        when: str | None = None,
+        where: str | None = None,
+    ) -> list[Draft]:
+        """The best draft, then up to `alternatives` others. `article` is the text itself, or a file's `Path`."""
+        if not 0 <= alternatives <= MAX_ALTERNATIVES:
+            raise JoganicError(f"--alternatives must be from 0 to {MAX_ALTERNATIVES}, not {alternatives}.")
+        if any(len(fact or "") > MAX_FACT_CHARACTERS for fact in (who, when, where)):
+            raise JoganicError(f"--who, --when and --where take at most {MAX_FACT_CHARACTERS} characters each.")
+        flags = template_of(template) if template and template.strip().lower() != AUTO else None
+        picture = None if photo is None else prepare_photo(_content(photo, MAX_BYTES))
+        text, place = _story(article, headline, position)
+        use_metadata = picture is not None and self.settings.decoding.photo_metadata
+        metadata = (picture.taken, picture.place) if picture and use_metadata else (None, None)
+        features = self.features(picture, text, place)
+        brief = Brief(text, features.labels, place, flags, Facts.gather(Facts(who, when, where), *metadata, flags))
+        # Steering and alternatives need candidates to choose among, whatever the run's preset says.
+        least = max(_STEERING_CANDIDATES, 2 * alternatives) if flags or alternatives else 0
+        (drafts,) = self._drafter.draft([features], [brief], max(least, self.settings.decoding.candidates))
+        return drafts[: 1 + alternatives]
+
+
+def caption(
+    photo: str | Path | bytes | None,
+    article: str | Path,
+    *,
+    run: str | Path = "",
+    data_dir: str | Path = "data",
+    **wishes: object,
+) -> list[Draft]:
+    """Draft a caption with `run`, by default the newest. `wishes` are the keywords of `Captioner.__call__`."""
+    return Captioner(run, data_dir)(photo, article, **wishes)  # type: ignore[arg-type]
+
+
+def as_json(draft: Draft) -> dict[str, object]:
+    traces = [traced._asdict() for traced in draft.traces]
+    return {**dataclasses.asdict(draft), "traces": traces, "untraced": draft.untraced}
+
+
+def _content(source: str | Path | bytes, limit: int) -> bytes:
+    if isinstance(source, bytes):
+        return source
+    try:
+        with Path(source).expanduser().open("rb") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise JoganicError(f"{source} cannot be read: {error.strerror}.") from None
+    if len(content) > limit:
+        raise JoganicError(f"{source} is larger than the limit of {limit:,} bytes.")
+    return content
+
+
+def _story(article: str | Path, headline: str | None, position: int | None) -> tuple[str, Place]:
+    body = decode_text(_content(article, MAX_RECORD_BYTES)) if isinstance(article, Path) else article
+    if "\0" in body or body.startswith(("%PDF", "{\\rtf")):
+        raise JoganicError("The article is not plain text or HTML. Save it as text; the photo comes first.")
+    if re.search(r"</p>|</html>", body, re.IGNORECASE):
+        page = parse_page(body)
+        if page.blocked:
+            raise JoganicError("The article is a bot-check page. Save the story itself, or paste its text in a file.")
+        body, headline = "\n".join(page.paragraphs), headline or page.headline
+    if len(body) > MAX_ARTICLE_CHARACTERS:
+        raise JoganicError(f"The article is longer than the limit of {MAX_ARTICLE_CHARACTERS:,} characters.")
+    if not (paragraphs := len(article_text(None, body).splitlines())):
+        raise JoganicError("The article is empty. Give its text, one paragraph a line.")
+    if position is not None and not 0 <= position <= paragraphs:
+        raise JoganicError(f"--position counts the paragraphs before the photo: 0 to {paragraphs} for this article.")
+    return article_text(headline, body), Place(position, bool(article_text(headline, "")))

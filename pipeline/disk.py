@@ -1,0 +1,117 @@
+"""About how much disk a stage will add. Only items that are not stored yet count."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pipeline.reading import ReadingPlan
+from pipeline.settings import Settings
+from pipeline.settings.features import RANDOM
+from warehouse.errors import JoganicError
+from warehouse.photos import DOWNLOADS, record_images
+from warehouse.records import ARTICLES, RECORDS
+from warehouse.stages import Output
+
+if TYPE_CHECKING:
+    from warehouse.items import ItemStore
+
+# Measured on English news.
+_PHOTO_BYTES = 30_000
+_CHARACTERS_A_TOKEN = 4.5
+_CHARACTERS_A_MENTION = 70
+_LABEL_BYTES_A_CHARACTER = 1.0
+_TABLE_BYTES_A_RECORD = 600
+_PAGE = 4096  # LMDB rounds a large value up to whole pages
+_TRAINING_COPIES = 9  # weights, best weights and two moments, twice while a checkpoint is replaced; then the result
+
+
+def readable(size: float) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size / 1e3:.0f} kB"
+
+
+def free_bytes(root: Path) -> int:
+    return shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
+
+
+def check_room(root: Path, needed: int) -> None:
+    if needed > (free := free_bytes(root)):
+        raise JoganicError(
+            f"This build needs about {readable(needed)} more in {root}, which has {readable(free)} free. "
+            "Run `joganic gc`, choose another --data-dir, or take a part with --limit. `joganic status` gives details."
+        )
+
+
+def known_photos(downloads: Output | None, *grids: "ItemStore[Any] | None") -> set[int]:
+    """Hashes of the paths and URLs that an earlier build stored, and encoded into `grids` if that is given."""
+    rows = DOWNLOADS.read(downloads.folder) if downloads else ()
+    return {
+        hash(row.image) for row in rows if not row.photo_key or all(g is not None and row.photo_key in g for g in grids)
+    }
+
+
+def new_photos(ingested: Path, known: set[int]) -> int:
+    import numpy as np
+
+    new = (hashed for image in record_images(ingested) if image and (hashed := hash(image)) not in known)
+    return len(np.unique(np.fromiter(new, np.int64)))
+
+
+def for_photos(count: int) -> int:
+    return count * _PHOTO_BYTES
+
+
+def for_grids(count: int, settings: Settings) -> int:
+    return count * 49 * settings.images.width * 2
+
+
+def _text_width(settings: Settings) -> int:
+    """From the name alone, since nothing may be downloaded yet."""
+    name = settings.text.text_encoder
+    return 32 if name == RANDOM else 1024 if "large" in Path(name).name.lower() else 768
+
+
+def for_articles(ingested: Path, store: "ItemStore[Any] | None", settings: Settings) -> int:
+    per_token = 2 * _text_width(settings) + 16
+    characters = 1 if settings.text.text_encoder == RANDOM else _CHARACTERS_A_TOKEN
+    return sum(
+        int(min(len(text) / characters, limit or len(text))) * per_token + _PAGE // 2
+        for key, (text, limit) in ReadingPlan(ingested, settings).articles()
+        if store is None or key not in store
+    )
+
+
+def _new_lengths(ingested: Path, store: "ItemStore[Any] | None") -> Iterator[int]:
+    return (len(each.text) for each in ARTICLES.read(ingested) if store is None or each.article_key not in store)
+
+
+def for_labels(ingested: Path, store: "ItemStore[Any] | None") -> int:
+    return sum(int(length * _LABEL_BYTES_A_CHARACTER) + _PAGE // 2 for length in _new_lengths(ingested, store))
+
+
+def for_entities(ingested: Path, store: "ItemStore[Any] | None", settings: Settings) -> int:
+    mentions = (min(settings.entities.max_entities, n // _CHARACTERS_A_MENTION) for n in _new_lengths(ingested, store))
+    return sum(count * 2 * settings.wikipedia.entity_width + _PAGE // 2 for count in mentions)
+
+
+def for_tables(ingested: Path) -> int:
+    return RECORDS.count(ingested) * _TABLE_BYTES_A_RECORD
+
+
+def for_knowledge(source: Path, settings: Settings) -> int:
+    """Imported vectors take less than their text and more than its bzip2. A dump is unpacked into a database."""
+    packed = 3 if source.suffix == ".bz2" else 1
+    return int(source.stat().st_size * packed * (0.6 if settings.wikipedia.entity_vectors else 1.3))
+
+
+def for_training(settings: Settings) -> int:
+    if settings.decoder.decoder == "bart":
+        parameters = 100e6 if _text_width(settings) == 768 else 260e6
+    else:
+        width, vocabulary = settings.decoder.width, 260 if settings.text.text_encoder == RANDOM else 50_265
+        sources = settings.images.width + _text_width(settings) + settings.wikipedia.entity_width
+        parameters = vocabulary * width + 8 * width * (20 * width + 2 * sources)
+    return int(parameters * 4 * _TRAINING_COPIES)

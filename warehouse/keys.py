@@ -1,0 +1,24 @@
+"""The keys that a stage's output refers to, kept with it so that collection knows which items are in use."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+KEY = "S32"
+
+
+def key_array(keys: Iterable[str]) -> np.ndarray:
+    """Sorted and distinct."""
+    return np.unique(np.fromiter((key.encode() for key in keys), KEY))
+
+
+def write_keys(folder: Path, store: Path, keys: np.ndarray) -> None:
+    (folder / f"{store.parent.name}.{store.name}.keys").write_bytes(keys.tobytes())
+
+
+def read_keys(folder: Path) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Each kind of item and store that the output in `folder` refers to, with its keys."""
+    for path in folder.glob("*.keys"):
+        kind, store = path.stem.split(".")
+        yield kind, store, np.frombuffer(path.read_bytes(), KEY)

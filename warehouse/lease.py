@@ -1,0 +1,40 @@
+"""Keeps deletion away from running builds. The system drops a killed process's share."""
+
+import fcntl
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+log = logging.getLogger(__name__)
+_shares: dict[int, IO[bytes]] = {}  # by build
+
+
+def _take(path: Path, mode: int, other: str) -> IO[bytes]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file = path.open("a+b")
+    try:
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        log.info("Waiting for %s to end", other)
+        fcntl.flock(file, mode)
+    return file
+
+
+def join_lease(path: Path, build: int) -> None:
+    if build not in _shares:
+        _shares[build] = _take(path, fcntl.LOCK_SH, "`joganic gc` or `verify`")
+
+
+def leave_lease(build: int) -> None:
+    if (file := _shares.pop(build, None)) is not None:
+        file.close()
+
+
+@contextmanager
+def sole_lease(path: Path) -> Iterator[None]:
+    for build in list(_shares):  # left by builds that failed in this very process
+        leave_lease(build)
+    with _take(path, fcntl.LOCK_EX, "a running build"):
+        yield
