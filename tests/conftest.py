@@ -1,4 +1,50 @@
+import shutil
+
 import hypothesis
+import pytest
+
+from tests.building import Desk
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def bart(tmp_path_factory):
+    """A folder with a minute BART of random weights."""
+    import torch
+    from transformers import BartConfig, BartModel
+
+    from pipeline.tokens import Tokens
+
+    folder, tokens = tmp_path_factory.mktemp("bart"), Tokens.of_bytes()
+    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 32}
+    both = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
+    torch.manual_seed(0)
+    BartModel(BartConfig(vocab_size=len(tokens), d_model=16, init_std=0.2, **both)).save_pretrained(folder)
+    tokens.save(folder / "tokenizer.json")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def _built_desk(tmp_path_factory):
+    desk = Desk(tmp_path_factory.mktemp("desk")).furnish()
+    desk.build()
+    return desk
+
+
+@pytest.fixture
+def desk(_built_desk, tmp_path):
+    """A copy of a finished `tiny` build of a few stories, with its source."""
+    shutil.copytree(_built_desk.folder, tmp_path / "desk", symlinks=True)
+    desk = Desk(tmp_path / "desk", _built_desk.vectors)
+    desk.build()
+    return desk

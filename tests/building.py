@@ -1,0 +1,91 @@
+"""A small source, a data directory, and ways to see what a build did."""
+
+import json
+import shutil
+from itertools import groupby
+
+import luigi
+
+import tasks
+from pipeline import sample
+from pipeline.inputs import FeatureCache, Keys
+from tests.knowledge_files import write_vectors
+from warehouse.layout import DataDir
+from warehouse.schemas import CAPTIONS, SAMPLES, STAGES
+
+SPLITS = ("train",) * 4 + ("val", "test", "test")
+
+
+def stories(count, start=0):
+    """Two photos each of the sample's stories, cut short."""
+    rows = map(json.loads, sample.RECORDS.read_text(encoding="utf-8").splitlines())
+    pairs = [pair for _, group in groupby(rows, lambda row: row["article_id"]) if len(pair := list(group)[:2]) == 2]
+    return [
+        {
+            **{name: row[name] for name in ("id", "article_id", "headline", "image", "caption")},
+            "article": "\n".join(row["article"].splitlines()[:3]),
+            "position": position,
+            "split": SPLITS[number % len(SPLITS)],
+        }
+        for number, pair in enumerate(pairs[start : start + count], start)
+        for position, row in enumerate(pair)
+    ]
+
+
+class Desk:
+    def __init__(self, folder, vectors=None):
+        self.folder, self.vectors = folder, vectors or folder / "vectors.txt"
+        self.source, self.data = folder / "source" / "records.jsonl", DataDir(folder / "data")
+
+    def furnish(self):
+        shutil.copytree(sample.RECORDS.parent / "pictures", self.source.parent / "pictures")
+        write_vectors(self.vectors)
+        self.write(stories(len(SPLITS)))
+        return self
+
+    def records(self):
+        return [json.loads(line) for line in self.source.read_text().splitlines()]
+
+    def write(self, records):
+        self.source.write_text("".join(json.dumps(record) + "\n" for record in records))
+
+    def options(self, **changes):
+        usual = {"source": self.source, "data_dir": self.data.root, "entity_vectors": self.vectors, "preset": "tiny"}
+        return usual | {"max_caption_tokens": 12, "precision": "float32", **changes}
+
+    def flags(self, **changes):
+        return [f"--{name.replace('_', '-')}={value}" for name, value in self.options(**changes).items()]
+
+    def task(self, name="ScoreCaptions", **changes):
+        return getattr(tasks, name)(**self.options(**changes))
+
+    def build(self, name="ScoreCaptions", **changes):
+        """Return how many items each stage that ran computed."""
+        before = self.executions()
+        assert luigi.build([self.task(name, **changes)], local_scheduler=True)
+        return {row.stage: row.computed for row in self.executions() - before}
+
+    def executions(self):
+        return set(STAGES.read(self.data.tables))
+
+    def samples(self):
+        return {row.sample_id: row for row in SAMPLES.read(self.data.tables)}
+
+    def features(self, **changes):
+        """Every cached number of the current build, by sample."""
+        cache = FeatureCache(self.data, self.task("BuildFeatures", **changes).result.stores)
+        found = {name: cache[Keys.of(row)] for name, row in self.samples().items()}
+        return {name: (each.image, each.text.vectors, each.entities.vectors) for name, each in found.items()}
+
+    def drafts(self, **changes):
+        folder = self.task("GenerateCaptions", **changes).result.folder
+        return {(row.sample_id, row.guidance): row.caption for row in CAPTIONS.read(folder)}
+
+
+def assert_same_features(first, second):
+    import numpy as np
+
+    assert first.keys() == second.keys()
+    for name, arrays in first.items():
+        for ours, theirs in zip(arrays, second[name], strict=True):
+            np.testing.assert_allclose(ours, theirs, atol=4e-3)

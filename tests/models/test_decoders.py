@@ -1,0 +1,139 @@
+import dataclasses
+
+import pytest
+import torch
+from torch import nn
+
+from models import search
+from models.attention import CrossAttention
+from models.context import EOS, PAD, State
+from models.convolution import DynamicConvolution
+from models.objective import Objective
+from tests.models.making import VARIANTS, VOCABULARY, make_captions, make_context, make_decoder
+
+ALPHA = torch.tensor([[1.0, 0, 1, 0, 1], [0, 0, 0, 0, 0], [0.3, 0.9, 0.1, 0.5, 0.7]])
+every_decoder = pytest.mark.parametrize("variant", VARIANTS)
+
+
+@every_decoder
+def test_no_future_token_leaks(variant):
+    decoder, context, captions = make_decoder(variant), make_context(), make_captions()
+    changed = captions.clone()
+    changed[:, 10:-1] = 3 + (changed[:, 10:-1] + 1) % 50
+    first, second = (decoder.log_likelihoods(each, State(context, ALPHA)) for each in (captions, changed))
+    torch.testing.assert_close(first[:, :10], second[:, :10])
+    assert not torch.allclose(first[:, -1], second[:, -1])
+
+
+@every_decoder
+def test_padding_and_neighbours_change_nothing(variant):
+    decoder, context, captions = make_decoder(variant), make_context(), make_captions()
+    captions[1, 6], captions[1, 7:] = EOS, PAD
+    noise = {
+        name: torch.where(context.source(name)[1][..., None], getattr(context, name), 99.0)
+        for name in ("image", "text", "entities")
+    }
+    batched = decoder.log_likelihoods(captions, State(dataclasses.replace(context, **noise), ALPHA))
+    alone = context.map(lambda x: x[1:2])
+    alone = dataclasses.replace(
+        alone, **{k: getattr(alone, k)[:, :5] for k in ("text", "text_mask", "tokens", "marks")}
+    )
+    expected = decoder.log_likelihoods(captions[1:2, :7], State(alone, ALPHA[1:2]))
+    torch.testing.assert_close(batched[1, :7], expected[0])
+    assert not batched[1, 7:].any()
+
+
+@every_decoder
+@pytest.mark.parametrize("slots", [1, 3])
+def test_decoding_step_by_step_equals_the_full_pass(variant, slots):
+    decoder, context, captions = make_decoder(variant), make_context(), make_captions(3 * slots)
+    repeated = State(context.map(lambda x: x.repeat_interleave(slots, 0)), ALPHA.repeat_interleave(slots, 0))
+    full = decoder.log_likelihoods(captions, repeated)
+    state, tokens = State(context, ALPHA, slots), torch.tensor(decoder.prompt).expand(len(captions), -1)
+    with torch.no_grad():
+        for step in range(captions.shape[1]):
+            probabilities, tokens = decoder.step(tokens, state), captions[:, step : step + 1]
+            torch.testing.assert_close(probabilities.sum(1), torch.ones(len(captions)))
+            torch.testing.assert_close(probabilities.gather(1, tokens)[:, 0].log(), full[:, step], atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("variant", ["paper", "pointer"])
+@pytest.mark.parametrize("component", range(5))
+def test_a_zero_weight_removes_its_block(variant, component):
+    decoder, context, captions = make_decoder(variant), make_context(), make_captions()
+    alpha = torch.ones(3, 5)
+    alpha[0, component] = 0
+    before = decoder.log_likelihoods(captions, State(context, alpha))
+    with torch.no_grad():
+        for parameter in decoder.last[component].parameters():
+            parameter.add_(torch.randn_like(parameter))
+    after = decoder.log_likelihoods(captions, State(context, alpha))
+    assert torch.equal(before[0], after[0])
+    assert not torch.allclose(before[1], after[1])
+
+
+@every_decoder
+@pytest.mark.parametrize("guide", ["predicted", "true", "mixed"])
+def test_no_entity_no_photo_and_no_component_still_train(variant, guide):
+    decoder, context = make_decoder(variant, disturbed=False), make_context(entities=(0, 0, 0))
+    objective, captions = Objective(decoder, guide), make_captions(length=6)
+    optimizer, losses = torch.optim.Adam(decoder.parameters(), 3e-3), []
+    for _ in range(5):
+        loss = objective(context, captions, torch.zeros(3, 5))
+        optimizer.zero_grad()
+        (loss.caption + loss.components).backward()
+        optimizer.step()
+        losses.append(loss.caption.item())
+    assert losses[-1] < losses[0]
+    assert all(parameter.isfinite().all() for parameter in decoder.parameters())
+
+
+def test_attention_equals_torchs():
+    torch.manual_seed(0)
+    ours, context, x = CrossAttention(16, 6, 2, 0.0, spare_slots=True), make_context(), torch.randn(3, 4, 16)
+    theirs = nn.MultiheadAttention(16, 2, add_bias_kv=True, add_zero_attn=True, kdim=6, vdim=6, batch_first=True)
+    projections = ours.q_proj, ours.k_proj, ours.v_proj
+    for projection in projections:
+        nn.init.normal_(projection.bias)
+    theirs.load_state_dict(
+        {f"{name}_proj_weight": each.weight for name, each in zip("qkv", projections, strict=True)}
+        | {"in_proj_bias": torch.cat([each.bias for each in projections])}
+        | {"bias_k": ours.spare[0][None, None], "bias_v": ours.spare[1][None, None]}
+        | {f"out_proj.{name}": value for name, value in ours.out_proj.state_dict().items()}
+    )
+    source, mask = context.source("entities")
+    torch.testing.assert_close(ours(x, source, mask, State(context, ALPHA)), theirs(x, source, source, ~mask)[0])
+
+
+def test_dynamic_convolution_equals_its_definition():
+    torch.manual_seed(0)
+    layer, x = DynamicConvolution(8, 3, 2, 0.0), torch.randn(1, 5, 8)
+    taps, earlier = layer.taps(x)[0].view(5, 2, 3).softmax(-1), torch.cat([torch.zeros(2, 8), x[0]]).view(7, 2, 4)
+    expected = torch.stack([sum(taps[t, :, k, None] * earlier[t + k] for k in range(3)) for t in range(5)])
+    torch.testing.assert_close(layer(x, State(make_context(), ALPHA))[0], expected.flatten(1))
+
+
+@every_decoder
+@torch.no_grad()
+def test_searches_agree_and_report_true_likelihoods(variant):
+    decoder, context = make_decoder(variant), make_context()
+    greedy = search.greedy(decoder, State(context, ALPHA), 8)
+    assert [each.tokens for each in search.beam(decoder, State(context, ALPHA), 8)] == [each.tokens for each in greedy]
+    coldest = search.sample(decoder, State(context, ALPHA, 3), torch.zeros(3, 3, 8), 1.0)
+    assert [photo[2].tokens for photo in coldest] == [each.tokens for each in greedy]
+    for photo, found in enumerate(search.beam(decoder, State(context, ALPHA, 4), 8)):
+        state = State(context.map(lambda x, photo=photo: x[[photo]]), ALPHA[[photo]])
+        total = decoder.log_likelihoods(torch.tensor([found.tokens + [EOS] * found.finished]), state).sum()
+        assert float(total) == pytest.approx(found.log_prob, abs=1e-3)
+        assert max(found.tokens) < VOCABULARY
+
+
+@pytest.mark.gpu
+@every_decoder
+def test_cuda_agrees_with_the_cpu(variant):
+    decoder, context, captions = make_decoder(variant), make_context(), make_captions()
+    expected = decoder.log_likelihoods(captions, State(context, ALPHA))
+    state = State(context.map(lambda x: x.cuda()), ALPHA.cuda())
+    torch.testing.assert_close(
+        decoder.cuda().log_likelihoods(captions.cuda(), state).cpu(), expected, atol=1e-2, rtol=0
+    )
