@@ -84,7 +84,8 @@ class Captioner:
         # Steering and alternatives need candidates to choose among, whatever the run's preset says.
         least = max(_STEERING_CANDIDATES, 2 * alternatives) if flags or alternatives else 0
         (drafts,) = self._drafter.draft([features], [brief], max(least, self.settings.decoding.candidates))
-        return drafts[: 1 + alternatives]
+        others = [draft for draft in drafts[1:] if not draft.unmet.keys() & brief.facts.supplied().keys()]
+        return [drafts[0], *others[:alternatives]]
 
 
 def caption(

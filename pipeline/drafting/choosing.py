@@ -2,22 +2,24 @@
 
 import dataclasses
 import re
+from itertools import pairwise
 
 from pipeline.drafting.consensus import Consensus
 from pipeline.drafting.draft import Brief, Draft
 from pipeline.drafting.tracing import SUPPLIED, contains
 from pipeline.metrics.text import prepare
 
-_UNASKED_PENALTY = 0.8  # for each component that the template did not ask for
+_UNASKED_PENALTY = 0.25  # for each component that the template did not ask for
 
 
 def stutters(draft: Draft) -> bool:
-    """Whether it repeats a word at once, three words anywhere, or a person's name."""
-    words = prepare(draft.caption).lower().split()
-    triples = list(zip(words, words[1:], words[2:], strict=False))
+    """Whether it repeats a word at once, or anywhere three words, two capitalised ones or a person's name."""
+    words = prepare(draft.caption).split()
+    triples = [" ".join(triple).lower() for triple in zip(words, words[1:], words[2:], strict=False)]
+    titles = [pair for pair in pairwise(words) if all(word[0].isupper() for word in pair)]
     people = [traced.text for traced in draft.traces if traced.label == "PERSON"]
     doubled = re.search(r"\b(\w+) \1\b", draft.caption, re.IGNORECASE)
-    return bool(doubled) or len(set(triples)) < len(triples) or len(set(people)) < len(people)
+    return bool(doubled) or any(len(set(found)) < len(found) for found in (triples, titles, people))
 
 
 def _names_another(draft: Draft, brief: Brief) -> bool:

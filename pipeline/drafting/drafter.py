@@ -13,7 +13,7 @@ import torch
 from pipeline.drafting.choosing import rank
 from pipeline.drafting.consensus import Consensus
 from pipeline.drafting.draft import Brief, Draft
-from pipeline.drafting.mending import endings, opening, with_ending
+from pipeline.drafting.mending import endings, opening, tidied, with_ending
 from pipeline.drafting.tracing import occurrences
 from pipeline.drafting.writer import Prompt, Writer
 from pipeline.hardware import Hardware
@@ -59,7 +59,10 @@ class Drafter:
             prompt = writer.prompt([_beside_who(*pair) for pair in zip(features, briefs, strict=True)], briefs)
             openings = [brief.facts.who for brief in briefs]
             searched = writer.search(prompt, openings)
-            pools = [_Pool(brief, [found.text], {}) for brief, found in zip(briefs, searched, strict=True)]
+            pools = [
+                _Pool(brief, [tidied(found.text) if choosing else found.text], {})
+                for brief, found in zip(briefs, searched, strict=True)
+            ]
             if choosing:
                 self._sample(prompt, pools, openings, count)
             for pool in pools:
@@ -88,16 +91,14 @@ class Drafter:
     def _sample(self, prompt: Prompt, pools: Sequence[_Pool], openings: Sequence[str | None], count: int) -> None:
         seeds = [digest(pool.brief.text, pool.brief.place) for pool in pools]
         for pool, found in zip(pools, self.writer.sample(prompt, openings, seeds, count), strict=True):
-            pool.samples.extend(each.text for each in found if each.finished)
+            pool.samples.extend(tidied(each.text) for each in found if each.finished)
 
     def _reopen(self, prompt: Prompt, pools: Sequence[_Pool], count: int) -> None:
         """Where no sound candidate has the who that was asked for, write more that start with one from the article."""
         lacking = {
             photo: words
             for photo, pool in enumerate(pools)
-            if "who" in self._ranked(pool)[0].unmet
-            and not pool.brief.facts.who
-            and (words := opening(pool.brief, "who"))
+            if "who" in self._ranked(pool)[0].unmet and not pool.brief.facts.who and (words := opening(pool.brief))
         }
         if lacking:
             self._sample(prompt.only(list(lacking)), [pools[photo] for photo in lacking], list(lacking.values()), count)

@@ -63,9 +63,13 @@ def with_ending(caption: str, ending: str) -> str:
     return f"{caption[:-1] if stop else caption} {ending}" + "." * (stop and not ending.endswith("."))
 
 
-def opening(brief: Brief, component: str) -> str | None:
-    """Words from the article to start a new caption with, so that it has a who or a misc."""
-    mentions = sorted(_from_article(brief, component), key=lambda mention: abs(mention.start - brief.photo_offset))
-    if component == "who":
-        mentions.sort(key=lambda mention: mention.label != "PERSON" or " " not in mention.text)
+def tidied(caption: str) -> str:
+    """A phrase copied from the middle of a sentence brings the comma that followed it."""
+    return caption.rstrip(",;:–— ") or caption
+
+
+def opening(brief: Brief) -> str | None:
+    """Words from the article to start a new caption with, so that it has a who."""
+    mentions = sorted(_from_article(brief, "who"), key=lambda mention: abs(mention.start - brief.photo_offset))
+    mentions.sort(key=lambda mention: mention.label != "PERSON" or " " not in mention.text)
     return mentions[0].text[0].upper() + mentions[0].text[1:] if mentions else None

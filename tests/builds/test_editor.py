@@ -1,0 +1,99 @@
+"""`joganic caption`, `export` and `compare`, and applying a run to new photos."""
+
+import json
+import shutil
+
+import pytest
+
+from pipeline.captioner import Captioner, caption
+from tasks.cli import main
+from tests.building import Desk, stories
+from warehouse.errors import JoganicError
+from warehouse.runs import find_run
+from warehouse.schemas import CAPTIONS, SCORES
+
+
+@pytest.fixture
+def story(desk, tmp_path):
+    record = desk.records()[-1]
+    (tmp_path / "story.txt").write_text(record["article"].replace("\n", "\r\n\r\n"), encoding="utf-16")
+    return record, desk.source.parent / record["image"], tmp_path / "story.txt"
+
+
+def test_one_photo_gets_the_pipelines_draft(desk, story):
+    record, photo, article = story
+    captioner = Captioner(data_dir=desk.data.root, max_caption_tokens=12, precision="float32")
+    (draft,) = captioner(photo, article, headline=record["headline"], position=record["position"])
+    assert draft.caption == desk.drafts()[record["id"], "auto"]
+
+
+def test_supplied_facts_appear_and_count_as_traced(desk, story, capsys):
+    facts = ["--who", "Zed Quill", "--when", "2024-03-05", "--where", "Oslo", "--alternatives", "2", "--json"]
+    assert main(["caption", *map(str, story[1:]), "--data-dir", str(desk.data.root), *facts]) == 0
+    drafts = json.loads(capsys.readouterr().out)["drafts"]
+    assert 1 < len(drafts) <= 3
+    for draft in drafts:
+        assert all(fact in draft["caption"] for fact in ("Zed Quill", "March 5, 2024", "Oslo"))
+        assert not {"Zed Quill", "March 5, 2024", "Oslo"} & set(draft["untraced"])
+
+
+def test_the_editor_is_told_when_the_article_offers_no_when(desk):
+    (draft,) = caption(None, "the boat is in the harbour.", data_dir=desk.data.root, template="when")
+    assert draft.unmet == {"when": "the article offers none"}
+
+
+def test_mistakes_get_a_message(desk, story, capsys, tmp_path):
+    _, photo, article = story
+    (tmp_path / "empty.txt").write_text("\n \n")
+    for arguments, words in [
+        ([article, photo], "not an image"),
+        ([photo, photo], "not plain text"),
+        ([photo, tmp_path / "missing.txt"], "cannot be read"),
+        ([photo, tmp_path / "empty.txt"], "empty"),
+        ([photo, article, "--position", 99], "0 to 3"),
+        ([photo, article, "--template", "who+wen"], "Did you mean 'when'"),
+        ([photo, article, "--run", "nothing"], "no run 'nothing'"),
+    ]:
+        assert main(["caption", *map(str, arguments), "--data-dir", str(desk.data.root)]) == 1
+        assert words in capsys.readouterr().err
+
+
+def test_an_export_captions_and_builds_with_nothing_else(desk, story, bart, tmp_path):
+    _, photo, article = story
+    encoder = shutil.copytree(bart, tmp_path / "encoder")
+    desk.build("TrainDecoder", decoder="bart", text_encoder=encoder)
+    expected = caption(photo, article, data_dir=desk.data.root)
+    command = ["export", "tiny", str(tmp_path / "export"), "--data-dir", str(desk.data.root)]
+    assert (main(command), main(command)) == (0, 1)
+    (encoder / "config.json").write_text((encoder / "config.json").read_text() + " ")
+    with pytest.raises(JoganicError, match="have changed"):
+        caption(photo, article, data_dir=desk.data.root)
+    shutil.rmtree(desk.data.root), shutil.rmtree(encoder)
+    moved = (tmp_path / "export").rename(tmp_path / "elsewhere")
+    assert caption(photo, article, run=moved) == expected
+
+    new = Desk(tmp_path / "new").furnish()
+    new.write([{**record, "caption": None} for record in stories(2, 20)])
+    done = new.build("GenerateCaptions", run=moved)
+    assert done["GenerateCaptions"] == 4 and not [stage for stage in done if stage.startswith("Train")]
+    new.write([{**record, "caption": None, "who": "Zed Quill"} for record in stories(1, 22)] + new.records())
+    assert new.build("GenerateCaptions", run=moved)["GenerateCaptions"] == 2
+    assert sum(draft.startswith("Zed Quill") for draft in new.drafts(run=moved).values()) == 2
+    assert {row.reference for row in CAPTIONS.read(new.data.tables)} == {None}
+
+
+def test_scores_report_articles_that_the_run_was_trained_on(desk):
+    desk.write([{**record, "split": "test", "article_id": "new " + record["article_id"]} for record in desk.records()])
+    desk.build(run="tiny")
+    assert {(row.seen_in_training, row.samples) for row in SCORES.read(desk.task(run="tiny").result.folder)} == {
+        (8, 14)
+    }
+    with pytest.raises(JoganicError, match="was trained with --text-layers last"):
+        desk.task(run="tiny", text_layers="all")
+
+
+def test_a_run_is_compared_with_a_baseline(desk, capsys):
+    desk.build(max_caption_tokens=40)  # the preset's own, which leaves the run's name plain
+    assert main(["compare", "tiny", "headline", "--data-dir", str(desk.data.root)]) == 0
+    printed = capsys.readouterr().out
+    assert find_run(desk.data, "tiny").name in printed and "4 captions of 2 articles" in printed
