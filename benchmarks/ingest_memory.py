@@ -1,6 +1,6 @@
 """Peak memory and time of Ingest on generated GoodNews files and mongodump archives.
 
-python benchmarks/ingest_memory.py 10000 100000
+python -m benchmarks.ingest_memory 10000 100000
 """
 
 import datetime

@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
@@ -19,6 +20,7 @@ from warehouse.parquet import Table
 from warehouse.photos import DOWNLOADS
 from warehouse.records import NOTICES, RECORDS, REJECTS, Record, Reject
 from warehouse.schemas import ENTITIES, SAMPLES, STATISTICS, Entity, Sample, Statistic, template_columns
+from warehouse.scratch import RowIndex
 from warehouse.stages import Outcome
 
 Row = TypeVar("Row")
@@ -36,7 +38,6 @@ def assemble(
     captions, articles, texts, entities = (
         data.blobs(kind, stores[kind]) for kind in (CAPTION_LABELS, ARTICLE_LABELS, ARTICLE_FEATURES, ENTITY_FEATURES)
     )
-    downloads = {row.image: row for row in gathered(DOWNLOADS)}
     lengths: dict[tuple[str, str], int] = {}
     splits, reasons, training = Counter[str](), Counter[str](), SetDigest()
 
@@ -46,6 +47,7 @@ def assemble(
             yield Entity(article_id=record.article_id, component=mention.component, in_kb=in_kb, **mention._asdict())
 
     with (
+        closing(RowIndex(DOWNLOADS, "image", gathered(DOWNLOADS))) as downloads,
         SAMPLES.writer(folder) as samples,
         REJECTS.writer(folder) as rejects,
         ENTITIES.writer(folder) as entity_rows,
@@ -88,7 +90,7 @@ def assemble(
     if not samples.count:
         raise JoganicError(f"No record is usable: {dict(reasons)}.")
 
-    DOWNLOADS.write(folder, downloads.values())
+    DOWNLOADS.write(folder, gathered(DOWNLOADS))
     NOTICES.write(folder, gathered(NOTICES))
     photos = Statistic(topic="summary", name="samples", value=samples.count)
     STATISTICS.write(folder, chain([photos], gathered(STATISTICS), length_statistics(list(lengths.values()), "tokens")))

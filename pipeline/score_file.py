@@ -146,7 +146,7 @@ def _delimited_rows(path: Path, lines: Sequence[str]) -> Iterator[tuple[str, obj
     delimiter = next((mark for line in lines[:HEADER_ROWS] for mark in ",;\t|" if _is_header(line.split(mark))), None)
     if delimiter is None:
         raise _lacks_columns(path)
-    rows = filled(delimited._rows(path, delimiter, quoted=delimiter != "\t" or delimited._quotes_cells(path)))
+    rows = filled(delimited.read_rows(path, delimiter, quoted=delimiter != "\t" or delimited.quotes_cells(path)))
     header = next((cells for _, cells in rows if _is_header(cells)), ())
     known = [name for name in map(_known_name, header) if name]
     if repeated := [name for name in known if known.count(name) > 1]:

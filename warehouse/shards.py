@@ -8,9 +8,13 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from warehouse.errors import JoganicError
+
 Value = TypeVar("Value")
 MAX_OPEN_SHARDS = 64
-_COMMIT_BYTES = 16 * 2**20
+_COMMIT_BYTES = 8 * 2**20
+_MAPPED_BYTES = 32 * 2**20
+_LEAST_MAPPED = 2**13
 
 
 class Shard(Protocol[Value]):
@@ -29,29 +33,44 @@ class Shard(Protocol[Value]):
     def get(handle: Any, key: str, row: int) -> Value: ...
 
 
+def _unwritable(path: Path, error: Exception) -> JoganicError:
+    return JoganicError(
+        f"A shard cannot be written in {path.parent.parent} ({error}). If that disk is full, free it or set TMPDIR. "
+        "The next build goes on from the last finished shard."
+    )
+
+
 class LmdbShard:
     suffix = ".lmdb"
 
     def __init__(self, path: Path) -> None:
-        import lmdb
-
-        self._store = lmdb.open(str(path), subdir=False, map_size=2**34, lock=False, sync=False, mode=0o666)
-        self._transaction = self._store.begin(write=True)
+        self._path = path
+        self._pending: list[tuple[bytes, bytes]] = []
         self._uncommitted = 0
 
     def put(self, key: str, value: bytes) -> int:
-        self._transaction.put(key.encode(), value)
+        self._pending.append((key.encode(), value))
         self._uncommitted += len(value)
-        if self._uncommitted >= _COMMIT_BYTES:  # a transaction holds its pages in memory
-            self._transaction.commit()
-            self._transaction, self._uncommitted = self._store.begin(write=True), 0
+        if self._uncommitted >= _COMMIT_BYTES:
+            self._commit()
         return len(value)
 
-    def close(self) -> None:
+    def _commit(self) -> None:
+        """The file is open only meanwhile, so a fork never inherits a writer and its pages do not pile up."""
+        import lmdb
+
         try:
-            self._transaction.commit()
-        finally:
-            self._store.close()
+            with (
+                lmdb.open(str(self._path), subdir=False, map_size=2**34, lock=False, sync=False, mode=0o666) as store,
+                store.begin(write=True) as transaction,
+            ):
+                transaction.cursor().putmulti(self._pending)
+        except lmdb.Error as error:
+            raise _unwritable(self._path, error) from error
+        self._pending, self._uncommitted = [], 0
+
+    def close(self) -> None:
+        self._commit()
 
     @staticmethod
     def open(path: Path) -> Any:
@@ -102,16 +121,23 @@ class Hdf5Shard:
 # One handle a file and process: LMDB refuses a second, and neither library survives a fork.
 _handles: OrderedDict[Path, Any] = OrderedDict()
 _guard = threading.RLock()
+_read_bytes = 0
 
 
 def read_item(kind: type[Shard[Value]], path: Path, key: str, row: int) -> Value:
+    global _read_bytes
     with _guard:
+        if _read_bytes >= _MAPPED_BYTES:  # pages read through LMDB's map count as this process's memory until it closes
+            close_shards()
+            _read_bytes = 0
         if path not in _handles:
             if len(_handles) >= MAX_OPEN_SHARDS:
                 _handles.popitem(last=False)[1].close()
             _handles[path] = kind.open(path)
         _handles.move_to_end(path)
-        return kind.get(_handles[path], key, row)
+        value = kind.get(_handles[path], key, row)
+        _read_bytes += max(len(value), _LEAST_MAPPED) if isinstance(value, bytes) else 0
+        return value
 
 
 def close_shards() -> None:

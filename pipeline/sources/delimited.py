@@ -42,7 +42,7 @@ def _best_header(file: Peek, columns: Columns) -> tuple[tuple[bool, int, int], s
     return max(scores, key=lambda pair: pair[0])
 
 
-def _rows(path: Path, delimiter: str, quoted: bool) -> Iterator[Row]:
+def read_rows(path: Path, delimiter: str, quoted: bool) -> Iterator[Row]:
     csv.field_size_limit(MAX_RECORD_BYTES)
     with open_text(path, newline="") as file:
         lines = iter(lambda: file.readline(2 * MAX_RECORD_BYTES), "")
@@ -62,13 +62,13 @@ def _rows(path: Path, delimiter: str, quoted: bool) -> Iterator[Row]:
             ) from None
 
 
-def _quotes_cells(path: Path) -> bool:
+def quotes_cells(path: Path) -> bool:
     """Spreadsheets quote the cells of a TSV file; databases do not, and a cell of theirs may begin with a quotation."""
     try:
-        for _ in _rows(path, "\t", quoted=True):
+        for _ in read_rows(path, "\t", quoted=True):
             pass
     except JoganicError:
-        if len({len(cells) for _, cells in _rows(path, "\t", quoted=False) if cells}) > 1:
+        if len({len(cells) for _, cells in read_rows(path, "\t", quoted=False) if cells}) > 1:
             raise
         return False
     return True
@@ -76,6 +76,6 @@ def _quotes_cells(path: Path) -> bool:
 
 def _read(file: Peek, columns: Columns) -> Iterator[Entry | Unusable]:
     _, delimiter = _best_header(file, columns)
-    rows = _rows(file.path, delimiter, quoted=delimiter != "\t" or _quotes_cells(file.path))
+    rows = read_rows(file.path, delimiter, quoted=delimiter != "\t" or quotes_cells(file.path))
     yield from grid_entries(rows, columns, str(file.path), "line")
     columns.report(str(file.path))

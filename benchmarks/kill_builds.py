@@ -1,0 +1,108 @@
+"""Kill builds at seeded random moments, resume each, and compare it with an unbroken build.
+
+    python -m benchmarks.kill_builds --kills 50
+
+Each round starts from an empty data directory. Rounds go through the stages in turn, and the signal comes at a
+random moment of the time that the stage took in the unbroken build. Entity vectors are imported, because
+Wikipedia2Vec's own training cannot be seeded.
+"""
+
+import argparse
+import multiprocessing
+import os
+import random
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import luigi
+import numpy as np
+
+from tests.building import Desk
+from warehouse.schemas import CAPTIONS, SCORES, TABLES
+from warehouse.verifying import verify
+
+OPTIONS = {"steps": 12, "batch_size": 4, "image_batch": 2, "candidates": 2}
+# Loaded once, so that a round's time is the pipeline's own.
+_PRELOADED = ["pipeline.training.run", "pipeline.captioner", "pipeline.scoring", "spacy", "gensim", "torch._dynamo"]
+_PRELOADED += ["transformers.models.roberta.modeling_roberta"]
+
+
+def _build(desk: Desk, stage: str | None, delay: float, sent: int) -> None:
+    from pipeline.training import loop
+    from warehouse import items
+
+    os.dup2(os.open(desk.folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
+    items.SHARD_SECONDS = loop.CHECKPOINT_SECONDS = 0.01  # so that kills meet shards and checkpoints being written
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    @luigi.Task.event_handler(luigi.Event.START)
+    def arm(task: luigi.Task) -> None:
+        if task.task_family == stage:
+            threading.Timer(delay, os.kill, (os.getpid(), sent)).start()
+
+    desk.build(**OPTIONS)
+
+
+def _in_a_process(desk: Desk, stage: str | None = None, delay: float = 0, sent: int = 0) -> int | None:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(_PRELOADED)
+    process = context.Process(target=_build, args=(desk, stage, delay, sent))
+    process.start()
+    process.join()
+    return process.exitcode
+
+
+def _results(desk: Desk) -> dict[str, Any]:
+    return {
+        "samples": desk.samples(),
+        "features": {name: [np.asarray(a).tobytes() for a in arrays] for name, arrays in desk.features().items()},
+        "weights": desk.task("TrainDecoder", **OPTIONS).result.digests,
+        "captions": list(CAPTIONS.read(desk.data.tables)),
+        "scores": list(SCORES.read(desk.data.tables)),
+    }
+
+
+def rounds(folder: Path, kills: int, seed: int, only: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
+    """Yield what was done in each round, with whatever differs from the unbroken build."""
+    desk, chance = Desk(folder).furnish(), random.Random(seed)
+    if _in_a_process(desk):
+        raise RuntimeError((folder / "log").read_text())
+    expected = _results(desk)
+    seconds = {row.stage: row.seconds for row in desk.executions()}
+    stages = only or sorted(seconds)
+    for number in range(kills):
+        stage, sent = stages[number % len(stages)], chance.choice([signal.SIGKILL] * 3 + [signal.SIGINT])
+        delay, status = chance.uniform(0, seconds[stage]), 0
+        while status == 0:  # the build ended before the signal came
+            shutil.rmtree(desk.data.root)
+            status, delay = _in_a_process(desk, stage, delay, sent), delay / 2
+        for table in TABLES.values():  # an analyst who reads now must meet no half-written file
+            list(table.read(desk.data.tables))
+        faults = [f"damaged {path}" for path in verify(desk.data).damaged]
+        if _in_a_process(desk):
+            faults.append("did not resume: " + (folder / "log").read_text()[-2000:])
+        else:
+            faults += [name for name, found in _results(desk).items() if found != expected[name]]
+        yield f"{sent.name} {2 * delay:.3f} s into {stage}", faults
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments, failed = parser.parse_args(), 0
+    with tempfile.TemporaryDirectory() as scratch:
+        for moment, faults in rounds(Path(scratch), arguments.kills, arguments.seed):
+            print(f"{moment}: {'differs in ' + ', '.join(faults) if faults else 'same results'}", flush=True)
+            failed += bool(faults)
+    print(f"{arguments.kills - failed} of {arguments.kills} killed builds resumed to the unbroken build's results")
+    return int(bool(failed))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

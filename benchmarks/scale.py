@@ -1,0 +1,89 @@
+"""Time, peak memory and open files of every stage of `tiny`, at two sizes of a generated archive.
+
+    python -m benchmarks.scale 10000 100000
+
+Each stage runs in a process of its own. Its time is that in the `stages` table, which leaves out Python's start.
+"""
+
+import argparse
+import io
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import Image
+
+from pipeline.summary import aligned
+from tests.building import Desk
+from tests.knowledge_files import write_vectors
+
+PHOTOS_AN_ARTICLE = 4
+OPTIONS = {"batch_size": 64, "image_batch": 64, "guidance": "auto", "max_caption_tokens": 8}
+_WORDS = ["ferry", "bridge", "council", "school", "opens", "closes", "waits", "near", "river", "market", "crew", "the"]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    files: int
+
+
+def generate(desk: Desk, photos: int) -> None:
+    """Every photo, caption and article differs from the others, so that nothing is reused."""
+    chance = random.Random(0)
+    names = ["".join(chance.choices("aeiklmnorst", k=5)).title() for _ in range(2000)]
+    desk.source.parent.mkdir(parents=True)
+    write_vectors(desk.vectors, _WORDS, sorted(set(names)))
+    with desk.source.open("w") as file:
+        for number in range(photos):
+            if number % PHOTOS_AN_ARTICLE == 0:
+                name, words = chance.choice(names), " ".join(chance.choices(_WORDS, k=10))
+                article = f"Mayor {name} said on day {number} that {words}."
+            jpeg = io.BytesIO()
+            Image.frombytes("RGB", (16, 16), chance.randbytes(768)).save(jpeg, "JPEG")
+            (desk.source.parent / f"{number}.jpg").write_bytes(jpeg.getvalue())
+            print(json.dumps({"article": article, "image": f"{number}.jpg", "caption": f"{name} {number}"}), file=file)
+
+
+def measure(desk: Desk, stage: str) -> Cost:
+    command = [sys.executable, "-m", "luigi", "--module", "tasks", stage, *desk.flags(**OPTIONS)]
+    with (desk.folder / "log").open("w") as log:
+        process, files = subprocess.Popen(command, stderr=log), 0
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        with suppress(OSError):
+            files = max(files, len(list(Path(f"/proc/{process.pid}/fd").iterdir())))
+        time.sleep(0.05)
+    if ended[1]:
+        raise RuntimeError((desk.folder / "log").read_text())
+    seconds = sum(row.seconds for row in desk.executions() if row.stage == stage)
+    return Cost(seconds, ended[2].ru_maxrss / 1024, files)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sizes", type=int, nargs=2)
+    costs: dict[str, list[Cost]] = {}
+    for photos in parser.parse_args().sizes:
+        with tempfile.TemporaryDirectory() as scratch:
+            desk = Desk(Path(scratch))
+            generate(desk, photos)
+            for task in desk.task(**OPTIONS).graph():
+                costs.setdefault(task.task_family, []).append(cost := measure(desk, task.task_family))
+                print(photos, task.task_family, cost, file=sys.stderr, flush=True)
+    rows = [["stage", "seconds", "ratio", "peak MB", "ratio", "open files"]]
+    for stage, (small, large) in costs.items():
+        seconds = f"{small.seconds:.1f}, {large.seconds:.1f}", f"{large.seconds / small.seconds:.1f}"
+        memory = f"{small.megabytes:.0f}, {large.megabytes:.0f}", f"{large.megabytes / small.megabytes:.2f}"
+        rows.append([stage, *seconds, *memory, f"{small.files}, {large.files}"])
+    print(aligned(rows, left=1))
+
+
+if __name__ == "__main__":
+    main()
