@@ -1,3 +1,4 @@
+import gc
 import shutil
 
 import hypothesis
@@ -38,6 +39,7 @@ def bart(tmp_path_factory):
 def _built_desk(tmp_path_factory):
     desk = Desk(tmp_path_factory.mktemp("desk")).furnish()
     desk.build()
+    gc.freeze()  # each stage ends with a collection, which is slow with these libraries loaded
     return desk
 
 

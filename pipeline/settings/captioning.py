@@ -82,7 +82,7 @@ class TrainingSettings(Group):
         "What guides the decoder while it trains: the head's prediction, the caption's own components, or either",
         choices=("predicted", "true", "mixed"),
     )
-    epochs: float = setting(12.0, "Passes over the training captions", minimum=0.001)
+    epochs: float = setting(5.0, "Passes over the training captions", minimum=0.001)
     steps: int = setting(0, "Optimiser steps; if above 0, this replaces `epochs`", minimum=0)
     batch_size: int = setting(16, "Captions in a step", minimum=1)
     learning_rate: float = setting(1e-3, "Peak learning rate", minimum=0)

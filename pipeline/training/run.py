@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import gc
 import importlib.metadata
 import json
 import logging
@@ -14,7 +15,7 @@ from pipeline.decoders import new_decoder, warm_start
 from pipeline.drafting.consensus import count_phrases
 from pipeline.hardware import Hardware
 from pipeline.inputs import FeatureCache, Keys
-from pipeline.labelling import spacy_version
+from pipeline.labelling import load_spacy, spacy_version
 from pipeline.settings import Settings
 from pipeline.tokens import Tokens
 from pipeline.training.examples import Example, Examples
@@ -65,6 +66,8 @@ def train_run(
     start: RunFolder | None,
     settings: Settings,
 ) -> Outcome:
+    load_spacy.cache_clear()  # an earlier stage of this process may have left most of a gigabyte there
+    gc.collect()
     cache, tokens, hardware = FeatureCache(data, build.stores), Tokens.load(tokenizer), Hardware.of(settings.build)
     rows = read_examples(build, settings)
     first = cache[rows[0][0].keys]

@@ -22,7 +22,8 @@ from warehouse.runs import RunFolder
 from warehouse.schemas import CAPTIONS, SCORES, TABLES
 
 INTERFACE = {
-    "samples": "build sample_id article_id split date image headline article_tokens caption who when where misc context",
+    "samples": "build sample_id article_id split date image headline article_tokens caption "
+    "who when where misc context",
     "rejects": "sample_id stage reason",
     "entities": "article_id text label in_kb",
     "captions": "run build sample_id article_id split guidance caption reference cider rouge_l alpha_who",

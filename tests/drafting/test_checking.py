@@ -1,0 +1,113 @@
+"""Tracing, choosing, mending and reading around the photo. All names here are invented."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.drafting.baselines import BASELINES
+from pipeline.drafting.choosing import rank
+from pipeline.drafting.consensus import Consensus, count_phrases
+from pipeline.drafting.draft import Brief, Draft
+from pipeline.drafting.facts import Facts
+from pipeline.drafting.mending import endings, tidied, with_ending
+from pipeline.drafting.tracing import contains
+from pipeline.hardware import Hardware
+from pipeline.labelling import label_article, label_captions
+from pipeline.position import Place, focus
+from pipeline.reading import token_limit
+from pipeline.settings import resolve
+from pipeline.settings.captioning import template_of
+from pipeline.text_encoder import TextEncoder
+from warehouse.features import ArticleFeatures
+
+MODEL = "en_core_web_sm"
+TEXT = (
+    "Ferry returns\n"
+    "Maria Lopez steered the ferry on Tuesday. It had cost 1,500 dollars.\n"
+    "The crew met David Chen in Boston."
+)
+NO_FACTS = Facts()
+
+
+def brief(template=None, facts=NO_FACTS):
+    return Brief(TEXT, label_article(TEXT, MODEL), Place(1, True), template and template_of(template), facts)
+
+
+def checked(caption, asked=None):
+    return (asked or brief()).check(caption, next(label_captions([caption], MODEL)))
+
+
+def best(captions, samples, asked):
+    consensus = Consensus(count_phrases(["a boat", "a bus"]))
+    return rank([checked(caption, asked) for caption in captions], samples, asked, consensus)[0].caption
+
+
+def test_each_name_is_traced_to_its_span_and_sentence():
+    draft = checked("David Chen waits in Boston on Tuesday.")
+    assert [TEXT[each.article_start : each.article_end] for each in draft.traces] == ["David Chen", "Boston", "Tuesday"]
+    assert draft.traces[2].sentence == "Maria Lopez steered the ferry on Tuesday."
+    assert Draft.unpack(draft.pack()) == draft
+
+
+@pytest.mark.parametrize(
+    ("caption", "flagged"),
+    [
+        ("Maria Chen waits.", "Maria Chen"),
+        ("The ferry docks in Denver.", "Denver"),
+        ("The ferry docks on Friday.", "Friday"),
+        ("The ferry carried 500 people.", "500"),
+    ],
+)
+def test_what_the_article_lacks_is_flagged(caption, flagged):
+    assert checked(caption).untraced == [flagged]
+    assert checked(caption, brief(facts=Facts(where=flagged))).untraced == []
+
+
+@given(st.text(), st.text())
+def test_any_words_can_be_sought(words, text):
+    assert not contains(text, words) or any(character.isalnum() or character == "_" for character in words)
+
+
+def test_a_sound_draft_beats_a_more_popular_faulty_one():
+    sound = "Maria Lopez steers the ferry."
+    for faulty in ("Maria Chen steers.", "Captain Maria Lopez, Captain Maria", "The the ferry"):
+        assert best([faulty, sound], [faulty, faulty, faulty, sound], brief()) == sound
+
+
+def test_the_template_decides_among_sound_drafts():
+    drafts = ["Maria Lopez", "Maria Lopez on Tuesday", "Maria Lopez steers the ferry in Boston."]
+    for template, expected in zip(("who", "who+when", "who+where+context"), drafts, strict=True):
+        assert best(drafts, drafts * 2, brief(template)) == expected
+
+
+def test_mending_uses_the_articles_words_or_the_editors():
+    assert (endings(brief(), "when"), endings(brief(), "where")) == (["on Tuesday"], ["in Boston"])
+    assert endings(brief(facts=Facts(when="March 2024")), "when") == ["in March 2024"]
+    assert with_ending("She docks.", "at 5 p.m.") == "She docks at 5 p.m."
+    assert tidied("Maria Lopez, the captain,") == "Maria Lopez, the captain"
+
+
+def test_metadata_fills_only_what_the_editor_and_template_leave_open():
+    assert Facts.gather(Facts(where="Oslo"), "2024-03-05", "Bergen", None) == (None, "March 5, 2024", "Oslo")
+    assert Facts.gather(Facts(), "2024-03-05", "Bergen", template_of("who+where")) == (None, None, "Bergen")
+
+
+def test_baselines():
+    assert [write(brief()) for write in BASELINES.values()] == [
+        "Ferry returns",
+        "Maria Lopez steered the ferry on Tuesday.",
+        "The crew met David Chen in Boston.",
+    ]
+
+
+@pytest.mark.parametrize("position", [None, 0, 61, 62])
+def test_a_photo_beyond_the_token_limit_has_its_neighbours_read(position):
+    lines = ["Ferry returns", "It is back.", "Maria Lopez is the captain.", *["The tide rose and then fell."] * 59]
+    text, settings = "\n".join([*lines, "Ms. Lopez waved."]), resolve({"preset": "tiny", "use_position": True})
+    limit = token_limit(settings, has_inner_photo=bool(position))
+    features = ArticleFeatures.unpack(TextEncoder(settings.text, Hardware("cpu"))([(text, limit)])[0])
+    kept, marks = focus(features, label_article(text, MODEL), Place(position, True), 128)
+    read = "".join(text[start:end] for start, end in features.offsets[kept])
+    assert len(kept) == len(marks) == 128
+    assert read.startswith("Ferry returns") and "Maria Lopez is the captain." in read
+    assert ("Ms. Lopez waved." in read) == bool(position)
