@@ -39,4 +39,4 @@ lint: env
 	"$(BIN)/lint-imports"
 
 test: lint
-	"$(BIN)/pytest" -q
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" -q --numprocesses auto --maxprocesses 4 --dist worksteal

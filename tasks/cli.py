@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import importlib.metadata
+import io
 import json
 import sys
 from collections.abc import Callable, Sequence
@@ -217,6 +218,8 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name with an accent must not stop an ASCII terminal
     parser = _parser()
     arguments, unknown = parser.parse_known_args(argv)
     if unknown:

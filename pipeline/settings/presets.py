@@ -19,7 +19,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "text_encoder": "facebook/bart-base",
         "decoder": "bart",
         "use_position": True,
-        "epochs": 3.0,
+        "epochs": 2.0,
         "batch_size": 8,
         "learning_rate": 1e-4,
         "candidates": 16,
