@@ -119,6 +119,8 @@ def _content(source: str | Path | bytes, limit: int) -> bytes:
 
 
 def _story(article: str | Path, headline: str | None, position: int | None) -> tuple[str, Place]:
+    if isinstance(article, str) and re.fullmatch(r"\S+\.(txt|html?|md)", article, re.IGNORECASE):
+        raise JoganicError(f"A string is taken as the article's text. To read a file, pass Path({article!r}).")
     body = decode_text(_content(article, MAX_RECORD_BYTES)) if isinstance(article, Path) else article
     if "\0" in body or body.startswith(("%PDF", "{\\rtf")):
         raise JoganicError("The article is not plain text or HTML. Save it as text; the photo comes first.")

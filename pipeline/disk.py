@@ -9,6 +9,7 @@ from pipeline.reading import ReadingPlan
 from pipeline.settings import Settings
 from pipeline.settings.features import RANDOM
 from warehouse.errors import JoganicError
+from warehouse.layout import DataDir
 from warehouse.photos import DOWNLOADS, record_images
 from warehouse.records import ARTICLES, RECORDS
 from warehouse.stages import Output
@@ -37,8 +38,9 @@ def free_bytes(root: Path) -> int:
     return shutil.disk_usage(next(path for path in (root, *root.parents) if path.exists())).free
 
 
-def check_room(root: Path, needed: int) -> None:
-    if needed > (free := free_bytes(root)):
+def check_room(data: DataDir, needed: int) -> None:
+    root, free = data.root, free_bytes(data.root)
+    if needed > free and (needed := needed - data.unfinished_bytes()) > free:
         raise JoganicError(
             f"This build needs about {readable(needed)} more in {root}, which has {readable(free)} free. "
             "Run `joganic gc`, choose another --data-dir, or take a part with --limit. `joganic status` gives details."

@@ -224,7 +224,7 @@ class Stage(luigi.Task):
         """Once the records are known, stop if what remains of the build cannot fit."""
         graph = {task.task_family: task for task in self.clone(Stage.known[self.goal]).graph()}
         if self.invoked not in _room_checked and "Ingest" in graph and (ingested := graph["Ingest"].built()):
-            check_room(self.data.root, sum(task.room(ingested.folder) for task in graph.values() if not task.built()))
+            check_room(self.data, sum(task.room(ingested.folder) for task in graph.values() if not task.built()))
             _room_checked.add(self.invoked)
 
     def _execute(self, slot: Slot) -> None:

@@ -58,6 +58,8 @@ def _collect(data: DataDir, newest: int, keep: Iterable[str], dry_run: bool) -> 
         for path in data.stages.glob("*/*.json"):
             if read_manifest(path).folder.name not in kept:
                 path.unlink()
+        for path in data.stages.glob("*/*.lock"):
+            path.unlink()
         for name in result.dropped_runs:
             (data.runs / name).unlink()
         for folder in folders:

@@ -19,9 +19,10 @@ def compact(store: ItemStore[Any], wanted: np.ndarray, since: int, *, dry_run: b
 
     Shards made after `since` may be an unfinished build's and are left alone, unless all their items are wanted.
     """
-    going, small = [], []
+    going, small, created = [], [], {}
     for listing, shard in store.shards():
         content = read_document(listing)
+        created[shard] = content["created"]
         keys = np.frombuffer(content["keys"].encode(), KEY)
         if content["created"] > since and not np.isin(keys, wanted).all():
             continue
@@ -41,7 +42,7 @@ def compact(store: ItemStore[Any], wanted: np.ndarray, since: int, *, dry_run: b
     freed += sum(path.stat().st_size for path in litter)
     if not dry_run:
         # Copies are sealed before the originals go, so every item exists at every moment.
-        with items.ItemWriter(store, created=since or None) as writer:
+        with items.ItemWriter(store, max((created[shard] for _, shard, _, _ in going), default=None)) as writer:
             for _, _, live, _ in going:
                 for key in live:
                     writer.put(key, store[key])

@@ -71,6 +71,20 @@ class DataDir:
     def stores(self) -> list["ItemStore[Any]"]:
         return [self.store(path.parent.name, path.name) for path in sorted(self.items.glob("*/*")) if path.is_dir()]
 
+    def unfinished_bytes(self) -> int:
+        """What interrupted stages have stored already, and so will not need again."""
+        finished = {
+            pair: each.finished
+            for each in reversed(self.outputs())
+            for pair in each.stores.items()
+            if "build" not in each.details
+        }
+        shards = ((path.parts[-3:-1], path.stat()) for path in self.items.glob("*/*/[!.]*"))
+        stored = sum(
+            status.st_size for store, status in shards if status.st_mtime_ns > finished.get((store[0], store[1]), 0)
+        )
+        return stored + sum(path.lstat().st_size for path in self.stages.glob("*/*.partial/**/*"))
+
     def blobs(self, kind: str, store: str, not_before: int = 0) -> "ItemStore[bytes]":
         from warehouse.items import ItemStore
         from warehouse.shards import LmdbShard

@@ -34,7 +34,7 @@ def leave_lease(build: int) -> None:
 
 @contextmanager
 def sole_lease(path: Path) -> Iterator[None]:
-    for build in list(_shares):  # left by builds that failed in this very process
+    for build in list(_shares):  # this very process's, such as those of builds that failed
         leave_lease(build)
     with _take(path, fcntl.LOCK_EX, "a running build"):
         yield

@@ -1,5 +1,6 @@
 """Finding damaged files, and leaving the data directory so that the next build redoes just those."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,7 @@ from warehouse.files import Damaged, read_document
 from warehouse.hashing import digest_file
 from warehouse.keys import read_keys
 from warehouse.layout import PHOTOS, DataDir
-from warehouse.lease import sole_lease
+from warehouse.lease import join_lease, leave_lease, sole_lease
 from warehouse.photos import DOWNLOADS
 from warehouse.runs import RunFolder
 from warehouse.stages import Output, read_manifest
@@ -24,6 +25,15 @@ class Findings:
 
 def verify(data: DataDir) -> Findings:
     """Check each shard and each run's weights, and delete what is damaged, with the manifests that vouch for it."""
+    checking = time.time_ns()
+    join_lease(data.lease, checking)  # or shards that gc is merging would seem to be lost
+    try:
+        return _verify(data)
+    finally:
+        leave_lease(checking)
+
+
+def _verify(data: DataDir) -> Findings:
     found, doomed = Findings(), []
     for listing, shard in _shards(data):
         if not _is_intact(shard, _checksum(listing), found):

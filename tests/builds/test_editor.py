@@ -42,6 +42,11 @@ def test_the_editor_is_told_when_the_article_offers_no_when(desk):
     assert draft.unmet == {"when": "the article offers none"}
 
 
+def test_a_file_name_is_not_taken_for_an_article(desk):
+    with pytest.raises(JoganicError, match="pass Path"):
+        caption(None, "story.txt", data_dir=desk.data.root)
+
+
 def test_mistakes_get_a_message(desk, story, capsys, tmp_path):
     _, photo, article = story
     (tmp_path / "empty.txt").write_text("\n \n")

@@ -4,8 +4,10 @@ import json
 import os
 import resource
 import signal
+import socket
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -76,6 +78,23 @@ def test_luigi_and_loader_workers(desk, method):
     assert succeeds(start(desk, "TrainDecoder", "--workers=2", "--loader-workers=1", forced, method=method))
     assert_same_features(desk.features(), features)
     assert "TrainDecoder" not in desk.build()
+
+
+def test_luigid(desk):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    (desk.folder / "luigi.cfg").write_text(f"[core]\nlocal_scheduler=false\nscheduler_url=http://127.0.0.1:{port}\n")
+    command = [Path(sys.executable).with_name("luigid"), "--address=127.0.0.1", f"--port={port}", "--state-path=state"]
+    with subprocess.Popen(command, cwd=desk.folder, stderr=subprocess.PIPE, text=True) as luigid:
+        try:
+            assert any("Scheduler starting up" in line for line in luigid.stderr)
+            threading.Thread(target=luigid.stderr.read, daemon=True).start()
+            for _ in range(2):  # the second time, luigid remembers the very same task as done
+                desk.write(desk.records()[1:])
+                assert succeeds(start(desk, "BuildFeatures", "--workers=2"))
+                assert len(desk.samples()) == len(desk.records())
+        finally:
+            luigid.kill()
 
 
 def test_workers_share_the_cores():

@@ -9,6 +9,7 @@ import pytest
 
 from pipeline.captioner import caption
 from tasks.cli import main
+from tasks.status import status
 from tests.building import Desk, assert_same_features, stories
 from warehouse import items
 from warehouse.collecting import collect
@@ -44,12 +45,21 @@ def test_status_names_the_setting_or_input_and_writes_nothing(desk, capsys):
     assert files(desk) == before
 
 
-def test_a_build_that_cannot_fit_stops_before_it_starts(tmp_path, monkeypatch, caplog):
+def test_a_build_that_cannot_fit_stops_before_it_starts(tmp_path, monkeypatch):
     desk = Desk(tmp_path).furnish()
     monkeypatch.setattr("pipeline.disk.free_bytes", lambda root: 100_000)
     assert not luigi.build([desk.task()], local_scheduler=True)
     assert [row.stage for row in desk.executions()] == ["Ingest"]
     assert not desk.data.items.exists()
+
+
+def test_an_interrupted_build_needs_room_only_for_the_rest(tmp_path, monkeypatch):
+    desk = Desk(tmp_path).furnish()
+    desk.build("EncodeArticles")
+    desk.task("EncodeArticles").slot().manifest.unlink()
+    (needed,) = (each.room for each in status(desk.task("EncodeArticles")) if not each.fresh)
+    monkeypatch.setattr("pipeline.disk.free_bytes", lambda root: needed // 2)
+    assert desk.build("EncodeArticles") == {"EncodeArticles": 0}
 
 
 @pytest.mark.parametrize("harm", ["flip", "delete", "listing", "both"])
