@@ -41,8 +41,8 @@ class Stage(luigi.Task):
     """
 
     options = luigi.DictParameter(description="Internal: the settings given")
-    # Luigi caches task instances by their parameters. This gives each build its own, and dates `--force`.
-    invoked = luigi.IntParameter(significant=False, description="Internal: when the build was asked for")
+    # Luigi and luigid remember tasks by their parameters. This gives each build its own, and dates `--force`.
+    invoked = luigi.IntParameter(description="Internal: when the build was asked for")
     goal = luigi.Parameter(significant=False, description="Internal: the task that was asked for")
 
     version: ClassVar[int] = 1  # raise it in the commit that changes the stage's output
