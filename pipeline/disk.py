@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from warehouse.items import ItemStore
 
 # Measured on English news.
-_PHOTO_BYTES = 30_000
+_PHOTO_BYTES = 43_000
 _CHARACTERS_A_TOKEN = 4.5
 _CHARACTERS_A_MENTION = 70
 _LABEL_BYTES_A_CHARACTER = 1.0
