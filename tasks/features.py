@@ -16,7 +16,7 @@ from tasks.stage import Stage
 from warehouse.hashing import digest
 from warehouse.layout import ARTICLE_FEATURES, IMAGE_FEATURES, PHOTOS
 from warehouse.photos import DOWNLOADS
-from warehouse.publishing import is_current, publish_build
+from warehouse.publishing import publish_build, was_current
 from warehouse.runs import tokenizer_path
 from warehouse.stages import Outcome, Output
 
@@ -127,4 +127,4 @@ class BuildFeatures(Stage):
         log.info("%s", build_summary(self.data, output))
 
     def is_published(self, output: Output) -> bool:
-        return is_current(self.data, output)
+        return was_current(self.data, output, since=self.invoked)

@@ -58,7 +58,7 @@ def _collect(data: DataDir, newest: int, keep: Iterable[str], dry_run: bool) -> 
         for path in data.stages.glob("*/*.json"):
             if read_manifest(path).folder.name not in kept:
                 path.unlink()
-        for path in data.stages.glob("*/*.lock"):
+        for path in (*data.stages.glob("*/*.lock"), *data.stages.glob("*/*.displaced")):
             path.unlink()
         for name in result.dropped_runs:
             (data.runs / name).unlink()

@@ -4,12 +4,13 @@ import datetime
 import filecmp
 import json
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from warehouse.files import link, replacing
+from warehouse.files import link, read_document, replacing, write_document
 from warehouse.layout import DataDir
 from warehouse.parquet import Table
 from warehouse.schemas import BUILD_TABLES, STAGES, Execution
@@ -23,12 +24,24 @@ def part_name(*keys: str) -> str:
 
 def publish_build(data: DataDir, build: Output) -> None:
     """Every build table is a link through `current`, so moving that one link changes them all at once."""
+    if data.current.exists() and data.current.resolve() != build.folder:
+        write_document(_displacement(data.current.resolve()), {"at": time.time_ns()})
     link(data.current, build.folder)
     for table in BUILD_TABLES:
         link(data.tables / table.name, data.current / table.name)
 
 
-def is_current(data: DataDir, build: Output) -> bool:
+def _displacement(build: Path) -> Path:
+    return build.with_suffix(".displaced")
+
+
+def was_current(data: DataDir, build: Output, since: int) -> bool:
+    """A build that a rival displaces meanwhile goes on, since its later stages read its own folder."""
+    note = _displacement(build.folder)
+    return _is_current(data, build) or (note.exists() and read_document(note)["at"] > since)
+
+
+def _is_current(data: DataDir, build: Output) -> bool:
     return all((data.tables / table.name).resolve() == build.folder / table.name for table in BUILD_TABLES)
 
 

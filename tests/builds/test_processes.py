@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import luigi
 import pytest
 from distributed import Client, LocalCluster
 
@@ -70,6 +71,14 @@ def test_two_builds_at_once_repeat_nothing(desk, empty):
     stages = ("DownloadImages", "EncodeImages", "LabelComponents", "EncodeArticles")
     assert [computed[stage] for stage in stages] == [14, 14, 7, 7]
     assert not verify(empty.data).damaged
+
+
+def test_a_build_goes_on_when_a_rival_becomes_current(desk):
+    displaced = desk.task(seed=1)
+    desk.build("BuildFeatures", limit=3)
+    assert luigi.build([displaced], local_scheduler=True)
+    assert len(desk.samples()) == 6
+    assert desk.build(seed=1) == {} and len(desk.samples()) == 14
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
