@@ -27,9 +27,10 @@ ifneq ($(CONDA),)
 endif
 	"$(BIN)/python" -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU: check the NVIDIA driver'"
 
+# The default preset goes last, so that its build is left current.
 demo: env
-	"$(BIN)/luigi" --module tasks ScoreCaptions
 	"$(BIN)/luigi" --module tasks ScoreCaptions --preset newsroom
+	"$(BIN)/luigi" --module tasks ScoreCaptions
 	"$(BIN)/python" -m tasks.demo
 
 lint: env

@@ -45,7 +45,7 @@ class LmdbShard:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._pending: list[tuple[bytes, bytes]] = []
+        self._pending: list[tuple[Any, Any]] = []
         self._uncommitted = 0
 
     def put(self, key: str, value: bytes) -> int:
