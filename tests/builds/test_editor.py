@@ -31,10 +31,15 @@ def test_supplied_facts_appear_and_count_as_traced(desk, story, capsys):
     facts = ["--who", "Zed Quill", "--when", "2024-03-05", "--where", "Oslo", "--alternatives", "2", "--json"]
     assert main(["caption", *map(str, story[1:]), "--data-dir", str(desk.data.root), *facts]) == 0
     drafts = json.loads(capsys.readouterr().out)["drafts"]
-    assert 1 < len(drafts) <= 3
+    assert drafts
     for draft in drafts:
         assert all(fact in draft["caption"] for fact in ("Zed Quill", "March 5, 2024", "Oslo"))
         assert not {"Zed Quill", "March 5, 2024", "Oslo"} & set(draft["untraced"])
+
+
+def test_alternatives_differ_and_each_keeps_the_facts(desk, story):
+    drafts = {draft.caption for draft in caption(*story[1:], data_dir=desk.data.root, where="Oslo", alternatives=2)}
+    assert len(drafts) == 3 and all("Oslo" in draft for draft in drafts)
 
 
 def test_the_editor_is_told_when_the_article_offers_no_when(desk):

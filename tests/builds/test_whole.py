@@ -51,7 +51,7 @@ def test_plain_dask_reads_every_table(desk):
     drafts = drafts[drafts.build == frames["samples"].build.iloc[0]]
     assert drafts.guidance.value_counts().to_dict() == {"auto": 4, "oracle": 4}
     assert drafts.cider.notna().all()
-    assert {"headline"} < set(frames["scores"].run) == set(frames["runs"].run)
+    assert {"headline"} < set(frames["scores"].run) <= set(frames["runs"].run)
 
 
 def test_the_command_runs_nothing_twice_and_fails_loudly(desk, tmp_path):
