@@ -8,7 +8,6 @@ Each stage runs in a process of its own. Its time is that in the `stages` table,
 import argparse
 import io
 import json
-import os
 import random
 import subprocess
 import sys
@@ -55,15 +54,17 @@ def generate(desk: Desk, photos: int) -> None:
 def measure(desk: Desk, stage: str) -> Cost:
     command = [sys.executable, "-m", "luigi", "--module", "tasks", stage, *desk.flags(**OPTIONS)]
     with (desk.folder / "log").open("w") as log:
-        process, files = subprocess.Popen(command, stderr=log), 0
-    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-        with suppress(OSError):
+        process, files, kilobytes = subprocess.Popen(command, stderr=log), 0, 0
+    while process.poll() is None:
+        with suppress(OSError, IndexError):
+            # Not ru_maxrss, which starts from this process's own size.
+            kilobytes = int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
             files = max(files, len(list(Path(f"/proc/{process.pid}/fd").iterdir())))
         time.sleep(0.05)
-    if ended[1]:
+    if process.returncode:
         raise RuntimeError((desk.folder / "log").read_text())
     seconds = sum(row.seconds for row in desk.executions() if row.stage == stage)
-    return Cost(seconds, ended[2].ru_maxrss / 1024, files)
+    return Cost(seconds, kilobytes / 1024, files)
 
 
 def main() -> None:

@@ -38,6 +38,9 @@ def test_supplied_facts_appear_and_count_as_traced(desk, story, capsys):
 
 
 def test_alternatives_differ_and_each_keeps_the_facts(desk, story):
+    # Only candidates that end count, so the decoder must first learn to end.
+    desk.write([{**row, "caption": f"a {'bcdefghijklmno'[n]}at"} for n, row in enumerate(desk.records())])
+    desk.build("TrainDecoder", steps=20, batch_size=4)
     drafts = {draft.caption for draft in caption(*story[1:], data_dir=desk.data.root, where="Oslo", alternatives=2)}
     assert len(drafts) == 3 and all("Oslo" in draft for draft in drafts)
 
