@@ -24,7 +24,7 @@ from tests.building import Desk
 from tests.knowledge_files import write_vectors
 
 PHOTOS_AN_ARTICLE = 4
-OPTIONS = {"batch_size": 64, "image_batch": 64, "guidance": "auto", "max_caption_tokens": 8}
+OPTIONS = {"batch_size": 64, "epochs": 0.25, "guidance": "auto", "max_caption_tokens": 8}
 _WORDS = ["ferry", "bridge", "council", "school", "opens", "closes", "waits", "near", "river", "market", "crew", "the"]
 
 
@@ -70,10 +70,12 @@ def measure(desk: Desk, stage: str) -> Cost:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", type=int, nargs=2)
+    parser.add_argument("--keep", type=Path, help="a new folder to build in, which is left afterwards")
+    arguments = parser.parse_args()
     costs: dict[str, list[Cost]] = {}
-    for photos in parser.parse_args().sizes:
+    for photos in arguments.sizes:
         with tempfile.TemporaryDirectory() as scratch:
-            desk = Desk(Path(scratch))
+            desk = Desk((arguments.keep or Path(scratch)) / str(photos))
             generate(desk, photos)
             for task in desk.task(**OPTIONS).graph():
                 costs.setdefault(task.task_family, []).append(cost := measure(desk, task.task_family))

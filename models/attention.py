@@ -6,13 +6,17 @@ from torch.nn import functional as F
 
 from models.context import State
 
+WORTH_A_LOOP = 2**15  # source positions x width; below it, Python's overhead outweighs the padding saved
+_USUAL_CAPTION = 25  # tokens
+
 
 class CrossAttention(nn.Module):
     """Equal to `nn.MultiheadAttention`, with `add_bias_kv` and `add_zero_attn` if `spare_slots`.
 
-    A caption has far fewer tokens than an article. So rather than project every article token to keys and values,
-    this folds the key projection into the queries and projects values after their weighted sum. That is exact,
-    costs less, and needs no key/value cache. It projects only when many captions share one article.
+    A caption has far fewer tokens than an article. So on a CPU, rather than project every article token to keys and
+    values, this folds the key projection into the queries and projects values after their weighted sum. That is
+    exact, and is done photo by photo without padding. A GPU, a short source, or many captions for one photo get
+    projected keys and values and torch's fused attention.
     """
 
     def __init__(
@@ -32,44 +36,66 @@ class CrossAttention(nn.Module):
         self.spare = nn.Parameter(torch.randn(2, inner) * inner**-0.5) if spare_slots else None
 
     def forward(self, x: Tensor, source: Tensor, mask: Tensor, state: State, bias: Tensor | None = None) -> Tensor:
-        """x [N, T, D]; source [B, S, source width]; mask [B, S]; bias [B, H, S], added to the scores."""
-        queries = state.by_photo(self.q_proj(x)).unflatten(-1, (self.heads, -1))  # [B, Q, H, d]
-        queries = queries * queries.shape[-1] ** -0.5
-        folded = state.slots <= 2
+        """x [n, D]; source [B, S, source width]; mask [B, S], true then false; bias [B, H, S], added to the scores."""
+        attend = self._folded if self.folds(source, state) else self._projected
+        return self.out_proj(attend(self.q_proj(x), source, mask, state, bias))
 
-        scores = self._folded_scores(queries, source) if folded else self._projected_scores(queries, source, state)
-        scores = scores.float()  # [B, H, Q, S]
-        if bias is not None:
-            scores = scores + bias[:, :, None]
-        scores = scores.masked_fill(~mask[:, None, None], -torch.inf)
-        if self.spare is not None:
-            learned = torch.einsum("bqhd,hd->bhq", queries, self._by_head(self.spare[0])).float()[..., None]
-            scores = torch.cat([scores, learned, torch.zeros_like(learned)], -1)
-        weights = F.dropout(scores.softmax(-1), self.dropout, self.training)
+    def folds(self, source: Tensor, state: State) -> bool:
+        """Whether folding needs fewer multiplications for a query."""
+        (_, positions, width), inner = source.shape, self.k_proj.out_features
+        folded = width * inner + self.heads * width * positions
+        projected = positions * width * inner / (_USUAL_CAPTION * state.slots) + inner * positions
+        return source.device.type == "cpu" and positions * inner >= WORTH_A_LOOP and 1.2 * folded < projected
 
-        on_source = weights[..., : source.shape[1]]
-        mixed = self._folded_values(on_source, source) if folded else on_source @ state.shared[self][1]
-        if self.spare is not None:
-            mixed = mixed + weights[..., -2:-1] * self._by_head(self.spare[1])[:, None]
-        return self.out_proj(state.by_caption(mixed.transpose(1, 2).flatten(2)))
+    def _by_head(self, tensor: Tensor, dimension: int = 0) -> Tensor:
+        return tensor.unflatten(dimension, (self.heads, -1))
 
-    def _by_head(self, parameter: Tensor) -> Tensor:
-        return parameter.unflatten(0, (self.heads, -1))
-
-    def _folded_scores(self, queries: Tensor, source: Tensor) -> Tensor:
-        folded = torch.einsum("bqhd,hdc->bhqc", queries, self._by_head(self.k_proj.weight))
-        scores = (folded.flatten(1, 2) @ source.mT).unflatten(1, (self.heads, -1))
-        return scores + torch.einsum("bqhd,hd->bhq", queries, self._by_head(self.k_proj.bias))[..., None]
-
-    def _folded_values(self, weights: Tensor, source: Tensor) -> Tensor:
-        summed = (weights.flatten(1, 2) @ source).unflatten(1, (self.heads, -1))  # [B, H, Q, source width]
-        values = torch.einsum("bhqc,hdc->bhqd", summed, self._by_head(self.v_proj.weight))
-        return values + weights.sum(-1, keepdim=True) * self._by_head(self.v_proj.bias)[:, None]
-
-    def _projected_scores(self, queries: Tensor, source: Tensor, state: State) -> Tensor:
+    def _folded(self, queries: Tensor, source: Tensor, mask: Tensor, state: State, bias: Tensor | None) -> Tensor:
         if self not in state.shared:
-            state.shared[self] = tuple(
-                projection(source).unflatten(-1, (self.heads, -1)).transpose(1, 2).contiguous()
-                for projection in (self.k_proj, self.v_proj)
-            )
-        return queries.transpose(1, 2) @ state.shared[self][0].mT
+            lengths = mask.sum(1).tolist()
+            state.shared[self] = tuple(each[:length] for each, length in zip(source.unbind(), lengths, strict=True))
+        queries = self._by_head(queries, 1)
+        queries = queries * queries.shape[-1] ** -0.5  # [n, H, d]
+        folded = (queries.transpose(0, 1) @ self._by_head(self.k_proj.weight)).transpose(0, 1)  # [n, H, source width]
+        # The key bias moves all of a query's scores alike, so it is taken from those of the spare slots instead.
+        spare = queries[..., :0]
+        if self.spare is not None:
+            keys = torch.stack([self.spare[0] - self.k_proj.bias, -self.k_proj.bias], -1)
+            spare = torch.einsum("nhd,hdk->nhk", queries, self._by_head(keys))
+
+        (photos, counts), biases = state.tokens_by_photo, None if bias is None else bias.unbind()
+        sums, shares = [], []
+        for photo, own, own_spare in zip(photos, folded.split(counts), spare.split(counts), strict=True):
+            tokens = state.shared[self][photo]  # [length, source width]
+            scores = F.linear(own.flatten(0, 1), tokens).unflatten(0, own.shape[:2]).float()
+            if biases is not None:
+                scores = scores + biases[photo][:, : len(tokens)]
+            scores = scores if self.spare is None else torch.cat([scores, own_spare.float()], -1)
+            weights = F.dropout(scores.softmax(-1), self.dropout, self.training)
+            on_source, on_spare = weights.split([len(tokens), spare.shape[-1]], -1)
+            sums.append((on_source.flatten(0, 1) @ tokens).unflatten(0, own.shape[:2]))
+            shares.append(torch.cat([on_source.sum(-1, keepdim=True), on_spare], -1))
+
+        share = torch.cat(shares)  # [n, H, 1 + spare slots]
+        mixed = (torch.cat(sums).transpose(0, 1) @ self._by_head(self.v_proj.weight).mT).transpose(0, 1)
+        mixed = mixed + share[..., :1] * self._by_head(self.v_proj.bias)
+        if self.spare is not None:
+            mixed = mixed + share[..., 1:2] * self._by_head(self.spare[1])
+        return mixed.flatten(1)
+
+    def _projected(self, queries: Tensor, source: Tensor, mask: Tensor, state: State, bias: Tensor | None) -> Tensor:
+        if self not in state.shared:
+            state.shared[self] = self._keys_values_and_bias(source, mask, bias)
+        keys, values, added = state.shared[self]
+        queries = self._by_head(state.by_photo(state.unpack(queries)), 2).transpose(1, 2)  # [B, H, Q, d]
+        mixed = F.scaled_dot_product_attention(queries, keys, values, added, self.dropout if self.training else 0.0)
+        return state.pack(state.by_caption(mixed.transpose(1, 2).flatten(2)))
+
+    def _keys_values_and_bias(self, source: Tensor, mask: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
+        pair = [self.k_proj(source), self.v_proj(source)]
+        added = torch.where(mask[:, None], 0.0 if bias is None else bias, -torch.inf)
+        if self.spare is not None:
+            slots = F.pad(self.spare[:, None], (0, 0, 0, 1)).to(pair[0].dtype)  # [key or value, 2, inner]
+            pair = [torch.cat([x, own.expand(len(x), -1, -1)], 1) for x, own in zip(pair, slots, strict=True)]
+            added = F.pad(added, (0, 2))
+        return *(self._by_head(x, 2).transpose(1, 2).contiguous() for x in pair), added[:, :, None].to(pair[0].dtype)

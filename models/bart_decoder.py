@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from models.attention import CrossAttention
 from models.context import BOS, COMPONENT_COUNT, EOS, State
 from models.decoder import Decoder, DecoderConfig
+from models.kernels import TiedOutput
 
 _POSITION_OFFSET = 2
 _NARROW = 128  # width inside the additions: they learn from a few hundred captions
@@ -25,15 +26,15 @@ class SelfAttention(nn.Module):
 
     def forward(self, x: Tensor, state: State) -> Tensor:
         queries, keys, values = (
-            projection(x).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            state.unpack(projection(x)).unflatten(-1, (self.heads, -1)).transpose(1, 2)
             for projection in (self.q_proj, self.k_proj, self.v_proj)
         )
         seen = torch.stack([keys, values], 1)  # [N, 2, H, T, d]
         state.past[self] = seen = torch.cat([state.past[self], seen], 3) if self in state.past else seen
-        causal = torch.ones(x.shape[1], seen.shape[3], dtype=torch.bool, device=x.device).tril(state.position)
+        causal = torch.ones(queries.shape[2], seen.shape[3], dtype=torch.bool, device=x.device).tril(state.position)
         dropout = self.dropout if self.training else 0.0
         mixed = F.scaled_dot_product_attention(queries, seen[:, 0], seen[:, 1], causal, dropout)
-        return self.out_proj(mixed.transpose(1, 2).flatten(2))
+        return self.out_proj(state.pack(mixed.transpose(1, 2).flatten(2)))
 
 
 class Layer(nn.Module):
@@ -81,7 +82,7 @@ class ComponentBlocks(nn.Module):
         nn.init.zeros_(self.contract.weight)
 
     def forward(self, x: Tensor, alpha: Tensor) -> Tensor:
-        inner = F.gelu(self.expand(x)).unflatten(-1, (COMPONENT_COUNT, -1)) * alpha[:, None, :, None]
+        inner = F.gelu(self.expand(x)).unflatten(-1, (COMPONENT_COUNT, -1)) * alpha[..., None]
         return x + self.contract(inner.flatten(-2)) / COMPONENT_COUNT
 
 
@@ -105,7 +106,7 @@ class BartDecoder(Decoder):
         super().__init__(config, head_width=_NARROW)
         width, layers = config.width, config.extra["layers"]
         self.dropout = nn.Dropout(config.dropout)
-        self.pretrained = Pretrained(config)
+        self.pretrained, self.output = Pretrained(config), TiedOutput()
         for name, parameter in self.pretrained.named_parameters():
             if "encoder_attn.k_proj" in name or "encoder_attn.v_proj" in name:
                 parameter.requires_grad_(False)
@@ -141,21 +142,27 @@ class BartDecoder(Decoder):
         return state.shared[self.mark_vectors][0]
 
     def hidden(self, tokens: Tensor, state: State) -> Tensor:
-        bart, alpha = self.pretrained, state.per_caption(state.alpha)
+        bart, alpha = self.pretrained, state.per_token(state.alpha)
         first = state.position + _POSITION_OFFSET
         x = bart.embed_tokens(tokens) + bart.embed_positions.weight[first : first + tokens.shape[1]]
-        x = self.dropout(bart.layernorm_embedding(x))
+        x = self.dropout(bart.layernorm_embedding(state.pack(x)))
         bias = self.text_bias(state)
         for depth, layer in enumerate(bart.layers):
             if self.template is not None:
-                x = x + (torch.cat([alpha, 1 - alpha], -1) @ self.template[depth])[:, None]
+                x = x + torch.cat([alpha, 1 - alpha], -1) @ self.template[depth]
             if depth == len(bart.layers) // 2:
                 x = x + sum(side(x, *state.context.source(name), state) for name, side in self.sides.items())
             x = layer(x, self._text(state), state, None if bias is None else bias[:, :-1])
         return x if self.blocks is None else self.blocks(x, alpha)
 
-    def vocabulary_log_probs(self, hidden: Tensor) -> Tensor:
-        return F.linear(hidden, self.pretrained.embed_tokens.weight).log_softmax(-1, dtype=torch.float32)
+    def _logits(self, hidden: Tensor) -> Tensor:
+        return self.output(hidden, self.pretrained.embed_tokens.weight).float()
+
+    def vocabulary_probs(self, hidden: Tensor) -> Tensor:
+        return self._logits(hidden).softmax(-1)
+
+    def vocabulary_log_probs_of(self, hidden: Tensor, targets: Tensor) -> Tensor:
+        return -F.cross_entropy(self._logits(hidden), targets, reduction="none")
 
     def token_matrices(self) -> list[nn.Parameter]:
         return list(self.pretrained.embed_tokens.parameters())

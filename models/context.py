@@ -1,11 +1,13 @@
 """What a decoder conditions on.
 
 Shapes: B photos, G grid cells, S article tokens, E entities, N captions being decoded, T caption tokens, D width.
+Layers work on the n of those N x T tokens that are not padding, one caption after another.
 """
 
 import dataclasses
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -36,9 +38,6 @@ class Context:
     def pin_memory(self) -> "Context":
         return self.map(Tensor.pin_memory)
 
-    def to(self, device: torch.device, dtype: torch.dtype) -> "Context":
-        return self.map(lambda x: x.to(device, dtype if x.is_floating_point() else None, non_blocking=True))
-
     def zeroed(self, names: Collection[str]) -> "Context":
         """The paper's zero-out test (section 5.1). Zeroing the text also leaves nothing to copy."""
         zeros = {name: torch.zeros_like(getattr(self, name)) for name in names}
@@ -62,6 +61,33 @@ class State:
     position: int = 0
     past: dict[object, Tensor] = field(default_factory=dict)  # by module: what it keeps of each caption, [N, ...]
     shared: dict[object, tuple[Tensor, ...]] = field(default_factory=dict)  # by module: what it keeps of each photo
+
+    def expect(self, real: Tensor) -> None:
+        """Say which of the next [N, T] tokens are not padding."""
+        self._shape, self._real = real.shape, None if real.all() else real.flatten().nonzero()[:, 0]
+        photos = self.per_caption(torch.arange(len(self.alpha), device=real.device))
+        self._photos = self.pack(photos[:, None].expand_as(real))
+        self.__dict__.pop("tokens_by_photo", None)
+
+    @cached_property
+    def tokens_by_photo(self) -> tuple[list[int], list[int]]:
+        """The photos that the n tokens belong to, in order, and how many each has."""
+        photos, counts = self._photos.unique_consecutive(return_counts=True)
+        return photos.tolist(), counts.tolist()
+
+    def pack(self, x: Tensor) -> Tensor:
+        """[N, T, ...] to [n, ...]."""
+        return x.flatten(0, 1) if self._real is None else x.flatten(0, 1).index_select(0, self._real)
+
+    def unpack(self, x: Tensor) -> Tensor:
+        """The inverse of `pack`, with zeros for padding."""
+        if self._real is not None:
+            x = x.new_zeros(self._shape.numel(), *x.shape[1:]).index_copy_(0, self._real, x)
+        return x.unflatten(0, self._shape)
+
+    def per_token(self, x: Tensor) -> Tensor:
+        """[B, ...] to [n, ...]."""
+        return x.index_select(0, self._photos)
 
     def per_caption(self, x: Tensor) -> Tensor:
         """[B, ...] to [N, ...]."""

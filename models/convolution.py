@@ -17,9 +17,10 @@ class DynamicConvolution(nn.Module):
         nn.init.xavier_uniform_(self.taps.weight)
 
     def forward(self, x: Tensor, state: State) -> Tensor:
-        """x [N, T, D]."""
+        """x [n, D]."""
         taps = self.taps(x).unflatten(-1, (self.heads, self.kernel)).float().softmax(-1)
-        taps = F.dropout(taps, self.dropout, self.training).transpose(1, 2)  # [N, H, T, kernel]; the last is now
+        taps = F.dropout(taps, self.dropout, self.training)
+        x, taps = state.unpack(x), state.unpack(taps).transpose(1, 2)  # [N, H, T, kernel]; the last tap is now
         seen = torch.cat([state.past[self], x], 1) if self in state.past else x
         state.past[self] = seen[:, max(0, seen.shape[1] - self.kernel + 1) :]
 
@@ -28,4 +29,5 @@ class DynamicConvolution(nn.Module):
         tap = positions - positions[-x.shape[1] :, None] + self.kernel - 1  # [T, seen]
         inside = (tap >= 0) & (tap < self.kernel)
         band = taps.gather(-1, tap.clamp(0, self.kernel - 1).expand(*taps.shape[:2], -1, -1)) * inside
-        return (band.to(x.dtype) @ seen.unflatten(-1, (self.heads, -1)).transpose(1, 2)).transpose(1, 2).flatten(2)
+        mixed = band.to(x.dtype) @ seen.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        return state.pack(mixed.transpose(1, 2).flatten(2))

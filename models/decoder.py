@@ -74,18 +74,19 @@ class Decoder(nn.Module, ABC):
 
     @abstractmethod
     def hidden(self, tokens: Tensor, state: State) -> Tensor:
-        """[N, T] tokens that follow those which `state` has seen, to [N, T, D]."""
+        """[N, T] tokens that follow those which `state` has seen, to [n, D]."""
 
     @abstractmethod
-    def vocabulary_log_probs(self, hidden: Tensor) -> Tensor:
+    def vocabulary_probs(self, hidden: Tensor) -> Tensor:
         """[n, D] to [n, vocabulary]."""
+
+    @abstractmethod
+    def vocabulary_log_probs_of(self, hidden: Tensor, targets: Tensor) -> Tensor:
+        """[n, D] and [n] to [n]."""
 
     @abstractmethod
     def token_matrices(self) -> list[nn.Parameter]:
         """The embeddings that the output layer multiplies by."""
-
-    def vocabulary_log_probs_of(self, hidden: Tensor, targets: Tensor) -> Tensor:
-        return self.vocabulary_log_probs(hidden).gather(1, targets[:, None])[:, 0]
 
     def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
         """The parameters to train, each group with its multiple of the learning rate."""
@@ -103,8 +104,9 @@ class Decoder(nn.Module, ABC):
             state.shared[self.mark_bias] = (self.mark_bias(state.context.marks).sum(2).mT,)
         return state.shared[self.mark_bias][0]
 
-    def _read(self, tokens: Tensor, state: State) -> tuple[Tensor, tuple[Tensor, Tensor] | None]:
-        hidden = self.hidden(tokens, state)
+    def _read(self, tokens: Tensor, real: Tensor, state: State) -> tuple[Tensor, tuple[Tensor, Tensor] | None]:
+        state.expect(real)
+        hidden = state.unpack(self.hidden(tokens, state))
         state.position += tokens.shape[1]
         if self.pointer is None:
             return hidden, None
@@ -114,8 +116,9 @@ class Decoder(nn.Module, ABC):
     def log_likelihoods(self, captions: Tensor, state: State) -> Tensor:
         """Log-probability of each token of `captions` [N, T] (ending in `</s>`, then padded); 0 at the padding."""
         prompt = captions.new_tensor(self.prompt).expand(len(captions), -1)
-        hidden, pointed = self._read(torch.cat([prompt, captions[:, :-1]], 1), state)
         after_prompt, real = slice(len(self.prompt) - 1, None), captions != PAD
+        read = torch.cat([prompt[:, 1:], captions], 1) != PAD  # a token is read if the next one counts
+        hidden, pointed = self._read(torch.cat([prompt, captions[:, :-1]], 1), read, state)
         likelihoods = self.vocabulary_log_probs_of(hidden[:, after_prompt][real], captions[real])
         if pointed is not None:
             gate, attention = (part[:, after_prompt] for part in pointed)
@@ -125,8 +128,8 @@ class Decoder(nn.Module, ABC):
 
     def step(self, tokens: Tensor, state: State) -> Tensor:
         """Probabilities [N, vocabulary] of what follows `tokens` [N, T]. It advances `state`."""
-        hidden, pointed = self._read(tokens, state)
-        probabilities = self.vocabulary_log_probs(hidden[:, -1]).exp_()
+        hidden, pointed = self._read(tokens, torch.ones_like(tokens, dtype=torch.bool), state)
+        probabilities = self.vocabulary_probs(hidden[:, -1])
         if pointed is not None:
             gate, attention = pointed[0][:, -1:].sigmoid(), pointed[1][:, -1]
             probabilities.mul_(1 - gate).scatter_add_(1, state.per_caption(state.context.tokens), gate * attention)

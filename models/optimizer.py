@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from torch.optim.adamw import adamw
+
+_LATE_STEP = 1e6  # by which bias correction has died away, so that torch's fused AdamW does the paper's update
 
 
 class BertAdam(torch.optim.Optimizer):
@@ -30,12 +33,18 @@ class BertAdam(torch.optim.Optimizer):
                 state = self.state[parameter]
                 if not state:
                     state.update(mean=torch.zeros_like(parameter), square=torch.zeros_like(parameter))
-                gradient.mul_((group["clip"] / (gradient.norm() + 1e-6)).clamp_max(1))
-                state["mean"].lerp_(gradient, 1 - first)
-                state["square"].mul_(second).addcmul_(gradient, gradient, value=1 - second)
-                denominator = torch.sqrt(state["square"], out=gradient).add_(group["eps"])
-                parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                parameter.addcdiv_(state["mean"], denominator, value=-group["lr"])
+                adamw(
+                    *([tensor] for tensor in (parameter, gradient, state["mean"], state["square"])),
+                    max_exp_avg_sqs=[],
+                    state_steps=[torch.full((), _LATE_STEP, device=parameter.device)],
+                    grad_scale=((gradient.norm() + 1e-6) / group["clip"]).clamp_min(1),
+                    beta1=first,
+                    beta2=second,
+                    **{name: group[name] for name in ("lr", "eps", "weight_decay")},
+                    fused=True,
+                    amsgrad=False,
+                    maximize=False,
+                )
 
 
 def warmup_then_decay(step: int, steps: int, warmup: float) -> float:

@@ -81,26 +81,23 @@ class PaperDecoder(Decoder):
 
     def hidden(self, tokens: Tensor, state: State) -> Tensor:
         positions = sinusoids(_FIRST_POSITION + state.position, tokens.shape[1], self.config.width, tokens.device)
-        x = self.dropout(self.vocabulary.embed(tokens) + positions)
+        x = self.dropout(self.vocabulary.embed(state.pack(tokens)) + state.pack(positions.expand(len(tokens), -1, -1)))
         bias = self.text_bias(state)
         bias = None if bias is None else bias[:, :-1]
         for block in self.shared:
             x = block(x, state, bias)
-        outputs = torch.stack([block(x, state, bias) for block in self.last], -1)  # [N, T, D, blocks]
-        return (
-            self._weighted_mean(outputs, x, state.per_caption(state.alpha)) if self.config.guided else outputs[..., 0]
-        )
+        outputs = torch.stack([block(x, state, bias) for block in self.last], 1)  # [n, blocks, D]
+        return self._weighted_mean(outputs, x, state.per_token(state.alpha)) if self.config.guided else outputs[:, 0]
 
     def _weighted_mean(self, outputs: Tensor, shared: Tensor, alpha: Tensor) -> Tensor:
         """u = 1/5 sum(alpha_i u_i), or over the active components. With none active, the shared blocks' output."""
-        alpha = alpha[:, None, None]
-        weighted, total = (outputs * alpha).sum(-1), alpha.sum(-1)
+        weighted, total = (outputs * alpha[..., None]).sum(1), alpha.sum(1, keepdim=True)
         if self.config.per_active_component:
             return weighted / total.clamp_min(1) + shared * (1 - total).clamp_min(0)
         return weighted / COMPONENT_COUNT + shared * (total == 0)
 
-    def vocabulary_log_probs(self, hidden: Tensor) -> Tensor:
-        return self.vocabulary.log_probs(hidden)
+    def vocabulary_probs(self, hidden: Tensor) -> Tensor:
+        return self.vocabulary.probs(hidden)
 
     def vocabulary_log_probs_of(self, hidden: Tensor, targets: Tensor) -> Tensor:
         return self.vocabulary.log_probs_of(hidden, targets)

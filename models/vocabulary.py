@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from models.kernels import TiedOutput
+
 CUTOFFS = (5_000, 20_000)
 
 
@@ -26,6 +28,7 @@ class AdaptiveVocabulary(nn.Module):
         self.width = width
         self.tokens = nn.ParameterList(torch.randn(end - start, width) * width**-0.5 for start, end in self.bands)
         self.inputs = nn.ModuleList(_projection(width, width) for _ in self.bands)
+        self.outputs = nn.ModuleList(TiedOutput() for _ in self.bands)
         self.clusters = _projection(width, len(cutoffs))
         self.tails = nn.ModuleList(_projection(width, width) for _ in cutoffs)
 
@@ -37,15 +40,15 @@ class AdaptiveVocabulary(nn.Module):
         return embedded * self.width**0.5
 
     def _head(self, hidden: Tensor) -> Tensor:
-        return torch.cat([F.linear(hidden, self.tokens[0]), self.clusters(hidden)], -1).float().log_softmax(-1)
+        return torch.cat([self.outputs[0](hidden, self.tokens[0]), self.clusters(hidden)], -1).float()
 
     def _tail(self, hidden: Tensor, tail: int) -> Tensor:
-        return F.linear(self.tails[tail](hidden), self.tokens[tail + 1]).float().log_softmax(-1)
+        return self.outputs[tail + 1](self.tails[tail](hidden), self.tokens[tail + 1]).float()
 
-    def log_probs(self, hidden: Tensor) -> Tensor:
+    def probs(self, hidden: Tensor) -> Tensor:
         """[n, D] to [n, vocabulary]."""
-        head, first = self._head(hidden), self.bands[0][1]
-        tails = [self._tail(hidden, tail) + head[:, first + tail, None] for tail in range(len(self.tails))]
+        head, first = self._head(hidden).softmax(-1), self.bands[0][1]
+        tails = [self._tail(hidden, tail).softmax(-1) * head[:, first + tail, None] for tail in range(len(self.tails))]
         return torch.cat([head[:, :first], *tails], -1)
 
     def log_probs_of(self, hidden: Tensor, targets: Tensor) -> Tensor:
@@ -54,5 +57,7 @@ class AdaptiveVocabulary(nn.Module):
         for tail, (start, end) in enumerate(self.bands[1:]):
             inside = (targets >= start) & (targets < end)
             in_head[inside] = self.bands[0][1] + tail
-            within[inside] = self._tail(hidden[inside], tail).gather(1, targets[inside, None] - start)[:, 0]
-        return self._head(hidden).gather(1, in_head[:, None])[:, 0] + within
+            within[inside] = -F.cross_entropy(
+                self._tail(hidden[inside], tail), targets[inside] - start, reduction="none"
+            )
+        return within - F.cross_entropy(self._head(hidden), in_head, reduction="none")

@@ -12,10 +12,10 @@ from pipeline.progress import progress
 from pipeline.reading import ReadingPlan
 from pipeline.statistics import length_statistics
 from warehouse.errors import JoganicError
-from warehouse.features import ArticleFeatures, EntityFeatures
+from warehouse.features import EntityFeatures
 from warehouse.hashing import SetDigest, digest
 from warehouse.labels import ArticleLabels, CaptionLabels
-from warehouse.layout import ARTICLE_FEATURES, ARTICLE_LABELS, CAPTION_LABELS, ENTITY_FEATURES, DataDir
+from warehouse.layout import ARTICLE_LABELS, CAPTION_LABELS, ENTITY_FEATURES, DataDir
 from warehouse.parquet import Table
 from warehouse.photos import DOWNLOADS
 from warehouse.records import NOTICES, RECORDS, REJECTS, Record, Reject
@@ -35,8 +35,8 @@ def assemble(
     def gathered(table: Table[Row]) -> Iterator[Row]:
         return chain.from_iterable(table.read(source) for source in earlier)
 
-    captions, articles, texts, entities = (
-        data.blobs(kind, stores[kind]) for kind in (CAPTION_LABELS, ARTICLE_LABELS, ARTICLE_FEATURES, ENTITY_FEATURES)
+    captions, articles, entities = (
+        data.blobs(kind, stores[kind]) for kind in (CAPTION_LABELS, ARTICLE_LABELS, ENTITY_FEATURES)
     )
     lengths: dict[tuple[str, str], int] = {}
     splits, reasons, training = Counter[str](), Counter[str](), SetDigest()
@@ -67,7 +67,7 @@ def assemble(
                 continue
             text_key, article = plan.text_key(record.article_key), (record.article_id, record.article_key)
             if article not in lengths:
-                lengths[article] = int(ArticleFeatures.unpack(texts[text_key]).length[0])
+                lengths[article] = plan.length(record.article_key)
                 for entity in mentions(record):
                     entity_rows.add(entity)
             template = CaptionLabels.unpack(captions[digest(record.caption)]).template if record.caption else None

@@ -4,8 +4,6 @@ import dataclasses
 import re
 from pathlib import Path
 
-import numpy as np
-
 from pipeline.drafting.draft import Brief, Draft
 from pipeline.drafting.drafter import Drafter
 from pipeline.drafting.facts import Facts
@@ -52,7 +50,7 @@ class Captioner:
         """What BuildFeatures would cache for this photo and article."""
         labels = label_article(text, self.settings.labels.spacy_model)
         limit = token_limit(self.settings, has_inner_photo=bool(place.position))
-        image: np.ndarray | None = self.image_encoder([photo.jpeg])[0] if photo else None
+        image = self.image_encoder([photo.jpeg])[0] if photo else None
         entities = EntityFeatures.unpack(self._embedder([(text, labels)])[0])
         return Features(image, ArticleFeatures.unpack(self.text_encoder([(text, limit)])[0]), entities, labels, place)
 

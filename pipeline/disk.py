@@ -67,7 +67,7 @@ def for_photos(count: int) -> int:
 
 
 def for_grids(count: int, settings: Settings) -> int:
-    return count * 49 * settings.images.width * 2
+    return count * (49 + 4) * settings.images.width
 
 
 def _text_width(settings: Settings) -> int:
@@ -76,12 +76,12 @@ def _text_width(settings: Settings) -> int:
     return 32 if name == RANDOM else 1024 if "large" in Path(name).name.lower() else 768
 
 
-def for_articles(ingested: Path, store: "ItemStore[Any] | None", settings: Settings) -> int:
-    per_token = 2 * _text_width(settings) + 16
+def for_articles(plan: ReadingPlan, store: "ItemStore[Any] | None", settings: Settings) -> int:
+    per_token, bounds = _text_width(settings) + 16, 4 * _text_width(settings)
     characters = 1 if settings.text.text_encoder == RANDOM else _CHARACTERS_A_TOKEN
     return sum(
-        int(min(len(text) / characters, limit or len(text))) * per_token + _PAGE // 2
-        for key, (text, limit) in ReadingPlan(ingested, settings).articles()
+        int(min(len(text) / characters, limit or len(text))) * per_token + bounds + _PAGE // 2
+        for key, (text, limit) in plan.articles()
         if store is None or key not in store
     )
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.utils import parametrize
 
+from models.kernels import has_onednn, pack_linears
 from pipeline.settings import BuildSettings
 from warehouse.errors import JoganicError
 
@@ -44,12 +44,19 @@ class Hardware:
         capabilities = torch.cpu.get_capabilities()
         return torch.bfloat16 if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16") else torch.float32
 
+    @property
+    def packs_weights(self) -> bool:
+        return self.device.type == "cpu" and self.dtype == torch.float32 and has_onednn()
+
     def autocast(self) -> AbstractContextManager[object]:
         mixed = self.dtype != torch.float32
         return torch.autocast(self.device.type, self.dtype if mixed else None, enabled=mixed)
 
-    def freeze(self, model: Module, matrices: Iterable[nn.Parameter] = ()) -> Module:
-        """Ready a model for inference. Its linear layers and `matrices` are cast once, not at every call."""
+    def freeze(self, model: Module, matrices: Iterable[nn.Parameter] = (), unpacked: tuple[str, ...] = ()) -> Module:
+        """Ready a model for inference. Its linear layers and `matrices` are cast or packed once, not at every call.
+
+        Layers with the names in `unpacked` keep a `weight` that can be read.
+        """
         model.to(self.device).eval().requires_grad_(False)
         for module in model.modules():
             if isinstance(module, nn.Linear):
@@ -58,14 +65,9 @@ class Hardware:
                 module.to(self.dtype)
         for matrix in matrices:
             matrix.data = matrix.data.to(self.dtype)
+        if self.packs_weights:
+            pack_linears(model, unpacked)
         return model
 
     def describe(self) -> str:
         return f"{self.device.type} {str(self.dtype).removeprefix('torch.')}"
-
-
-def to_cached_precision(features: Tensor) -> np.ndarray:
-    half = features.to("cpu", torch.float16)
-    if not half.isfinite().all():
-        raise JoganicError("The encoder's output does not fit float16. Check its weights, or try --precision float32.")
-    return half.numpy()

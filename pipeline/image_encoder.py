@@ -12,8 +12,8 @@ import torch
 import torchvision
 from torch import nn
 
-from models.resnet import build_resnet, encode_pixels, fold_batch_norm
-from pipeline.hardware import Hardware, to_cached_precision
+from models.resnet import build_resnet, encode_pixels, fold_batch_norm, fuse_blocks
+from pipeline.hardware import Hardware
 from pipeline.photos import photo_pixels
 from pipeline.settings.features import RANDOM, ImageSettings
 from pipeline.weights import WEIGHTS_FILE, local_path, model_folder
@@ -21,6 +21,7 @@ from warehouse.errors import JoganicError
 from warehouse.hashing import digest, digest_file
 from warehouse.items import ItemStore
 from warehouse.photos import Photo
+from warehouse.quantising import Quantised
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,10 @@ class ImageEncoder:
             self._load(trunk, self.weights_file)
         fold_batch_norm(trunk)
         trunk.to(self.hardware.device, self.hardware.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        return trunk.requires_grad_(False)
+        trunk.requires_grad_(False)
+        if self.hardware.packs_weights:
+            fuse_blocks(trunk)
+        return trunk
 
     def _load(self, trunk: nn.Module, path: Path) -> None:
         try:
@@ -67,11 +71,15 @@ class ImageEncoder:
                 f"({' '.join(str(error).split())[:160]}). Make --image-encoder and --image-weights agree."
             ) from error
 
-    def __call__(self, jpegs: Sequence[bytes]) -> list[np.ndarray]:
+    def grids(self, jpegs: Sequence[bytes]) -> np.ndarray:
+        """float32 [photos, 49, width]."""
         pixels = torch.from_numpy(np.stack([photo_pixels(jpeg) for jpeg in jpegs])).to(self.hardware.device)
         trunk = self.trunk
         with torch.inference_mode(), self.hardware.autocast():
-            return list(to_cached_precision(encode_pixels(trunk, pixels)))
+            return encode_pixels(trunk, pixels).cpu().float().numpy()
+
+    def __call__(self, jpegs: Sequence[bytes]) -> list[Quantised]:
+        return [Quantised.of(grid) for grid in self.grids(jpegs)]
 
 
 @dataclass(frozen=True)
@@ -86,7 +94,7 @@ class StoredPhotoEncoder:
         return self.encoder.settings.image_batch
 
     def __call__(self, download_keys: Sequence[str]) -> list[np.ndarray]:
-        return self.encoder([Photo.unpack(self.photos[key]).jpeg for key in download_keys])
+        return [grid.joined() for grid in self.encoder([Photo.unpack(self.photos[key]).jpeg for key in download_keys])]
 
 
 def _torchvision_file(architecture: str, name: str) -> Path:

@@ -8,15 +8,13 @@ from pathlib import Path
 from pipeline.progress import progress
 from pipeline.settings.source import SourceSettings
 from pipeline.sources.base import Source, Unusable
-from pipeline.sources.files import decode_text
-from pipeline.sources.normalising import article_text, record_of
+from pipeline.sources.normalising import record_of
 from pipeline.sources.staging import Staging
 from warehouse.errors import JoganicError
 from warehouse.hashing import SetDigest, digest
 from warehouse.records import ARTICLES, NOTICES, RECORDS, REJECTS
 from warehouse.stages import Outcome
 
-__all__ = ["article_text", "decode_text", "ingest"]
 log = logging.getLogger(__name__)
 
 

@@ -1,5 +1,6 @@
 """From cached features to a decoder's batch."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from pipeline.settings.captioning import DecoderSettings
 from warehouse.features import ArticleFeatures, EntityFeatures
 from warehouse.labels import ArticleLabels
 from warehouse.layout import ARTICLE_FEATURES, ARTICLE_LABELS, ENTITY_FEATURES, IMAGE_FEATURES, DataDir
+from warehouse.quantising import LEVELS, Quantised
 from warehouse.schemas import Sample
 
 
@@ -34,7 +36,7 @@ class Keys(NamedTuple):
 class Features:
     """One photo and its article, from the cache or fresh from the encoders."""
 
-    image: np.ndarray | None
+    image: Quantised | None
     text: ArticleFeatures
     entities: EntityFeatures
     labels: ArticleLabels
@@ -50,7 +52,7 @@ class FeatureCache:
 
     def __getitem__(self, keys: Keys) -> Features:
         return Features(
-            image=self.images[keys.photo_key] if keys.photo_key else None,
+            image=Quantised.parted(self.images[keys.photo_key]) if keys.photo_key else None,
             text=ArticleFeatures.unpack(self.texts[keys.text_key]),
             entities=EntityFeatures.unpack(self.entities[keys.article_key]),
             labels=ArticleLabels.unpack(self.labels[keys.article_key]),
@@ -67,20 +69,42 @@ def padded(arrays: Sequence[np.ndarray], value: int = 0) -> tuple[Tensor, Tensor
     return torch.from_numpy(stacked), torch.arange(stacked.shape[1]) < lengths[:, None]
 
 
-def make_context(batch: Sequence[Features], settings: DecoderSettings, image_width: int) -> Context:
+class StoredContext(NamedTuple):
+    """A batch that is still at one byte a number, as it travels from a loader process and on to a GPU."""
+
+    coded: Context
+    image_bounds: Tensor  # [B, 2, width]
+    text_bounds: Tensor
+
+    def to(self, device: torch.device, dtype: torch.dtype) -> Context:
+        coded = self.coded.map(lambda x: x.to(device, non_blocking=True))
+
+        def restored(codes: Tensor, bounds: Tensor) -> Tensor:
+            low, high = bounds.to(device, non_blocking=True).float().split(1, 1)
+            return codes.float().mul_((high - low) / LEVELS).add_(low).to(dtype)
+
+        image, text = restored(coded.image, self.image_bounds), restored(coded.text, self.text_bounds)
+        return dataclasses.replace(coded, image=image, text=text, entities=coded.entities.to(dtype))
+
+
+def make_context(batch: Sequence[Features], settings: DecoderSettings, image_width: int) -> StoredContext:
     vectors, tokens, marks = [], [], []
     for item in batch:
-        kept, marked = np.arange(len(item.text.tokens)), np.zeros((len(item.text.tokens), MARKS_PER_TOKEN), np.int64)
+        kept: slice | np.ndarray = slice(None)
+        marked = np.zeros((len(item.text.tokens), MARKS_PER_TOKEN), np.int64)
         if settings.use_position:
             kept, marked = focus(item.text, item.labels, item.place, settings.window)
-        vectors.append(item.text.vectors[kept])
+        vectors.append(item.text.codes[kept])
         tokens.append(item.text.tokens[kept].astype(np.int64))
         marks.append(marked)
-    no_photo, sees_photo = np.zeros((0, image_width), np.float16), "image" in settings.input_names
-    return Context(
-        *padded([item.image if sees_photo and item.image is not None else no_photo for item in batch]),
+    no_photo = Quantised(np.zeros((0, image_width), np.uint8), np.zeros((2, image_width), np.float16))
+    images = [item.image if item.image and "image" in settings.input_names else no_photo for item in batch]
+    coded = Context(
+        *padded([image.codes for image in images]),
         *padded(vectors),
         *padded([item.entities.vectors for item in batch]),
         tokens=padded(tokens, PAD)[0],
         marks=padded(marks)[0],
     )
+    bounds = ([image.bounds for image in images], [item.text.bounds for item in batch])
+    return StoredContext(coded, *(torch.from_numpy(np.stack(each)) for each in bounds))

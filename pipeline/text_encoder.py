@@ -12,14 +12,16 @@ import torch
 from torch import Tensor
 
 from models.context import BOS, EOS, PAD
+from models.kernels import PackedLinear
 from models.mstr import SPAN_TOKENS, read_articles
-from pipeline.hardware import Hardware, to_cached_precision
+from pipeline.hardware import Hardware
 from pipeline.settings.features import RANDOM, TextSettings
-from pipeline.tokens import Tokens
+from pipeline.tokens import ArticleTokens, Tokens
 from pipeline.weights import TEXT_MODEL_FILES, model_folder
 from warehouse.errors import JoganicError
 from warehouse.features import ArticleFeatures
 from warehouse.hashing import digest, digest_file
+from warehouse.quantising import Quantised
 
 _RANDOM_CONFIG = {
     "model_type": "roberta",
@@ -84,7 +86,14 @@ class TextEncoder:
             else:
                 model = AutoModel.from_pretrained(self.folder, dtype=torch.float32)
         model = model.get_encoder() if self.config["model_type"] == "bart" else model
-        return self.hardware.freeze(model)
+        self.hardware.freeze(model)
+        if "gelu" in (self.config.get("hidden_act"), self.config.get("activation_function")):
+            _fuse_activations(model)
+        return model
+
+    def tokenise(self, text: str) -> ArticleTokens:
+        # BART's decoder copies names token for token, so a name must look the same wherever it stands.
+        return self.tokens.article(text, leading_space=self.config["model_type"] == "bart")
 
     def _encode(self, ids: Tensor) -> Tensor:
         ids = ids.to(self.hardware.device)
@@ -97,21 +106,37 @@ class TextEncoder:
     def __call__(self, articles: Sequence[tuple[str, int | None]]) -> list[bytes]:
         """Features of each (text, token limit). The limit counts `<s>` and `</s>`; None reads to the end."""
         family, _ = self.config["model_type"], self.model
-        # BART's decoder copies names token for token, so a name must look the same wherever it stands.
-        tokenised = [self.tokens.article(text, leading_space=family == "bart") for text, _ in articles]
+        tokenised = [self.tokenise(text) for text, _ in articles]
         kept = [tokens.ids[: limit and limit - 2] for tokens, (_, limit) in zip(tokenised, articles, strict=True)]
         span = self.config["max_position_embeddings"] - 2 if family == "longformer" else SPAN_TOKENS
         with torch.inference_mode(), self.hardware.autocast():
             encoded = read_articles(self._encode, kept, self.settings.text_batch, span)
         return [
             ArticleFeatures(
-                vectors=to_cached_precision(vectors),
+                *Quantised.of(vectors.numpy()),
                 tokens=np.array([BOS, *ids, EOS], np.int32),
                 offsets=np.array(
                     [(0, 0), *tokens.offsets[: len(ids)], (tokens.offsets[len(ids) - 1][1],) * 2], np.int32
                 ),
                 lines=np.array([0, *tokens.lines[: len(ids)], tokens.lines[len(ids) - 1]], np.int32),
-                length=np.array([len(tokens.ids) + 2], np.int32),
             ).pack()
             for tokens, ids, vectors in zip(tokenised, kept, encoded, strict=True)
         ]
+
+
+@dataclass(frozen=True)
+class TokenCounter:
+    encoder: TextEncoder
+    chunk_size = 256
+
+    def __call__(self, texts: Sequence[str]) -> list[bytes]:
+        return [b"%d" % (len(self.encoder.tokenise(text).ids) + 2) for text in texts]
+
+
+def _fuse_activations(model: torch.nn.Module) -> None:
+    """Apply each feed-forward layer's GELU while its input is still in the processor's cache."""
+    for module in list(model.modules()):
+        for linear, activation in (("dense", "intermediate_act_fn"), ("fc1", "activation_fn")):
+            if hasattr(module, activation) and isinstance(layer := getattr(module, linear, None), PackedLinear):
+                layer.activation = "gelu"
+                setattr(module, activation, torch.nn.Identity())

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 class TrainDecoder(Stage):
     """Train a decoder on the cached features of the train and val samples."""
 
+    version = 2
     upstream = (BuildFeatures,)
     resumable = True
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pipeline import disk
+from pipeline.reading import ReadingPlan
 from pipeline.settings.fields import Group
 from pipeline.weights import check_weights, weights_stamp
 from tasks.download import DownloadImages
@@ -14,9 +15,10 @@ from tasks.knowledge import EmbedEntities
 from tasks.labels import LabelComponents
 from tasks.stage import Stage
 from warehouse.hashing import digest
-from warehouse.layout import ARTICLE_FEATURES, IMAGE_FEATURES, PHOTOS
+from warehouse.layout import ARTICLE_FEATURES, ARTICLE_LENGTHS, IMAGE_FEATURES, PHOTOS
 from warehouse.photos import DOWNLOADS
 from warehouse.publishing import publish_build, was_current
+from warehouse.records import ARTICLES
 from warehouse.runs import tokenizer_path
 from warehouse.stages import Outcome, Output
 
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 class EncodeImages(Stage):
     """Cache each photo's ResNet grid in HDF5."""
 
+    version = 2
     upstream = (DownloadImages,)
 
     def check(self) -> None:
@@ -64,6 +67,7 @@ class EncodeImages(Stage):
 class EncodeArticles(Stage):
     """Cache one vector for each token of each article in LMDB."""
 
+    version = 2
     upstream = (Ingest,)
     unit = "articles"
 
@@ -79,21 +83,27 @@ class EncodeArticles(Stage):
         return inputs | ({"photo positions": digests["records"]} if self.settings.decoder.use_position else {})
 
     def room(self, ingested: Path) -> int:
-        return disk.for_articles(ingested, self.latest_store(ARTICLE_FEATURES), self.settings)
+        plan = ReadingPlan(ingested, self.settings, self.latest_store(ARTICLE_LENGTHS))
+        return disk.for_articles(plan, self.latest_store(ARTICLE_FEATURES), self.settings)
 
     def work(self, folder: Path) -> Outcome:
         from pipeline.hardware import Hardware
-        from pipeline.reading import ReadingPlan
-        from pipeline.text_encoder import TextEncoder
+        from pipeline.text_encoder import TextEncoder, TokenCounter
 
         encoder = TextEncoder(self.settings.text, Hardware.of(self.settings.build))
         encoder.tokens.save(tokenizer_path(folder))
         identity = encoder.identity()
         name = digest(self.version, identity)
-        plan = ReadingPlan(self.of(Ingest).folder, self.settings)
+        ingested, lengths = self.of(Ingest).folder, self.data.blobs(ARTICLE_LENGTHS, name)
+
+        def texts() -> Iterator[tuple[str, str]]:
+            return ((article.article_key, article.text) for article in ARTICLES.read(ingested))
+
+        self.fill(folder, lengths, texts, TokenCounter(encoder), "Counting tokens")
         store = self.data.blobs(ARTICLE_FEATURES, name, self.not_before)
-        filled = self.fill(folder, store, plan.articles, encoder, "Encoding")
-        return filled.outcome(ARTICLE_FEATURES, name, encoder=identity, hardware=encoder.hardware.describe())
+        filled = self.fill(folder, store, ReadingPlan(ingested, self.settings, lengths).articles, encoder, "Encoding")
+        outcome = filled.outcome(ARTICLE_FEATURES, name, encoder=identity, hardware=encoder.hardware.describe())
+        return dataclasses.replace(outcome, stores={**outcome.stores, ARTICLE_LENGTHS: name})
 
 
 class BuildFeatures(Stage):
@@ -106,11 +116,11 @@ class BuildFeatures(Stage):
 
     def work(self, folder: Path) -> Outcome:
         from pipeline.building import assemble
-        from pipeline.reading import ReadingPlan
 
         earlier = [task.result for task in self.requires()]
         stores = {kind: name for output in earlier for kind, name in output.stores.items()}
-        plan = ReadingPlan(self.of(Ingest).folder, self.settings)
+        lengths = self.data.blobs(ARTICLE_LENGTHS, stores[ARTICLE_LENGTHS])
+        plan = ReadingPlan(self.of(Ingest).folder, self.settings, lengths)
         build = f"build-{self.recipe().fingerprint[:12]}"
         outcome = assemble(build, self.data, stores, [output.folder for output in earlier], plan, folder)
         encoders = {

@@ -75,7 +75,7 @@ class Desk:
         """Every cached number of the current build, by sample."""
         cache = FeatureCache(self.data, self.task("BuildFeatures", **changes).result.stores)
         found = {name: cache[Keys.of(row)] for name, row in self.samples().items()}
-        return {name: (each.image, each.text.vectors, each.entities.vectors) for name, each in found.items()}
+        return {name: (each.image.values(), each.text.vectors, each.entities.vectors) for name, each in found.items()}
 
     def drafts(self, **changes):
         folder = self.task("GenerateCaptions", **changes).result.folder
@@ -88,4 +88,4 @@ def assert_same_features(first, second):
     assert first.keys() == second.keys()
     for name, arrays in first.items():
         for ours, theirs in zip(arrays, second[name], strict=True):
-            np.testing.assert_allclose(ours, theirs, atol=4e-3)
+            np.testing.assert_allclose(ours, theirs, atol=1.01 * float(np.ptp(theirs)) / 255 if theirs.size else 0)

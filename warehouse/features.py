@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 from safetensors.numpy import load, save
 
+from warehouse.quantising import Quantised
+
 
 @dataclass(frozen=True)
 class _Arrays:
@@ -22,11 +24,15 @@ class _Arrays:
 class ArticleFeatures(_Arrays):
     """S tokens of an article, `<s>` first and `</s>` last."""
 
-    vectors: np.ndarray  # float16 [S, width]
+    codes: np.ndarray  # uint8 [S, width]
+    bounds: np.ndarray  # float16 [2, width]
     tokens: np.ndarray  # int32 [S]
     offsets: np.ndarray  # int32 [S, 2]: each token's start and end character
     lines: np.ndarray  # int32 [S]: each token's line of the text
-    length: np.ndarray  # int32 [1]: tokens in the whole article, before any limit
+
+    @property
+    def vectors(self) -> np.ndarray:
+        return Quantised(self.codes, self.bounds).values()
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ import numpy as np
 from warehouse.errors import JoganicError
 from warehouse.files import locked, read_document, replacing, write_document
 from warehouse.hashing import digest_file
+from warehouse.keys import KEY
 from warehouse.shards import Shard, Value, read_item
 
 SHARD_BYTES = 2**30
@@ -54,16 +55,15 @@ class ItemStore(Generic[Value]):
     @property
     def _index(self) -> _Index:
         if self._loaded is None:
-            listed = [(read_document(path), path) for path in self.folder.glob("*.json")]
+            listed = [(read_document(listing), shard) for listing, shard in self.shards()]
             listed = [pair for pair in listed if pair[0]["created"] >= self._not_before]
             listed.sort(key=lambda pair: -pair[0]["created"])  # the newest copy of a key wins
-            keys = np.frombuffer("".join(listing["keys"] for listing, _ in listed).encode(), "S32")
+            keys = np.frombuffer("".join(listing["keys"] for listing, _ in listed).encode(), KEY)
             sizes = np.array([len(listing["keys"]) // 32 for listing, _ in listed], np.int64)
             shards = np.repeat(np.arange(len(listed)), sizes)
             rows = np.arange(len(keys)) - (sizes.cumsum() - sizes)[shards]
             keys, first = np.unique(keys, return_index=True)
-            paths = [path.with_suffix(self.kind.suffix) for _, path in listed]
-            self._loaded = _Index(keys, shards[first], rows[first], paths)
+            self._loaded = _Index(keys, shards[first], rows[first], [shard for _, shard in listed])
         return self._loaded
 
     def locate(self, key: str) -> tuple[Path, int] | None:

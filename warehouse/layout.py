@@ -17,6 +17,7 @@ CAPTION_LABELS = "caption_labels"
 ARTICLE_LABELS = "article_labels"
 ENTITY_FEATURES = "entity_features"
 ARTICLE_FEATURES = "article_features"
+ARTICLE_LENGTHS = "article_lengths"
 IMAGE_FEATURES = "image_features"
 DRAFTS = "drafts"
 

@@ -13,6 +13,7 @@ from warehouse.errors import JoganicError
 Value = TypeVar("Value")
 MAX_OPEN_SHARDS = 64
 _COMMIT_BYTES = 8 * 2**20
+_ENTRY_BYTES = 256  # about what Python spends on a pending entry
 _MAPPED_BYTES = 32 * 2**20
 _LEAST_MAPPED = 2**13
 
@@ -40,17 +41,23 @@ def _unwritable(path: Path, error: Exception) -> JoganicError:
     )
 
 
+def _entry(key: str, row: int) -> bytes:
+    """Entries sort in the order written. Sorted by digest, each commit would rewrite pages all over the file."""
+    return f"{row:08x}{key}".encode()
+
+
 class LmdbShard:
     suffix = ".lmdb"
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._pending: list[tuple[Any, Any]] = []
-        self._uncommitted = 0
+        self._uncommitted = self._rows = 0
 
     def put(self, key: str, value: bytes) -> int:
-        self._pending.append((key.encode(), value))
-        self._uncommitted += len(value)
+        self._pending.append((_entry(key, self._rows), value))
+        self._rows += 1
+        self._uncommitted += len(value) + _ENTRY_BYTES
         if self._uncommitted >= _COMMIT_BYTES:
             self._commit()
         return len(value)
@@ -64,7 +71,7 @@ class LmdbShard:
                 lmdb.open(str(self._path), subdir=False, map_size=2**34, lock=False, sync=False, mode=0o666) as store,
                 store.begin(write=True) as transaction,
             ):
-                transaction.cursor().putmulti(self._pending)
+                transaction.cursor().putmulti(self._pending, append=True)
         except lmdb.Error as error:
             raise _unwritable(self._path, error) from error
         self._pending, self._uncommitted = [], 0
@@ -81,7 +88,7 @@ class LmdbShard:
     @staticmethod
     def get(handle: Any, key: str, row: int) -> bytes:
         with handle.begin() as transaction:
-            return bytes(transaction.get(key.encode()))
+            return bytes(transaction.get(_entry(key, row)))
 
 
 class Hdf5Shard:

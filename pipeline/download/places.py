@@ -1,11 +1,11 @@
 """Where a record's `image` points, and whether what is there has changed."""
 
 import functools
-import hashlib
 import os
 import re
 import stat
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 from pipeline.photos import BadPhoto
@@ -20,7 +20,7 @@ _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://|data:")
 
 
 def is_url(image: str) -> bool:
-    return _URL.match(image) is not None
+    return ":" in image and _URL.match(image) is not None
 
 
 def outside(path: object, root: Path) -> BadPhoto:
@@ -34,15 +34,21 @@ def local_stamps(images: Iterable[str | None], root: Path) -> str:
     paths = (image for image in images if image and not is_url(image))
     if root.is_file():
         return stamp(root) if any(paths) else ""
-    # This runs before every build, so it avoids pathlib and JSON, which would cost more than the system calls.
-    total, prefix = 0, f"{root}/"
-    for image in paths:
+    # This runs before every build, so it avoids pathlib and digests, which would cost more than the system calls.
+    # Names are left out: the records have them, and renaming a file changes its ctime.
+    total = 0
+    with ExitStack() as stack:
         try:
-            status = os.stat(image if image[0] == "/" else prefix + image)  # noqa: PTH116
-        except (OSError, ValueError):
-            continue
-        line = f"{image}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-        total += int.from_bytes(hashlib.blake2b(line.encode(), digest_size=16).digest())
+            folder = os.open(root, os.O_RDONLY)
+            stack.callback(os.close, folder)
+        except OSError:
+            return ""
+        for image in paths:
+            try:
+                status = os.stat(image, dir_fd=folder)
+            except (OSError, ValueError):
+                continue
+            total += hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))  # of integers, so it is not salted
     return digest(total)
 
 

@@ -130,7 +130,11 @@ class CachedDrafter:
 
     drafter: Drafter
     cache: FeatureCache
-    chunk_size = 16
+
+    @property
+    def chunk_size(self) -> int:
+        """A step reads every weight, however few captions it extends."""
+        return 16 if self.drafter.decoding.candidates or self.drafter.decoding.beam_size > 1 else 64
 
     def __call__(self, inputs: Sequence[tuple[Keys, Brief]]) -> list[bytes]:
         ranked = self.drafter.draft([self.cache[keys] for keys, _ in inputs], [brief for _, brief in inputs])

@@ -47,11 +47,11 @@ class Writer:
         self.settings, self.decoding, self.hardware = settings_of(run).decoder, decoding, hardware
         self.tokens = Tokens.load(run.tokenizer)
         decoder = load_decoder(run)
-        self.decoder = hardware.freeze(decoder, decoder.token_matrices())
+        self.decoder = hardware.freeze(decoder, decoder.token_matrices(), unpacked=("k_proj", "v_proj"))
 
     def prompt(self, features: Sequence[Features], briefs: Sequence[Brief]) -> Prompt:
-        context = make_context(features, self.settings, self.decoder.config.sources.get("image", 1))
-        context = context.to(self.hardware.device, self.hardware.dtype).zeroed(self.decoding.zeroed)
+        stored = make_context(features, self.settings, self.decoder.config.sources.get("image", 1))
+        context = stored.to(self.hardware.device, self.hardware.dtype).zeroed(self.decoding.zeroed)
         logits = self.decoder.component_logits(context)
         alpha = torch.zeros(len(briefs), COMPONENT_COUNT) if logits is None else logits.sigmoid()
         for weights, brief in zip(alpha, briefs, strict=True):

@@ -93,7 +93,12 @@ class TrainingSettings(Group):
         "", "A run, or an exported folder, whose weights training starts from", fingerprinted=False
     )
     seed: int = setting(0, "Seed of initial weights, order and dropout", minimum=0)
-    loader_workers: int = setting(0, "Processes that read the cache during training", minimum=0, fingerprinted=False)
+    loader_workers: int = setting(
+        -1,
+        "Processes that read the cache during training; -1 is up to 4 beside a GPU, else none",
+        minimum=-1,
+        fingerprinted=False,
+    )
     train_processes: int = setting(
         1, "Processes that share each batch, one a GPU", minimum=1, maximum=64, fingerprinted=False
     )

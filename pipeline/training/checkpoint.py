@@ -20,6 +20,8 @@ class History:
     best_loss: float | None = None
     best_step: int = 0
     stale_validations: int = 0
+    seconds: float = 0.0  # in steps, and in waiting for their batches
+    waited: float = 0.0
     curve: list[tuple[int, str, float]] = field(default_factory=list)
     recent: list[tuple[float, float]] = field(default_factory=list)  # losses since the curve's last point
     scaler: dict[str, Any] = field(default_factory=dict)

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.context import PAD, Context
-from pipeline.inputs import FeatureCache, Keys, make_context, padded
+from models.context import PAD
+from pipeline.inputs import FeatureCache, Keys, StoredContext, make_context, padded
 from pipeline.settings.captioning import DecoderSettings
 from pipeline.tokens import Tokens
 from warehouse.labels import Template
@@ -29,7 +29,7 @@ class Example(NamedTuple):
 
 
 class Batch(NamedTuple):
-    context: Context
+    context: StoredContext
     captions: Tensor  # [B, T]
     templates: Tensor  # [B, 5]
 

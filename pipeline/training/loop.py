@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from statistics import fmean
 
@@ -16,6 +16,7 @@ from torch.utils.tensorboard import SummaryWriter
 from models.decoder import Decoder
 from models.objective import Losses, Objective
 from models.optimizer import BertAdam, warmup_then_decay
+from pipeline.cores import cores
 from pipeline.filling import chunked
 from pipeline.hardware import Hardware
 from pipeline.progress import progress
@@ -30,6 +31,7 @@ CHECKPOINT_SECONDS = 300.0
 _LONGEST_EPOCH = 4_096  # steps; Transform and Tell validates every 65,536 examples
 _CURVE_POINTS = 200
 _MAX_SKIPPED = 20
+_GPU_LOADERS = 4
 
 
 class Trainer:
@@ -82,8 +84,8 @@ class Trainer:
             if self.rank == 0:
                 self._board = stack.enter_context(SummaryWriter(run.tensorboard, purge_step=history.step + 1))
                 advance = stack.enter_context(progress("Training", self.steps, "steps", history.step))
-            for batch in self._loader(self.train, order):
-                self._step(batch)
+            for batch in self.timed(self.loader(self.train, order)):
+                self.step(batch)
                 advance(1)
                 if history.step % self.validate_every == 0 or history.step == self.steps:
                     self._validate()
@@ -96,8 +98,19 @@ class Trainer:
         self.decoder.load_state_dict(self.best, strict=False)
         return history
 
-    def _loader(self, examples: Examples, order: Iterable[list[int]]) -> Iterable[Batch]:
+    def timed(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        asked = time.perf_counter()
+        for batch in batches:
+            waited = time.perf_counter() - asked
+            self.history.waited += waited
+            self.history.seconds += waited
+            yield batch
+            asked = time.perf_counter()
+
+    def loader(self, examples: Examples, order: Iterable[list[int]]) -> Iterable[Batch]:
         workers, cuda = self.settings.loader_workers, self.hardware.device.type == "cuda"
+        if workers < 0:  # on a CPU they would only take cores from the training
+            workers = min(_GPU_LOADERS, cores() // self.processes - 1) if cuda and cores() >= self.processes else 0
         # A process that a short batch leaves with nothing must still take part, so it repeats an example.
         own = (batch[self.rank :: self.processes] or batch[:1] for batch in order)
         return DataLoader(examples, batch_size=None, sampler=own, num_workers=workers, pin_memory=cuda)
@@ -106,7 +119,7 @@ class Trainer:
         device = self.hardware.device
         with self.hardware.autocast():
             context = batch.context.to(device, self.hardware.dtype)
-            return objective(context, batch.captions.to(device), batch.templates.to(device))
+            return objective(context, *(x.to(device, non_blocking=True) for x in (batch.captions, batch.templates)))
 
     def _summed(self, *values: Tensor | float) -> list[float]:
         """Each value, added up over the processes."""
@@ -115,8 +128,8 @@ class Trainer:
             distributed.all_reduce(totals)
         return totals.tolist()
 
-    def _step(self, batch: Batch) -> None:
-        history = self.history
+    def step(self, batch: Batch) -> None:
+        history, began = self.history, time.perf_counter()
         # Seeded at each step, so that a checkpoint needs no random state.
         torch.manual_seed((self.settings.seed * 2**32 + history.step * self.processes + self.rank + 1) % 2**63)
         rate = self.settings.learning_rate * warmup_then_decay(history.step, self.steps, self.settings.warmup)
@@ -144,6 +157,7 @@ class Trainer:
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
+        history.seconds += time.perf_counter() - began
 
         history.recent.append((bits / tokens, component_sum / all_rows))
         if history.step % math.ceil(self.steps / _CURVE_POINTS) == 0:
@@ -162,7 +176,7 @@ class Trainer:
         self.objective.eval()
         order = sorted(range(len(self.val)), key=lambda index: self.val.rows[index].length)
         bits = tokens = 0.0
-        for number, batch in enumerate(self._loader(self.val, list(chunked(order, self.settings.batch_size)))):
+        for number, batch in enumerate(self.loader(self.val, list(chunked(order, self.settings.batch_size)))):
             torch.manual_seed(number)  # every validation mixes guidance alike
             losses = self._losses(batch, self.objective)
             bits, tokens = bits + float(losses.caption * losses.tokens), tokens + float(losses.tokens)

@@ -6,6 +6,7 @@ import gc
 import importlib.metadata
 import json
 import logging
+import math
 import shutil
 from pathlib import Path
 
@@ -73,7 +74,7 @@ def train_run(
     first = cache[rows[0][0].keys]
     widths = {
         "image": settings.images.width,
-        "text": first.text.vectors.shape[1],
+        "text": first.text.codes.shape[1],
         "entities": first.entities.vectors.shape[1],
     }
     decoder = new_decoder(settings, len(tokens), widths)
@@ -129,4 +130,6 @@ def train_run(
     CURVES.write(run.path, points, part_name(name))
     run.checkpoint.unlink(missing_ok=True)
     details = {"run": name, "best_step": history.best_step, "hardware": hardware.describe()}
+    epochs = history.step / math.ceil(len(train) / settings.training.batch_size)
+    details |= {"seconds_an_epoch": history.seconds / epochs, "waiting_for_data": history.waited / history.seconds}
     return Outcome(digests={"weights": weights}, computed=len(train), details=details)

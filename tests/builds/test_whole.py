@@ -76,7 +76,7 @@ def test_cached_features_equal_live_ones(desk):
     for record in desk.records():
         photo = prepare_photo((desk.source.parent / record["image"]).read_bytes())
         found = captioner.features(photo, article_text(record["headline"], record["article"]), Place(0, True))
-        live[record["id"]] = found.image, found.text.vectors, found.entities.vectors
+        live[record["id"]] = found.image.values(), found.text.vectors, found.entities.vectors
     assert_same_features(live, desk.features())
 
 

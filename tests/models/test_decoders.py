@@ -15,6 +15,11 @@ ALPHA = torch.tensor([[1.0, 0, 1, 0, 1], [0, 0, 0, 0, 0], [0.3, 0.9, 0.1, 0.5, 0
 every_decoder = pytest.mark.parametrize("variant", VARIANTS)
 
 
+@pytest.fixture(params=[False, True], ids=["projected", "folded"])
+def either_attention(request, monkeypatch):
+    monkeypatch.setattr(CrossAttention, "folds", lambda *_: request.param)
+
+
 @every_decoder
 def test_no_future_token_leaks(variant):
     decoder, context, captions = make_decoder(variant), make_context(), make_captions()
@@ -26,6 +31,7 @@ def test_no_future_token_leaks(variant):
 
 
 @every_decoder
+@pytest.mark.usefixtures("either_attention")
 def test_padding_and_neighbours_change_nothing(variant):
     decoder, context, captions = make_decoder(variant), make_context(), make_captions()
     captions[1, 6], captions[1, 7:] = EOS, PAD
@@ -45,6 +51,7 @@ def test_padding_and_neighbours_change_nothing(variant):
 
 @every_decoder
 @pytest.mark.parametrize("slots", [1, 3])
+@pytest.mark.usefixtures("either_attention")
 def test_decoding_step_by_step_equals_the_full_pass(variant, slots):
     decoder, context, captions = make_decoder(variant), make_context(), make_captions(3 * slots)
     repeated = State(context.map(lambda x: x.repeat_interleave(slots, 0)), ALPHA.repeat_interleave(slots, 0))
@@ -88,6 +95,33 @@ def test_no_entity_no_photo_and_no_component_still_train(variant, guide):
     assert all(parameter.isfinite().all() for parameter in decoder.parameters())
 
 
+def state_for(context, x):
+    state = State(context, ALPHA[: len(x)])
+    state.expect(torch.ones(x.shape[:2], dtype=torch.bool))
+    return state
+
+
+@every_decoder
+def test_folded_attention_has_the_losses_and_gradients_of_the_plain_form(variant, monkeypatch):
+    context, captions, found = make_context(), make_captions(), []
+    captions[1, 6], captions[1, 7:] = EOS, PAD
+    for folds in (False, True):
+        monkeypatch.setattr(CrossAttention, "folds", lambda *_, folds=folds: folds)
+        decoder = make_decoder(variant)
+        likelihoods = decoder.log_likelihoods(captions, State(context, ALPHA))
+        likelihoods.mean().backward()
+        found.append([likelihoods, *(parameter.grad for parameter in decoder.parameters())])
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-4)
+
+
+def test_only_long_sources_with_few_captions_are_folded():
+    attention, context = CrossAttention(1024, 1024, 16, 0.0, spare_slots=True), make_context()
+    cases = [(1000, 1), (1000, 16), (49, 1)]
+    folded = [attention.folds(torch.empty(1, size, 1024), State(context, ALPHA, slots)) for size, slots in cases]
+    assert folded == [True, False, False]
+
+
+@pytest.mark.usefixtures("either_attention")
 def test_attention_equals_torchs():
     torch.manual_seed(0)
     ours, context, x = CrossAttention(16, 6, 2, 0.0, spare_slots=True), make_context(), torch.randn(3, 4, 16)
@@ -102,7 +136,9 @@ def test_attention_equals_torchs():
         | {f"out_proj.{name}": value for name, value in ours.out_proj.state_dict().items()}
     )
     source, mask = context.source("entities")
-    torch.testing.assert_close(ours(x, source, mask, State(context, ALPHA)), theirs(x, source, source, ~mask)[0])
+    torch.testing.assert_close(
+        ours(x.flatten(0, 1), source, mask, state_for(context, x)), theirs(x, source, source, ~mask)[0].flatten(0, 1)
+    )
 
 
 def test_dynamic_convolution_equals_its_definition():
@@ -110,11 +146,12 @@ def test_dynamic_convolution_equals_its_definition():
     layer, x = DynamicConvolution(8, 3, 2, 0.0), torch.randn(1, 5, 8)
     taps, earlier = layer.taps(x)[0].view(5, 2, 3).softmax(-1), torch.cat([torch.zeros(2, 8), x[0]]).view(7, 2, 4)
     expected = torch.stack([sum(taps[t, :, k, None] * earlier[t + k] for k in range(3)) for t in range(5)])
-    torch.testing.assert_close(layer(x, State(make_context(), ALPHA))[0], expected.flatten(1))
+    torch.testing.assert_close(layer(x[0], state_for(make_context(), x)), expected.flatten(1))
 
 
 @every_decoder
 @torch.no_grad()
+@pytest.mark.usefixtures("either_attention")
 def test_searches_agree_and_report_true_likelihoods(variant):
     decoder, context = make_decoder(variant), make_context()
     greedy = search.greedy(decoder, State(context, ALPHA), 8)

@@ -40,7 +40,8 @@ def test_mstr_is_the_mean_of_spans_encoded_alone(tokens, starts):
         torch.stack([span[1 + i - at] for at, span in zip(starts, spans, strict=True) if at <= i < at + 510]).mean(0)
         for i in range(len(ids))
     ]
-    np.testing.assert_allclose(features.vectors, torch.stack([spans[0][0], *inner, spans[-1][-1]]), atol=3e-3)
+    expected = torch.stack([spans[0][0], *inner, spans[-1][-1]]).numpy()
+    assert (abs(features.vectors - expected) <= np.ptp(expected, 0) / 510 + 2e-3).all()
 
 
 @given(st.lists(st.integers(1, 3000), min_size=1, max_size=3), st.integers(512, 4096))
@@ -63,12 +64,12 @@ def test_resnet152_from_a_local_file_equals_torchvisions(tmp_path):
                 module.weight.uniform_(0.5, 1)
     torch.save(stock.eval().state_dict(), tmp_path / "weights.pth")
     options = {"preset": "paper", "image_weights": tmp_path / "weights.pth"}
-    (grid,) = ImageEncoder(resolve(options).images, CPU)([JPEG])
+    (grid,) = ImageEncoder(resolve(options).images, CPU).grids([JPEG])
     pixels = torchvision.models.ResNet152_Weights.IMAGENET1K_V1.transforms()(Image.open(io.BytesIO(JPEG)))
     with torch.no_grad():
         expected = torch.nn.Sequential(*list(stock.children())[:-2])(pixels[None])[0].flatten(1).T
     assert grid.shape == (49, 2048)
-    np.testing.assert_allclose(grid, expected, atol=2e-3 * float(expected.max()))
+    np.testing.assert_allclose(grid, expected, atol=1e-4 * float(expected.max()))
     with pytest.raises(JoganicError, match="does not hold resnet50 weights"):
         ImageEncoder(resolve({**options, "image_encoder": "resnet50"}).images, CPU)([JPEG])
 
@@ -106,7 +107,7 @@ def test_the_paper_preset_is_the_papers():
 @pytest.mark.gpu
 def test_features_from_cuda_agree_with_the_cpus():
     settings, text = resolve({"preset": "tiny"}), [("The ferry is back.", 512)]
-    grids = [ImageEncoder(settings.images, hardware)([JPEG])[0] for hardware in (CPU, Hardware("cuda"))]
+    grids = [ImageEncoder(settings.images, hardware).grids([JPEG])[0] for hardware in (CPU, Hardware("cuda"))]
     texts = [
         ArticleFeatures.unpack(TextEncoder(settings.text, each)(text)[0]).vectors for each in (CPU, Hardware("cuda"))
     ]

@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.ingest import article_text, decode_text
 from pipeline.sources.credits import split_credit
-from pipeline.sources.files import MAX_RECORD_BYTES
-from pipeline.sources.normalising import MAX_ARTICLE_CHARACTERS
+from pipeline.sources.files import MAX_RECORD_BYTES, decode_text
+from pipeline.sources.normalising import MAX_ARTICLE_CHARACTERS, article_text
 from tasks.ingest import Ingest
 from tests.sources.importing import load, write
 from warehouse.errors import JoganicError

@@ -1,0 +1,148 @@
+"""Each tuned path against its plain form."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+from transformers import AutoConfig, AutoModel
+
+from benchmarks.stock import PlainBertAdam, StockDecoder
+from models import search
+from models.context import EOS, PAD, State
+from models.kernels import PackedLinear, has_onednn
+from models.optimizer import BertAdam
+from models.resnet import build_resnet, encode_pixels, fold_batch_norm, fuse_blocks
+from models.winograd import WinogradConvolution
+from pipeline.hardware import Hardware
+from pipeline.inputs import FeatureCache, Keys, make_context
+from pipeline.settings import resolve
+from pipeline.text_encoder import TextEncoder
+from pipeline.tokens import Tokens
+from tests.models import making
+from warehouse.errors import JoganicError
+from warehouse.features import ArticleFeatures
+from warehouse.quantising import Quantised
+
+CPU = Hardware("cpu", "float32")
+needs_onednn = pytest.mark.skipif(not has_onednn(), reason="needs an x86 processor")
+
+
+@given(st.integers(1, 15), st.integers(1, 15), st.integers(1, 3))
+@torch.no_grad()
+def test_winograd_equals_the_convolution(height, width, photos):
+    torch.manual_seed(0)
+    layer, x = nn.Conv2d(5, 7, 3, padding=1), torch.randn(photos, 5, height, width)
+    torch.testing.assert_close(WinogradConvolution(layer)(x), layer(x).relu(), atol=2e-5, rtol=1e-5)
+
+
+@needs_onednn
+@pytest.mark.parametrize("architecture", ["resnet18", "resnet50"])
+@torch.no_grad()
+def test_fused_blocks_equal_torchvisions_at_any_batch_size(architecture):
+    torch.manual_seed(0)
+    plain, pixels = build_resnet(architecture).eval(), torch.randint(256, (3, 64, 64, 3), dtype=torch.uint8)
+    fused = copy.deepcopy(plain)
+    fold_batch_norm(fused)
+    fuse_blocks(fused.to(memory_format=torch.channels_last))
+    expected = encode_pixels(plain, pixels)
+    for count in (3, 1):
+        found = encode_pixels(fused, pixels[:count])
+        torch.testing.assert_close(found, expected[:count], atol=1e-4 * float(expected.max()), rtol=0)
+
+
+@needs_onednn
+@pytest.mark.parametrize("variant", making.VARIANTS)
+@torch.no_grad()
+def test_a_packed_decoder_writes_what_the_plain_one_does(variant):
+    plain, context, alpha = making.make_decoder(variant), making.make_context(), torch.ones(3, 5)
+    packed = CPU.freeze(making.make_decoder(variant), unpacked=("k_proj", "v_proj"))
+    assert any(isinstance(module, PackedLinear) for module in packed.modules())
+    for ours, theirs in zip(*(search.greedy(each, State(context, alpha), 8) for each in (packed, plain)), strict=True):
+        assert ours.tokens == theirs.tokens
+        assert ours.log_prob == pytest.approx(theirs.log_prob, abs=1e-3)
+
+
+@pytest.mark.parametrize("family", ["roberta", "bart", "longformer"])
+@torch.no_grad()
+def test_an_encoder_equals_transformers(family, bart, tmp_path):
+    folder, tokens, length = bart if family == "bart" else tmp_path, Tokens.of_bytes(), 300
+    if family != "bart":
+        length = 900 if family == "longformer" else length  # past RoBERTa's limit, and still one span
+        sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+        more = {"attention_window": 32, "max_position_embeddings": 1026, "initializer_range": 0.3}
+        torch.manual_seed(0)
+        AutoModel.from_config(AutoConfig.for_model(family, vocab_size=len(tokens), **sizes, **more)).save_pretrained(
+            folder
+        )
+        tokens.save(folder / "tokenizer.json")
+    text = "".join(np.random.default_rng(0).choice(list("abcdefg "), length))
+    encoder = TextEncoder(resolve({"text_encoder": folder}).text, CPU)
+    features, _ = map(ArticleFeatures.unpack, encoder([(text, None), ("A shorter neighbour.", None)]))
+    stock = AutoModel.from_pretrained(folder)
+    stock = stock.get_encoder() if family == "bart" else stock
+    expected = stock(input_ids=torch.tensor(features.tokens)[None].long()).last_hidden_state[0].numpy()
+    assert len(expected) >= length + 2
+    assert (abs(features.vectors - expected) <= np.ptp(expected, 0) / 510 + 2e-3).all()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_fused_optimiser_equals_the_plain_one(device):
+    torch.manual_seed(0)
+    pair = [nn.Parameter(torch.ones(40, 3, device=device)) for _ in range(2)]
+    optimizers = [
+        kind([each], 0.1, weight_decay=0.1) for kind, each in zip((BertAdam, PlainBertAdam), pair, strict=True)
+    ]
+    for scale in (1.0, 1e-3, 5.0, 1e-4):  # clipped, and not
+        gradient = scale * torch.randn_like(pair[0])
+        for parameter, optimizer in zip(pair, optimizers, strict=True):
+            parameter.grad = gradient.clone()
+            optimizer.step()
+    torch.testing.assert_close(*pair)
+
+
+@torch.no_grad()
+def test_the_decoder_equals_the_benchmarks_stock_one():
+    ours, context, captions = making.make_decoder("paper"), making.make_context(), making.make_captions()
+    captions[1, 6], captions[1, 7:] = EOS, PAD
+    stock, alpha = StockDecoder(ours).eval(), torch.rand(3, 5)
+    expected = stock.log_likelihoods(captions, context, alpha)
+    torch.testing.assert_close(ours.log_likelihoods(captions, State(context, alpha)), expected, atol=1e-4, rtol=1e-4)
+    written = stock.greedy(context, alpha, torch.tensor([9, 9, 9]))
+    assert [each.tokens for each in search.greedy(ours, State(context, alpha), 3)] == [each[:3] for each in written]
+
+
+@given(st.integers(1, 60), st.integers(1, 9), st.floats(1e-2, 1e3), st.integers(0, 99))
+def test_quantising_is_within_half_a_level_of_each_channel(rows, width, scale, seed):
+    random = np.random.default_rng(seed)
+    values = (scale * random.normal(size=(rows, width)) * random.choice([0, 0.01, 1], width)).astype(np.float32)
+    restored = Quantised.parted(Quantised.of(values).joined()).values()
+    assert (abs(restored - values) <= np.ptp(values, 0) / 509 + abs(values).max(0) / 1000 + 1e-7).all()
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e6])
+def test_what_cannot_be_quantised_is_refused(value):
+    with pytest.raises(JoganicError, match="does not fit"):
+        Quantised.of(np.array([[0.0], [value]], np.float32))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_batch_restores_what_was_cached(desk, device):
+    task = desk.task("BuildFeatures")
+    cache = FeatureCache(desk.data, task.result.stores)
+    batch = [cache[Keys.of(sample)] for sample in desk.samples().values()]
+    context = make_context(batch, task.settings.decoder, 32).to(torch.device(device), torch.float32)
+    for row, features in enumerate(batch):
+        np.testing.assert_allclose(context.text[row][context.text_mask[row]].cpu(), features.text.vectors, atol=1e-5)
+        np.testing.assert_allclose(context.image[row].cpu(), features.image.values(), atol=1e-5)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["auto", "float16"])
+def test_a_whole_build_runs_on_cuda(desk, precision):
+    done = desk.build(device="cuda", precision=precision, force="EncodeImages,EncodeArticles", candidates=2, epochs=3)
+    assert done["ScoreCaptions"] == 8
+    assert desk.task("TrainDecoder", epochs=3).result.details["hardware"].startswith("cuda")

@@ -1,0 +1,43 @@
+"""Features at one byte a number.
+
+Each channel of each item has its own range. One range for a whole vector would be spent on the few channels in
+which RoBERTa's values are far larger than in the rest.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from warehouse.errors import JoganicError
+
+LEVELS = 255
+_BOUNDS_ROWS = 4  # two float16 rows, as bytes
+
+
+class Quantised(NamedTuple):
+    codes: np.ndarray  # uint8 [rows, width]
+    bounds: np.ndarray  # float16 [2, width]: what the codes 0 and 255 stand for
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Quantised":
+        with np.errstate(over="ignore"):
+            bounds = np.stack([values.min(0), values.max(0)]).astype(np.float16)
+        if not np.isfinite(bounds).all():
+            raise JoganicError(
+                "The encoder's output does not fit float16. Check its weights, or try --precision float32."
+            )
+        low, high = bounds.astype(np.float32)
+        scale = np.divide(LEVELS, high - low, out=np.zeros_like(low), where=high > low)
+        return cls(np.rint((values - low) * scale).clip(0, LEVELS).astype(np.uint8), bounds)
+
+    def values(self) -> np.ndarray:
+        low, high = self.bounds.astype(np.float32)
+        return self.codes * ((high - low) / LEVELS) + low
+
+    def joined(self) -> np.ndarray:
+        """One array, for HDF5: the codes, then the bytes of the bounds."""
+        return np.vstack([self.codes, np.frombuffer(self.bounds.astype("<f2").tobytes(), np.uint8).reshape(4, -1)])
+
+    @classmethod
+    def parted(cls, joined: np.ndarray) -> "Quantised":
+        return cls(joined[:-_BOUNDS_ROWS], joined[-_BOUNDS_ROWS:].reshape(2, -1).view("<f2"))
