@@ -2,7 +2,7 @@ BIN := $(CURDIR)/.venv/bin
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 PYTHON ?= $(firstword $(foreach tool,python3.12 python3.11 python3,$(shell command -v $(tool))))
 
-.PHONY: env cuda demo test lint
+.PHONY: env cuda demo test lint bench
 
 env: .venv/.installed
 
@@ -32,6 +32,9 @@ demo: env
 	"$(BIN)/luigi" --module tasks ScoreCaptions --preset newsroom
 	"$(BIN)/luigi" --module tasks ScoreCaptions
 	"$(BIN)/python" -m tasks.demo
+
+bench: env
+	"$(BIN)/python" -m benchmarks.speed --source "$(SOURCE)" --json "$(JSON)"
 
 lint: env
 	"$(BIN)/ruff" check .

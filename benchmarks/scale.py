@@ -6,6 +6,7 @@ Each stage runs in a process of its own. Its time is that in the `stages` table,
 """
 
 import argparse
+import compileall
 import io
 import json
 import random
@@ -15,6 +16,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from PIL import Image
@@ -67,6 +69,30 @@ def measure(desk: Desk, stage: str) -> Cost:
     return Cost(seconds, kilobytes / 1024, files)
 
 
+def idle(desk: Desk, repeats: int = 9) -> str:
+    """Commands that find nothing to do, against the two imports that they cannot avoid."""
+    for package in ("tasks", "pipeline", "warehouse"):  # as installing does, whatever PYTHONDONTWRITEBYTECODE says
+        compileall.compile_dir(Path(__file__).parent.parent / package, quiet=1)
+    python, flags = sys.executable, desk.flags(**OPTIONS)
+    commands = {
+        "import luigi, pyarrow.parquet": [python, "-c", "import luigi, pyarrow.parquet"],
+        "BuildFeatures": [python, "-m", "luigi", "--module", "tasks", "BuildFeatures", *flags],
+        "joganic status": [str(Path(python).with_name("joganic")), "status", *flags],
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in commands}
+    for _ in range(repeats):
+        for name, command in commands.items():
+            started = time.perf_counter()
+            subprocess.run(command, check=True, capture_output=True)
+            seconds[name].append(time.perf_counter() - started)
+    least = median(next(iter(seconds.values())))
+    rows = [
+        [name, f"{median(each):.2f}", f"{min(each):.2f} to {max(each):.2f}", f"{median(each) / least:.2f}"]
+        for name, each in seconds.items()
+    ]
+    return aligned([["nothing to do", "seconds", "spread", "ratio"], *rows], left=1)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", type=int, nargs=2)
@@ -80,6 +106,7 @@ def main() -> None:
             for task in desk.task(**OPTIONS).graph():
                 costs.setdefault(task.task_family, []).append(cost := measure(desk, task.task_family))
                 print(photos, task.task_family, cost, file=sys.stderr, flush=True)
+            print(f"{photos:,} photos\n{idle(desk)}\n", flush=True)
     rows = [["stage", "seconds", "ratio", "peak MB", "ratio", "open files"]]
     for stage, (small, large) in costs.items():
         seconds = f"{small.seconds:.1f}, {large.seconds:.1f}", f"{large.seconds / small.seconds:.1f}"

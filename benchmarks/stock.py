@@ -4,7 +4,6 @@ Stock transformers, torchvision and `nn.MultiheadAttention`, in float32, on padd
 each photo. Everything takes its weights from our models, so that the outputs can be compared.
 """
 
-import copy
 import io
 import math
 
@@ -105,9 +104,11 @@ def _attend_with_cache(attention, x, source, mask, cache):
 class StockDecoder(nn.Module):
     def __init__(self, ours):
         super().__init__()
-        self.parts = copy.deepcopy(ours)
+        self.parts = type(ours)(ours.config)
+        self.parts.load_state_dict(ours.state_dict())
         for block in (*self.parts.shared, *self.parts.last):
             block.attentions = nn.ModuleDict({name: _stock_attention(each) for name, each in block.attentions.items()})
+        self.to(next(ours.parameters()).device)
 
     def _convolve(self, layer, x, cache):
         """As fairseq's: a band matrix in training, and a buffer of the last inputs in generation."""

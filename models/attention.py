@@ -1,13 +1,16 @@
 """Multi-head attention from a caption to cached features. Shapes are as in `context.py`; H is heads."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from models.context import State
 
-WORTH_A_LOOP = 2**15  # source positions x width; below it, Python's overhead outweighs the padding saved
+_WORTH_A_LOOP = 2**15  # source positions x width; below it, Python's overhead outweighs the padding saved
 _USUAL_CAPTION = 25  # tokens
+_FEW_ROWS = 16  # MKL is quicker with so few on the right of a product
 
 
 class CrossAttention(nn.Module):
@@ -37,37 +40,63 @@ class CrossAttention(nn.Module):
 
     def forward(self, x: Tensor, source: Tensor, mask: Tensor, state: State, bias: Tensor | None = None) -> Tensor:
         """x [n, D]; source [B, S, source width]; mask [B, S], true then false; bias [B, H, S], added to the scores."""
-        attend = self._folded if self.folds(source, state) else self._projected
-        return self.out_proj(attend(self.q_proj(x), source, mask, state, bias))
+        return self.together([self], [x], source, mask, state, bias)[0]
+
+    @staticmethod
+    def together(
+        layers: Sequence["CrossAttention"],
+        inputs: Sequence[Tensor],
+        source: Tensor,
+        mask: Tensor,
+        state: State,
+        bias: Tensor | None,
+    ) -> list[Tensor]:
+        """The output of each of several layers of one size. Folded, they read the source once, as so many heads."""
+        first, pairs = layers[0], list(zip(layers, inputs, strict=True))
+        if not first.folds(source, state):
+            return [layer._projected(x, source, mask, state, bias) for layer, x in pairs]
+        queries, spare = (torch.cat(parts, 1) for parts in zip(*(layer._fold(x) for layer, x in pairs), strict=True))
+        bias = None if bias is None else bias.repeat(1, len(layers), 1)
+        sums, shares = (each.split(first.heads, 1) for each in first._sums(queries, spare, source, mask, state, bias))
+        return [layer._unfold(*own) for layer, *own in zip(layers, sums, shares, strict=True)]
 
     def folds(self, source: Tensor, state: State) -> bool:
         """Whether folding needs fewer multiplications for a query."""
         (_, positions, width), inner = source.shape, self.k_proj.out_features
         folded = width * inner + self.heads * width * positions
         projected = positions * width * inner / (_USUAL_CAPTION * state.slots) + inner * positions
-        return source.device.type == "cpu" and positions * inner >= WORTH_A_LOOP and 1.2 * folded < projected
+        return source.device.type == "cpu" and positions * inner >= _WORTH_A_LOOP and 1.2 * folded < projected
 
     def _by_head(self, tensor: Tensor, dimension: int = 0) -> Tensor:
         return tensor.unflatten(dimension, (self.heads, -1))
 
-    def _folded(self, queries: Tensor, source: Tensor, mask: Tensor, state: State, bias: Tensor | None) -> Tensor:
+    def _fold(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Queries [n, H, source width] that apply to the source as it is, and the spare slots' scores."""
+        queries = self._by_head(self.q_proj(x), 1)
+        queries = queries * queries.shape[-1] ** -0.5  # [n, H, d]
+        folded = (queries.transpose(0, 1) @ self._by_head(self.k_proj.weight)).transpose(0, 1)
+        if self.spare is None:
+            return folded, queries[..., :0]
+        # The key bias moves all of a query's scores alike, so it is taken from those of the spare slots instead.
+        keys = torch.stack([self.spare[0] - self.k_proj.bias, -self.k_proj.bias], -1)
+        return folded, torch.einsum("nhd,hdk->nhk", queries, self._by_head(keys))
+
+    def _sums(
+        self, queries: Tensor, spare: Tensor, source: Tensor, mask: Tensor, state: State, bias: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Weighted sums of the source, and the weight [n, H, 1 or 3] that went to it and to each spare slot."""
         if self not in state.shared:
             lengths = mask.sum(1).tolist()
             state.shared[self] = tuple(each[:length] for each, length in zip(source.unbind(), lengths, strict=True))
-        queries = self._by_head(queries, 1)
-        queries = queries * queries.shape[-1] ** -0.5  # [n, H, d]
-        folded = (queries.transpose(0, 1) @ self._by_head(self.k_proj.weight)).transpose(0, 1)  # [n, H, source width]
-        # The key bias moves all of a query's scores alike, so it is taken from those of the spare slots instead.
-        spare = queries[..., :0]
-        if self.spare is not None:
-            keys = torch.stack([self.spare[0] - self.k_proj.bias, -self.k_proj.bias], -1)
-            spare = torch.einsum("nhd,hdk->nhk", queries, self._by_head(keys))
-
         (photos, counts), biases = state.tokens_by_photo, None if bias is None else bias.unbind()
         sums, shares = [], []
-        for photo, own, own_spare in zip(photos, folded.split(counts), spare.split(counts), strict=True):
-            tokens = state.shared[self][photo]  # [length, source width]
-            scores = F.linear(own.flatten(0, 1), tokens).unflatten(0, own.shape[:2]).float()
+        for photo, own, own_spare in zip(photos, queries.split(counts), spare.split(counts), strict=True):
+            tokens, rows = (
+                state.shared[self][photo],
+                own.flatten(0, 1),
+            )  # [length, source width]; [tokens x H, the same]
+            scores = (tokens @ rows.T).T if len(rows) <= _FEW_ROWS else rows @ tokens.T
+            scores = scores.unflatten(0, own.shape[:2]).float()
             if biases is not None:
                 scores = scores + biases[photo][:, : len(tokens)]
             scores = scores if self.spare is None else torch.cat([scores, own_spare.float()], -1)
@@ -75,21 +104,22 @@ class CrossAttention(nn.Module):
             on_source, on_spare = weights.split([len(tokens), spare.shape[-1]], -1)
             sums.append((on_source.flatten(0, 1) @ tokens).unflatten(0, own.shape[:2]))
             shares.append(torch.cat([on_source.sum(-1, keepdim=True), on_spare], -1))
+        return torch.cat(sums), torch.cat(shares)
 
-        share = torch.cat(shares)  # [n, H, 1 + spare slots]
-        mixed = (torch.cat(sums).transpose(0, 1) @ self._by_head(self.v_proj.weight).mT).transpose(0, 1)
-        mixed = mixed + share[..., :1] * self._by_head(self.v_proj.bias)
+    def _unfold(self, sums: Tensor, shares: Tensor) -> Tensor:
+        mixed = (sums.transpose(0, 1) @ self._by_head(self.v_proj.weight).mT).transpose(0, 1)
+        mixed = mixed + shares[..., :1] * self._by_head(self.v_proj.bias)
         if self.spare is not None:
-            mixed = mixed + share[..., 1:2] * self._by_head(self.spare[1])
-        return mixed.flatten(1)
+            mixed = mixed + shares[..., 1:2] * self._by_head(self.spare[1])
+        return self.out_proj(mixed.flatten(1))
 
-    def _projected(self, queries: Tensor, source: Tensor, mask: Tensor, state: State, bias: Tensor | None) -> Tensor:
+    def _projected(self, x: Tensor, source: Tensor, mask: Tensor, state: State, bias: Tensor | None) -> Tensor:
         if self not in state.shared:
             state.shared[self] = self._keys_values_and_bias(source, mask, bias)
         keys, values, added = state.shared[self]
-        queries = self._by_head(state.by_photo(state.unpack(queries)), 2).transpose(1, 2)  # [B, H, Q, d]
+        queries = self._by_head(state.by_photo(state.unpack(self.q_proj(x))), 2).transpose(1, 2)  # [B, H, Q, d]
         mixed = F.scaled_dot_product_attention(queries, keys, values, added, self.dropout if self.training else 0.0)
-        return state.pack(state.by_caption(mixed.transpose(1, 2).flatten(2)))
+        return self.out_proj(state.pack(state.by_caption(mixed.transpose(1, 2).flatten(2))))
 
     def _keys_values_and_bias(self, source: Tensor, mask: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
         pair = [self.k_proj(source), self.v_proj(source)]

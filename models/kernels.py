@@ -23,12 +23,11 @@ class PackedLinear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
         super().__init__()
         self._weight, self._bias = _onednn._reorder_linear_weight(weight.detach(), _USUAL_ROWS), bias
-        self.activation = "none"  # or "gelu"
 
     def forward(self, x: Tensor) -> Tensor:
         if not x.numel():
             return x.new_zeros(*x.shape[:-1], self._weight.shape[0])
-        return _onednn._linear_pointwise(x, self._weight, self._bias, self.activation, [], "none")
+        return _onednn._linear_pointwise(x, self._weight, self._bias, "none", [], "")
 
 
 class TiedOutput(nn.Module):
@@ -45,10 +44,10 @@ class TiedOutput(nn.Module):
         return F.linear(x, matrix) if self._packed is None else self._packed(x)
 
 
-def pack_linears(module: nn.Module, but: Container[str] = ()) -> None:
-    """Replace each linear layer whose name is not in `but`."""
+def pack_linears(module: nn.Module, but: Container[nn.Module] = ()) -> None:
+    """Replace each linear layer that is not in `but`."""
     for name, child in list(module.named_children()):
-        if isinstance(child, nn.Linear) and name not in but:
+        if isinstance(child, nn.Linear) and child not in but:
             setattr(module, name, PackedLinear(child.weight, child.bias))
         elif isinstance(child, TiedOutput):
             child.packs = True

@@ -1,6 +1,8 @@
 """The paper's decoder (section 4.3, figure 2), with the details of Transform and Tell that it inherits."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -55,15 +57,28 @@ class Block(nn.Module):
         self.contract = _linear(4 * width, width)
         self.final_norm = nn.LayerNorm(width)
 
-    def forward(self, x: Tensor, state: State, text_bias: Tensor | None) -> Tensor:
+    def convolve(self, x: Tensor, state: State) -> Tensor:
         convolved = self.convolved(self.convolution(F.glu(self.gated(self.dropout(x))), state))
-        x = self.convolution_norm(x + self.dropout(convolved))
-        views = []
-        for name, attention in self.attentions.items():
-            attended = attention(x, *state.context.source(name), state, text_bias if name == "text" else None)
-            views.append(self.attention_norms[name](x + self.dropout(attended)))
+        return self.convolution_norm(x + self.dropout(convolved))
+
+    def finish(self, x: Tensor, attended: Sequence[Tensor]) -> Tensor:
+        """From the convolved x, and what it found in each input."""
+        views = [
+            norm(x + self.dropout(each)) for norm, each in zip(self.attention_norms.values(), attended, strict=True)
+        ]
         x = self.merge(torch.cat(views, -1)).float()
         return self.final_norm(x + self.dropout(self.contract(F.relu(self.expand(x)))))
+
+
+def side_by_side(blocks: Sequence[Any], x: Tensor, state: State, text_bias: Tensor | None) -> list[Tensor]:
+    """The output of each block for the same x."""
+    convolved, by_input = [block.convolve(x, state) for block in blocks], []
+    for name in blocks[0].attentions:
+        layers, (source, mask) = [block.attentions[name] for block in blocks], state.context.source(name)
+        by_input.append(
+            CrossAttention.together(layers, convolved, source, mask, state, text_bias if name == "text" else None)
+        )
+    return [block.finish(own, attended) for block, own, *attended in zip(blocks, convolved, *by_input, strict=True)]
 
 
 class PaperDecoder(Decoder):
@@ -85,8 +100,8 @@ class PaperDecoder(Decoder):
         bias = self.text_bias(state)
         bias = None if bias is None else bias[:, :-1]
         for block in self.shared:
-            x = block(x, state, bias)
-        outputs = torch.stack([block(x, state, bias) for block in self.last], 1)  # [n, blocks, D]
+            (x,) = side_by_side([block], x, state, bias)
+        outputs = torch.stack(side_by_side(list(self.last), x, state, bias), 1)  # [n, blocks, D]
         return self._weighted_mean(outputs, x, state.per_token(state.alpha)) if self.config.guided else outputs[:, 0]
 
     def _weighted_mean(self, outputs: Tensor, shared: Tensor, alpha: Tensor) -> Tensor:

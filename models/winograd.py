@@ -1,15 +1,15 @@
-"""Winograd's F(4x4, 3x3) convolution (Lavin and Gray, 2016): 36 multiplications for a tile of 16 outputs, not 144."""
+"""Winograd's F(5x5, 3x3) convolution (Lavin and Gray, 2016): 49 multiplications for a tile of 25 outputs, not 225."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-_TILE, _READ = 4, 6  # the side of a tile's outputs, and of its inputs
-_POINTS = (0.0, 1.0, -1.0, 0.5, -2.0)  # where the polynomials are evaluated, with infinity; these round best
+_TILE, _READ = 5, 7  # the side of a tile's outputs, and of its inputs
+_POINTS = (0.0, 1.0, -1.0, 0.5, 2.0, -2.0)  # where the polynomials are evaluated, with infinity
 
 
 def _powers(count: int) -> Tensor:
-    """[6, count]: a polynomial's coefficients to its values at the points."""
+    """[7, count]: a polynomial's coefficients to its values at the points."""
     finite = torch.linalg.vander(torch.tensor(_POINTS, dtype=torch.float64), N=count)
     return torch.cat([finite, torch.eye(count, dtype=torch.float64)[-1:]])
 
@@ -24,7 +24,7 @@ class WinogradConvolution(nn.Module):
     def __init__(self, layer: nn.Conv2d) -> None:
         super().__init__()
         kernels = layer.weight.detach().flatten(2).permute(2, 1, 0)  # [9, in, out]
-        self._kernels = torch.tensordot(_both_ways(_powers(3)).float(), kernels, 1)  # [36, in, out]
+        self._kernels = torch.tensordot(_both_ways(_powers(3)).float(), kernels, 1)  # [49, in, out]
         self._into, self._back = _both_ways(_powers(_READ).inverse().T).float(), _both_ways(_powers(_TILE).T).float()
         self._bias = layer.bias
 
@@ -38,7 +38,7 @@ class WinogradConvolution(nn.Module):
         x = F.pad(x.permute(0, 2, 3, 1), (0, 0, 1, 1 + -width % _TILE, 1, 1 + -height % _TILE))
         tiles = (
             x.unfold(1, _READ, _TILE).unfold(2, _READ, _TILE).permute(4, 5, 0, 1, 2, 3)
-        )  # [6, 6, B, down, across, C]
+        )  # [7, 7, B, down, across, C]
         down, across = tiles.shape[3:5]
         spectra = (self._into @ tiles.reshape(_READ**2, -1)).view(_READ**2, -1, channels)
         outputs = (self._back @ (spectra @ self._kernels).flatten(1)).view(_TILE, _TILE, photos, down, across, -1)

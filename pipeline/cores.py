@@ -1,6 +1,7 @@
-"""How many cores this process may keep busy."""
+"""How this process uses the machine: the cores that it may keep busy, and the size of its memory pages."""
 
 import os
+import sys
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _SHARE = "JOGANIC_CORES"  # an environment variable, so that forked and spawned processes both see it
@@ -18,3 +19,9 @@ def share_cores(processes: int) -> None:
         share = str(max(1, cores() // processes))
         for name in (_SHARE, *_THREAD_VARIABLES):
             os.environ.setdefault(name, share)
+
+
+def use_huge_pages() -> None:
+    """A training step touches gigabytes of new memory, which is quicker in large pages. Call it before torch loads."""
+    if sys.platform == "linux":
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")

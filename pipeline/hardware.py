@@ -1,6 +1,6 @@
 """Device and precision, chosen from the machine that does the work."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,10 +52,12 @@ class Hardware:
         mixed = self.dtype != torch.float32
         return torch.autocast(self.device.type, self.dtype if mixed else None, enabled=mixed)
 
-    def freeze(self, model: Module, matrices: Iterable[nn.Parameter] = (), unpacked: tuple[str, ...] = ()) -> Module:
+    def freeze(
+        self, model: Module, matrices: Iterable[nn.Parameter] = (), unpacked: Container[nn.Module] = ()
+    ) -> Module:
         """Ready a model for inference. Its linear layers and `matrices` are cast or packed once, not at every call.
 
-        Layers with the names in `unpacked` keep a `weight` that can be read.
+        The layers in `unpacked` keep a `weight` that can be read.
         """
         model.to(self.device).eval().requires_grad_(False)
         for module in model.modules():

@@ -28,6 +28,8 @@ TOO_MANY_PIXELS = "too many pixels"
 # Pillow knows many more, among them EPS, which it hands to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP")
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError, ArithmeticError)
+_SCAN = 0xDA
+_METADATA_SEGMENTS = {*range(0xE1, 0xEE), 0xEF, 0xFE}  # APP0 and APP14 say how the colours are coded
 # Many threads download, but decoding more photos at once than there are cores only multiplies the memory.
 _decoding = threading.BoundedSemaphore(min(os.cpu_count() or 1, 16))
 
@@ -59,6 +61,10 @@ def prepare_photo(content: bytes) -> Photo:
         with _decoding, Image.open(io.BytesIO(content), formats=_FORMATS) as original:
             if original.width * original.height > MAX_PIXELS:
                 raise BadPhoto(TOO_MANY_PIXELS, f"{original.width} x {original.height}; the limit is {MAX_PIXELS:,}")
+            if _is_ready(original):
+                metadata = read_metadata(original)
+                if metadata.turn is None and (bare := _without_metadata(content, original.width * original.height)):
+                    return Photo(jpeg=bare, taken=metadata.taken, place=metadata.place)
             small = _in_srgb(_reduced(original), original.info.get("icc_profile"))
             metadata = read_metadata(original)
     except Image.DecompressionBombError:
@@ -88,6 +94,33 @@ def photo_pixels(jpeg: bytes) -> "np.ndarray":
     return np.array(image)
 
 
+def _is_ready(image: "Image") -> bool:
+    """A JPEG that is small already is not compressed a second time, which would cost time and detail."""
+    plain = (image.format, image.mode) == ("JPEG", "RGB") and not image.info.get("icc_profile")
+    small = min(image.size) <= STORED_SIDE and max(image.size) <= MAX_ASPECT * min(image.size)
+    return plain and small
+
+
+def _without_metadata(jpeg: bytes, max_bytes: int) -> bytes | None:
+    """Only the segments that make the picture, or None if they are too large or do not decode."""
+    from PIL import Image
+
+    kept, at = [jpeg[:2]], 2
+    while len(marker := jpeg[at : at + 2]) == 2 and marker[0] == 0xFF and marker[1] != _SCAN:
+        end = at + 2 + int.from_bytes(jpeg[at + 2 : at + 4])
+        if marker[1] not in _METADATA_SEGMENTS:
+            kept.append(jpeg[at:end])
+        at = end
+    bare = b"".join([*kept, *jpeg[at:].partition(b"\xff\xd9")[:2]])
+    try:
+        with Image.open(io.BytesIO(bare), formats=("JPEG",)) as image:
+            image.draft(None, (1, 1))
+            image.load()
+    except _DECODING_ERRORS:
+        return None
+    return bare if len(bare) <= max_bytes else None
+
+
 def _unrecognised(content: bytes) -> BadPhoto:
     if content.startswith((b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")):
         return BadPhoto(DAMAGED, "its header cannot be read")
@@ -108,8 +141,8 @@ def _reduced(image: "Image") -> "Image":
 
     longest = MAX_ASPECT * min(image.size)
     size = _scaled(min(image.width, longest), min(image.height, longest), min(STORED_SIDE, *image.size))
-    # A JPEG decodes faster at a fraction of its size. Twice the target leaves Lanczos enough to work with.
-    drafted = image.draft(None, (2 * STORED_SIDE, 2 * STORED_SIDE))
+    # A JPEG decodes faster at a fraction of its size, and dropping its finest frequencies does not alias.
+    drafted = image.draft(None, (STORED_SIDE, STORED_SIDE))
     width, height = drafted[1][2:] if drafted else image.size
     left, top = (max(0, side - MAX_ASPECT * min(width, height)) // 2 for side in (width, height))
     box = (left, top, width - left, height - top)

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from models.context import BOS, EOS, PAD
-from models.kernels import PackedLinear
 from models.mstr import SPAN_TOKENS, read_articles
 from pipeline.hardware import Hardware
 from pipeline.settings.features import RANDOM, TextSettings
@@ -86,10 +85,7 @@ class TextEncoder:
             else:
                 model = AutoModel.from_pretrained(self.folder, dtype=torch.float32)
         model = model.get_encoder() if self.config["model_type"] == "bart" else model
-        self.hardware.freeze(model)
-        if "gelu" in (self.config.get("hidden_act"), self.config.get("activation_function")):
-            _fuse_activations(model)
-        return model
+        return self.hardware.freeze(model)
 
     def tokenise(self, text: str) -> ArticleTokens:
         # BART's decoder copies names token for token, so a name must look the same wherever it stands.
@@ -131,12 +127,3 @@ class TokenCounter:
 
     def __call__(self, texts: Sequence[str]) -> list[bytes]:
         return [b"%d" % (len(self.encoder.tokenise(text).ids) + 2) for text in texts]
-
-
-def _fuse_activations(model: torch.nn.Module) -> None:
-    """Apply each feed-forward layer's GELU while its input is still in the processor's cache."""
-    for module in list(model.modules()):
-        for linear, activation in (("dense", "intermediate_act_fn"), ("fc1", "activation_fn")):
-            if hasattr(module, activation) and isinstance(layer := getattr(module, linear, None), PackedLinear):
-                layer.activation = "gelu"
-                setattr(module, activation, torch.nn.Identity())

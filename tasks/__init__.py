@@ -1,5 +1,6 @@
 """The Luigi tasks: `luigi --module tasks TASK`."""
 
+from pipeline.cores import use_huge_pages
 from tasks.captions import GenerateCaptions, ScoreBaselines, ScoreCaptions, TrainDecoder
 from tasks.download import DownloadImages
 from tasks.features import BuildFeatures, EncodeArticles, EncodeImages
@@ -25,5 +26,6 @@ __all__ = [
     "TrainWikipedia2Vec",
 ]
 
+use_huge_pages()
 configure_luigi()
 configure_logs()

@@ -17,6 +17,7 @@ from warehouse.stages import Outcome
 class DownloadImages(Stage):
     """Fetch or read each photo, and keep a small upright copy of those that decode."""
 
+    version = 2
     upstream = (Ingest,)
 
     @property

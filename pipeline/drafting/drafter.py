@@ -23,6 +23,7 @@ from pipeline.settings.captioning import DecodingSettings
 from warehouse.hashing import digest
 from warehouse.runs import PHRASES, RunFolder
 
+GREEDY_BATCH = 64
 _MENDED = 4  # how many of the best candidates are mended when none has all that was asked for
 
 
@@ -134,7 +135,7 @@ class CachedDrafter:
     @property
     def chunk_size(self) -> int:
         """A step reads every weight, however few captions it extends."""
-        return 16 if self.drafter.decoding.candidates or self.drafter.decoding.beam_size > 1 else 64
+        return 16 if self.drafter.decoding.candidates or self.drafter.decoding.beam_size > 1 else GREEDY_BATCH
 
     def __call__(self, inputs: Sequence[tuple[Keys, Brief]]) -> list[bytes]:
         ranked = self.drafter.draft([self.cache[keys] for keys, _ in inputs], [brief for _, brief in inputs])

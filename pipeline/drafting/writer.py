@@ -1,6 +1,7 @@
 """A run's decoder, taking and giving text."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,9 @@ import torch
 from torch import Tensor
 
 from models import search
+from models.attention import CrossAttention
 from models.context import COMPONENT_COUNT, PAD, Context, State
+from models.decoder import Decoder
 from pipeline.decoders import load_decoder
 from pipeline.drafting.draft import Brief
 from pipeline.hardware import Hardware
@@ -40,14 +43,18 @@ class Prompt(NamedTuple):
         return Prompt(self.context.map(lambda x: x[list(photos)]), self.alpha[list(photos)])
 
 
+def ready_to_write(decoder: Decoder, hardware: Hardware) -> Decoder:
+    folded = [(each.k_proj, each.v_proj) for each in decoder.modules() if isinstance(each, CrossAttention)]
+    return hardware.freeze(decoder, decoder.token_matrices(), unpacked=set(chain.from_iterable(folded)))
+
+
 class Writer:
     """Call its methods under `torch.inference_mode` and the hardware's autocast."""
 
     def __init__(self, run: RunFolder, decoding: DecodingSettings, hardware: Hardware) -> None:
         self.settings, self.decoding, self.hardware = settings_of(run).decoder, decoding, hardware
         self.tokens = Tokens.load(run.tokenizer)
-        decoder = load_decoder(run)
-        self.decoder = hardware.freeze(decoder, decoder.token_matrices(), unpacked=("k_proj", "v_proj"))
+        self.decoder = ready_to_write(load_decoder(run), hardware)
 
     def prompt(self, features: Sequence[Features], briefs: Sequence[Brief]) -> Prompt:
         stored = make_context(features, self.settings, self.decoder.config.sources.get("image", 1))

@@ -8,11 +8,13 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
 from pipeline.settings.knowledge import WikipediaSettings
 from warehouse.errors import JoganicError
+from warehouse.hashing import stamp
 
 EXCERPT = "excerpt"
 DUMP_URL = "https://dumps.wikimedia.org/enwiki/latest/enwiki-latest-pages-articles.xml.bz2"
@@ -54,6 +56,11 @@ def unpacked(path: Path) -> Iterator[tuple[Any, Any]]:
 
 
 def _head(path: Path) -> bytes:
+    return _read_head(path, stamp(path))
+
+
+@lru_cache(4)  # it is asked for several times before every build, and bzip2 unpacks a whole block each time
+def _read_head(path: Path, _stamp: str) -> bytes:
     with unpacked(path) as (stream, _):
         return bytes(stream.read(_HEAD_BYTES))
 

@@ -100,7 +100,7 @@ def test_test_captions_reach_no_feature_and_no_auto_draft(desk, tmp_path, replac
 def test_resumed_training_equals_unbroken_training(desk, monkeypatch):
     options = {"steps": 7, "batch_size": 3}
     desk.build("TrainDecoder", **options)
-    unbroken, real_step, steps = weights(desk, **options), loop.Trainer._step, []
+    unbroken, real_step, steps = weights(desk, **options), loop.Trainer.step, []
     desk.task("TrainDecoder", **options).slot().manifest.unlink()
 
     def step(trainer, batch):
@@ -110,7 +110,7 @@ def test_resumed_training_equals_unbroken_training(desk, monkeypatch):
         real_step(trainer, batch)
 
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(loop.Trainer, "_step", step)
+    monkeypatch.setattr(loop.Trainer, "step", step)
     with pytest.raises(KeyboardInterrupt):
         desk.task("TrainDecoder", **options).run()
     desk.build("TrainDecoder", **options)

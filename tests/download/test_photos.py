@@ -176,3 +176,25 @@ def test_date_and_place_are_read_and_leave_the_pixels_alone(fields, taken, place
     photo = prepare_photo(described(**fields))
     assert (photo.taken, photo.place) == (taken, place)
     assert photo.jpeg == prepare_photo(described()).jpeg
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_small_jpeg_keeps_its_pixels_and_loses_its_metadata(progressive):
+    picture, exif = Image.radial_gradient("L").resize((300, 200)).convert("RGB"), Image.Exif()
+    exif.get_ifd(0x8769)[0x9003] = "2021:03:04 05:06:07"
+    plain, tagged = io.BytesIO(), io.BytesIO()
+    picture.save(plain, "JPEG", progressive=progressive)
+    picture.save(tagged, "JPEG", progressive=progressive, exif=exif, comment="private")
+    photo = prepare_photo(tagged.getvalue() + b"a trailer")
+    assert (photo.jpeg, photo.taken) == (plain.getvalue(), "2021-03-04")
+    with pytest.raises(BadPhoto, match="damaged"):
+        prepare_photo(plain.getvalue()[:-400])
+
+
+def test_decoding_at_a_fraction_of_the_size_is_close_to_decoding_whole():
+    noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(40, 60, 3), dtype=np.uint8))
+    large = io.BytesIO()
+    noise.resize((2048, 1365), Image.Resampling.BICUBIC).save(large, "JPEG", quality=90)
+    ours, plain = Image.open(io.BytesIO(prepare_photo(large.getvalue()).jpeg)), Image.open(large)
+    plain = plain.resize(ours.size, Image.Resampling.LANCZOS)
+    assert np.abs(np.asarray(ours.convert("L"), float) - np.asarray(plain.convert("L"))).mean() < 1.5

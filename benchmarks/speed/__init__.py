@@ -1,0 +1,1 @@
+"""The speed of each stage against the stock baseline: `make bench`."""

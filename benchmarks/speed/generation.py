@@ -1,0 +1,124 @@
+"""Generation. The decoders are untrained, so both sides end each caption at the length of its published one."""
+
+import numpy as np
+import torch
+from transformers import BartForConditionalGeneration, GenerationConfig, LogitsProcessorList
+from transformers.modeling_outputs import BaseModelOutput
+
+from benchmarks import stock
+from benchmarks.speed.training import WIDTHS, paper_decoder
+from models import search
+from models.context import BOS, EOS, PAD, State
+from pipeline.decoders import new_decoder
+from pipeline.drafting.drafter import GREEDY_BATCH
+from pipeline.drafting.writer import TEMPERATURE, ready_to_write
+from pipeline.inputs import Features, make_context
+from pipeline.settings import resolve
+from pipeline.text_encoder import TextEncoder
+from warehouse.features import ArticleFeatures
+
+_SAMPLED_PHOTOS = 2
+_COPIES = GREEDY_BATCH // stock.BATCH  # ours takes its usual batch, which is so many of the baseline's
+
+
+def _end_at(scores, ending, never, certain):
+    scores[:, [BOS, PAD, EOS]] = never
+    scores[ending] = never
+    scores[ending, EOS] = certain
+    return scores
+
+
+class Ending:
+    """Our decoder, made to end each photo's captions after its number of tokens."""
+
+    def __init__(self, decoder, lengths):
+        self.decoder, self.lengths, self.prompt = decoder, lengths, decoder.prompt
+
+    def step(self, tokens, state):
+        probabilities = self.decoder.step(tokens, state)
+        return _end_at(probabilities, state.per_caption(self.lengths) == state.position - len(self.prompt), 0, 1)
+
+
+def _agree(results, name, ours, theirs, hardware):
+    """One near tie changes all that follows it, so the share of tokens written alike may fall short of 1."""
+    same = [a == b for pair in zip(ours, theirs, strict=True) for a, b in zip(pair[0].tokens, pair[1], strict=True)]
+    results.agree(name, np.mean(same), 0.95 if hardware.dtype == torch.float32 else 0.5)
+
+
+def generate_paper(encoders, examples, repeats):
+    results, hardware, count = encoders.results, encoders.hardware, len(examples)
+    decoder, batch = paper_decoder(encoders).eval(), examples[list(range(count)) * _COPIES]
+    baseline, exact = stock.StockDecoder(decoder).eval(), batch.context.to(hardware.device, torch.float32)
+    lengths = ((batch.captions != PAD).sum(1) - 1).to(hardware.device)
+    with torch.no_grad():
+        alpha = decoder.head(exact).sigmoid()
+    ours = Ending(ready_to_write(decoder, hardware), lengths)
+    for _ in range(repeats):
+        with results.timing("baseline", count, "generation"):
+            theirs = baseline.greedy(exact.map(lambda x: x[:count]), alpha[:count], lengths[:count])
+        with results.timing("ours", _COPIES * count, "generation"), torch.inference_mode(), hardware.autocast():
+            found = search.greedy(ours, State(batch.context.to(hardware.device, hardware.dtype), alpha), 250)
+    _agree(results, "generation", found[:count], theirs, hardware)
+
+
+def generate_newsroom(encoders, examples, repeats):
+    """Ours also runs its additions: the pointer, the template, and attention to the photo and entities."""
+    results, hardware, settings, count = (
+        encoders.results,
+        encoders.hardware,
+        resolve({"preset": "newsroom"}),
+        len(examples),
+    )
+    encoder, texts = (
+        TextEncoder(settings.text, hardware),
+        {pair.record.article_key: pair.text for pair in encoders.pairs},
+    )
+    encoded = dict(
+        zip(texts, map(ArticleFeatures.unpack, encoder([(text, 1000) for text in texts.values()])), strict=True)
+    )
+    cached = [(examples.cache[row.keys], encoded[row.keys.article_key]) for row in examples.rows]
+    features = [Features(each.image, text, each.entities, each.labels, each.place) for each, text in cached]
+    stored = make_context(features * _COPIES, settings.decoder, WIDTHS["image"])
+    exact, context = (stored.to(hardware.device, dtype) for dtype in (torch.float32, hardware.dtype))
+    lengths = ((examples[list(range(count)) * _COPIES].captions != PAD).sum(1) - 1).to(hardware.device)
+    decoder = new_decoder(settings, len(encoder.tokens), {**WIDTHS, "text": exact.text.shape[-1]})
+    decoder.pointer.gate.bias.data.fill_(-30)  # it runs, but copies nothing, so that BART's output is left as it is
+    decoder, alpha = ready_to_write(decoder, hardware), torch.ones(_COPIES * count, 5, device=hardware.device)
+    baseline = BartForConditionalGeneration.from_pretrained(encoder.folder).to(hardware.device)
+    baseline.generation_config = GenerationConfig(
+        decoder_start_token_id=EOS, eos_token_id=EOS, pad_token_id=PAD, max_new_tokens=250
+    )
+
+    def stock_generate(photos, each=1, **sampling):
+        ends = lengths[:photos].repeat_interleave(each) + len(decoder.prompt)
+        written = baseline.generate(
+            encoder_outputs=BaseModelOutput(exact.text[:photos]),
+            attention_mask=exact.text_mask[:photos].long(),
+            decoder_input_ids=lengths.new_tensor(decoder.prompt).expand(photos, -1),
+            logits_processor=LogitsProcessorList(
+                [lambda ids, scores: _end_at(scores, ends <= ids.shape[1], -torch.inf, 0)]
+            ),
+            num_return_sequences=each,
+            **sampling,
+        )
+        return [row[len(decoder.prompt) : end] for row, end in zip(written.tolist(), ends.tolist(), strict=True)]
+
+    slots = settings.decoding.candidates
+    few, draws = (
+        context.map(lambda x: x[:_SAMPLED_PHOTOS]),
+        torch.rand(_SAMPLED_PHOTOS, slots, 250, device=hardware.device),
+    )
+    for _ in range(repeats):
+        with results.timing("baseline", count, "generation_newsroom"):
+            theirs = stock_generate(count)
+        with (
+            results.timing("ours", _COPIES * count, "generation_newsroom"),
+            torch.inference_mode(),
+            hardware.autocast(),
+        ):
+            found = search.greedy(Ending(decoder, lengths), State(context, alpha), 250)
+        with results.timing("baseline", _SAMPLED_PHOTOS, "sampling_newsroom"):
+            stock_generate(_SAMPLED_PHOTOS, slots, do_sample=True, top_k=search.SAMPLE_TOP_K, temperature=TEMPERATURE)
+        with results.timing("ours", _SAMPLED_PHOTOS, "sampling_newsroom"), torch.inference_mode(), hardware.autocast():
+            search.sample(Ending(decoder, lengths), State(few, alpha[:_SAMPLED_PHOTOS], slots), draws, TEMPERATURE)
+    _agree(results, "generation_newsroom", found[:count], theirs, hardware)
