@@ -29,8 +29,8 @@ endif
 
 # The default preset goes last, so that its build is left current.
 demo: env
-	"$(BIN)/luigi" --module tasks ScoreCaptions --preset newsroom
-	"$(BIN)/luigi" --module tasks ScoreCaptions
+	"$(BIN)/luigi" --module tasks Report --preset newsroom
+	"$(BIN)/luigi" --module tasks Report
 	"$(BIN)/python" -m tasks.demo
 
 bench: env

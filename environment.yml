@@ -20,3 +20,5 @@ dependencies:
   - pyarrow
   - h5py
   - python-lmdb=2.1
+  - matplotlib-base
+  - exiftool  # for the tests

@@ -5,7 +5,7 @@ import datetime
 from pathlib import Path
 
 from pipeline.settings import GROUPS
-from pipeline.settings.fields import flag
+from pipeline.settings.fields import flag, shown
 from pipeline.settings.presets import PRESETS
 from warehouse.schemas import TABLES
 
@@ -32,7 +32,7 @@ _TYPES = {str: "string", int: "int64", float: "float64", bool: "bool", datetime.
 
 
 def _shown(value: object) -> str:
-    return "empty" if value == "" else f"`{str(value).lower() if isinstance(value, bool) else value}`"
+    return "empty" if value == "" else f"`{shown(value)}`"
 
 
 def settings_page() -> str:

@@ -101,6 +101,7 @@ class Pretrained(nn.Module):
 class BartDecoder(Decoder):
     prompt = (EOS, BOS)
     initial_gate = -3.0
+    fine_tuned = True
 
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__(config, head_width=_NARROW)

@@ -59,6 +59,7 @@ class Decoder(nn.Module, ABC):
 
     prompt: tuple[int, ...]  # the tokens that every caption starts from
     initial_gate: float
+    fine_tuned = False  # whether it starts from pretrained weights
 
     def __init__(self, config: DecoderConfig, head_width: int) -> None:
         super().__init__()

@@ -12,7 +12,7 @@ from models.winograd import WinogradConvolution
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def build_resnet(architecture: str) -> nn.Module:
+def build(architecture: str) -> nn.Module:
     """The network without its classifier, under torchvision's names. `tiny` has the same strides and little else."""
     if architecture == "tiny":
         return nn.Sequential(nn.AvgPool2d(8), nn.Conv2d(3, 32, 4, 4), nn.ReLU())
@@ -23,14 +23,14 @@ def build_resnet(architecture: str) -> nn.Module:
     return trunk
 
 
-def fold_batch_norm(module: nn.Module) -> None:
+def _fold_batch_norm(module: nn.Module) -> None:
     """Merge each batch norm into the convolution before it, which is exact for a frozen network."""
     before = None
     for name, child in list(module.named_children()):
         if isinstance(child, nn.BatchNorm2d) and before is not None:
             setattr(module, before, fuse_conv_bn_eval(getattr(module, before), child))
             setattr(module, name, nn.Identity())
-        fold_batch_norm(child)
+        _fold_batch_norm(child)
         before = name if isinstance(child, nn.Conv2d) else None
 
 
@@ -53,12 +53,20 @@ class FusedBlock(nn.Module):
         return self.last(self.inner(x), self.shortcut(x))
 
 
-def fuse_blocks(module: nn.Module) -> None:
+def _fuse_blocks(module: nn.Module) -> None:
     for name, child in list(module.named_children()):
         if isinstance(child, BasicBlock | Bottleneck):
             setattr(module, name, FusedBlock(child))
         else:
-            fuse_blocks(child)
+            _fuse_blocks(child)
+
+
+def freeze(trunk: nn.Module, device: torch.device, dtype: torch.dtype, *, packed: bool) -> nn.Module:
+    _fold_batch_norm(trunk)
+    trunk.to(device, dtype, memory_format=torch.channels_last).requires_grad_(False)  # type: ignore[call-overload]
+    if packed:
+        _fuse_blocks(trunk)
+    return trunk
 
 
 def encode_pixels(trunk: nn.Module, pixels: Tensor) -> Tensor:

@@ -36,7 +36,7 @@ class Captioner:
     """A run with its encoders loaded once, for many photos. `settings` are those of decoding, such as `beam_size`."""
 
     def __init__(self, run: str | Path = "", data_dir: str | Path = "data", **settings: object) -> None:
-        self.run = find_run(DataDir(Path(data_dir).expanduser().resolve()), str(run))
+        self.run = find_run(DataDir.at(data_dir), str(run))
         self.settings = settings_of(self.run, settings)
         hardware = Hardware.of(self.settings.build)
         self.text_encoder = TextEncoder(self.settings.text, hardware)

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-from pipeline.drafting.baselines import BASELINES
+from pipeline.finding import caption_parts
 from pipeline.metrics import bleu, entities, untraced
 from pipeline.metrics.bootstrap import Estimate, estimate
 from pipeline.metrics.tally import mean
 from pipeline.metrics.text import prepare
-from pipeline.settings.captioning import AUTO, guidance_name
-from warehouse.errors import JoganicError, suggest
+from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
 from warehouse.schemas import CAPTIONS, Caption
 
@@ -33,17 +31,12 @@ class Difference:
     articles: int
 
 
-class _Part(NamedTuple):
-    path: Path
-    row: Caption  # its first, whose run, build, split and guidance all the others share
-
-
 def compare_runs(data: DataDir, first: str, second: str, split: str, guidance: str) -> list[Difference]:
     """Compare two runs on the newest build that both have captioned."""
-    parts = [_Part(path, row) for path in CAPTIONS.parts(data.tables) if (row := next(CAPTIONS.read_part(path), None))]
-    if not parts:
-        raise JoganicError(f"{data.root} has no captions. Run ScoreCaptions first, or choose another --data-dir.")
-    ours, theirs = (_builds(parts, run, split, guidance_name(guidance)) for run in (first, second))
+    ours, theirs = (
+        {build: paths[0] for build, paths in caption_parts(data, run, split, guidance).items()}
+        for run in (first, second)
+    )
     if not (builds := sorted(ours.keys() & theirs.keys())):
         raise JoganicError(
             f"{first} and {second} captioned different builds. "
@@ -53,23 +46,9 @@ def compare_runs(data: DataDir, first: str, second: str, split: str, guidance: s
     our_rows, their_rows = _scored_rows(ours[build]), _scored_rows(theirs[build])
     if not (shared := sorted(our_rows.keys() & their_rows.keys())):
         raise JoganicError(f"{first} and {second} share no {split} photo that has a published caption to compare with.")
-    of_first, of_second = (_estimates([rows[sample] for sample in shared]) for rows in (our_rows, their_rows))
+    of_first, of_second = (caption_estimates([rows[sample] for sample in shared]) for rows in (our_rows, their_rows))
     articles = len({our_rows[sample].article_id for sample in shared})
     return [_difference(metric, of_first[metric], of_second[metric], len(shared), articles) for metric in of_first]
-
-
-def _builds(parts: Sequence[_Part], run: str, split: str, guidance: str) -> dict[str, Path]:
-    """The run's part for each build."""
-    if not (of_run := [part for part in parts if part.row.run == run]):
-        raise JoganicError(f"There is no run {run!r} with captions. {suggest(run, {part.row.run for part in parts})}")
-    if not (of_split := [part for part in of_run if part.row.split == split]):
-        splits = {part.row.split for part in of_run}
-        raise JoganicError(f"{run} has no captions of the split {split!r}. {suggest(split, splits)}")
-    guidance = AUTO if run in BASELINES else guidance
-    if not (builds := {part.row.build: part.path for part in of_split if part.row.guidance == guidance}):
-        known = {part.row.guidance for part in of_split}
-        raise JoganicError(f"{run} has no {split} captions with the guidance {guidance!r}. {suggest(guidance, known)}")
-    return builds
 
 
 def _scored_rows(path: Path) -> dict[str, Caption]:
@@ -80,14 +59,14 @@ def _scored_rows(path: Path) -> dict[str, Caption]:
     return rows
 
 
-def _estimates(rows: Sequence[Caption]) -> dict[str, Estimate]:
+def caption_estimates(rows: Sequence[Caption], resamples: int = _RESAMPLES) -> dict[str, Estimate]:
     tallies = [
         bleu.of_pairs((prepare(row.caption), prepare(row.reference or "")) for row in rows),
         *(mean(name, [getattr(row, name) / 100 for row in rows]) for name in ("rouge_l", "cider")),
         entities.of_counts([[getattr(row, name) for name in entities.COLUMNS] for row in rows]),
         untraced.of_drafts(rows),
     ]
-    return estimate(tallies, [row.article_id for row in rows], _RESAMPLES)
+    return estimate(tallies, [row.article_id for row in rows], resamples)
 
 
 def _difference(metric: str, first: Estimate, second: Estimate, samples: int, articles: int) -> Difference:

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
 
 # Measured on English news.
 _PHOTO_BYTES = 43_000
-_CHARACTERS_A_TOKEN = 4.5
+CHARACTERS_A_TOKEN = 4.5
 _CHARACTERS_A_MENTION = 70
 _LABEL_BYTES_A_CHARACTER = 1.0
 _TABLE_BYTES_A_RECORD = 600
 _PAGE = 4096  # LMDB rounds a large value up to whole pages
-_TRAINING_COPIES = 9  # weights, best weights and two moments, twice while a checkpoint is replaced; then the result
+TRAINING_COPIES = 9  # weights, best weights and two moments, twice while a checkpoint is replaced; then the result
 
 
 def readable(size: float) -> str:
@@ -70,15 +70,15 @@ def for_grids(count: int, settings: Settings) -> int:
     return count * (49 + 4) * settings.images.width
 
 
-def _text_width(settings: Settings) -> int:
+def text_width(settings: Settings) -> int:
     """From the name alone, since nothing may be downloaded yet."""
     name = settings.text.text_encoder
     return 32 if name == RANDOM else 1024 if "large" in Path(name).name.lower() else 768
 
 
 def for_articles(plan: ReadingPlan, store: "ItemStore[Any] | None", settings: Settings) -> int:
-    per_token, bounds = _text_width(settings) + 16, 4 * _text_width(settings)
-    characters = 1 if settings.text.text_encoder == RANDOM else _CHARACTERS_A_TOKEN
+    per_token, bounds = text_width(settings) + 16, 4 * text_width(settings)
+    characters = 1 if settings.text.text_encoder == RANDOM else CHARACTERS_A_TOKEN
     return sum(
         int(min(len(text) / characters, limit or len(text))) * per_token + bounds + _PAGE // 2
         for key, (text, limit) in plan.articles()
@@ -109,11 +109,13 @@ def for_knowledge(source: Path, settings: Settings) -> int:
     return int(source.stat().st_size * packed * (0.6 if settings.wikipedia.entity_vectors else 1.3))
 
 
-def for_training(settings: Settings) -> int:
+def decoder_parameters(settings: Settings) -> float:
     if settings.decoder.decoder == "bart":
-        parameters = 100e6 if _text_width(settings) == 768 else 260e6
-    else:
-        width, vocabulary = settings.decoder.width, 260 if settings.text.text_encoder == RANDOM else 50_265
-        sources = settings.images.width + _text_width(settings) + settings.wikipedia.entity_width
-        parameters = vocabulary * width + 8 * width * (20 * width + 2 * sources)
-    return int(parameters * 4 * _TRAINING_COPIES)
+        return 100e6 if text_width(settings) == 768 else 260e6
+    width, vocabulary = settings.decoder.width, 260 if settings.text.text_encoder == RANDOM else 50_265
+    sources = settings.images.width + text_width(settings) + settings.wikipedia.entity_width
+    return vocabulary * width + 8 * width * (20 * width + 2 * sources)
+
+
+def for_training(settings: Settings) -> int:
+    return int(decoder_parameters(settings) * 4 * TRAINING_COPIES)

@@ -1,6 +1,7 @@
 """Device and precision, chosen from the machine that does the work."""
 
-from collections.abc import Container, Iterable
+import time
+from collections.abc import Callable, Container, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ import torch
 from torch import nn
 from torch.nn.utils import parametrize
 
-from models.kernels import has_onednn, pack_linears
+from models.kernels import PackedLinear, has_onednn, pack_linears
 from pipeline.settings import BuildSettings
 from warehouse.errors import JoganicError
 
@@ -70,6 +71,21 @@ class Hardware:
         if self.packs_weights:
             pack_linears(model, unpacked)
         return model
+
+    def matrix_rate(self, seconds: float) -> float:
+        """Operations a second on large square matrices, in the faster of torch's two libraries."""
+        side = 2048 if self.device.type == "cpu" else 8192
+        x, result = (torch.randn(side, side, device=self.device, dtype=self.dtype) for _ in range(2))
+        ways: list[Callable[[torch.Tensor], torch.Tensor]] = [lambda x: torch.mm(x, x, out=result)]
+        rates = []
+        for multiply in [*ways, PackedLinear(x)] if self.packs_weights else ways:
+            multiply(x)[0, 0].item()  # reading a number waits for a GPU
+            started, count = time.perf_counter(), 0
+            while time.perf_counter() - started < seconds:
+                multiply(x)[0, 0].item()
+                count += 1
+            rates.append(count * 2 * side**3 / (time.perf_counter() - started))
+        return max(rates)
 
     def describe(self) -> str:
         return f"{self.device.type} {str(self.dtype).removeprefix('torch.')}"

@@ -4,7 +4,9 @@ import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import safetensors.torch
@@ -12,10 +14,9 @@ import torch
 import torchvision
 from torch import nn
 
-from models.resnet import build_resnet, encode_pixels, fold_batch_norm, fuse_blocks
 from pipeline.hardware import Hardware
 from pipeline.photos import photo_pixels
-from pipeline.settings.features import RANDOM, ImageSettings
+from pipeline.settings.features import IMAGE_ENCODERS, RANDOM, ImageSettings
 from pipeline.weights import WEIGHTS_FILE, local_path, model_folder
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest, digest_file
@@ -44,19 +45,18 @@ class ImageEncoder:
         """The same for the same weights, wherever they are kept."""
         return digest(self.settings.image_encoder, self.weights_file and digest_file(self.weights_file))
 
+    @property
+    def _module(self) -> ModuleType:
+        return import_module(f"models.{IMAGE_ENCODERS[self.settings.image_encoder].module}")
+
     @cached_property
     def trunk(self) -> nn.Module:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
-            trunk = build_resnet(self.settings.image_encoder).eval()
+            trunk = self._module.build(self.settings.image_encoder).eval()
         if self.weights_file is not None:
             self._load(trunk, self.weights_file)
-        fold_batch_norm(trunk)
-        trunk.to(self.hardware.device, self.hardware.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        trunk.requires_grad_(False)
-        if self.hardware.packs_weights:
-            fuse_blocks(trunk)
-        return trunk
+        return self._module.freeze(trunk, self.hardware.device, self.hardware.dtype, packed=self.hardware.packs_weights)
 
     def _load(self, trunk: nn.Module, path: Path) -> None:
         try:
@@ -76,7 +76,7 @@ class ImageEncoder:
         pixels = torch.from_numpy(np.stack([photo_pixels(jpeg) for jpeg in jpegs])).to(self.hardware.device)
         trunk = self.trunk
         with torch.inference_mode(), self.hardware.autocast():
-            return encode_pixels(trunk, pixels).cpu().float().numpy()
+            return self._module.encode_pixels(trunk, pixels).cpu().float().numpy()
 
     def __call__(self, jpegs: Sequence[bytes]) -> list[Quantised]:
         return [Quantised.of(grid) for grid in self.grids(jpegs)]

@@ -46,6 +46,7 @@ def ingest(source: Source, settings: SourceSettings, folder: Path) -> Outcome:
             log.warning("%s: %s. See the table `%s`.", verb, _listed(counts), table.name)
     details = {
         "format": source.format,
+        "benchmark": source.benchmark,
         "root": str(source.root),
         "records_in": kept + rejected if settings.limit else read,
         "beyond_limit": read - kept - rejected,

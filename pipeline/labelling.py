@@ -44,6 +44,12 @@ def label_captions(captions: Iterable[str], model: str) -> Iterator[CaptionLabel
         yield CaptionLabels(_mentions(doc), [word.pos_ for word in words], sum(bool(word.ent_type_) for word in words))
 
 
+def verb_spans(captions: Iterable[str], model: str) -> Iterator[list[tuple[int, int]]]:
+    """The characters that give each caption its context."""
+    for doc in load_spacy(model).pipe(captions, batch_size=128, disable=["senter", "ner"]):
+        yield [(token.idx, token.idx + len(token)) for token in doc if token.pos_ == "VERB"]
+
+
 def label_article(text: str, model: str) -> ArticleLabels:
     pieces = list(_PIECE.finditer(text))
     texts = (piece.group() for piece in pieces)

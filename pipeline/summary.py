@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pipeline.comparing import Difference
     from pipeline.drafting.draft import Draft
 
-_HEADINGS = {
+HEADINGS = {
     "bleu4": "BLEU-4",
     "rouge_l": "ROUGE-L",
     "meteor": "METEOR",
@@ -29,18 +29,20 @@ def _counted(counts: Counter[str]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.most_common()) or "none"
 
 
+def coverage(build: Output) -> str:
+    rows = (row for row in STATISTICS.read(build.folder) if row.name.endswith("knowledge base"))
+    return ", ".join(f"{row.value:.1f}{row.name}" for row in rows) or "none"
+
+
 def build_summary(data: DataDir, build: Output) -> str:
     details = build.details
     splits = ", ".join(f"{details['splits'].get(split, 0):,} {split}" for split in SPLITS)
-    knowledge = [
-        f"{row.value:.1f}{row.name}" for row in STATISTICS.read(build.folder) if row.name.endswith("knowledge base")
-    ]
     lines = [
         f"The current build is {details['build']}",
         f"samples   {build.computed:,} ({splits}) from {details['articles']:,} articles",
         f"rejects   {_counted(Counter(details['reasons']))}",
         f"notices   {_counted(Counter(notice.kind for notice in NOTICES.read(build.folder)))}",
-        f"entities  {', '.join(knowledge) or 'none'}",
+        f"entities  {coverage(build)}",
         f"tables    {data.tables}",
     ]
     return "\n  ".join(lines)
@@ -53,9 +55,9 @@ def score_table(scores: Iterable[Score]) -> str:
         runs.setdefault((score.run, score.split, score.guidance, score.samples), {})[score.metric] = score
     if not runs:
         return "Nothing was scored: no captioned photo has a reference."
-    rows = [["run", "split", "guidance", "n", *_HEADINGS.values(), "CIDEr, 95%"]]
+    rows = [["run", "split", "guidance", "n", *HEADINGS.values(), "CIDEr, 95%"]]
     for key, metrics in runs.items():
-        values = [f"{metrics[name].value:.1f}" if name in metrics else "-" for name in _HEADINGS]
+        values = [f"{metrics[name].value:.1f}" if name in metrics else "-" for name in HEADINGS]
         cider = metrics["cider"]
         rows.append([*map(str, key), *values, "-" if cider.low is None else f"{cider.low:.1f} to {cider.high:.1f}"])
     return aligned(rows, left=3)
@@ -75,6 +77,11 @@ def draft_text(draft: "Draft") -> str:
     lines += [f"NO {name.upper()}: {why}" for name, why in draft.unmet.items()]
     lines += [f"CHECK: {words!r} is not in the article" for words in draft.untraced]
     return "\n  ".join(lines)
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    lines = ["| " + " | ".join(row) + " |" for row in rows]
+    return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
 
 
 def aligned(rows: Sequence[Sequence[str]], left: int) -> str:

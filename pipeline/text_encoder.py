@@ -99,14 +99,17 @@ class TextEncoder:
             return output.last_hidden_state
         return torch.stack([output.hidden_states[layer].float() for layer in self.layers]).mean(0)
 
-    def __call__(self, articles: Sequence[tuple[str, int | None]]) -> list[bytes]:
-        """Features of each (text, token limit). The limit counts `<s>` and `</s>`; None reads to the end."""
+    def read(self, articles: Sequence[list[int]]) -> list[Tensor]:
+        """float32 [tokens + 2, width] for each article's tokens."""
         family, _ = self.config["model_type"], self.model
-        tokenised = [self.tokenise(text) for text, _ in articles]
-        kept = [tokens.ids[: limit and limit - 2] for tokens, (_, limit) in zip(tokenised, articles, strict=True)]
         span = self.config["max_position_embeddings"] - 2 if family == "longformer" else SPAN_TOKENS
         with torch.inference_mode(), self.hardware.autocast():
-            encoded = read_articles(self._encode, kept, self.settings.text_batch, span)
+            return read_articles(self._encode, articles, self.settings.text_batch, span)
+
+    def __call__(self, articles: Sequence[tuple[str, int | None]]) -> list[bytes]:
+        """Features of each (text, token limit). The limit counts `<s>` and `</s>`; None reads to the end."""
+        tokenised = [self.tokenise(text) for text, _ in articles]
+        kept = [tokens.ids[: limit and limit - 2] for tokens, (_, limit) in zip(tokenised, articles, strict=True)]
         return [
             ArticleFeatures(
                 *Quantised.of(vectors.numpy()),
@@ -116,7 +119,7 @@ class TextEncoder:
                 ),
                 lines=np.array([0, *tokens.lines[: len(ids)], tokens.lines[len(ids) - 1]], np.int32),
             ).pack()
-            for tokens, ids, vectors in zip(tokenised, kept, encoded, strict=True)
+            for tokens, ids, vectors in zip(tokenised, kept, self.read(kept), strict=True)
         ]
 
 

@@ -1,7 +1,9 @@
 """The Luigi tasks: `luigi --module tasks TASK`."""
 
 from pipeline.cores import use_huge_pages
+from tasks.ablation import Ablation, PlanAblation
 from tasks.captions import GenerateCaptions, ScoreBaselines, ScoreCaptions, TrainDecoder
+from tasks.command_line import check_command_line
 from tasks.download import DownloadImages
 from tasks.features import BuildFeatures, EncodeArticles, EncodeImages
 from tasks.ingest import Ingest
@@ -9,8 +11,10 @@ from tasks.knowledge import EmbedEntities, TrainEntityPredictor, TrainWikipedia2
 from tasks.labels import LabelComponents
 from tasks.logs import configure_logs
 from tasks.options import configure_luigi
+from tasks.report import Report
 
 __all__ = [
+    "Ablation",
     "BuildFeatures",
     "DownloadImages",
     "EmbedEntities",
@@ -19,6 +23,8 @@ __all__ = [
     "GenerateCaptions",
     "Ingest",
     "LabelComponents",
+    "PlanAblation",
+    "Report",
     "ScoreBaselines",
     "ScoreCaptions",
     "TrainDecoder",
@@ -29,3 +35,4 @@ __all__ = [
 use_huge_pages()
 configure_luigi()
 configure_logs()
+check_command_line()

@@ -32,6 +32,7 @@ class TrainDecoder(Stage):
     version = 2
     upstream = (BuildFeatures,)
     resumable = True
+    lasting = 1 / disk.TRAINING_COPIES
 
     def check(self) -> None:
         if self.settings.selection.run:
@@ -140,6 +141,7 @@ class ScoreBaselines(Stage):
 class ScoreCaptions(Stage):
     """Score the drafts against the published captions, each alone and as a run."""
 
+    version = 2
     upstream = (ScoreBaselines, GenerateCaptions)
     unit = "captions"
 
@@ -154,7 +156,8 @@ class ScoreCaptions(Stage):
 
         drafts, model = self.of(GenerateCaptions), self.settings.labels.spacy_model
         seen = {drafts.details["run"]: _workload(self).seen_by(self.clone(GenerateCaptions).trained)}
-        return Outcome(digests={}, computed=score_captions(drafts.folder, folder, self.settings.scoring, model, seen))
+        count = score_captions(drafts.folder, folder, self.settings.scoring, model, seen)
+        return Outcome(digests={}, computed=count, details={"run": drafts.details["run"]})
 
     def publish(self, output: Output) -> None:
         publish_parts(self.data, output, CAPTIONS, SCORES)

@@ -6,6 +6,7 @@ from pipeline import sample
 from pipeline.captioner import Captioner
 from pipeline.summary import draft_text
 from tasks.options import given_options
+from tasks.report import Report
 
 _TEMPLATES = ("auto", "who+context", "who+when+context", "where", "who+when+where+context")
 
@@ -21,6 +22,8 @@ def main() -> None:
         (draft,) = captioner(photo, record["article"], template=template, **place)
         print(f"\n--template {template}\n{draft_text(draft)}")
     print(f"\nThe sample's own caption:\n{record['caption']}")
+    print("\nOpen the reports in a browser. So few captions are too few for `base`, which learns from nothing.")
+    print(*(Report(preset=preset).document for preset in ("base", "newsroom")), sep="\n")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ _SMALL_BYTES = 20 * 2**20
 class Ingest(Stage):
     """Import a source of articles, photos and captions, in whichever format it comes."""
 
-    version = 2
+    version = 3
     priority = 1  # first, so that the room needed is known before any long work
 
     @cached_property

@@ -1,11 +1,13 @@
 """Every setting as a flag of `luigi` and a key under [joganic] in luigi.cfg."""
 
+import dataclasses
 from typing import Any
 
 import luigi
 from luigi.configuration import get_config
 
-from pipeline.settings import FIELDS
+from pipeline.settings import FIELDS, GROUPS
+from pipeline.settings.fields import shown
 from warehouse.errors import JoganicError, suggest
 
 SECTION = "joganic"
@@ -32,6 +34,24 @@ def configure_luigi() -> None:
         for key, value in values.items():
             if not config.has_option(section, key):
                 config.set(section, key, value)
+
+
+def commented_config() -> str:
+    """A luigi.cfg that lists every setting and changes none."""
+    lines = [
+        "# To change a setting, remove the # before it. The command line overrides this file, and this file overrides",
+        "# the preset. The values shown are those of the preset `base`. Write a literal percent sign twice.",
+        f"[{SECTION}]",
+    ]
+    for group in GROUPS.values():
+        lines.append(f"\n## {group.__doc__}")
+        for field in dataclasses.fields(group):
+            choices = f". One of {', '.join(field.metadata['choices'])}" if field.metadata["choices"] else ""
+            lines += [
+                f"\n## {field.metadata['description']}{choices}",
+                f"# {field.name} = {shown(field.default)}".rstrip(),
+            ]
+    return "\n".join([*lines, "\n[core]", "## Set to false to use a running luigid", "# local_scheduler = true\n"])
 
 
 def _flags() -> Any:

@@ -20,6 +20,7 @@ from pipeline.settings.fields import Group
 from pipeline.settings.runs import options_with
 from tasks.options import given_options
 from warehouse.errors import JoganicError, suggest
+from warehouse.hashing import digest
 from warehouse.layout import DataDir
 from warehouse.lease import join_lease, leave_lease
 from warehouse.publishing import log_stage
@@ -41,6 +42,7 @@ class Stage(luigi.Task):
     """
 
     options = luigi.DictParameter(description="Internal: the settings given")
+    changes = luigi.DictParameter(default={}, description="Internal: what the task asked for lays over those settings")
     # Luigi and luigid remember tasks by their parameters. This gives each build its own, and dates `--force`.
     invoked = luigi.IntParameter(description="Internal: when the build was asked for")
     goal = luigi.Parameter(significant=False, description="Internal: the task that was asked for")
@@ -49,6 +51,7 @@ class Stage(luigi.Task):
     upstream: ClassVar[tuple[type["Stage"], ...]] = ()
     unit: ClassVar[str] = "photos"
     resumable: ClassVar[bool] = False  # whether `work` can use what an interrupted attempt left in its folder
+    lasting: ClassVar[float] = 1.0  # the share of its `room` that is still taken when it has finished
     known: ClassVar[dict[str, type["Stage"]]] = {}
 
     def __init_subclass__(cls) -> None:
@@ -72,7 +75,7 @@ class Stage(luigi.Task):
     def _checked(cls, options: dict[str, str]) -> dict[str, str]:
         """Stop before any work if a setting or file is wrong for this task or one that it needs."""
         build = resolve({name: value for name, value in options.items() if name in ("data_dir", "preset")}).build
-        data = DataDir(Path(build.data_dir).expanduser())
+        data = DataDir.at(build.data_dir)
         # A preset's name means its newest run, which this very build may change. So fix now which is meant.
         options |= {
             name: str(find_run(data, options[name]).path) for name in ("run", "warm_start") if options.get(name)
@@ -97,11 +100,11 @@ class Stage(luigi.Task):
 
     @cached_property
     def settings(self) -> Settings:
-        return resolve(self.options)
+        return resolve({**self.options, **self.changes})
 
     @cached_property
     def data(self) -> DataDir:
-        return DataDir(Path(self.settings.build.data_dir).expanduser().resolve())
+        return DataDir.at(self.settings.build.data_dir)
 
     @cached_property
     def given_run(self) -> RunFolder | None:
@@ -148,8 +151,17 @@ class Stage(luigi.Task):
         return [self.clone(stage) for stage in self.upstream]
 
     def graph(self) -> list["Stage"]:
-        """This task and all that it needs, each after its own requirements."""
-        return [*dict.fromkeys(task for required in self.requires() for task in required.graph()), self]
+        """This task and all that it needs, each after its own requirements, and once however many variants share it."""
+        return self._graph
+
+    @cached_property
+    def _graph(self) -> list["Stage"]:
+        return [*{task.lineage: task for required in self.requires() for task in required.graph()}.values(), self]
+
+    @cached_property
+    def lineage(self) -> str:
+        """The same for two tasks of a build that will have the same output."""
+        return digest(self.task_family, self.own_settings(), [task.lineage for task in self.requires()])
 
     def of(self, stage: type["Stage"]) -> Output:
         """The finished output of an earlier stage of this build."""
@@ -163,8 +175,8 @@ class Stage(luigi.Task):
 
     def latest(self) -> Output | None:
         """The newest output with the same settings, whose items a new one would reuse."""
-        alike = (each for each in self.data.outputs(self.task_family) if each.recipe.settings == self.own_settings())
-        return None if self.not_before else next(alike, None)
+        outputs, settings = [] if self.not_before else self.data.outputs(self.task_family), self.own_settings()
+        return next((each for each in outputs if each.recipe.settings == settings), None)
 
     def latest_store(self, kind: str) -> "ItemStore[Any] | None":
         latest = self.latest()
@@ -222,9 +234,9 @@ class Stage(luigi.Task):
 
     def _check_room(self) -> None:
         """Once the records are known, stop if what remains of the build cannot fit."""
-        graph = {task.task_family: task for task in self.clone(Stage.known[self.goal]).graph()}
-        if self.invoked not in _room_checked and "Ingest" in graph and (ingested := graph["Ingest"].built()):
-            check_room(self.data, sum(task.room(ingested.folder) for task in graph.values() if not task.built()))
+        graph = [] if self.invoked in _room_checked else self.clone(Stage.known[self.goal], changes={}).graph()
+        if ingested := next((task.built() for task in graph if task.task_family == "Ingest"), None):
+            check_room(self.data, room_needed([task for task in graph if not task.built()], ingested.folder))
             _room_checked.add(self.invoked)
 
     def _execute(self, slot: Slot) -> None:
@@ -239,6 +251,14 @@ class Stage(luigi.Task):
         counts = f"{outcome.computed:,} {self.unit} computed, {outcome.reused:,} reused, {outcome.rejected:,} rejected"
         log.info("%s: %s, in %.1f s", self.task_family, counts, seconds)
         gc.collect()  # with one worker the next stage runs in this process, and models hold cycles
+
+
+def room_needed(tasks: Iterable[Stage], ingested: Path) -> int:
+    rooms = [(task.room(ingested), task.lasting) for task in tasks]
+    return int(
+        sum(room * lasting for room, lasting in rooms)
+        + max((room * (1 - lasting) for room, lasting in rooms), default=0)
+    )
 
 
 def _forced(settings: Settings) -> list[str]:

@@ -9,6 +9,7 @@ import luigi
 import tasks
 from pipeline import sample
 from pipeline.inputs import FeatureCache, Keys
+from tasks.cli import main
 from tests.knowledge_files import write_vectors
 from warehouse.layout import DataDir
 from warehouse.schemas import CAPTIONS, SAMPLES, STAGES
@@ -64,6 +65,9 @@ class Desk:
         before = self.executions()
         assert luigi.build([self.task(name, **changes)], local_scheduler=True)
         return {row.stage: row.computed for row in self.executions() - before}
+
+    def command(self, *words):
+        return main([*map(str, words), "--data-dir", str(self.data.root)])
 
     def executions(self):
         return set(STAGES.read(self.data.tables))

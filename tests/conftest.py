@@ -1,5 +1,7 @@
 import gc
+import os
 import shutil
+import sys
 
 import hypothesis
 import pytest
@@ -16,6 +18,17 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Find a program. Without it a test is skipped, but in CI it fails."""
+
+    def find(name):
+        found = shutil.which(name, path=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))  # noqa: PTH120
+        return found or (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {name}")
+
+    return find
 
 
 @pytest.fixture(scope="session")

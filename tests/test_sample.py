@@ -31,8 +31,8 @@ def test_records_are_well_formed() -> None:
         date.fromisoformat(row["date"])
         assert 0 <= row["position"] <= len(row["article"].split("\n")), row["id"]
         assert row["caption"] not in row["article"], row["id"]
-        assert row["scene"] in SCENES
-        assert row["note"] == "Invented story, model-written"
+        assert row["_scene"] in SCENES
+        assert row["_note"] == "Invented story, model-written"
 
 
 def test_pictures_exist_differ_and_are_small() -> None:

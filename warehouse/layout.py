@@ -26,6 +26,10 @@ DRAFTS = "drafts"
 class DataDir:
     root: Path
 
+    @classmethod
+    def at(cls, path: str | Path) -> "DataDir":
+        return cls(Path(path).expanduser().resolve())
+
     @property
     def stages(self) -> Path:
         return self.root / "stages"
@@ -57,6 +61,10 @@ class DataDir:
     def lease(self) -> Path:
         """Builds share a lock on this file, and whatever deletes takes it alone."""
         return self.root / ".lease"
+
+    def report(self, kind: str, preset: str, suffix: str) -> Path:
+        """The newest document of its kind for a preset."""
+        return self.root / "reports" / f"{kind}-{preset}{suffix}"
 
     def slot(self, recipe: Recipe) -> Slot:
         return Slot(self.stages, recipe)

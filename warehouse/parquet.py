@@ -130,11 +130,16 @@ class Table(Generic[Row]):
         for path in self.parts(folder):
             yield from self.read_part(path)
 
+    def check(self, path: Path) -> None:
+        import pyarrow.parquet as pq
+
+        check_format(path, (pq.read_schema(path).metadata or {}).get(b"joganic_format", b"none").decode())
+
     def read_part(self, path: Path) -> Iterator[Row]:
         import pyarrow.parquet as pq
 
+        self.check(path)
         with pq.ParquetFile(path) as file:
-            check_format(path, (file.schema_arrow.metadata or {}).get(b"joganic_format", b"none").decode())
             for group in range(file.num_row_groups):
                 for batch in file.read_row_group(group, use_threads=False).to_batches(1024):
                     yield from (self.row(**values) for values in batch.to_pylist())

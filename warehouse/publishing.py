@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from warehouse.files import link, read_document, replacing, write_document
 from warehouse.layout import DataDir
@@ -19,7 +19,11 @@ from warehouse.stages import Output
 
 def part_name(*keys: str) -> str:
     """File name of the part of a run table that holds one run, or one run, build and split."""
-    return "--".join(quote(key, safe="+=,") for key in keys)
+    return "--".join(quote(key, safe="+=,").replace("--", "-%2D") for key in keys)
+
+
+def part_keys(part: Path) -> list[str]:
+    return [unquote(key) for key in part.stem.split("--")]
 
 
 def publish_build(data: DataDir, build: Output) -> None:
@@ -53,8 +57,25 @@ def _parts(data: DataDir, output: Output, tables: tuple[Table[Any], ...]) -> Ite
 
 def publish_parts(data: DataDir, output: Output, *tables: Table[Any]) -> None:
     for part, published in _parts(data, output, tables):
-        with replacing(published) as temporary:
-            shutil.copy2(part, temporary)
+        _copy(part, published)
+
+
+def _copy(source: Path, target: Path) -> None:
+    with replacing(target) as temporary:
+        shutil.copy2(source, temporary)
+
+
+def document_path(folder: Path) -> Path:
+    """Where a stage writes the one file that it has for people to read."""
+    return folder / "document"
+
+
+def publish_document(output: Output, target: Path) -> None:
+    _copy(document_path(output.folder), target)
+
+
+def has_document(output: Output, target: Path) -> bool:
+    return target.exists() and filecmp.cmp(document_path(output.folder), target)
 
 
 def has_parts(data: DataDir, output: Output, *tables: Table[Any], exactly: bool = True) -> bool:

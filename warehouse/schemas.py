@@ -157,6 +157,24 @@ class CurvePoint:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class VariantScore:
+    """Every ablation's scores, over the seeds of each variant."""
+
+    experiment: Annotated[str, "The ablation's name"]
+    variant: Annotated[str, "As `--variants` takes it"]
+    split: Annotated[str, "The split that was scored"]
+    metric: Annotated[str, "As in `scores`; or `hours_an_epoch`, or `cider_minus_full`"]
+    mean: Annotated[float, "The mean over seeds"]
+    sd: Annotated[float | None, "The standard deviation over seeds; null with one"]
+    low: Annotated[float | None, "Lower end of the mean's 95% interval over articles; null for METEOR and components"]
+    high: Annotated[float | None, "Its upper end"]
+    seeds: Annotated[int, "Runs behind the mean"]
+    samples: Annotated[int, "Captions scored in each"]
+    runs: Annotated[str, "Their names, with spaces between"]
+    published: Annotated[float | None, "The paper's figure, if the source is GoodNews or NYTimes800k"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Execution:
     """Every execution of a stage."""
 
@@ -179,8 +197,9 @@ TRACES = Table("traces", Trace)
 SCORES = Table("scores", Score)
 RUNS = Table("runs", Run)
 CURVES = Table("curves", CurvePoint)
+ABLATIONS = Table("ablations", VariantScore)
 STAGES = Table("stages", Execution)
 
 BUILD_TABLES: tuple[Table[Any], ...] = (SAMPLES, REJECTS, NOTICES, DOWNLOADS, ENTITIES, STATISTICS)
 RUN_TABLES: tuple[Table[Any], ...] = (CAPTIONS, TRACES, SCORES, RUNS, CURVES)
-TABLES = {table.name: table for table in (*BUILD_TABLES, *RUN_TABLES, STAGES)}
+TABLES = {table.name: table for table in (*BUILD_TABLES, *RUN_TABLES, ABLATIONS, STAGES)}

@@ -10,10 +10,10 @@ from tokenizers import Tokenizer
 from transformers import AutoModel
 
 from benchmarks import stock
-from benchmarks.speed.measuring import centred_cosine, matrix_rate
+from benchmarks.speed.measuring import centred_cosine
 from benchmarks.speed.subset import enlarged
 from models.mstr import span_starts
-from models.resnet import build_resnet
+from models.resnet import build as build_resnet
 from pipeline.filling import fill
 from pipeline.image_encoder import ImageEncoder, StoredPhotoEncoder
 from pipeline.photos import prepare_photo
@@ -69,12 +69,12 @@ class Encoders:
         """The whole stage, into an empty store, with the model loaded."""
         texts, limit = {pair.record.article_key: pair.text for pair in self.pairs}, self.settings.text.text_tokens
         self.text([("A warm-up.", limit)])
-        rates = [matrix_rate(self.hardware)]
+        rates = [self.hardware.matrix_rate(2.0)]
         with self.results.timing("ours", len(self.pairs), "articles"):
             self._fill(self.data.blobs(ARTICLE_LENGTHS, self._new_name()), texts, TokenCounter(self.text))
             inputs = {key: (text, limit) for key, text in texts.items()}
             self.texts = self._fill(self.data.blobs(ARTICLE_FEATURES, self._new_name()), inputs, self.text)
-        rates.append(matrix_rate(self.hardware))
+        rates.append(self.hardware.matrix_rate(2.0))
         lengths = [len(ArticleFeatures.unpack(self.texts[key]).tokens) for key in texts]
         seconds = len(self.pairs) / self.results.rates["articles"]["ours"][-1]
         self.results.rates["arithmetic"]["ours"].append(self._operations(lengths) / seconds)

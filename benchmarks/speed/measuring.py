@@ -9,8 +9,6 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from models.kernels import PackedLinear
-
 
 def now():
     if torch.cuda.is_available():
@@ -49,22 +47,3 @@ def centred_cosine(ours, exact):
     mean = exact.mean(0)
     ours, exact = ours - mean, exact - mean
     return float(((ours * exact).sum(1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(exact, axis=1)).mean())
-
-
-def matrix_rate(hardware, seconds=2.0):
-    """Operations a second on large square matrices, in the faster of torch's two libraries."""
-    side = 2048 if hardware.device.type == "cpu" else 8192
-    x, result = (torch.randn(side, side, device=hardware.device, dtype=hardware.dtype) for _ in range(2))
-    ways = [lambda: torch.mm(x, x, out=result)]
-    if hardware.packs_weights:
-        packed = PackedLinear(x)
-        ways.append(lambda: packed(x))
-    rates = []
-    for multiply in ways:
-        multiply()
-        started, count = now(), 0
-        while now() - started < seconds:
-            multiply()
-            count += 1
-        rates.append(count * 2 * side**3 / (now() - started))
-    return max(rates)

@@ -161,7 +161,7 @@ def main() -> None:
     for line in RECORDS.read_text(encoding="utf-8").splitlines():
         record = json.loads(line)
         canvas = Canvas(record["id"])
-        SCENES[record["scene"]](canvas)
+        SCENES[record["_scene"]](canvas)
         path = RECORDS.parent / record["image"]
         path.parent.mkdir(exist_ok=True)
         canvas.image.save(path, quality=55, optimize=True)

@@ -18,6 +18,7 @@ from pipeline.settings.features import ImageSettings, LabelSettings, TextSetting
 from pipeline.settings.fields import Group, parse, setting
 from pipeline.settings.knowledge import EntitySettings, PredictorSettings, WikipediaSettings
 from pipeline.settings.presets import PRESETS
+from pipeline.settings.results import AblationSettings, ReportSettings
 from pipeline.settings.source import SourceSettings
 from warehouse.errors import JoganicError, suggest
 
@@ -55,6 +56,8 @@ class Settings:
     selection: SelectionSettings
     decoding: DecodingSettings
     scoring: ScoringSettings
+    ablation: AblationSettings
+    report: ReportSettings
 
     def flat(self) -> dict[str, Any]:
         return {name: value for group in dataclasses.asdict(self).values() for name, value in group.items()}

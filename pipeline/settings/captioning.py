@@ -7,6 +7,7 @@ from warehouse.errors import JoganicError, suggest
 from warehouse.labels import COMPONENTS, Template
 from warehouse.records import SPLITS
 
+DECODERS = ("paper", "bart")  # the modules of pipeline/decoders
 INPUTS = ("image", "text", "entities")
 AUTO, ORACLE = "auto", "oracle"
 
@@ -43,7 +44,7 @@ class DecoderSettings(Group):
     """Decoder"""
 
     decoder: str = setting(
-        "paper", "The paper's, trained from scratch, or that of the BART text encoder", choices=("paper", "bart")
+        "paper", "The paper's, trained from scratch, or that of the BART text encoder", choices=DECODERS
     )
     inputs: str = setting("image,text,entities", "What the decoder attends to")
     template_guidance: bool = setting(True, "Use the component head and blocks; false is Transform and Tell")

@@ -1,11 +1,27 @@
 """Settings of the stages that label and encode."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pipeline.settings.fields import Group, setting
 from warehouse.errors import JoganicError
 
 RANDOM = "random"
+
+
+class ImageArchitecture(NamedTuple):
+    module: str  # of `models`, with the functions `build`, `freeze` and `encode_pixels`
+    width: int
+    operations: float  # for one photo
+
+
+IMAGE_ENCODERS = {
+    "resnet18": ImageArchitecture("resnet", 512, 2.5e9),
+    "resnet50": ImageArchitecture("resnet", 2048, 6.5e9),
+    "resnet101": ImageArchitecture("resnet", 2048, 11e9),
+    "resnet152": ImageArchitecture("resnet", 2048, 16e9),
+    "tiny": ImageArchitecture("resnet", 32, 1e8),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,9 +35,7 @@ class LabelSettings(Group):
 class ImageSettings(Group):
     """Image features"""
 
-    image_encoder: str = setting(
-        "resnet50", "The ResNet's architecture", choices=("resnet18", "resnet50", "resnet101", "resnet152", "tiny")
-    )
+    image_encoder: str = setting("resnet50", "The ResNet's architecture", choices=tuple(IMAGE_ENCODERS))
     image_weights: str = setting(
         "timm/resnet50.a1_in1k",
         "A torchvision name such as `IMAGENET1K_V1`, a hub repository, a local file, or `random`",
@@ -30,7 +44,7 @@ class ImageSettings(Group):
 
     @property
     def width(self) -> int:
-        return {"tiny": 32, "resnet18": 512}.get(self.image_encoder, 2048)
+        return IMAGE_ENCODERS[self.image_encoder].width
 
 
 @dataclass(frozen=True, kw_only=True)

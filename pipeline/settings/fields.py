@@ -29,6 +29,11 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def shown(value: object) -> str:
+    """A value as the user would type it."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def parse(field: dataclasses.Field[Any], value: object) -> Any:
     """Convert what the user typed to the type of the setting's default."""
     kind: type = type(field.default)

@@ -101,3 +101,4 @@ class Source:
     root: Path  # the folder or tar archive under which relative image paths lie
     read: Callable[[], Iterable[Entry | Unusable]]
     prepared: bool = False  # a benchmark, whose captions stay as its authors prepared them
+    benchmark: str = ""  # its name, if the paper has figures for it

@@ -121,7 +121,7 @@ class Columns:
         """After the last row: what was never read, and what was asked for and never found."""
         if self._seen:
             self.check_header({_plain(name): name for name in self._seen}.values(), where)
-        if unused := [name for name in self._seen if name and name not in self._used]:
+        if unused := [name for name in self._seen if name and name[0] != "_" and name not in self._used]:
             log.info("Columns not used: %s. To use one, see --columns.", ", ".join(unused))
 
 

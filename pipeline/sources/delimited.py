@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from pipeline.cells import unguarded
 from pipeline.sources.base import Entry, Request, Source, Unusable
 from pipeline.sources.columns import Columns
 from pipeline.sources.files import MAX_RECORD_BYTES, open_text
@@ -53,7 +54,7 @@ def read_rows(path: Path, delimiter: str, quoted: bool) -> Iterator[Row]:
         start = 1
         try:
             for cells in reader:
-                yield start, cells
+                yield start, list(map(unguarded, cells))
                 start = reader.line_num + 1
         except csv.Error as error:
             raise JoganicError(

@@ -28,6 +28,7 @@ def recognise(request: Request) -> Source | None:
     local = request.benchmark_photos()
     return Source(
         format="goodnews",
+        benchmark="GoodNews",
         files=[captions.path, *urls, *(file.path for file in splits), *([local] if local and not urls else [])],
         root=local or request.folder,
         read=lambda: _read(captions.path, urls, splits, local),

@@ -8,7 +8,7 @@ from pipeline.sources.base import Entry, Unusable
 from pipeline.sources.columns import Columns
 
 HEADER_ROWS = 50  # how far down the header may stand
-_EXCEL_CELL = 32_767
+EXCEL_CELL = 32_767
 Row = tuple[int, Sequence[Any]]  # its number in the file, and its cells
 
 
@@ -46,6 +46,6 @@ def grid_entries(rows: Iterable[Row], columns: Columns, where: str, unit: str) -
             notices = []
             if len(cells) < width:
                 notices.append(("fewer cells than the header", f"no {', '.join(header[len(cells) : width])}"))
-            if any(isinstance(cell, str) and len(cell) == _EXCEL_CELL for cell in cells):
-                notices.append(("text cut by Excel", f"a cell holds at most {_EXCEL_CELL:,} characters"))
+            if any(isinstance(cell, str) and len(cell) == EXCEL_CELL for cell in cells):
+                notices.append(("text cut by Excel", f"a cell holds at most {EXCEL_CELL:,} characters"))
             yield from columns.entries(dict(zip(header, cells, strict=False)), place, *notices)

@@ -27,6 +27,7 @@ def recognise(request: Request) -> Source | None:
     local = request.benchmark_photos(*([request.folder / name, request.folder.parent / name] if name else []))
     return Source(
         format="mongodump",
+        benchmark={"goodnews": "GoodNews", "nytimes": "NYTimes800k"}.get(name, ""),
         files=[file.path],
         root=local or request.folder,
         read=lambda: _read(file.path, local is not None),

@@ -59,10 +59,9 @@ class Trainer:
             {"params": parameters, "scale": scale} for parameters, scale in decoder.parameter_groups() if parameters
         ]
         # The paper's optimiser takes large first steps, which suits only a decoder that starts from nothing.
-        self.fine_tuning = decoder.config.kind != "paper"
         self.optimizer = (
             torch.optim.AdamW(groups, settings.learning_rate, betas=(0.9, 0.98), fused=True)
-            if self.fine_tuning
+            if decoder.fine_tuned
             else BertAdam(groups, settings.learning_rate)
         )
         self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
@@ -152,7 +151,7 @@ class Trainer:
             return
         self._skipped = 0
         self.scaler.unscale_(self.optimizer)
-        if self.fine_tuning:
+        if self.decoder.fine_tuned:
             torch.nn.utils.clip_grad_norm_(self.decoder.parameters(), 1.0)
         self.scaler.step(self.optimizer)
         self.scaler.update()

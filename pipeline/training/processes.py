@@ -11,7 +11,7 @@ from torch import distributed
 
 from models.decoder import Decoder
 from pipeline.cores import cores
-from pipeline.decoders import DECODERS
+from pipeline.decoders import empty_decoder
 from pipeline.hardware import Hardware
 from pipeline.settings.captioning import TrainingSettings
 from pipeline.training.checkpoint import History
@@ -50,7 +50,7 @@ def fit(
 
 def _other(rank: int, meeting: Path, work: bytes) -> None:
     config, *rest = pickle.loads(work)
-    _member(rank, meeting, DECODERS[config.kind](config), *rest)
+    _member(rank, meeting, empty_decoder(config), *rest)
 
 
 def _member(

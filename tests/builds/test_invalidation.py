@@ -6,7 +6,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from models.resnet import build_resnet
+from models.resnet import build as build_resnet
 from pipeline.settings import FIELDS
 from tasks.status import status
 from tests.building import Desk, assert_same_features, stories
@@ -86,6 +86,10 @@ SETTINGS = {
     "zero_out": ("image", DRAFT),
     "meteor": (True, {"ScoreBaselines": 12, **SCORE}),
     "resamples": (7, {"ScoreBaselines": 12, **SCORE}),
+    "variants": ("full", {}),  # these four are read by Ablation and Report alone
+    "seeds": (2, {}),
+    "long_encoder": ("someone/longformer", {}),
+    "report_templates": ("who", {}),
 }
 # Settings whose value is a path, or that need another setting. Each has its own test below.
 ELSEWHERE = {

@@ -4,7 +4,7 @@ import torch
 
 from models.context import BOS, EOS, PAD, Context
 from models.decoder import DecoderConfig
-from pipeline.decoders import DECODERS
+from pipeline.decoders import empty_decoder
 
 VOCABULARY = 60
 SOURCES = {"image": 12, "text": 16, "entities": 6}
@@ -22,7 +22,7 @@ def make_decoder(variant, *, disturbed=True, **changes):
     sizes = {"vocabulary": VOCABULARY, "sources": SOURCES, "width": 16, "heads": 2, "dropout": 0.0}
     extra = {"layers": 2, "feed_forward": 32, "positions": 128}
     config = DecoderConfig(**{**sizes, "extra": extra, **VARIANTS[variant], **changes})
-    decoder = DECODERS[config.kind](config).eval()
+    decoder = empty_decoder(config).eval()
     with torch.no_grad():
         for parameter in decoder.parameters() if disturbed else ():
             parameter.add_(0.1 * torch.randn_like(parameter))

@@ -15,7 +15,7 @@ from models import search
 from models.context import EOS, PAD, State
 from models.kernels import PackedLinear, has_onednn
 from models.optimizer import BertAdam
-from models.resnet import build_resnet, encode_pixels, fold_batch_norm, fuse_blocks
+from models.resnet import build, encode_pixels, freeze
 from models.winograd import WinogradConvolution
 from pipeline.drafting.writer import ready_to_write
 from pipeline.hardware import Hardware
@@ -45,10 +45,8 @@ def test_winograd_equals_the_convolution(height, width, photos):
 @torch.no_grad()
 def test_fused_blocks_equal_torchvisions_at_any_batch_size(architecture):
     torch.manual_seed(0)
-    plain, pixels = build_resnet(architecture).eval(), torch.randint(256, (3, 64, 64, 3), dtype=torch.uint8)
-    fused = copy.deepcopy(plain)
-    fold_batch_norm(fused)
-    fuse_blocks(fused.to(memory_format=torch.channels_last))
+    plain, pixels = build(architecture).eval(), torch.randint(256, (3, 64, 64, 3), dtype=torch.uint8)
+    fused = freeze(copy.deepcopy(plain), CPU.device, CPU.dtype, packed=True)
     expected = encode_pixels(plain, pixels)
     for count in (3, 1):
         found = encode_pixels(fused, pixels[:count])

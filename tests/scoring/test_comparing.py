@@ -6,6 +6,7 @@ from pipeline.comparing import compare_runs
 from tests.scoring.drafts import PAIRS, drafts, scored
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
+from warehouse.publishing import part_name
 from warehouse.schemas import CAPTIONS
 
 # Captions of very different quality, each of which loses a little by its last word.
@@ -20,7 +21,7 @@ def data(tmp_path):
 
 def publish(data, pairs, modified=1, **columns):
     rows, scores = scored(data.root / "work", drafts(pairs, **columns))
-    name = "-".join(columns.values())
+    name = part_name(rows[0].run, rows[0].build, rows[0].split, rows[0].guidance)
     CAPTIONS.write(data.tables, rows, name)
     os.utime(CAPTIONS.path(data.tables, name), (modified, modified))
     return scores

@@ -1,0 +1,78 @@
+"""Does a cache of one byte a number cost CIDEr? One trained decoder drafts the test split from it, and from float32.
+
+python -m benchmarks.cache_precision SOURCE DATA_DIR --preset newsroom
+"""
+
+import argparse
+import dataclasses
+from functools import cache
+
+import luigi
+import numpy as np
+
+import tasks
+from benchmarks.speed.measuring import centred_cosine
+from pipeline.drafting.drafter import GREEDY_BATCH, Drafter
+from pipeline.filling import chunked
+from pipeline.generating import Workload
+from pipeline.hardware import Hardware
+from pipeline.image_encoder import ImageEncoder
+from pipeline.inputs import FeatureCache, Keys
+from pipeline.metrics import cider
+from pipeline.metrics.bootstrap import Estimate, estimate
+from pipeline.metrics.tally import Corpus
+from pipeline.text_encoder import TextEncoder
+from warehouse.layout import PHOTOS
+from warehouse.photos import Photo
+from warehouse.quantising import LEVELS, Quantised
+
+
+def unrounded(values):
+    """With these bounds, each code stands for itself."""
+    return Quantised(values, np.array([[0], [LEVELS]], np.float16).repeat(values.shape[1], 1))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source")
+    parser.add_argument("data_dir")
+    parser.add_argument("--preset", default="newsroom")
+    task = tasks.TrainDecoder(**vars(parser.parse_args()), candidates=0)
+    assert luigi.build([task], local_scheduler=True)
+    settings, build, exact = task.settings, task.of(tasks.BuildFeatures), Hardware("auto", "float32")
+    stored, photos = FeatureCache(task.data, build.stores), task.data.blobs(PHOTOS, build.stores[PHOTOS])
+    text, image = TextEncoder(settings.text, exact), ImageEncoder(settings.images, exact)
+    drafter = Drafter(task.result.folder, settings.decoding, settings.labels.spacy_model, exact)
+    workload = Workload(task.data, build, task.of(tasks.Ingest).folder, settings.selection)
+    assignments = [each for each in workload.assignments(["auto"]) if each.sample.caption and each.sample.download_key]
+    cosines, captions = {"articles": [], "photos": []}, {"cache": [], "float32": []}
+
+    @cache
+    def read(tokens):
+        return text.read([list(tokens)])[0].numpy()
+
+    for chunk in chunked(assignments, GREEDY_BATCH):
+        cached, fresh = [stored[Keys.of(each.sample)] for each in chunk], []
+        for each, features in zip(chunk, cached, strict=True):
+            vectors = read(tuple(features.text.tokens[1:-1].tolist()))
+            (grid,) = image.grids([Photo.unpack(photos[each.sample.download_key]).jpeg])
+            cosines["articles"].append(centred_cosine(features.text.vectors, vectors))
+            cosines["photos"].append(centred_cosine(features.image.values(), grid))
+            article = dataclasses.replace(features.text, **unrounded(vectors)._asdict())
+            fresh.append(dataclasses.replace(features, image=unrounded(grid), text=article))
+        for name, batch in (("cache", cached), ("float32", fresh)):
+            captions[name] += [drafts[0].caption for drafts in drafter.draft(batch, [each.brief for each in chunk])]
+
+    references, articles = ([getattr(each.sample, name) for each in assignments] for name in ("caption", "article_id"))
+    corpora = {name: Corpus(captions=own, references=references, label=None) for name, own in captions.items()}
+    scores = {name: estimate([cider.measure(corpus)], articles, 1000)["cider"] for name, corpus in corpora.items()}
+    scores["difference"] = Estimate(*(a - b for a, b in zip(*scores.values(), strict=True)))
+    for name, score in scores.items():
+        print("CIDEr, {}: {:.2f} ({:.2f} to {:.2f})".format(name, score.value, *score.interval))
+    print(f"Equal captions: {sum(a == b for a, b in zip(*captions.values(), strict=True))} of {len(references)}")
+    for name, own in cosines.items():
+        print(f"Centred cosine, {name}: {np.mean(own):.6f}, at worst {min(own):.6f}")
+
+
+if __name__ == "__main__":
+    main()

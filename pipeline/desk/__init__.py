@@ -1,0 +1,1 @@
+"""Drafts for the photo desk: a spreadsheet, and XMP sidecars."""

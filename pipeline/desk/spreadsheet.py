@@ -1,0 +1,46 @@
+"""Drafts as a CSV file that is also a source, so that what an editor writes under `caption` can be trained on."""
+
+import csv
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pipeline.cells import guarded
+from pipeline.desk.drafts import DeskDraft
+from pipeline.sources.grid import EXCEL_CELL
+from warehouse.errors import JoganicError
+from warehouse.files import replacing
+
+log = logging.getLogger(__name__)
+
+
+def _row(each: DeskDraft, body: str) -> dict[str, object]:
+    sample, draft = each.sample, each.draft
+    return {
+        "id": sample.sample_id,
+        "image": sample.image,
+        "draft": draft.caption,
+        "check": each.check,
+        "caption": sample.caption,  # never the draft: a model must not learn from its own unchecked words
+        "confidence": None if draft.confidence is None else f"{draft.confidence:.2f}",
+        **{
+            name: getattr(sample, name)
+            for name in ("headline", "date", "url", "credit", "position", "article_id", "split")
+        },
+        **{name: getattr(sample, f"given_{name}") for name in ("who", "when", "where")},
+        "run": draft.run,
+        "article": body,
+    }
+
+
+def write_spreadsheet(path: Path, drafts: Sequence[DeskDraft], bodies: Mapping[str, str]) -> None:
+    if path.exists() or path.is_symlink():
+        raise JoganicError(f"{path} exists, and may hold corrections. Choose another name.")
+    rows = [_row(each, bodies[each.sample.sample_id]) for each in drafts]
+    # Excel needs the byte-order mark to see that this is UTF-8.
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
+        writer.writerow(rows[0])
+        writer.writerows([guarded("" if cell is None else str(cell)) for cell in row.values()] for row in rows)
+    if long := sum(len(body) > EXCEL_CELL for body in bodies.values()):
+        log.warning("%d rows have an article of over %s characters, which Excel would cut", long, f"{EXCEL_CELL:,}")

@@ -1,0 +1,1 @@
+"""The paper's variants, what running them costs, and their tables."""

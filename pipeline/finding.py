@@ -1,0 +1,43 @@
+"""Finding a run's captions in the tables, with a useful message where there are none."""
+
+from pathlib import Path
+
+from pipeline.drafting.baselines import BASELINES
+from pipeline.settings.captioning import AUTO, guidance_name
+from warehouse.errors import JoganicError, suggest
+from warehouse.layout import DataDir
+from warehouse.publishing import part_keys
+from warehouse.runs import find_run
+from warehouse.schemas import CAPTIONS
+
+
+def name_in_tables(data: DataDir, name: str) -> str:
+    try:
+        return find_run(data, name).name
+    except JoganicError:
+        if not name:
+            raise
+        return name  # a baseline, a decoding variant, or a run that has been collected
+
+
+def caption_parts(data: DataDir, run: str, split: str | None, guidance: str) -> dict[str, list[Path]]:
+    """The run's parts of `captions` for each build, the newest build last. Without a `split`, those of any."""
+    parts = {
+        path: part_keys(path) for path in sorted(CAPTIONS.parts(data.tables), key=lambda path: path.stat().st_mtime_ns)
+    }
+    if not parts:
+        raise JoganicError(f"{data.root} has no captions. Run ScoreCaptions first, or choose another --data-dir.")
+    guidance = AUTO if run in BASELINES else guidance_name(guidance)
+    for place, wanted, lacking in (
+        (0, run, f"There is no run {run!r} with captions."),
+        (2, split, f"{run} has no captions of the split {split!r}."),
+        (3, guidance, f"{run} has no {split + ' ' if split else ''}captions with the guidance {guidance!r}."),
+    ):
+        known = {keys[place] for keys in parts.values()}
+        if wanted is not None and wanted not in known:
+            raise JoganicError(f"{lacking} {suggest(wanted, known)}")
+        parts = {path: keys for path, keys in parts.items() if wanted in (None, keys[place])}
+    builds: dict[str, list[Path]] = {}
+    for path, keys in parts.items():
+        builds[keys[1]] = [*builds.pop(keys[1], []), path]
+    return builds

@@ -1,0 +1,42 @@
+"""Self-contained HTML pages. Users' text reaches them only escaped, or as JSON that a script puts into text nodes."""
+
+import base64
+import hashlib
+import io
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FOLDER = Path(__file__).parent
+
+
+def _as_json(value: object) -> Markup:
+    return Markup(json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"))
+
+
+def write_page(path: Path, name: str, **values: object) -> None:
+    """Fill in `name`.html, with its script and the style sheet inside it. Its policy allows nothing else to load."""
+    environment = Environment(loader=FileSystemLoader(_FOLDER), autoescape=True, undefined=StrictUndefined)
+    environment.filters["json"] = _as_json
+    script, style = ((_FOLDER / file).read_text(encoding="utf-8") for file in (f"{name}.js", "style.css"))
+    allowed = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = environment.get_template(f"{name}.html").stream(
+        values, script=Markup(script), style=Markup(style), allowed=allowed
+    )
+    page.dump(str(path), "utf-8")
+
+
+def data_address(content: bytes, kind: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def figure_address(figure: "Figure") -> str:
+    content = io.BytesIO()
+    figure.savefig(content, format="svg", metadata={"Date": None})
+    return data_address(content.getvalue(), "image/svg+xml")

@@ -1,0 +1,1 @@
+"""Human evaluation, as in the paper's appendix A.5."""

@@ -1,0 +1,102 @@
+"""The raters' files, as the page saved them or as a spreadsheet saved them again."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pipeline.rating.survey import QUESTIONS
+from pipeline.sources.delimited import read_rows
+from pipeline.sources.grid import HEADER_ROWS, filled
+from pipeline.sources.peek import Peek
+from warehouse.errors import JoganicError
+from warehouse.surveys import Rating
+
+_COLUMNS = ("survey", "rater", "item", *QUESTIONS)
+_MAX_BYTES = 64 * 2**20
+
+
+class Rejected(NamedTuple):
+    file: str
+    line: int
+    reason: str
+
+
+def _names(cells: Sequence[str]) -> list[str]:
+    return [cell.strip(" \"'\ufeff\r").lower() for cell in cells]
+
+
+def _is_header(cells: Sequence[str]) -> bool:
+    return all(_names(cells).count(name) == 1 for name in _COLUMNS)
+
+
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, str] | None]]:
+    """Each row by column, or None if its cells do not match the header's."""
+    if not path.is_file() or path.stat().st_size > _MAX_BYTES:
+        raise JoganicError(
+            f"{path} is not a file of at most {_MAX_BYTES // 2**20} MB. Give the files that the raters saved."
+        )
+    lines = Peek(path).text().split("\n")[:HEADER_ROWS]
+    delimiter = next((mark for line in lines for mark in ",;\t|" if _is_header(line.split(mark))), None)
+    if delimiter is None:
+        raise JoganicError(
+            f"{path} was not saved by the rating page: it needs one column each of {', '.join(_COLUMNS)}."
+        )
+    rows = filled(read_rows(path, delimiter, quoted=True))
+    header = _names(next((cells for _, cells in rows if _is_header(cells)), ()))
+    for line, cells in rows:
+        if not _is_header(cells):
+            fits = len(cells) > max(map(header.index, _COLUMNS)) and not "".join(cells[len(header) :]).strip()
+            yield (
+                line,
+                {name: cell.strip(" \t\xa0\x1a") for name, cell in zip(header, cells, strict=False)} if fits else None,
+            )
+
+
+def _fault(row: Mapping[str, str], key: Mapping[str, Any]) -> str | None:
+    if row["survey"].lower() != key["survey"]:
+        return "of another survey"
+    if row["item"].lower() not in key["items"]:
+        return "no such item"
+    if not all(re.fullmatch(r"([1-4]([.,]0*)?)?", row[question]) for question in QUESTIONS):
+        return "an answer is not 1, 2, 3 or 4"
+    return None if row["rater"] else "no rater"
+
+
+def read_ratings(paths: Sequence[Path], key: Mapping[str, Any]) -> tuple[list[Rating], list[Rejected]]:
+    """A rater may send the same answer twice. Of two that differ, the one in the later file or row counts."""
+    answers: dict[tuple[str, str, str], tuple[int, Rejected]] = {}
+    rejected = []
+    for path in paths:
+        for line, row in _rows(path):
+            if row is None or _fault(row, key):
+                rejected.append(
+                    Rejected(str(path), line, (row and _fault(row, key)) or "its cells do not match the header")
+                )
+                continue
+            for question in filter(row.get, QUESTIONS):
+                asked, value = (
+                    (row["item"].lower(), " ".join(row["rater"].casefold().split()), question),
+                    int(row[question][0]),
+                )
+                if asked in answers and answers[asked][0] != value:
+                    rejected.append(answers[asked][1])
+                answers[asked] = (
+                    value,
+                    Rejected(str(path), line, f"its answer on {question} was replaced by a later one"),
+                )
+    ratings = [
+        Rating(
+            system=system,
+            sample_id=of["sample_id"],
+            article_id=of["article_id"],
+            item=item,
+            rater=rater,
+            question=question,
+            value=value,
+        )
+        for (item, rater, question), (value, _) in answers.items()
+        for of in [key["items"][item]]
+        for system in of["systems"]
+    ]
+    return ratings, rejected

@@ -1,0 +1,128 @@
+"""Ablation, and the forecast that comes before it."""
+
+import logging
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+
+from pipeline import disk
+from pipeline.experiments.variants import VARIANTS, changes, chosen, why_not
+from pipeline.settings.fields import Group
+from pipeline.summary import aligned, coverage
+from tasks.captions import ScoreCaptions, TrainDecoder
+from tasks.features import BuildFeatures
+from tasks.ingest import Ingest
+from tasks.stage import Stage, room_needed
+from warehouse.errors import JoganicError
+from warehouse.publishing import document_path, has_document, has_parts, part_name, publish_document, publish_parts
+from warehouse.records import RECORDS
+from warehouse.schemas import ABLATIONS
+from warehouse.stages import Outcome, Output
+
+log = logging.getLogger(__name__)
+
+
+def _trials(task: Stage) -> dict[str, list[Stage]]:
+    return {
+        name: [task.clone(ScoreCaptions, changes=changes(name, repeat, task.settings)) for repeat in range(seeds)]
+        for name, seeds in chosen(task.settings).items()
+    }
+
+
+class PlanAblation(Stage):
+    """Print the time and disk that Ablation would need, and do no more."""
+
+    upstream = (Ingest,)
+    priority = 1
+    unit = "stages"
+
+    @cached_property
+    def _pending(self) -> list[Stage]:
+        tasks = (task for trials in _trials(self).values() for trial in trials for task in trial.graph())
+        return [task for task in {task.lineage: task for task in tasks}.values() if not task.built()]
+
+    @property
+    def not_before(self) -> int:
+        """It speaks whenever there is work ahead, and when it is asked for."""
+        return int(self.invoked) if self._pending or self.goal == self.task_family else 0
+
+    def check(self) -> None:
+        if self.settings.selection.run:
+            raise JoganicError("Ablation trains its own runs. Leave out --run.")
+        chosen(self.settings)
+
+    def work(self, folder: Path) -> Outcome:
+        from pipeline.experiments.forecast import Archive, expected_seconds, readable_time
+        from pipeline.hardware import Hardware
+
+        ingested, hardware = self.of(Ingest).folder, Hardware.of(self.settings.build)
+        split = self.settings.selection.split_names[-1]
+        if not any(record.caption and record.split == split for record in RECORDS.read(ingested)):
+            raise JoganicError(f"No caption has the split {split}, so there is nothing to compare on. See --splits.")
+        rate = hardware.matrix_rate(0.3) / (2 if hardware.device.type == "cuda" else 1)
+        archives, by_stage = {}, defaultdict(list)
+        pending = [task for task in self._pending if not task.built()]
+        for task in pending:
+            if (limit := task.settings.text.text_tokens) not in archives:
+                archives[limit] = Archive.read(ingested, task.settings)
+            by_stage[task.task_family].append(expected_seconds(task.task_family, archives[limit], task.settings, rate))
+        rows = [
+            [name, str(len(each)), readable_time(sum(each)) if any(each) else "-"] for name, each in by_stage.items()
+        ]
+        seconds, room = sum(map(sum, by_stage.values())), room_needed(pending, ingested)
+        lines = [
+            f"Variants and seeds: {', '.join(f'{name}:{seeds}' for name, seeds in chosen(self.settings).items())}",
+            *self._left_out(),
+            aligned([["stage", "to run", "time"], *rows], left=1),
+            f"Expect about {readable_time(seconds)} on {hardware.describe()}, without downloads and Wikipedia2Vec,",
+            f"and up to {disk.readable(room)} of disk; {disk.readable(disk.free_bytes(self.data.root))} is free.",
+        ]
+        log.info("%s", "\n".join(lines))
+        return Outcome(digests={}, computed=len(pending), details={"seconds": seconds, "bytes": room})
+
+    def _left_out(self) -> list[str]:
+        reasons = defaultdict(list)
+        for name in VARIANTS if "all" in self.settings.ablation.variants.lower() else ():
+            reasons[why_not(name, self.settings)].append(name)
+        return [f"Left out: {', '.join(names)}, since {reason}" for reason, names in reasons.items() if reason]
+
+
+class Ablation(Stage):
+    """Run the paper's variants over several seeds, and write its Tables 3, 8 and 10."""
+
+    unit = "runs"
+
+    def requires(self) -> list[Stage]:
+        return [self.clone(PlanAblation), *(trial for trials in _trials(self).values() for trial in trials)]
+
+    def groups(self) -> tuple[Group, ...]:
+        return (self.settings.ablation,)
+
+    def inputs(self) -> dict[str, str]:
+        return {name: " ".join(each.result.folder.name for each in trials) for name, trials in _trials(self).items()}
+
+    @property
+    def document(self) -> Path:
+        return self.data.report("ablation", self.settings.build.preset, ".md")
+
+    def work(self, folder: Path) -> Outcome:
+        from pipeline.experiments.tables import Trial, as_markdown, variant_scores
+
+        name, tasks = f"ablation-{self.settings.build.preset}-{self.recipe().fingerprint[:8]}", _trials(self)
+        trials = {
+            variant: [Trial(each.of(TrainDecoder), each.result) for each in runs] for variant, runs in tasks.items()
+        }
+        benchmark, split = self.of(Ingest).details["benchmark"], self.settings.selection.split_names[-1]
+        scores = list(variant_scores(name, trials, split, benchmark, self.settings.scoring.resamples))
+        ABLATIONS.write(folder, scores, part_name(name))
+        known = coverage(next(iter(tasks.values()))[0].of(BuildFeatures))
+        document_path(folder).write_text(as_markdown(scores, benchmark, known), encoding="utf-8")
+        return Outcome(digests={}, computed=sum(map(len, trials.values())), details={"experiment": name})
+
+    def publish(self, output: Output) -> None:
+        publish_parts(self.data, output, ABLATIONS)
+        publish_document(output, self.document)
+        log.info("%s\nThese tables are in %s", self.document.read_text(encoding="utf-8"), self.document)
+
+    def is_published(self, output: Output) -> bool:
+        return has_parts(self.data, output, ABLATIONS) and has_document(output, self.document)

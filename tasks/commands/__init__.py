@@ -1,0 +1,1 @@
+"""The subcommands of `joganic`. Heavy libraries load inside the command that needs them."""

@@ -1,0 +1,102 @@
+"""Commands for a photo desk."""
+
+import json
+import logging
+import shlex
+from pathlib import Path
+from typing import Any
+
+from pipeline.disk import readable
+from pipeline.finding import name_in_tables
+from pipeline.summary import draft_text
+from tasks.commands.base import RUN_HELP, Arguments, command, data_of, options_of
+from warehouse.errors import JoganicError
+from warehouse.runs import find_run, name_run
+
+log = logging.getLogger(__name__)
+_CAPTION_SETTINGS = ("beam_size", "candidates", "photo_metadata", "device", "precision")
+
+
+def _caption(arguments: Arguments) -> None:
+    """Draft a caption for one photo."""
+    options = options_of(arguments)
+    run = find_run(data_of(arguments), options.get("run", ""))
+    from pipeline.captioner import Captioner, as_json
+
+    captioner = Captioner(run.path, **{name: options[name] for name in _CAPTION_SETTINGS if name in options})
+    wishes = ("headline", "position", "template", "alternatives", "who", "when", "where")
+    drafts = captioner(arguments.photo, arguments.article, **{name: getattr(arguments, name) for name in wishes})
+    if arguments.json:
+        print(json.dumps({"run": run.name, "drafts": [as_json(draft) for draft in drafts]}, indent=1))
+    else:
+        print("\n\n".join(map(draft_text, drafts)))
+
+
+def _drafts(arguments: Arguments) -> None:
+    """Write a run's drafts as a spreadsheet, or as XMP sidecars."""
+    from pipeline.desk.drafts import desk_drafts
+    from pipeline.desk.sidecars import write_sidecars
+    from pipeline.desk.spreadsheet import write_spreadsheet
+    from warehouse.current import CurrentBuild
+
+    if not (arguments.csv or arguments.xmp):
+        raise JoganicError("Say where the drafts go: --csv FILE, --xmp FOLDER, or both.")
+    data = data_of(arguments)
+    build, run = CurrentBuild(data), name_in_tables(data, options_of(arguments).get("run", ""))
+    drafts = desk_drafts(data, build, run, arguments.guided, everything=arguments.all)
+    if arguments.csv:
+        write_spreadsheet(arguments.csv, drafts, build.bodies([each.sample for each in drafts]))
+        again = shlex.join(
+            ["--source", str(arguments.csv), "--images", str(build.photo_root), "--warm-start", run.partition("+")[0]]
+        )
+        print(
+            f"Wrote {len(drafts):,} drafts to {arguments.csv}. To train on what you put under `caption`, pass {again}"
+        )
+    if arguments.xmp:
+        skipped = {name: why for name, why in write_sidecars(arguments.xmp, drafts, build.photo_root) if why}
+        for name, why in skipped.items():
+            log.warning("No sidecar for %s: %s", name, why)
+        print(f"Wrote {len(drafts) - len(skipped):,} sidecars under {arguments.xmp}, and skipped {len(skipped):,}.")
+
+
+def _export(arguments: Arguments) -> None:
+    """Copy a run, with its encoders and entity vectors, into one folder."""
+    run = find_run(data_of(arguments), arguments.which)
+    from pipeline.exporting import export_run
+
+    size = export_run(run, arguments.folder.expanduser())
+    print(f"Exported {run.name} to {arguments.folder} ({readable(size)}). Use it with --run.")
+
+
+def _name(arguments: Arguments) -> None:
+    """Give a run a name of your own, which also keeps it from `gc`."""
+    data = data_of(arguments)
+    run = find_run(data, arguments.which)
+    name_run(data, run, arguments.name)
+    print(f"{arguments.name} now means {run.name}")
+
+
+def register(commands: Any) -> None:
+    add = command(commands, _caption, "run", "data_dir", *_CAPTION_SETTINGS, json=True)
+    add("photo", type=Path)
+    add("article", type=Path, help="A text file with one paragraph a line, or a saved web page")
+    add("--headline")
+    add("--position", type=int, help="Paragraphs before the photo")
+    add("--template", help="The components wanted, such as who+when")
+    add("--alternatives", type=int, default=0, metavar="N", help="Further drafts to show")
+    for name, example in (("who", "who is in the photo"), ("when", "when it was taken"), ("where", "where")):
+        add(f"--{name}", help=f"Words that say {example}; they will be in the draft")
+
+    add = command(commands, _drafts, "run", "data_dir")
+    add("--csv", type=Path, metavar="FILE")
+    add("--xmp", type=Path, metavar="FOLDER", help="Give the source's folder to have them beside the photos")
+    add("--guidance", dest="guided", default="auto", metavar="VALUE")
+    add("--all", action="store_true", help="Include drafts of photos that have a published caption")
+
+    add = command(commands, _export, "data_dir")
+    add("which", metavar="run", help=RUN_HELP)
+    add("folder", type=Path)
+
+    add = command(commands, _name, "data_dir")
+    add("which", metavar="run", help=RUN_HELP)
+    add("name")
