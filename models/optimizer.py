@@ -34,7 +34,10 @@ class BertAdam(torch.optim.Optimizer):
                 if not state:
                     state.update(mean=torch.zeros_like(parameter), square=torch.zeros_like(parameter))
                 adamw(
-                    *([tensor] for tensor in (parameter, gradient, state["mean"], state["square"])),
+                    params=[parameter],
+                    grads=[gradient],
+                    exp_avgs=[state["mean"]],
+                    exp_avg_sqs=[state["square"]],
                     max_exp_avg_sqs=[],
                     state_steps=[torch.full((), _LATE_STEP, device=parameter.device)],
                     grad_scale=((gradient.norm() + 1e-6) / group["clip"]).clamp_min(1),

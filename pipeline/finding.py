@@ -11,20 +11,27 @@ from warehouse.runs import find_run
 from warehouse.schemas import CAPTIONS
 
 
-def name_in_tables(data: DataDir, name: str) -> str:
+def _parts(data: DataDir) -> dict[Path, list[str]]:
+    """Each part with its run, build, split and guidance, the newest last."""
+    paths = sorted(CAPTIONS.parts(data.tables), key=lambda path: path.stat().st_mtime_ns)
+    return {path: keys for path in paths if len(keys := part_keys(path)) == 4}
+
+
+def name_in_tables(data: DataDir, name: str, build: str | None = None) -> str:
+    """A run that has captioned (this `build`) only under other decoding settings goes by the newest of those."""
     try:
-        return find_run(data, name).name
+        run = find_run(data, name).name
     except JoganicError:
         if not name:
             raise
         return name  # a baseline, a decoding variant, or a run that has been collected
+    own = [keys[0] for keys in _parts(data).values() if keys[0].partition("+")[0] == run and build in (None, keys[1])]
+    return own[-1] if own and run not in own else run
 
 
 def caption_parts(data: DataDir, run: str, split: str | None, guidance: str) -> dict[str, list[Path]]:
     """The run's parts of `captions` for each build, the newest build last. Without a `split`, those of any."""
-    parts = {
-        path: part_keys(path) for path in sorted(CAPTIONS.parts(data.tables), key=lambda path: path.stat().st_mtime_ns)
-    }
+    parts = _parts(data)
     if not parts:
         raise JoganicError(f"{data.root} has no captions. Run ScoreCaptions first, or choose another --data-dir.")
     guidance = AUTO if run in BASELINES else guidance_name(guidance)

@@ -77,8 +77,10 @@ class Hardware:
         side = 2048 if self.device.type == "cpu" else 8192
         x, result = (torch.randn(side, side, device=self.device, dtype=self.dtype) for _ in range(2))
         ways: list[Callable[[torch.Tensor], torch.Tensor]] = [lambda x: torch.mm(x, x, out=result)]
+        if self.packs_weights:
+            ways.append(PackedLinear(x))
         rates = []
-        for multiply in [*ways, PackedLinear(x)] if self.packs_weights else ways:
+        for multiply in ways:
             multiply(x)[0, 0].item()  # reading a number waits for a GPU
             started, count = time.perf_counter(), 0
             while time.perf_counter() - started < seconds:

@@ -33,6 +33,22 @@ def stories(count, start=0):
     ]
 
 
+def write_bart(folder):
+    """A folder with a minute BART of random weights."""
+    import torch
+    from transformers import BartConfig, BartModel
+
+    from pipeline.tokens import Tokens
+
+    tokens = Tokens.of_bytes()
+    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 32}
+    both = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
+    torch.manual_seed(0)
+    BartModel(BartConfig(vocab_size=len(tokens), d_model=16, init_std=0.2, **both)).save_pretrained(folder)
+    tokens.save(folder / "tokenizer.json")
+    return folder
+
+
 class Desk:
     def __init__(self, folder, vectors=None):
         self.folder, self.vectors = folder, vectors or folder / "vectors.txt"

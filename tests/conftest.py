@@ -6,7 +6,7 @@ import sys
 import hypothesis
 import pytest
 
-from tests.building import Desk
+from tests.building import Desk, write_bart
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -33,19 +33,7 @@ def program():
 
 @pytest.fixture(scope="session")
 def bart(tmp_path_factory):
-    """A folder with a minute BART of random weights."""
-    import torch
-    from transformers import BartConfig, BartModel
-
-    from pipeline.tokens import Tokens
-
-    folder, tokens = tmp_path_factory.mktemp("bart"), Tokens.of_bytes()
-    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 32}
-    both = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
-    torch.manual_seed(0)
-    BartModel(BartConfig(vocab_size=len(tokens), d_model=16, init_std=0.2, **both)).save_pretrained(folder)
-    tokens.save(folder / "tokenizer.json")
-    return folder
+    return write_bart(tmp_path_factory.mktemp("bart"))
 
 
 @pytest.fixture(scope="session")

@@ -14,7 +14,7 @@ def interval_chart(scores: Sequence[Score]) -> str:
     figure = Figure((7.5, 0.8 + 0.28 * len(scores)), layout="constrained")
     axes = figure.subplots()
     for row, score in enumerate(scores):
-        if score.low is not None:
+        if score.low is not None and score.high is not None:
             axes.plot([score.low, score.high], [row, row], color="0.45")
         axes.plot(score.value, row, "o", color="black")
     axes.set_yticks(range(len(scores)), [f"{score.run}, {score.guidance}" for score in scores], parse_math=False)

@@ -39,7 +39,8 @@ def pieces(
         if start >= at:
             found += [[text[at:start]], [text[start:end], *marks]]
             at = end
-    return [piece for piece in [*found, [text[at:]]] if piece[0]]
+    found.append([text[at:]])
+    return [piece for piece in found if piece[0]]
 
 
 def thumbnail(jpeg: bytes, photos: int) -> str:
@@ -65,7 +66,7 @@ class Gallery:
                 "id": sample.sample_id,
                 "headline": sample.headline,
                 "words": _searchable(
-                    sample.sample_id, sample.headline, sample.caption, *(d and d.caption for d in drafts)
+                    sample.sample_id, sample.headline, sample.caption, *(d.caption for d in drafts if d)
                 ),
                 "drafts": [draft and _facts(draft) for draft in drafts],
             }

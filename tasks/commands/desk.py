@@ -42,7 +42,8 @@ def _drafts(arguments: Arguments) -> None:
     if not (arguments.csv or arguments.xmp):
         raise JoganicError("Say where the drafts go: --csv FILE, --xmp FOLDER, or both.")
     data = data_of(arguments)
-    build, run = CurrentBuild(data), name_in_tables(data, options_of(arguments).get("run", ""))
+    build = CurrentBuild(data)
+    run = name_in_tables(data, options_of(arguments).get("run", ""), build.name)
     drafts = desk_drafts(data, build, run, arguments.guided, everything=arguments.all)
     if arguments.csv:
         write_spreadsheet(arguments.csv, drafts, build.bodies([each.sample for each in drafts]))
@@ -50,7 +51,8 @@ def _drafts(arguments: Arguments) -> None:
             ["--source", str(arguments.csv), "--images", str(build.photo_root), "--warm-start", run.partition("+")[0]]
         )
         print(
-            f"Wrote {len(drafts):,} drafts to {arguments.csv}. To train on what you put under `caption`, pass {again}"
+            f"Wrote {len(drafts):,} drafts of {run} to {arguments.csv}."
+            f" To train on what you put under `caption`, pass {again}"
         )
     if arguments.xmp:
         skipped = {name: why for name, why in write_sidecars(arguments.xmp, drafts, build.photo_root) if why}

@@ -12,6 +12,7 @@ from transformers import AutoConfig, AutoModel
 
 from benchmarks.stock import PlainBertAdam, StockDecoder
 from models import search
+from models.attention import CrossAttention
 from models.context import EOS, PAD, State
 from models.kernels import PackedLinear, has_onednn
 from models.optimizer import BertAdam
@@ -145,3 +146,22 @@ def test_a_whole_build_runs_on_cuda(desk, precision):
     done = desk.build(device="cuda", precision=precision, force="EncodeImages,EncodeArticles", candidates=2, epochs=3)
     assert done["ScoreCaptions"] == 8
     assert desk.task("TrainDecoder", epochs=3).result.details["hardware"].startswith("cuda")
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("folds", [False, True])
+@pytest.mark.parametrize("variant", ["pointer", "bart"])
+def test_bfloat16_trains_and_writes_close_to_float32(variant, folds, device, monkeypatch):
+    monkeypatch.setattr(CrossAttention, "folds", lambda *_: folds)
+    mixed, decoder, context = Hardware(device, "bfloat16"), making.make_decoder(variant), making.make_context()
+    captions, alpha = making.make_captions(length=8), torch.ones(3, 5)
+    captions[1, 4], captions[1, 5:] = EOS, PAD
+    expected = decoder.log_likelihoods(captions, State(context, alpha))
+    inputs = context.map(lambda x: x.to(device, mixed.dtype if x.is_floating_point() else None)), alpha.to(device)
+    with mixed.autocast():
+        found = decoder.to(device).log_likelihoods(captions.to(device), State(*inputs))
+    found.sum().backward()
+    torch.testing.assert_close(found.cpu(), expected, atol=0.3, rtol=0)
+    assert all(each.grad.isfinite().all() for each in decoder.parameters() if each.grad is not None)
+    with torch.inference_mode(), mixed.autocast():
+        assert len(search.greedy(ready_to_write(decoder, mixed), State(*inputs), 4)) == 3

@@ -29,11 +29,12 @@ def test_variants_share_their_work_and_get_means_and_spreads(desk, caplog):
         "+max_caption_tokens=12", "+max_caption_tokens=12+zero_out=text"
     )
     assert (full.seeds, full.samples, full.published, full.mean > 0) == (2, 4, None, True)
+    build = desk.task("BuildFeatures").result.details["build"]
     for metric in ("rouge_l", "who_recall"):
         own = [
             s.value
             for s in SCORES.read(desk.data.tables)
-            if s.run in full.runs.split() and (s.guidance, s.metric) == ("auto", metric)
+            if s.run in full.runs.split() and (s.build, s.guidance, s.metric) == (build, "auto", metric)
         ]
         assert (rows["full", metric].mean, rows["full", metric].sd) == pytest.approx((fmean(own), stdev(own)))
     document = desk.task("Ablation", **options).document.read_text()

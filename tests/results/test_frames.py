@@ -28,7 +28,7 @@ def test_the_analysts_page_runs_without_torch(desk):
     assert page.count("\n## ") == 8
     code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     done = subprocess.run([sys.executable, "-c", code + _CHECKS], cwd=desk.folder, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0 and not done.stderr, done.stderr
 
 
 def test_every_table_opens_and_a_filter_skips_files(desk):
@@ -38,9 +38,8 @@ def test_every_table_opens_and_a_filter_skips_files(desk):
     for part in CAPTIONS.parts(desk.data.tables):
         if not part.name.startswith("headline"):
             part.write_bytes(b"never opened")
-    assert (
-        list(open_table("captions", desk.data.root, run="headline", split=["test"]).compute().run) == ["headline"] * 4
-    )
+    wanted = {"run": "headline", "split": ["test"], "build": desk.task("BuildFeatures").result.details["build"]}
+    assert list(open_table("captions", desk.data.root, **wanted).compute().run) == ["headline"] * 4
     assert len(open_table("captions", desk.data.root, split="val")) == 0
     assert len(open_table("samples", desk.data.root, split="val")) == 2
     with pytest.raises(JoganicError, match="Did you mean 'captions'"):

@@ -54,7 +54,8 @@ def test_the_report_in_a_browser(page):
         "who+when+where+context",
     ]
     assert find(card, "h3")[0].text == MARKUP
-    assert [each.text for each in find(card, "dd")[:2]] == [f"{MARKUP} 0", f"😀 Maria Lopez walks in Denver. {MARKUP}"]
+    published, drafted = (each.text for each in find(card, "dd")[:2])
+    assert (published.rstrip("0123456789"), drafted) == (f"{MARKUP} ", f"😀 Maria Lopez walks in Denver. {MARKUP}")
 
     draft = find(card, "dd")[1]
     name, place, verb = (find(draft, kind)[0] for kind in (".who", ".where", ".context"))

@@ -91,6 +91,6 @@ def test_what_cannot_be_compared_is_explained(data, asked, message):
     publish(data, GOOD[:2], run="other")
     publish(data, GOOD[:2], run="elsewhere", build="b2")
     publish(data, [("A boat", None)], run="unreferenced")
-    CAPTIONS.write(data.tables, drafts(run="unscored"), "unscored")
+    CAPTIONS.write(data.tables, drafts(run="unscored"), part_name("unscored", "b1", "test", "auto"))
     with pytest.raises(JoganicError, match=message):
         compare(data, **asked)
