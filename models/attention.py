@@ -123,7 +123,7 @@ class CrossAttention(nn.Module):
 
     def _keys_values_and_bias(self, source: Tensor, mask: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:
         pair = [self.k_proj(source), self.v_proj(source)]
-        added = torch.where(mask[:, None], 0.0 if bias is None else bias, -torch.inf)
+        added = torch.where(mask[:, None], 0.0 if bias is None else bias, -torch.inf).contiguous()
         if self.spare is not None:
             slots = F.pad(self.spare[:, None], (0, 0, 0, 1)).to(pair[0].dtype)  # [key or value, 2, inner]
             pair = [torch.cat([x, own.expand(len(x), -1, -1)], 1) for x, own in zip(pair, slots, strict=True)]

@@ -76,13 +76,13 @@ def text_width(settings: Settings) -> int:
     return 32 if name == RANDOM else 1024 if "large" in Path(name).name.lower() else 768
 
 
-def for_articles(plan: ReadingPlan, store: "ItemStore[Any] | None", settings: Settings) -> int:
+def for_articles(plan: ReadingPlan, store: "ItemStore[Any] | None", settings: Settings, shared_tokens: int) -> int:
     per_token, bounds = text_width(settings) + 16, 4 * text_width(settings)
     characters = 1 if settings.text.text_encoder == RANDOM else CHARACTERS_A_TOKEN
     return sum(
         int(min(len(text) / characters, limit or len(text))) * per_token + bounds + _PAGE // 2
         for key, (text, limit) in plan.articles()
-        if store is None or key not in store
+        if (store is None or key not in store) and len(text) / characters > shared_tokens
     )
 
 

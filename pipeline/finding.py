@@ -26,6 +26,7 @@ def name_in_tables(data: DataDir, name: str, build: str | None = None) -> str:
             raise
         return name  # a baseline, a decoding variant, or a run that has been collected
     own = [keys[0] for keys in _parts(data).values() if keys[0].partition("+")[0] == run and build in (None, keys[1])]
+    own = [each for each in own if "zero_out=" not in each]
     return own[-1] if own and run not in own else run
 
 

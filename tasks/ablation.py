@@ -10,7 +10,7 @@ from pipeline.experiments.variants import VARIANTS, changes, chosen, why_not
 from pipeline.settings.fields import Group
 from pipeline.summary import aligned, coverage
 from tasks.captions import ScoreCaptions, TrainDecoder
-from tasks.features import BuildFeatures
+from tasks.features import BuildFeatures, EncodeArticles
 from tasks.ingest import Ingest
 from tasks.stage import Stage, room_needed
 from warehouse.errors import JoganicError
@@ -51,21 +51,24 @@ class PlanAblation(Stage):
             raise JoganicError("Ablation trains its own runs. Leave out --run.")
         chosen(self.settings)
 
+    def check_records(self, ingested: Path) -> None:
+        split = self.settings.selection.split_names[-1]
+        if not any(record.caption and record.split == split for record in RECORDS.read(ingested)):
+            raise JoganicError(f"No caption has the split {split}, so there is nothing to compare on. See --splits.")
+
     def work(self, folder: Path) -> Outcome:
         from pipeline.experiments.forecast import Archive, expected_seconds, readable_time
         from pipeline.hardware import Hardware
 
         ingested, hardware = self.of(Ingest).folder, Hardware.of(self.settings.build)
-        split = self.settings.selection.split_names[-1]
-        if not any(record.caption and record.split == split for record in RECORDS.read(ingested)):
-            raise JoganicError(f"No caption has the split {split}, so there is nothing to compare on. See --splits.")
         rate = hardware.matrix_rate(0.3) / (2 if hardware.device.type == "cuda" else 1)
         archives, by_stage = {}, defaultdict(list)
         pending = [task for task in self._pending if not task.built()]
         for task in pending:
             if (limit := task.settings.text.text_tokens) not in archives:
                 archives[limit] = Archive.read(ingested, task.settings)
-            by_stage[task.task_family].append(expected_seconds(task.task_family, archives[limit], task.settings, rate))
+            archive = archives[limit].longer_than(task.shared_tokens if isinstance(task, EncodeArticles) else 0)
+            by_stage[task.task_family].append(expected_seconds(task.task_family, archive, task.settings, rate))
         rows = [
             [name, str(len(each)), readable_time(sum(each)) if any(each) else "-"] for name, each in by_stage.items()
         ]

@@ -16,7 +16,7 @@ from tasks.stage import Stage
 from warehouse.errors import JoganicError
 from warehouse.layout import ARTICLE_FEATURES, ENTITY_FEATURES, IMAGE_FEATURES
 from warehouse.publishing import has_parts, publish_parts
-from warehouse.runs import RunFolder, find_run, link_run, tokenizer_path
+from warehouse.runs import RunFolder, find_run, is_linked, link_run, tokenizer_path
 from warehouse.schemas import CAPTIONS, CURVES, RUNS, SCORES, TRACES
 from warehouse.stages import Outcome, Output
 
@@ -69,11 +69,13 @@ class TrainDecoder(Stage):
         return train_run(name, RunFolder(folder), self.data, build, tokenizer, knowledge, self.start, self.settings)
 
     def publish(self, output: Output) -> None:
-        link_run(self.data, output.details["run"], output.folder)
+        link_run(self.data, output.details["run"], output.folder, trial=self.is_trial)
         publish_parts(self.data, output, RUNS, CURVES)
 
     def is_published(self, output: Output) -> bool:
-        return (self.data.runs / output.details["run"]).exists() and has_parts(self.data, output, RUNS, CURVES)
+        return is_linked(self.data, output.details["run"], trial=self.is_trial) and has_parts(
+            self.data, output, RUNS, CURVES
+        )
 
 
 class GenerateCaptions(Stage):

@@ -82,9 +82,17 @@ class EncodeArticles(Stage):
         inputs = {"articles": digests["articles"], "weights file": weights_stamp(self.settings.text.text_encoder)}
         return inputs | ({"photo positions": digests["records"]} if self.settings.decoder.use_position else {})
 
+    @property
+    def shared_tokens(self) -> int:
+        """The next lower limit of this build. Articles that fit it are encoded for that one."""
+        own = self.settings.text
+        others = (task.settings.text for task in self.whole_build if isinstance(task, EncodeArticles))
+        limits = (each.text_tokens for each in others if each.text_encoder == own.text_encoder)
+        return max((limit for limit in limits if limit < own.text_tokens), default=0)
+
     def room(self, ingested: Path) -> int:
         plan = ReadingPlan(ingested, self.settings, self.latest_store(ARTICLE_LENGTHS))
-        return disk.for_articles(plan, self.latest_store(ARTICLE_FEATURES), self.settings)
+        return disk.for_articles(plan, self.latest_store(ARTICLE_FEATURES), self.settings, self.shared_tokens)
 
     def work(self, folder: Path) -> Outcome:
         from pipeline.hardware import Hardware
@@ -133,8 +141,9 @@ class BuildFeatures(Stage):
     def publish(self, output: Output) -> None:
         from pipeline.summary import build_summary
 
-        publish_build(self.data, output)
-        log.info("%s", build_summary(self.data, output))
+        if not self.is_trial:
+            publish_build(self.data, output)
+            log.info("%s", build_summary(self.data, output))
 
     def is_published(self, output: Output) -> bool:
-        return was_current(self.data, output, since=self.invoked)
+        return self.is_trial or was_current(self.data, output, since=self.invoked)

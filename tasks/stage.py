@@ -120,6 +120,9 @@ class Stage(luigi.Task):
     def check(self) -> None:
         """Raise a JoganicError if a file or setting is plainly wrong. Must be quick."""
 
+    def check_records(self, ingested: Path) -> None:
+        """Likewise, once the records are known. A failed task does not stop those beside it, and this does."""
+
     def groups(self) -> tuple[Group, ...]:
         return ()
 
@@ -163,6 +166,15 @@ class Stage(luigi.Task):
         """The same for two tasks of a build that will have the same output."""
         return digest(self.task_family, self.own_settings(), [task.lineage for task in self.requires()])
 
+    @property
+    def whole_build(self) -> list["Stage"]:
+        return self.clone(Stage.known[self.goal], changes={}).graph()
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether it is an experiment, whose result must not take the place of that of the user's own settings."""
+        return bool(self.changes) and self.lineage != self.clone(changes={}).lineage
+
     def of(self, stage: type["Stage"]) -> Output:
         """The finished output of an earlier stage of this build."""
         return self.clone(stage).result
@@ -176,7 +188,9 @@ class Stage(luigi.Task):
     def latest(self) -> Output | None:
         """The newest output with the same settings, whose items a new one would reuse."""
         outputs, settings = [] if self.not_before else self.data.outputs(self.task_family), self.own_settings()
-        return next((each for each in outputs if each.recipe.settings == settings), None)
+        return next(
+            (each for each in outputs if (each.recipe.version, each.recipe.settings) == (self.version, settings)), None
+        )
 
     def latest_store(self, kind: str) -> "ItemStore[Any] | None":
         latest = self.latest()
@@ -204,7 +218,7 @@ class Stage(luigi.Task):
             output = self.slot().read()
             if output is None or output.finished < self.not_before:
                 return None
-            self._output = output
+            self._output: Output = output
         return self._output
 
     @property
@@ -234,8 +248,10 @@ class Stage(luigi.Task):
 
     def _check_room(self) -> None:
         """Once the records are known, stop if what remains of the build cannot fit."""
-        graph = [] if self.invoked in _room_checked else self.clone(Stage.known[self.goal], changes={}).graph()
+        graph = [] if self.invoked in _room_checked else self.whole_build
         if ingested := next((task.built() for task in graph if task.task_family == "Ingest"), None):
+            for task in graph:
+                task.check_records(ingested.folder)
             check_room(self.data, room_needed([task for task in graph if not task.built()], ingested.folder))
             _room_checked.add(self.invoked)
 
@@ -245,9 +261,8 @@ class Stage(luigi.Task):
         started, clock = datetime.datetime.now(datetime.UTC), time.monotonic()
         outcome = self.work(slot.begin(resume=self.resumable and not self.not_before))
         seconds = time.monotonic() - clock
-        log_stage(
-            self.data, slot.finish(outcome, [task.result for task in self.requires()]), started, seconds, self.unit
-        )
+        self._output = slot.finish(outcome, [task.result for task in self.requires()])
+        log_stage(self.data, self._output, started, seconds, self.unit)
         counts = f"{outcome.computed:,} {self.unit} computed, {outcome.reused:,} reused, {outcome.rejected:,} rejected"
         log.info("%s: %s, in %.1f s", self.task_family, counts, seconds)
         gc.collect()  # with one worker the next stage runs in this process, and models hold cycles

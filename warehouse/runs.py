@@ -105,10 +105,15 @@ class RunFolder:
 
 
 def run_names(data: DataDir) -> list[str]:
-    """Trained runs and the names given to them, newest first."""
+    """Trained runs and the names given to them, newest first. The trials of an ablation come after all others."""
     runs = [RunFolder(path) for path in data.runs.glob("[!.]*")]
     finished = [run for run in runs if run.card.exists()]
-    return [run.path.name for run in sorted(finished, key=lambda run: -run.card.stat().st_mtime_ns)]
+    finished.sort(key=lambda run: (_trial_mark(data, run.path.name).exists(), -run.card.stat().st_mtime_ns))
+    return [run.path.name for run in finished]
+
+
+def _trial_mark(data: DataDir, name: str) -> Path:
+    return data.runs / f".{name}.trial"
 
 
 def find_run(data: DataDir, name: str) -> RunFolder:
@@ -128,8 +133,17 @@ def find_run(data: DataDir, name: str) -> RunFolder:
     raise JoganicError(f"There is no run {name!r} in {data.root}. {suggest(name, known)}")
 
 
-def link_run(data: DataDir, name: str, folder: Path) -> None:
+def link_run(data: DataDir, name: str, folder: Path, *, trial: bool = False) -> None:
+    """A run that was ever asked for in its own right is no trial."""
+    if not trial:
+        _trial_mark(data, name).unlink(missing_ok=True)
+    elif not (data.runs / name).exists():
+        write_document(_trial_mark(data, name), {})
     link(data.runs / name, folder)
+
+
+def is_linked(data: DataDir, name: str, *, trial: bool) -> bool:
+    return (data.runs / name).exists() and (trial or not _trial_mark(data, name).exists())
 
 
 def name_run(data: DataDir, run: RunFolder, name: str) -> None:

@@ -45,6 +45,14 @@ def _agree(results, name, ours, theirs, hardware):
     results.agree(name, np.mean(same), 0.95 if hardware.dtype == torch.float32 else 0.5)
 
 
+def _time_ours(results, name, decoder, context, alpha, hardware):
+    """In the baseline's batch, and then in the larger one of a greedy GenerateCaptions."""
+    for label, count in ((f"{name}_same_batch", len(alpha) // _COPIES), (name, len(alpha))):
+        with results.timing("ours", count, label), torch.inference_mode(), hardware.autocast():
+            found = search.greedy(decoder, State(context.map(lambda x, count=count: x[:count]), alpha[:count]), 250)
+    return found
+
+
 def generate_paper(encoders, examples, repeats):
     results, hardware, count = encoders.results, encoders.hardware, len(examples)
     decoder, batch = paper_decoder(encoders).eval(), examples[list(range(count)) * _COPIES]
@@ -54,10 +62,11 @@ def generate_paper(encoders, examples, repeats):
         alpha = decoder.head(exact).sigmoid()
     ours = Ending(ready_to_write(decoder, hardware), lengths)
     for _ in range(repeats):
-        with results.timing("baseline", count, "generation"):
+        with results.timing("baseline", count, "generation", "generation_same_batch"):
             theirs = baseline.greedy(exact.map(lambda x: x[:count]), alpha[:count], lengths[:count])
-        with results.timing("ours", _COPIES * count, "generation"), torch.inference_mode(), hardware.autocast():
-            found = search.greedy(ours, State(batch.context.to(hardware.device, hardware.dtype), alpha), 250)
+        found = _time_ours(
+            results, "generation", ours, batch.context.to(hardware.device, hardware.dtype), alpha, hardware
+        )
     _agree(results, "generation", found[:count], theirs, hardware)
 
 
@@ -109,14 +118,9 @@ def generate_newsroom(encoders, examples, repeats):
         torch.rand(_SAMPLED_PHOTOS, slots, 250, device=hardware.device),
     )
     for _ in range(repeats):
-        with results.timing("baseline", count, "generation_newsroom"):
+        with results.timing("baseline", count, "generation_newsroom", "generation_newsroom_same_batch"):
             theirs = stock_generate(count)
-        with (
-            results.timing("ours", _COPIES * count, "generation_newsroom"),
-            torch.inference_mode(),
-            hardware.autocast(),
-        ):
-            found = search.greedy(Ending(decoder, lengths), State(context, alpha), 250)
+        found = _time_ours(results, "generation_newsroom", Ending(decoder, lengths), context, alpha, hardware)
         with results.timing("baseline", _SAMPLED_PHOTOS, "sampling_newsroom"):
             stock_generate(_SAMPLED_PHOTOS, slots, do_sample=True, top_k=search.SAMPLE_TOP_K, temperature=TEMPERATURE)
         with results.timing("ours", _SAMPLED_PHOTOS, "sampling_newsroom"), torch.inference_mode(), hardware.autocast():

@@ -75,6 +75,7 @@ def train(encoders, examples, repeats):
     results.agree("training", 1 - (ours - theirs).norm() / theirs.norm(), 0.9999)
     stock_step(*on_device(examples[[0]]))  # warm-ups, which also make each optimiser's state
     trainer.step(examples[[0]])
+    encoders.stock_articles([pairs[0]._replace(text="A warm-up.")])
     trainer.history.seconds = 0.0
 
     captions, context, templates = on_device(examples[everything])

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from models.mstr import SPAN_TOKENS, span_starts
@@ -40,6 +40,11 @@ class Archive:
         mean = written / max(1, captions.total() - captions[None]) / CHARACTERS_A_TOKEN + 1
         return cls(lengths, characters, captions, mean)
 
+    def longer_than(self, tokens: int) -> "Archive":
+        return replace(
+            self, article_tokens=Counter({size: n for size, n in self.article_tokens.items() if size > tokens})
+        )
+
 
 def _encoding(archive: Archive, settings: Settings) -> float:
     width = text_width(settings)
@@ -53,7 +58,11 @@ def _encoding(archive: Archive, settings: Settings) -> float:
 def _caption(archive: Archive, settings: Settings) -> float:
     """Operations in one forward pass."""
     decoder, lengths = settings.decoder, archive.article_tokens
-    read = decoder.window if decoder.use_position else sum(size * n for size, n in lengths.items()) / lengths.total()
+    read = (
+        decoder.window
+        if decoder.use_position
+        else sum(size * n for size, n in lengths.items()) / max(1, lengths.total())
+    )
     heads = 6 * 12 if decoder.decoder == "bart" else 8 * decoder.heads
     return archive.caption_tokens * (2 * decoder_parameters(settings) + 4 * heads * read * text_width(settings))
 

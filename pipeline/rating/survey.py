@@ -53,10 +53,14 @@ def _captions(data: DataDir, build: CurrentBuild, system: str, split: str) -> tu
     run = name_in_tables(data, name)
     builds = caption_parts(data, run, split, guidance or AUTO)
     (part,) = builds.get(build.name) or list(builds.values())[-1]
-    rows = list(CAPTIONS.read_part(part))
-    return run if rows[0].guidance == AUTO else f"{run}:{rows[0].guidance}", {
-        row.sample_id: row.caption for row in rows
+    rows = {row.sample_id: row for row in CAPTIONS.read_part(part)}
+    # Another build may be of another source, in which the same id is another photo.
+    captions = {
+        name: rows[name].caption
+        for name, sample in build.samples(rows).items()
+        if (sample.article_id, sample.caption) == (rows[name].article_id, rows[name].reference)
     }
+    return f"{run}:{next(iter(rows.values())).guidance}".removesuffix(f":{AUTO}"), captions
 
 
 def export_survey(

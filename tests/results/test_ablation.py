@@ -1,6 +1,7 @@
 import logging
 from statistics import fmean, stdev
 
+import luigi
 import pytest
 
 from pipeline.experiments.published import BENCHMARKS, published_scores
@@ -10,6 +11,7 @@ from pipeline.settings import resolve
 from tasks import TrainDecoder
 from warehouse.errors import JoganicError
 from warehouse.labels import COMPONENTS
+from warehouse.runs import find_run
 from warehouse.schemas import ABLATIONS, SCORES
 
 
@@ -22,6 +24,10 @@ def test_variants_share_their_work_and_get_means_and_spreads(desk, caplog):
     assert sum(row.stage == "TrainDecoder" for row in ran) == 2, "seed 0 of `full` is there already"
     assert not {"EncodeImages", "LabelComponents", "EmbedEntities"} & {row.stage for row in ran}
     assert desk.build("Ablation", **options) == {}
+
+    assert find_run(desk.data, "tiny").path == desk.task("TrainDecoder").result.folder
+    assert desk.data.current.resolve() == desk.task("BuildFeatures").result.folder
+    assert desk.task("Ablation", **options).complete()
 
     rows = {(row.variant, row.metric): row for row in ABLATIONS.read(desk.data.tables)}
     full = rows["full", "hours_an_epoch"]
@@ -39,6 +45,13 @@ def test_variants_share_their_work_and_get_means_and_spreads(desk, caplog):
         assert (rows["full", metric].mean, rows["full", metric].sd) == pytest.approx((fmean(own), stdev(own)))
     document = desk.task("Ablation", **options).document.read_text()
     assert all(f"## Table {number}" in document for number in (3, 8, 10)) and "published" not in document
+
+
+def test_without_test_captions_nothing_is_trained(desk):
+    desk.write([row for row in desk.records() if row["split"] != "test"])
+    before = desk.executions()
+    assert not luigi.build([desk.task("Ablation", variants="tell:1")], local_scheduler=True)
+    assert [row.stage for row in desk.executions() - before] == ["Ingest"]
 
 
 def test_published_figures_stand_beside_ours(desk):

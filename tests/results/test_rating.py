@@ -97,3 +97,9 @@ def test_alpha_is_that_of_krippendorffs_example():
     units = ["111", "2232", "3333", "3333", "2222", "1234", "4444", "1121", "2222", "555", "11", "3"]
     assert agreement([list(map(int, unit)) for unit in units], 5)[0] == pytest.approx(0.815, abs=5e-4)
     assert agreement([[1], [2]]) == (None, None)
+
+
+def test_drafts_of_another_source_with_the_same_ids_are_refused(desk, tmp_path):
+    desk.write([{**row, "caption": "Another photo."} for row in desk.records()])
+    desk.build("BuildFeatures")
+    assert desk.command("survey", tmp_path / "survey", "tiny", "--photos", "1") == 1
