@@ -81,6 +81,7 @@ class TrainDecoder(Stage):
 class GenerateCaptions(Stage):
     """Draft captions with the decoder of this build, or with that of --run."""
 
+    version = 2
     unit = "captions"
 
     def requires(self) -> list[Stage]:

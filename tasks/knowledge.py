@@ -105,6 +105,7 @@ class TrainEntityPredictor(Stage):
 class EmbedEntities(Stage):
     """Give each article's mentions their vectors."""
 
+    version = 2
     unit = "articles"
 
     def requires(self) -> list[Stage]:

@@ -21,6 +21,7 @@ from warehouse.stages import Outcome
 class LabelComponents(Stage):
     """Find each caption's components and each article's entity mentions."""
 
+    version = 2
     upstream = (Ingest,)
     unit = "articles"
 
