@@ -53,7 +53,7 @@ SETTINGS = {
     "max_entities": (2, ENTITIES),
     "image_encoder": ("resnet18", IMAGES),
     "image_batch": (3, {}),
-    "text_tokens": (512, ARTICLES),
+    "text_tokens": (512, {**ARTICLES, "EncodeArticles": 5}),  # the other two fit either limit
     "text_layers": ("all", ARTICLES),
     "text_batch": (512, {}),
     "inputs": ("image,text", TRAIN),
@@ -62,7 +62,7 @@ SETTINGS = {
     "heads": (4, TRAIN),
     "dropout": (0.3, TRAIN),
     "copy_pointer": (False, TRAIN),
-    "use_position": (True, ARTICLES),
+    "use_position": (True, {"EncodeArticles": 0, **TRAIN}),  # every article is read to its end already
     "window": (64, {**TRAIN, "GenerateCaptions": 0}),  # unused without positions, so the same weights come out
     "train_components": ("true", TRAIN),
     "epochs": (2, TRAIN),
@@ -115,6 +115,13 @@ def test_a_setting_redoes_exactly_what_depends_on_it(desk, name, monkeypatch):
     check(desk.build(**{name: value}), expected)
     assert desk.build() == {}, "going back costs nothing"
     assert desk.samples() == before
+
+
+def test_positions_have_an_article_that_was_cut_read_to_its_end(desk):
+    records = desk.records()
+    desk.write([{**row, "article": row["article"] * 3} for row in records[:2]] + records[2:])
+    desk.build("EncodeArticles")
+    assert desk.build("EncodeArticles", use_position=True) == {"EncodeArticles": 1}
 
 
 def test_encoders_and_decoders(desk, bart, tmp_path):

@@ -41,7 +41,7 @@ def test_status_names_the_setting_or_input_and_writes_nothing(desk, capsys):
     desk.write(desk.records() + stories(1, 20))
     found = stale(desk, capsys)
     assert found["Ingest"]["reasons"] == ["input changed: files"]
-    assert found["EncodeImages"]["room"] == 2 * 49 * 32 * 2
+    assert found["EncodeImages"]["room"] == 2 * (49 + 4) * 32
     assert files(desk) == before
 
 
@@ -99,7 +99,7 @@ def test_gc_keeps_the_current_build_and_the_named_and_newest_runs(desk, tmp_path
     favourite = find_run(desk.data, "favourite").name
     desk.build(text_layers="all")
     dropped = find_run(desk.data, "tiny").name
-    last = {"text_tokens": 600, "predictor_epochs": 9}
+    last = {"text_tokens": 512, "predictor_epochs": 9}
     desk.build(**last)
     desk.write(desk.records()[::-1])  # Ingest runs again, and nothing after it
     desk.build(**last)
