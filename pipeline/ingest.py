@@ -10,6 +10,7 @@ from pipeline.settings.source import SourceSettings
 from pipeline.sources.base import Source, Unusable
 from pipeline.sources.normalising import record_of
 from pipeline.sources.staging import Staging
+from pipeline.summary import counted
 from warehouse.errors import JoganicError
 from warehouse.hashing import SetDigest, digest
 from warehouse.records import ARTICLES, NOTICES, RECORDS, REJECTS
@@ -43,7 +44,7 @@ def ingest(source: Source, settings: SourceSettings, folder: Path) -> Outcome:
         raise JoganicError(_nothing_usable(source, reasons, folder))
     for verb, counts, table in (("Rejected", reasons, REJECTS), ("Noticed", kinds, NOTICES)):
         if counts:
-            log.warning("%s: %s. See the table `%s`.", verb, _listed(counts), table.name)
+            log.warning("%s: %s. See the table `%s`.", verb, counted(counts), table.name)
     details = {
         "format": source.format,
         "benchmark": source.benchmark,
@@ -72,14 +73,10 @@ def _name(source: Source) -> str:
     return f"{source.files[0]}{others}" if source.files else "the API's replies"
 
 
-def _listed(counts: Counter[str]) -> str:
-    return "; ".join(f"{name} ({count:,})" for name, count in counts.most_common())
-
-
 def _nothing_usable(source: Source, reasons: Counter[str], folder: Path) -> str:
     message = f"{_name(source)}, read as {source.format}, has no usable records"
     first = next(REJECTS.read(folder), None)
     if first is None:
         return f"{message}: it is empty. See docs/sources.md for what it should hold."
     example = ": ".join(filter(None, (first.sample_id, first.reason, first.detail)))
-    return f"{message}: {_listed(reasons)}. The first is {example}. Paths are expected under {source.root}."
+    return f"{message}: {counted(reasons)}. The first is {example}. Paths are expected under {source.root}."

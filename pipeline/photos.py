@@ -7,7 +7,7 @@ import threading
 import warnings
 from typing import TYPE_CHECKING
 
-from warehouse.errors import JoganicError
+from warehouse.errors import ItemFailure
 from warehouse.photos import Photo
 
 if TYPE_CHECKING:
@@ -37,14 +37,7 @@ _decoding = threading.BoundedSemaphore(min(os.cpu_count() or 1, 16))
 warnings.filterwarnings("ignore", module=r"PIL\.(Image|TiffImagePlugin|JpegImagePlugin)$")
 
 
-class BadPhoto(JoganicError):
-    """`reason` is the same for every photo that fails this way, and `detail` is particular to this one."""
-
-    def __init__(self, reason: str, detail: str) -> None:
-        super().__init__(reason, detail)
-        self.reason = reason
-        self.detail = detail
-
+class BadPhoto(ItemFailure):
     def __str__(self) -> str:
         return f"The photo cannot be used: {self.reason} ({self.detail})."
 

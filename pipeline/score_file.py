@@ -12,7 +12,7 @@ from pipeline.scoring import open_scorer
 from pipeline.settings.captioning import ScoringSettings
 from pipeline.sources import delimited, json_stream
 from pipeline.sources.files import open_text
-from pipeline.sources.grid import HEADER_ROWS, filled
+from pipeline.sources.grid import HEADER_ROWS
 from pipeline.sources.peek import Peek
 from warehouse.errors import JoganicError
 from warehouse.schemas import Caption, Score
@@ -124,12 +124,12 @@ def _rows(file: Peek) -> Iterator[tuple[str, object]]:
         records = json_stream.items(file.path, "item" if start.startswith("[") else "")
         yield from ((f"record {number}", record) for number, record in enumerate(records, 1))
     else:
-        yield from _delimited_rows(file.path, lines)
+        yield from _delimited_rows(file)
 
 
 def _object(line: str) -> object:
     try:
-        return json.loads(line.strip("\ufeff\x1a\n ,"), strict=False)
+        return json.loads(line.strip("\ufeff\x1a\n ,"), strict=False, parse_constant=lambda _: None)
     except ValueError:
         return None
 
@@ -142,20 +142,17 @@ def _is_header(cells: Sequence[str]) -> bool:
     return _text_columns([_known_name(cell) for cell in cells]) is not None
 
 
-def _delimited_rows(path: Path, lines: Sequence[str]) -> Iterator[tuple[str, object]]:
-    delimiter = next((mark for line in lines[:HEADER_ROWS] for mark in ",;\t|" if _is_header(line.split(mark))), None)
-    if delimiter is None:
+def _delimited_rows(file: Peek) -> Iterator[tuple[str, object]]:
+    path, table = file.path, delimited.under_header(file, _is_header)
+    if table is None:
         raise _lacks_columns(path)
-    rows = filled(delimited.read_rows(path, delimiter, quoted=delimiter != "\t" or delimited.quotes_cells(path)))
-    header = next((cells for _, cells in rows if _is_header(cells)), ())
+    header, rows = table
     known = [name for name in map(_known_name, header) if name]
     if repeated := [name for name in known if known.count(name) > 1]:
         raise JoganicError(f"{path} has two columns named {repeated[0]!r}. Rename or delete one.")
     for number, cells in rows:
         if any(cell.strip() for cell in cells[len(header) :]):
-            raise JoganicError(
-                f"{path}, line {number}, has more cells than the header. Quote text with a {delimiter!r}."
-            )
+            raise JoganicError(f"{path}, line {number}, has more cells than the header. Put its texts in quotes.")
         if cells != header:
             yield f"line {number}", {name: cell.strip() for name, cell in zip(header, cells, strict=False)}
 

@@ -25,8 +25,8 @@ HEADINGS = {
 }
 
 
-def _counted(counts: Counter[str]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common()) or "none"
+def counted(counts: Counter[str]) -> str:
+    return "; ".join(f"{name} ({count:,})" for name, count in counts.most_common()) or "none"
 
 
 def coverage(build: Output) -> str:
@@ -40,8 +40,8 @@ def build_summary(data: DataDir, build: Output) -> str:
     lines = [
         f"The current build is {details['build']}",
         f"samples   {build.computed:,} ({splits}) from {details['articles']:,} articles",
-        f"rejects   {_counted(Counter(details['reasons']))}",
-        f"notices   {_counted(Counter(notice.kind for notice in NOTICES.read(build.folder)))}",
+        f"rejects   {counted(Counter(details['reasons']))}",
+        f"notices   {counted(Counter(notice.kind for notice in NOTICES.read(build.folder)))}",
         f"entities  {coverage(build)}",
         f"tables    {data.tables}",
     ]

@@ -1,5 +1,6 @@
 """Ingest."""
 
+import logging
 from functools import cached_property
 from pathlib import Path
 
@@ -10,15 +11,16 @@ from pipeline.sources import recognise
 from pipeline.sources.base import Request, Source
 from tasks.stage import Stage
 from warehouse.hashing import digest, stamp
-from warehouse.stages import Outcome
+from warehouse.stages import Outcome, Output
 
+log = logging.getLogger(__name__)
 _SMALL_BYTES = 20 * 2**20
 
 
 class Ingest(Stage):
     """Import a source of articles, photos and captions, in whichever format it comes."""
 
-    version = 3
+    version = 4
     priority = 1  # first, so that the room needed is known before any long work
 
     @cached_property
@@ -51,3 +53,7 @@ class Ingest(Stage):
 
     def work(self, folder: Path) -> Outcome:
         return ingest(self._source, self.settings.source, folder)
+
+    def publish(self, output: Output) -> None:
+        if self.goal == self.task_family:
+            log.info("Its Parquet tables are in %s. BuildFeatures puts them under %s.", output.folder, self.data.tables)

@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,18 @@ from collections.abc import Iterable
 
 class JoganicError(Exception):
     """A bad file or setting. The message names the cause and the fix, and is shown without a traceback."""
+
+
+class ItemFailure(JoganicError):
+    """What befell one photo or page. `reason` is the same for all that fail this way; `detail` is particular."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(reason, detail)
+        self.reason = reason
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.reason} ({self.detail})"
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

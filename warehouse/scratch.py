@@ -1,4 +1,4 @@
-"""Looking rows up by key without holding their table in memory."""
+"""Scratch databases, which keep memory flat however large the archive."""
 
 import json
 import sqlite3
@@ -8,11 +8,20 @@ from typing import Generic
 from warehouse.parquet import Row, Table
 
 
+def scratch_database() -> sqlite3.Connection:
+    """A database in SQLite's temporary folder, which vanishes with the connection or the process."""
+    database = sqlite3.connect("")
+    database.execute("PRAGMA journal_mode = OFF")
+    return database
+
+
 class RowIndex(Generic[Row]):
+    """A table's rows by key."""
+
     def __init__(self, table: Table[Row], key: str, rows: Iterable[Row]) -> None:
         self._table = table
-        self._database = sqlite3.connect("")  # a temporary file, which goes with the process
-        self._database.executescript("PRAGMA journal_mode = OFF; CREATE TABLE rows (key TEXT PRIMARY KEY, row TEXT)")
+        self._database = scratch_database()
+        self._database.execute("CREATE TABLE rows (key TEXT PRIMARY KEY, row TEXT)")
         packed = (
             (getattr(row, key), json.dumps({c.name: getattr(row, c.name) for c in table.columns})) for row in rows
         )

@@ -1,12 +1,11 @@
 """Photos in a tar archive, compressed or not, in one pass. Nothing is extracted, so no member's name is ever a path.
 
-An image is the member with its path; else the one whose path ends with it; else the one with its base name, if no other
-image has that name. Two equally good members are a failure: a guess could pair a caption with the wrong photo.
+An image is the member with its path; else the one whose path ends with it; else one with which its own path ends, if no
+other image has that name. Two equally good members are a failure: a guess could pair a caption with the wrong photo.
 """
 
 import lzma
 import posixpath
-import sqlite3
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -17,6 +16,7 @@ from pipeline.download.places import MISSING, outside
 from pipeline.photos import BadPhoto
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest, stamp
+from warehouse.scratch import scratch_database
 
 AMBIGUOUS = "several files match"
 _BY_NAME, _BY_ENDING, _BY_PATH = 1, 2, 3
@@ -37,9 +37,8 @@ class Archive:
         self._path = path.resolve()
         self._identity = digest(str(self._path), stamp(self._path))
         self._allow_outside = allow_outside
-        self._database = sqlite3.connect("")
+        self._database = scratch_database()
         self._database.executescript("""
-            PRAGMA journal_mode = OFF;
             CREATE TABLE paths (
                 path TEXT PRIMARY KEY, name TEXT, wanted DEFAULT 0, rank DEFAULT 0, member TEXT, key TEXT, rival TEXT
             );
@@ -87,7 +86,7 @@ class Archive:
         namesakes = run("SELECT path FROM paths WHERE name = ? LIMIT 2", parts[-1:]).fetchall()
         if not namesakes:
             return False
-        if len(namesakes) == 1:
+        if len(namesakes) == 1 and namesakes[0][0].endswith(f"/{member}"):
             ranks.setdefault(namesakes[0][0], _BY_NAME)
         best = False
         for path, rank in ranks.items():

@@ -1,11 +1,11 @@
 """The distinct images of a build and the work left on them, in a scratch database so that memory stays flat."""
 
 import random
-import sqlite3
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from warehouse.photos import Download, Receipt
+from warehouse.scratch import scratch_database
 
 
 class Wanted(NamedTuple):
@@ -18,9 +18,8 @@ class Backlog:
     """Each image is either finished or waits in a lane: its host, or the local source."""
 
     def __init__(self, images: Iterable[str | None]) -> None:
-        self._database = sqlite3.connect("")  # a temporary file, which goes with the process
+        self._database = scratch_database()
         self._database.executescript("""
-            PRAGMA journal_mode = OFF;
             CREATE TABLE images (image TEXT UNIQUE);
             CREATE TABLE waiting (lane TEXT, turn REAL, image TEXT, key TEXT, place TEXT);
             CREATE INDEX lanes ON waiting (lane, turn);

@@ -11,7 +11,7 @@ from pipeline.fetching.connections import pool_manager
 from pipeline.fetching.replies import AGENT, FetchFailure, Reply
 from pipeline.settings.download import DownloadSettings
 
-_HEADERS = {"User-Agent": f"{AGENT}/0.1", "Accept": "*/*", "Accept-Encoding": "gzip"}
+_HEADERS = {"User-Agent": AGENT, "Accept": "*/*", "Accept-Encoding": "gzip"}
 _PIECE_BYTES = 2**16
 _ERROR_PAGE_BYTES = 2**18
 

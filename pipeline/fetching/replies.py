@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 
-from warehouse.errors import JoganicError
+from warehouse.errors import ItemFailure
 
 AGENT = "joganic"
 
@@ -35,16 +35,8 @@ _OPT_OUTS = frozenset({"noai", "noimageai", "noindex", "noimageindex", "none"})
 _VALUED_DIRECTIVES = frozenset({"unavailable_after", "max-snippet", "max-image-preview", "max-video-preview"})
 
 
-class FetchFailure(JoganicError):
+class FetchFailure(ItemFailure):
     """`reason` is one of the constants above. `detail` never holds the URL's query, where a key may be."""
-
-    def __init__(self, reason: str, detail: str) -> None:
-        super().__init__(reason, detail)
-        self.reason = reason
-        self.detail = detail
-
-    def __str__(self) -> str:
-        return f"{self.reason} ({self.detail})"
 
     @property
     def passing(self) -> bool:

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pipeline.rating.survey import QUESTIONS
-from pipeline.sources.delimited import read_rows
-from pipeline.sources.grid import HEADER_ROWS, filled
+from pipeline.sources.delimited import under_header
 from pipeline.sources.peek import Peek
 from warehouse.errors import JoganicError
 from warehouse.surveys import Rating
@@ -30,30 +29,27 @@ def _is_header(cells: Sequence[str]) -> bool:
     return all(_names(cells).count(name) == 1 for name in _COLUMNS)
 
 
-def _rows(path: Path) -> Iterator[tuple[int, dict[str, str] | None]]:
-    """Each row by column, or None if its cells do not match the header's."""
+def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row by column; empty if its cells do not match the header's."""
     if not path.is_file() or path.stat().st_size > _MAX_BYTES:
         raise JoganicError(
             f"{path} is not a file of at most {_MAX_BYTES // 2**20} MB. Give the files that the raters saved."
         )
-    lines = Peek(path).text().split("\n")[:HEADER_ROWS]
-    delimiter = next((mark for line in lines for mark in ",;\t|" if _is_header(line.split(mark))), None)
-    if delimiter is None:
+    if (table := under_header(Peek(path), _is_header)) is None:
         raise JoganicError(
             f"{path} was not saved by the rating page: it needs one column each of {', '.join(_COLUMNS)}."
         )
-    rows = filled(read_rows(path, delimiter, quoted=True))
-    header = _names(next((cells for _, cells in rows if _is_header(cells)), ()))
+    header, rows = _names(table[0]), table[1]
     for line, cells in rows:
         if not _is_header(cells):
             fits = len(cells) > max(map(header.index, _COLUMNS)) and not "".join(cells[len(header) :]).strip()
-            yield (
-                line,
-                {name: cell.strip(" \t\xa0\x1a") for name, cell in zip(header, cells, strict=False)} if fits else None,
-            )
+            values = (cell.strip(" \t\xa0\x1a") for cell in cells)
+            yield line, dict(zip(header, values, strict=False)) if fits else {}
 
 
 def _fault(row: Mapping[str, str], key: Mapping[str, Any]) -> str | None:
+    if not row:
+        return "its cells do not match the header"
     if row["survey"].lower() != key["survey"]:
         return "of another survey"
     if row["item"].lower() not in key["items"]:
@@ -69,22 +65,16 @@ def read_ratings(paths: Sequence[Path], key: Mapping[str, Any]) -> tuple[list[Ra
     rejected = []
     for path in paths:
         for line, row in _rows(path):
-            if row is None or _fault(row, key):
-                rejected.append(
-                    Rejected(str(path), line, (row and _fault(row, key)) or "its cells do not match the header")
-                )
+            if fault := _fault(row, key):
+                rejected.append(Rejected(str(path), line, fault))
                 continue
+            rater = " ".join(row["rater"].casefold().split())
             for question in filter(row.get, QUESTIONS):
-                asked, value = (
-                    (row["item"].lower(), " ".join(row["rater"].casefold().split()), question),
-                    int(row[question][0]),
-                )
+                asked, value = (row["item"].lower(), rater, question), int(row[question][0])
                 if asked in answers and answers[asked][0] != value:
                     rejected.append(answers[asked][1])
-                answers[asked] = (
-                    value,
-                    Rejected(str(path), line, f"its answer on {question} was replaced by a later one"),
-                )
+                if_replaced = Rejected(str(path), line, f"its answer on {question} was replaced by a later one")
+                answers[asked] = value, if_replaced
     ratings = [
         Rating(
             system=system,

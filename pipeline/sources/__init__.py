@@ -20,19 +20,8 @@ from pipeline.sources.files import open_bytes
 from warehouse.errors import JoganicError
 
 # The first to recognise a source reads it, so the particular come before the general.
-FORMATS = (
-    nyt_api,
-    mongodump,
-    goodnews,
-    visualnews,
-    nyt_replies,
-    jsonl,
-    json_records,
-    parquet,
-    xlsx,
-    delimited,
-    saved_pages,
-)
+_TABLES = (jsonl, json_records, parquet, xlsx, delimited)
+FORMATS = (nyt_api, mongodump, goodnews, visualnews, nyt_replies, *_TABLES, saved_pages)
 
 _ADVICE = {
     b"\xd0\xcf\x11\xe0": "It is an old or encrypted Office file: save it as .xlsx or CSV.",
@@ -51,8 +40,16 @@ def recognise(request: Request) -> Source:
         request = dataclasses.replace(request, path=native)
     for module in FORMATS:
         if source := module.recognise(request):
+            if module in _TABLES and request.path.is_dir():
+                _refuse_rivals(request, source)
             return dataclasses.replace(source, root=request.images or source.root)
     raise JoganicError(f"{_unrecognised(request)} The formats are listed in docs/sources.md.")
+
+
+def _refuse_rivals(request: Request, source: Source) -> None:
+    tables = filter(None, (module.recognise(request) for module in _TABLES))
+    if rivals := sorted({file for table in tables for file in table.files} - set(source.files)):
+        raise request.several([source.files[0], *rivals])
 
 
 def _unrecognised(request: Request) -> str:

@@ -1,12 +1,14 @@
 """What a source format provides: a `recognise` function that returns a `Source`, whose reader yields entries."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from pipeline.settings.download import DownloadSettings
 from pipeline.settings.source import SourceSettings
+from pipeline.sources.cleaning import SPLIT_NAMES
 from pipeline.sources.peek import Peek, peek_into
 from warehouse.errors import JoganicError
 
@@ -45,6 +47,13 @@ class Unusable:
     article_id: str | None = None
 
 
+def in_split(entries: Iterable[Entry | Unusable], part: str) -> Iterator[Entry | Unusable]:
+    """A list, sheet or file named like `test` or `train-00001` gives the split of entries that have none."""
+    split = SPLIT_NAMES.get(re.sub(r"[\W_\d]+(of[\W\d]+)?$", "", part.lower()))
+    for entry in entries:
+        yield replace(entry, split=split) if split and isinstance(entry, Entry) and not entry.split else entry
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """What the user asked to import."""
@@ -67,9 +76,12 @@ class Request:
         """The file that `matches`. Choosing among several is left to the user."""
         found = [file for file in self.files if matches(file)]
         if len(found) > 1:
-            names = ", ".join(file.path.name for file in found[:5])
-            raise JoganicError(f"{self.path} holds several sources ({names}). Give one of them as --source.")
+            raise self.several([file.path for file in found])
         return found[0] if found else None
+
+    def several(self, files: Sequence[Path]) -> JoganicError:
+        names = ", ".join(file.name for file in files[:5])
+        return JoganicError(f"{self.path} holds several sources ({names}). Give one of them as --source.")
 
     @cached_property
     def images(self) -> Path | None:

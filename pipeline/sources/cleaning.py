@@ -41,6 +41,12 @@ class AmbiguousDate(ValueError):
     """Day and month could be either way round."""
 
 
+def _parsed(text: str, pattern: str) -> str:
+    day = datetime.datetime.strptime(text, pattern).date()
+    ahead = pattern.endswith("%y") and day.year > datetime.date.today().year + 1  # an archive's 65 is 1965
+    return day.replace(year=day.year - 100 * ahead).isoformat()
+
+
 @lru_cache(4096)
 def iso_date(text: str, order: str) -> str:
     """A date as YYYY-MM-DD, or a ValueError. `order` is `auto`, `mdy` or `dmy`."""
@@ -52,7 +58,7 @@ def iso_date(text: str, order: str) -> str:
             raise AmbiguousDate(text)
         day_first = order == "dmy" or (order == "auto" and (first > 12 or (parts[2] == "." and second <= 12)))
         pattern = ("%d %m " if day_first else "%m %d ") + ("%Y" if len(year) == 4 else "%y")
-        return datetime.datetime.strptime(f"{first} {second} {year}", pattern).date().isoformat()
+        return _parsed(f"{first} {second} {year}", pattern)
     if re.fullmatch(r"\d{10}|\d{12,13}", text):  # Unix time, in seconds or as pandas writes it
         seconds = int(text) / (1 if len(text) == 10 else 1000)
         return datetime.datetime.fromtimestamp(seconds, datetime.UTC).date().isoformat()
@@ -62,5 +68,5 @@ def iso_date(text: str, order: str) -> str:
     words = words[1:] if words and words[0][:3] in ("mon", "tue", "wed", "thu", "fri", "sat", "sun") else words
     for pattern in _WORDED_DATES:
         with suppress(ValueError):
-            return datetime.datetime.strptime(" ".join(words[:3]), pattern).date().isoformat()
+            return _parsed(" ".join(words[:3]), pattern)
     raise ValueError(text)

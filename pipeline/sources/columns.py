@@ -35,6 +35,7 @@ NAMES = {
 _EMPTY = {"", "null", "none", "nan", "n/a", "na", "#n/a", "\\n", "-"}
 _SPREADSHEET_ERRORS = {"#REF!", "#VALUE!", "#NAME?", "#DIV/0!"}
 _PHOTO_FIELDS = ("id", "image", "caption", "credit", "position", "who", "when", "where")
+_OPTIONAL = ("date", "credit", "position", "who", "when", "where")  # not worth losing a record for
 _PHOTO_URL = re.compile(r"\.(jpe?g|png|webp|gif)(\?|$)", re.IGNORECASE)
 
 
@@ -102,6 +103,7 @@ class Columns:
             own["image"] = own.get("image") or own.get("url") or photo.get("src")
             own = {field: own[field] for field in _PHOTO_FIELDS if field in own}
             yield _entry({**shared, **own}, f"{place}, photo {number}", notices)
+            shared |= dict.fromkeys(("caption", "position", "who"))  # an article's own are those of its lead photo
 
     def _cells(self, row: Mapping[str, Any]) -> dict[str, Any]:
         found = self.match(tuple(row))
@@ -150,6 +152,9 @@ def _entry(cells: Mapping[str, Any], place: str, notices: tuple[tuple[str, str],
         try:
             values[field] = _text(field, cells[field])
         except TypeError as error:
+            if field in _OPTIONAL:
+                notices = (*notices, ("a value is not text", str(error)))
+                continue
             return Unusable(place=place, id=values.get("id"), reason="a value is not text", detail=str(error))
     for field in ("who", "when", "where"):
         if (values.get(field) or "").strip().lower() in ("true", "false"):  # component flags, as in `samples`

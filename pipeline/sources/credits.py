@@ -15,7 +15,7 @@ _LEAD_IN = (
 _BRACKETED = re.compile(r"\s*(?:\(((?:[^()]|\([^()]*\))+)\)|\[([^][]+)\])\.?$")
 _SURE = re.compile(
     rf"^{_LEAD_IN}|^(?i:file|provided|submitted|contributed|courtesy|handout)(?:$|[,:/]| (?i:photo|by)\b)"
-    rf"|[,/] ?(?i:file(?: photo)?|pool)$|\bAP Photo|(?:^|/ ?|(?i:via) ){_AGENCY}(?:$| ?[,/])"
+    rf"|^[A-Z].*[,/] ?(?i:file(?: photo)?|pool)$|\bAP Photo|(?:^|/ ?|(?i:via) ){_AGENCY}(?:$| ?[,/])"
 )
 _BYLINE = re.compile(rf"{_NAME}(?: ?/ ?{_OUTLET})+|{_NAME} for {_OUTLET}|{_WORD}.* [Vv]ia \w+")
 _BARE_NAME = re.compile(_NAME)
@@ -26,6 +26,8 @@ _NOT_A_PERSON = re.compile(
     r"\b(?:The|New|North|South|East|West|United|City|County|State|Street|Avenue|Park|Island|Party|Democrat\w*|Republican|"
     r"University|College|School|Museum|Company|Corp|Inc|Group|Part|Act|[A-Z]{2,})\b|\d|\.$"
 )
+# "Photographs by Ansel Adams fill the wing." opens like a credit, and goes on as a sentence.
+_GOES_ON = re.compile(rf"^\w+ by (?:{_WORD} )+(?!(?:for|of|via|and|de|del|van|von|la|courtesy|used)\b)[a-z]+ .*\.$")
 _SENTENCE_END = r"[.!?][\"'”’)]?"
 _UNBRACKETED = (
     re.compile(
@@ -54,7 +56,8 @@ def _last_credit(caption: str, article: str) -> re.Match[str] | None:
     bracketed = _BRACKETED.search(caption, tail)
     if bracketed and _is_credit((bracketed[1] or bracketed[2]).strip(), caption[: bracketed.start()], article):
         return bracketed
-    return next(filter(None, (pattern.search(caption, tail) for pattern in _UNBRACKETED)), None)
+    found = (pattern.search(caption, tail) for pattern in _UNBRACKETED)
+    return next((match for match in found if match and not _GOES_ON.match(match[1])), None)
 
 
 def _is_credit(words: str, before: str, article: str) -> bool:

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -11,9 +11,11 @@ from pipeline.cells import unguarded
 from pipeline.sources.base import Entry, Request, Source, Unusable
 from pipeline.sources.columns import Columns
 from pipeline.sources.files import MAX_RECORD_BYTES, open_text
-from pipeline.sources.grid import HEADER_ROWS, Row, grid_entries, header_score
+from pipeline.sources.grid import HEADER_ROWS, Row, filled, grid_entries, header_score
 from pipeline.sources.peek import Peek
 from warehouse.errors import JoganicError
+
+_DELIMITERS = ",;\t|"
 
 
 def recognise(request: Request) -> Source | None:
@@ -36,14 +38,14 @@ def recognise(request: Request) -> Source | None:
 def _best_header(file: Peek, columns: Columns) -> tuple[tuple[bool, int, int], str]:
     """The score of the likeliest header, and the delimiter that gives it."""
     text, scores = file.text(), [((False, 0, 0), ",")]
-    for delimiter in ",;\t|":
+    for delimiter in _DELIMITERS:
         with suppress(csv.Error):
             for cells in islice(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), HEADER_ROWS):
                 scores.append((header_score(cells, columns), delimiter))
     return max(scores, key=lambda pair: pair[0])
 
 
-def read_rows(path: Path, delimiter: str, quoted: bool) -> Iterator[Row]:
+def _cells(path: Path, delimiter: str, quoted: bool) -> Iterator[Row]:
     csv.field_size_limit(MAX_RECORD_BYTES)
     with open_text(path, newline="") as file:
         lines = iter(lambda: file.readline(2 * MAX_RECORD_BYTES), "")
@@ -63,20 +65,38 @@ def read_rows(path: Path, delimiter: str, quoted: bool) -> Iterator[Row]:
             ) from None
 
 
-def quotes_cells(path: Path) -> bool:
+def _quotes_cells(path: Path) -> bool:
     """Spreadsheets quote the cells of a TSV file; databases do not, and a cell of theirs may begin with a quotation."""
+
+    def is_even_unquoted() -> bool:
+        return len({len(cells) for _, cells in _cells(path, "\t", quoted=False) if cells}) == 1
+
     try:
-        for _ in read_rows(path, "\t", quoted=True):
-            pass
+        rows = _cells(path, "\t", quoted=True)
+        swallowed = sum("\t" in cell and "\n" in cell for _, cells in rows for cell in cells)
     except JoganicError:
-        if len({len(cells) for _, cells in read_rows(path, "\t", quoted=False) if cells}) > 1:
+        if not is_even_unquoted():
             raise
         return False
-    return True
+    return not (swallowed and is_even_unquoted())
+
+
+def under_header(file: Peek, is_header: Callable[[Sequence[str]], bool]) -> tuple[Sequence[str], Iterator[Row]] | None:
+    """The first row that `is_header`, and the filled rows after it. None if the file's start has no such row."""
+    lines = file.text().split("\n")[:HEADER_ROWS]
+    delimiter = next((mark for line in lines for mark in _DELIMITERS if is_header(line.split(mark))), None)
+    if delimiter is None:
+        return None
+    rows = filled(_rows(file.path, delimiter))
+    header = next((cells for _, cells in rows if is_header(cells)), None)
+    return None if header is None else (header, rows)
+
+
+def _rows(path: Path, delimiter: str) -> Iterator[Row]:
+    return _cells(path, delimiter, quoted=delimiter != "\t" or _quotes_cells(path))
 
 
 def _read(file: Peek, columns: Columns) -> Iterator[Entry | Unusable]:
     _, delimiter = _best_header(file, columns)
-    rows = read_rows(file.path, delimiter, quoted=delimiter != "\t" or quotes_cells(file.path))
-    yield from grid_entries(rows, columns, str(file.path), "line")
+    yield from grid_entries(_rows(file.path, delimiter), columns, str(file.path), "line")
     columns.report(str(file.path))

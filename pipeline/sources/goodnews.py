@@ -12,8 +12,8 @@ from pipeline.sources.base import Entry, Request, Source, Unusable
 from pipeline.sources.cleaning import SPLIT_NAMES, without_markup
 from pipeline.sources.json_stream import dig, items, members, text_at
 from pipeline.sources.peek import Peek, peek_into
-from pipeline.sources.staging import scratch_database
 from warehouse.errors import JoganicError
+from warehouse.scratch import scratch_database
 
 Photos = dict[str, tuple[str, str | None]]  # a caption's index -> its photo's index, and that photo's path or URL
 

@@ -1,14 +1,16 @@
 """JSON: a list of records, an object that holds one, an object of records by id, or records one after another."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
-from pipeline.sources.base import Entry, Request, Source, Unusable
-from pipeline.sources.cleaning import SPLIT_NAMES
+from pipeline.sources.base import Entry, Request, Source, Unusable, in_split
 from pipeline.sources.columns import Columns
-from pipeline.sources.json_stream import items, lists_of_objects, members
+from pipeline.sources.json_stream import items, lists_of_objects, members, objects_at
 from pipeline.sources.peek import Peek
 from warehouse.errors import JoganicError
+
+log = logging.getLogger(__name__)
 
 
 def recognise(request: Request) -> Source | None:
@@ -26,20 +28,26 @@ def recognise(request: Request) -> Source | None:
     return Source(format="json", files=[file.path], root=request.folder, read=lambda: _read(file, columns))
 
 
+def _is_record(document: dict[str, Any], columns: Columns) -> bool:
+    """A list of objects under a name such as `photos` or `content` may be a wrapper's."""
+    names = (name for name in document if not objects_at(document, name))
+    return bool(columns.match(tuple(names)).keys() & {"article", "caption", "image"})
+
+
 def _layout(document: Any, columns: Columns) -> tuple[str | None, Any]:
     """The ijson prefix of the records, or None if they are keyed by id; and the first of them."""
     if not isinstance(document, dict):
         return "item", next(iter(document or ()), None)
-    if not columns.match(tuple(document)).keys() & {"article", "caption", "image"}:
-        lists = {key: value[0] for key, value in document.items() if isinstance(value, list) and value}
-        for key, first in lists.items():
-            if columns.has_article(first):
+    if not _is_record(document, columns):
+        lists = {key: rows for key in document if (rows := objects_at(document, key))}
+        for key, rows in lists.items():
+            if first := next(filter(columns.has_article, rows), None):
                 return f"{key}.item", first
         first = next(iter(document.values()), None)
         if columns.has_article(first):
             return None, first
-        if len(lists) == 1 and isinstance(first := next(iter(lists.values())), dict):
-            return f"{next(iter(lists))}.item", first
+        if len(lists) == 1:
+            return next((f"{key}.item", rows[0]) for key, rows in lists.items())
     return "", document
 
 
@@ -51,20 +59,20 @@ def _read(file: Peek, columns: Columns) -> Iterator[Entry | Unusable]:
         for key, row in members(file.path):
             named = not isinstance(row, dict) or "id" in columns.match(tuple(row))
             yield from columns.entries(row if named else {"id": key, **row}, f"record {key}")
-    elif prefix in ("", "item"):
+    elif prefix == "item" or (prefix == "" and _is_record(first, columns)) or not (keys := _wrapped(file, columns)):
         for number, row in enumerate(items(file.path, prefix), 1):
             yield from columns.entries(row, f"record {number}")
     else:
-        yield from _read_wrapped(file, prefix, columns)
+        for key in keys:
+            for number, row in enumerate(items(file.path, f"{key}.item"), 1):
+                yield from in_split(columns.entries(row, f"record {number} of {key}"), key)
     columns.report(str(file.path))
 
 
-def _read_wrapped(file: Peek, prefix: str, columns: Columns) -> Iterator[Entry | Unusable]:
-    """The first list of records and any beside it, as in `{"train": [...], "test": [...]}`."""
-    for key in lists_of_objects(file.path):
-        split = {"split": key} if key.lower() in SPLIT_NAMES else {}
-        for number, row in enumerate(items(file.path, f"{key}.item"), 1):
-            if number == 1 and f"{key}.item" != prefix and not columns.has_article(row):
-                break
-            own = not isinstance(row, dict) or "split" in columns.match(tuple(row))
-            yield from columns.entries(row if own else {**split, **row}, f"record {number} of {key}")
+def _wrapped(file: Peek, columns: Columns) -> list[str]:
+    """The lists that hold records, as in `{"train": [...], "test": [...]}`."""
+    lists = lists_of_objects(file.path)
+    wanted = [key for key, names in lists.items() if columns.has_article(names)]
+    if wanted and (others := [key for key in lists if key not in wanted]):
+        log.info("Lists left out, since they have no article text: %s.", ", ".join(others[:20]))
+    return wanted

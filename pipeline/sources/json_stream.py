@@ -9,6 +9,7 @@ from pipeline.sources.files import MAX_RECORD_BYTES, open_text
 from warehouse.errors import JoganicError
 
 _NAN = re.compile(r'(?<!\\)":\s*NaN(?=\s*[,}])')  # not JSON, but how Python writes a missing value
+_MAX_NAMES = 1000
 
 
 class _Feed:
@@ -56,10 +57,16 @@ def members(path: Path) -> Iterator[tuple[str, Any]]:
     return _stream(path, "kvitems", "")
 
 
-def lists_of_objects(path: Path) -> list[str]:
-    """The keys of the top object that hold such a list."""
-    starts = (prefix for prefix, event, _ in _stream(path, "parse") if event == "start_map")
-    return list({prefix[:-5]: None for prefix in starts if prefix.endswith(".item") and prefix.count(".") == 1})
+def lists_of_objects(path: Path) -> dict[str, dict[str, None]]:
+    """The keys of the top object that hold such a list, each with the names that its objects use."""
+    found: dict[str, dict[str, None]] = {}
+    key = ""
+    for prefix, event, name in _stream(path, "parse"):
+        if event == "map_key" and not prefix:
+            key = name
+        elif event == "map_key" and prefix == f"{key}.item" and len(found.setdefault(key, {})) < _MAX_NAMES:
+            found[key][name] = None
+    return found
 
 
 def dig(value: Any, *keys: str) -> Any:

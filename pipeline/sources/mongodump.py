@@ -12,7 +12,7 @@ from pipeline.sources.base import Entry, Request, Source, Unusable
 from pipeline.sources.goodnews import Photos, article_entries, caption_indices
 from pipeline.sources.json_stream import objects_at, text_at
 from pipeline.sources.mongo_archive import MAGIC, documents
-from pipeline.sources.staging import scratch_database
+from warehouse.scratch import scratch_database
 
 _GOODNEWS_FIELDS = ("article", "headline", "images", "article_url", "web_url")
 

@@ -18,7 +18,10 @@ from warehouse.records import Record
 MAX_ARTICLE_CHARACTERS = 200_000
 MAX_FIELD_CHARACTERS = 5_000
 _SHORT_FIELDS = ("id", "article_id", "caption", "headline", "image", "url", "credit", "who", "when", "where")
-_HTML_BODY = re.compile(r"</p>|<br ?/?>", re.IGNORECASE)
+_BLOCKS = re.compile(r"</(?:p|div|li)>", re.IGNORECASE)
+_LINE_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
+# WordPress stores a body without <p>, and a photo in it as [caption]...[/caption].
+_FIGURE = re.compile(r"\[caption\b.{0,5000}?\[/caption\]|<figure\b.{0,5000}?</figure>", re.IGNORECASE | re.DOTALL)
 _ID_DIGITS = 16
 
 
@@ -43,10 +46,17 @@ def _joined(lines: Iterable[str | None]) -> str:
     return "\n".join(filter(None, lines))
 
 
+def _paragraphs(body: str) -> list[str]:
+    """Tags make the paragraphs of HTML. Any other body keeps its lines, which `position` counts."""
+    body = _FIGURE.sub(lambda figure: "\n" * figure[0].count("\n"), body)
+    if _BLOCKS.search(body) or (_LINE_BREAK.search(body) and "\n" not in body.strip()):
+        return body_paragraphs(body)
+    return [without_markup(line) for line in body.splitlines()]
+
+
 @lru_cache(4)  # an article's photos come one after another
 def _prepare(headline: str | None, body: str, prepared: bool) -> _Text:
-    markup = not prepared and _HTML_BODY.search(body)
-    lines = [one_line(line) for line in (body_paragraphs(body) if markup else body.splitlines())]
+    lines = [one_line(line) for line in (body.splitlines() if prepared else _paragraphs(body))]
     text = _joined([headline, *lines])
     return _Text(text, digest(text), list(accumulate(map(bool, lines), initial=0)))
 
@@ -68,7 +78,7 @@ def _date(value: str | None, order: str, notices: list[tuple[str, str]]) -> str 
         try:
             return iso_date(written, order)
         except AmbiguousDate:
-            notices.append(("ambiguous date; set --date-order", written))
+            notices.append(("ambiguous date", f"{written[:80]}; set --date-order"))
         except ValueError:
             notices.append(("unreadable date", written[:80]))
     return None
@@ -88,7 +98,7 @@ def record_of(entry: Entry, settings: SourceSettings, prepared: bool) -> Usable 
         return unusable("article too long", f"over {MAX_ARTICLE_CHARACTERS:,} characters")
     for field in _SHORT_FIELDS:
         if len(getattr(entry, field) or "") > MAX_FIELD_CHARACTERS:
-            return unusable(f"{field} too long", f"over {MAX_FIELD_CHARACTERS:,} characters")
+            return unusable("field too long", f"{field} is over {MAX_FIELD_CHARACTERS:,} characters")
     headline, caption, credit, image = (
         clean(entry.headline),
         clean(entry.caption),
@@ -106,7 +116,7 @@ def record_of(entry: Entry, settings: SourceSettings, prepared: bool) -> Usable 
         caption, found = split_credit(caption, text)
         if found and found != credit and is_bare_name(found):
             notices.append(("name in brackets taken for a credit", found))
-        credit = credit or found
+        credit = f"{credit}; {found}" if credit and found and credit not in found else credit or found
     if entry.position is not None and entry.position >= len(kept):
         notices.append(("position past the article's end", str(entry.position)))
     record = Record(

@@ -27,6 +27,9 @@ _SYSTEM_CLOCK = Clock()
 
 def recognise(request: Request, clock: Clock = _SYSTEM_CLOCK) -> Source | None:
     if request.settings.source != NAME:
+        for name in ("begin_date", "end_date", "query"):
+            if getattr(request.settings, name):
+                raise JoganicError(f"{flag(name)} works only with --source {NAME}, and filters no file. Leave it out.")
         return None
     today = datetime.datetime.fromtimestamp(clock.now(), datetime.UTC).date()
     begin, end = _day(request, "begin_date"), _day(request, "end_date")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipeline.sources.base import Entry, Request, Source, Unusable
+from pipeline.sources.base import Entry, Request, Source, Unusable, in_split
 from pipeline.sources.columns import Columns
 from pipeline.sources.files import open_seekable
 from warehouse.errors import JoganicError
@@ -22,13 +22,16 @@ def _read(parts: list[Path], columns: Columns) -> Iterator[Entry | Unusable]:
     import pyarrow.parquet as pq
 
     for path in parts:
+        name = path.name.partition(".")[0] if len(parts) > 1 else ""  # alone, `test.parquet` is only a trial
         with open_seekable(path) as file:
             try:
                 table = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
                 columns.check_header(table.schema_arrow.names, str(path))
                 rows = (row for batch in table.iter_batches(256, use_threads=False) for row in batch.to_pylist())
                 for number, row in enumerate(rows, 1):
-                    yield from columns.entries(row, f"row {number} of {path.name}")
+                    yield from in_split(columns.entries(row, f"row {number} of {path.name}"), name)
+            except OverflowError:
+                raise JoganicError(f"{path} has a time past the year 9999. Check the unit of its timestamps.") from None
             except (pa.ArrowException, OSError) as error:
                 raise JoganicError(f"{path} is cut off or damaged ({error}). Copy or write it again.") from None
     columns.report(str(parts[0]))

@@ -37,9 +37,8 @@ def recognise(request: Request) -> Source | None:
 
 def _files(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
-        folders[:] = [
-            name for name in folders if not name.startswith(".") and not name.endswith("_files")
-        ]  # a page's parts
+        parts = {f"{Path(name).stem}_files" for name in names}  # where a browser puts a page's frames and photos
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in parts]
         yield from (Path(parent, name) for name in names if not name.startswith("."))
 
 

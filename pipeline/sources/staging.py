@@ -2,23 +2,18 @@
 
 import dataclasses
 import heapq
-import sqlite3
 from collections.abc import Iterator
 
 from pipeline.sources.base import Unusable
 from pipeline.sources.cleaning import storable
 from warehouse.hashing import digest
 from warehouse.records import Article, Notice, Record, Reject
+from warehouse.scratch import scratch_database
 
 STAGE = "Ingest"
 _FIELDS = [field.name for field in dataclasses.fields(Record)]
 _COLUMNS = ", ".join(_FIELDS)
 _LAST_RANK = "g"  # after every hexadecimal digest
-
-
-def scratch_database() -> sqlite3.Connection:
-    """A database in SQLite's temporary folder, which vanishes with the connection or the process."""
-    return sqlite3.connect("")
 
 
 class Staging:

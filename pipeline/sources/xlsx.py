@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
-from pipeline.sources.base import Entry, Request, Source, Unusable
+from pipeline.sources.base import Entry, Request, Source, Unusable, in_split
 from pipeline.sources.columns import Columns
 from pipeline.sources.files import open_seekable
 from pipeline.sources.grid import HEADER_ROWS, Row, filled, grid_entries, header_score
@@ -56,7 +56,8 @@ def _read(path: Path, columns: Columns) -> Iterator[Entry | Unusable]:
             for sheet in sheets:
                 if sheet in wanted:
                     where = f"Sheet {sheet.title!r} of {path}"
-                    yield from grid_entries(_rows(sheet), columns, where, f"sheet {sheet.title}, row")
+                    entries = grid_entries(_rows(sheet), columns, where, f"sheet {sheet.title}, row")
+                    yield from in_split(entries, sheet.title if len(wanted) > 1 else "")
                 else:
                     log.info("Sheet %r is left out: it is hidden or has no column of article text.", sheet.title)
         except (zipfile.BadZipFile, KeyError, ParseError, OSError) as error:

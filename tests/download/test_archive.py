@@ -31,7 +31,8 @@ def test_each_image_gets_its_own_member_in_any_order(tmp_path, mode, step):
         "./a.jpg": grey(2),
         "origin/north/7.jpg": grey(3),
         "origin/south/7.jpg": grey(4),
-        "deep/down/b.jpg": grey(5),
+        "b.jpg": grey(5),
+        "2020/d.jpg": grey(9),
         "x/twice.jpg": grey(6),
         "y/twice.jpg": grey(7),
         "page.jpg": b"<html>",
@@ -42,6 +43,7 @@ def test_each_image_gets_its_own_member_in_any_order(tmp_path, mode, step):
     levels = {"a.jpg": 2, "north/7.jpg": 3, "south/7.jpg": 4, "images/b.jpg": 5}
     failures = {
         "west/7.jpg": "file not found",
+        "2019/d.jpg": "file not found",
         "twice.jpg": "several files match",
         "page.jpg": "not an image",
         "escapes.jpg": "file not found",

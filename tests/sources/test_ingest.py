@@ -138,6 +138,8 @@ def test_supplied_facts_are_kept_and_flags_are_not(load_rows):
         ("2019-04-09T23:00:00-0500", "auto", "2019-04-09"),
         ("Tuesday, Sept. 3rd, 2019", "auto", "2019-09-03"),
         ("25/12/19", "auto", "2019-12-25"),
+        ("5/20/65", "auto", "1965-05-20"),
+        ("20 Jul 63", "auto", "1963-07-20"),
         ("01.02.2024", "auto", "2024-02-01"),
         ("01/02/2024", "mdy", "2024-01-02"),
         ("01/02/2024", "dmy", "2024-02-01"),
@@ -161,6 +163,29 @@ def test_markup_and_credits_leave_captions(load_rows):
     )
     assert [*result.texts.values()] == ["One & two.\nThree."]
     assert load_rows(rows, keep_credits=True).records[0].caption.endswith("(AP Photo/Cy Orr)")
+
+
+def test_a_body_as_wordpress_stores_it_keeps_its_lines_and_loses_its_markup(load_rows):
+    body = 'The <a href="x">AT&amp;T</a> mast.\n[caption id="1"]<img src="a.jpg"> Leak.[/caption]\nTwo,<br>still.\nEnd.'
+    result = load_rows([{"article": body, "position": 3}])
+    assert [*result.texts.values()] == ["The AT&T mast.\nTwo, still.\nEnd."]
+    assert result.records[0].position == 2
+
+
+def test_a_second_credit_is_kept_too(load_rows):
+    (record,) = load_rows([{"article": "A.", "caption": "The pier. (AP Photo)", "credit": "Cy Orr"}]).records
+    assert record.credit == "Cy Orr; AP Photo"
+
+
+def test_odd_metadata_costs_no_record(load_rows):
+    result = load_rows([{"id": "a", "article": "A.", "location": {"lat": 1}, "credit": ["Ana", "Bo"]}])
+    assert (len(result.records), result.kinds) == (1, {("a", "a value is not text")})
+
+
+@pytest.mark.parametrize("setting", ["begin_date", "end_date", "query"])
+def test_a_filter_that_would_do_nothing_is_refused(load_rows, setting):
+    with pytest.raises(JoganicError, match="only with --source nyt-api"):
+        load_rows(stories(1), **{setting: "2019-05-01"})
 
 
 @pytest.mark.parametrize(
@@ -193,6 +218,8 @@ def test_credits_are_split_off(tail, credit):
         "Ana Ruiz holds a photo by Cy Orr.",
         "A gig by Mr. Li and AC/DC",
         "(AP Photo)",
+        "The gallery opened. Photographs by Ansel Adams fill the east wing.",
+        "Two views of the hotel (lobby, pool)",
     ],
 )
 def test_clean_captions_stay(caption):

@@ -65,6 +65,8 @@ FILES = {
     "splits.json": json.dumps(
         {row["split"]: [{k: v for k, v in row.items() if k != "split"}] for row in ROWS}
     ).encode(),
+    "photos.json": json.dumps({"photos": ROWS}).encode(),
+    "dotted.json": json.dumps({"a.example": ROWS[:1], "tags": [{"name": "x"}], "b.example": ROWS[1:]}).encode(),
     "keyed.json": json.dumps({row["id"]: {k: v for k, v in row.items() if k != "id"} for row in ROWS}).encode(),
     "nan.json": json.dumps([{**row, "credit": float("nan")} for row in ROWS]).encode(),
     "joined.json": "".join(json.dumps(row, indent=1) for row in ROWS).encode(),
@@ -98,6 +100,40 @@ def test_an_article_may_list_its_photos(tmp_path):
     assert {record.article_id for record in result.records} == {"7"}
 
 
+def test_only_the_lead_photo_takes_its_articles_caption(tmp_path):
+    row = {"body": "A.", "caption": "Lead.", "images": [{"url": "1.jpg"}, {"url": "2.jpg"}]}
+    assert load(write(tmp_path / "a.json", [row])).pairs == {"1.jpg": "Lead.", "2.jpg": None}
+
+
+def test_no_list_is_judged_by_its_first_record_or_missed_behind_long_metadata(tmp_path):
+    document = {"meta": {f"key{n}": n for n in range(999)}, "train": ROWS[:1], "test": [{"id": "x"}, ROWS[1]]}
+    result = load(write(tmp_path / "a.json", document))
+    assert (len(result.records), result.reasons) == (2, {"x": "no article"})
+
+
+def test_parts_and_sheets_named_after_splits_keep_them(tmp_path):
+    book = openpyxl.Workbook()
+    for name in ("train-00000-of-00001", "validation", "Test"):
+        rows = [{"id": f"{name[:2].lower()}{n}", "article": f"{name} {n}."} for n in range(9)]
+        write(tmp_path / f"parts/{name}.parquet", parquet(rows))
+        sheet = book.create_sheet(name)
+        for cells in (rows[0].keys(), *(row.values() for row in rows)):
+            sheet.append([*cells])
+    book.save(tmp_path / "a.xlsx")
+    for source in ("parts", "a.xlsx"):
+        splits = {(record.sample_id[:2], record.split) for record in load(tmp_path / source).records}
+        assert splits == {("tr", "train"), ("va", "val"), ("te", "test")}
+
+
+def test_quotation_marks_in_a_tsv_file_swallow_no_rows(tmp_path):
+    assert len(load(write(tmp_path / "a.tsv", 'article\tcaption\n"Yes\ta\nB.\tb\nA 6"\tc\n')).records) == 3
+
+
+def test_a_cell_that_slid_past_the_last_heading_is_noticed(tmp_path):
+    result = load(write(tmp_path / "a.csv", "id,article,caption,\n1,One.,Ana Ruiz, left\n"))
+    assert result.kinds == {("1", "cell under no heading")}
+
+
 def test_a_tsv_file_need_not_quote(tmp_path):
     result = load(write(tmp_path / "a.tsv", 'article\tcaption\n"Yes," she said.\tAna.\n'))
     assert [*result.texts.values()] == ['"Yes," she said.']
@@ -116,6 +152,8 @@ def test_ragged_rows_are_reported(tmp_path):
         ("a.csv", "article,caption,Caption\nx,y,z\n", "two columns"),
         ("a.csv", 'article,caption\nA.,"open\nB.,b\n', "from line 2"),
         ("a.csv", "", "empty"),
+        ("a.csv", "article,caption\nA.,a\ncaption,article\nb,B.\n", "different headers at line 3 and line 1"),
+        ("a.csv", "article,caption\nA.,a\narticle,caption,id\nB.,b,2\n", "different headers at line 1 and line 3"),
         ("a.json", json.dumps(ROWS)[:-30], "cut off"),
         ("a.json", {"caption": "A.", "entities": [{"text": "Ana", "label": "PERSON"}]}, "no column of article text"),
         ("a.json", {"article": {"0": "A."}, "caption": {"0": "B."}}, "orient"),
@@ -135,4 +173,8 @@ def test_a_folder_of_several_tables_is_not_guessed_at(tmp_path):
     write(tmp_path / "train.csv", FILES["clean.csv"])
     write(tmp_path / "test.csv", FILES["clean.csv"])
     with pytest.raises(JoganicError, match=r"several sources \(test.csv, train.csv\)"):
+        load(tmp_path)
+    (tmp_path / "test.csv").unlink()
+    write(tmp_path / "new.json", ROWS)
+    with pytest.raises(JoganicError, match=r"several sources \(new.json, train.csv\)"):
         load(tmp_path)
