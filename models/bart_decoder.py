@@ -68,7 +68,8 @@ class SideAttention(nn.Module):
 
     def forward(self, x: Tensor, source: Tensor, mask: Tensor, state: State) -> Tensor:
         if self not in state.shared:
-            state.shared[self] = (F.normalize(source, dim=-1) * 8,)  # one scale, whatever the encoder's
+            # One scale, whatever the encoder's. In float16 a row of padding would be 0/0.
+            state.shared[self] = (F.normalize(source.float(), dim=-1).to(source.dtype) * 8,)
         return self.dropout(self.attention(x, state.shared[self][0], mask, state))
 
 

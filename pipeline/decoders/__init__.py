@@ -30,7 +30,7 @@ def new_decoder(settings: Settings, vocabulary: int, widths: dict[str, int]) -> 
         "sources": {name: widths[name] for name in wanted.input_names},
         "dropout": wanted.dropout,
         "guided": wanted.template_guidance,
-        "per_active_component": settings.training.train_components != "predicted",
+        "per_active_component": settings.training.train_components == "mixed",
         "copy_pointer": wanted.copy_pointer,
         "mark_kinds": MARK_KINDS if wanted.use_position and "text" in wanted.input_names else 0,
     }

@@ -35,7 +35,7 @@ def rank(drafts: list[Draft], samples: list[str], brief: Brief, consensus: Conse
     rated = []
     for draft, row in zip(drafts, agreement, strict=True):
         # One sample is the draft itself, or what it was mended from; that is no evidence.
-        others = (row.sum() - row.max()) / (len(row) - 1) if len(row) > 1 else row[0]
+        others = (row.sum() - row.max()) / max(1, len(row) - 1)
         rated.append(dataclasses.replace(draft, confidence=min(1.0, float(others)) / 2 ** len(draft.untraced)))
 
     def merit(draft: Draft) -> tuple[float, ...]:

@@ -6,6 +6,7 @@ Agreement is CIDEr-D's formula, with phrases weighted by their rarity in the tra
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -21,10 +22,10 @@ def _phrases(words: list[str], order: int) -> Counter[str]:
     return Counter(" ".join(words[start : start + order]) for start in range(len(words) - order + 1))
 
 
-def count_phrases(captions: Iterable[str]) -> Iterator[Phrase]:
-    """The phrases that several captions share. The empty phrase, which all have, gives their number."""
-    counts = Counter[str]()
-    for caption, _ in zip(captions, range(_MAX_CAPTIONS), strict=False):
+def count_phrases(captions: Iterable[str], earlier: Iterable[Phrase] = ()) -> Iterator[Phrase]:
+    """The phrases that several captions share, with an `earlier` run's. The empty one gives the number of captions."""
+    counts = Counter({phrase.words: phrase.captions for phrase in earlier})
+    for caption in islice(captions, _MAX_CAPTIONS):
         words = prepare(caption).split()
         counts.update(["", *(phrase for order in _ORDERS for phrase in _phrases(words, order))])
     return (Phrase(words=words, captions=count) for words, count in counts.items() if count > 1)

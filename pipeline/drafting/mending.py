@@ -8,10 +8,18 @@ from warehouse.labels import Mention
 _OPTIONS = 3
 _PREPOSITION = re.compile(r"\b(on|in|at|near|outside|during) (the )?$", re.IGNORECASE)
 _STARTS_WITH_PREPOSITION = re.compile(r"(on|in|at|near|outside|during|before|after|last|this|next|earlier) ", re.I)
-_DAY = re.compile(
-    r"(mon|tues|wednes|thurs|fri|satur|sun)day\b|^[a-z]{3,9}\.? \d{1,2}\b|^\d{1,2} [a-z]{3,9} \d{4}", re.I
+_MONTH = (
+    r"(january|february|march|april|may|june|july|august|september|october|november|december"
+    r"|(jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\b\.?)"
 )
-_MONTH_OR_YEAR = re.compile(r"^((jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?( \d{4})?|\d{4})$", re.I)
+_DAY = re.compile(
+    rf"(mon|tues|wednes|thurs|fri|satur|sun)day\b|^{_MONTH} \d\d?(st|nd|rd|th)?\b|^\d\d? {_MONTH} \d{{4}}", re.I
+)
+_MONTH_OR_YEAR = re.compile(rf"^({_MONTH}( \d{{4}})?|\d{{4}})$", re.I)
+_ABBREVIATION = re.compile(
+    r"\b(?:[A-Za-z]\.[A-Za-z]|Jr|Sr|St|Ave|Blvd|Inc|Co|Corp|Ala|Ariz|Ark|Calif|Colo|Conn|Del|Fla|Ga|Ill|Ind|Kan|Ky|La|Md"
+    r"|Mass|Mich|Minn|Miss|Mo|Mont|Neb|Nev|Okla|Ore|Pa|Tenn|Va|Vt|Wash|Wis|Wyo)\.$"
+)
 _CLOCK = re.compile(r"^\d{1,2}(:\d\d)? ?[ap]\.?m\.?$|^noon$", re.IGNORECASE)
 
 
@@ -59,8 +67,8 @@ def endings(brief: Brief, component: str) -> list[str]:
 
 
 def with_ending(caption: str, ending: str) -> str:
-    stop = caption.endswith(".") and not re.search(r"\b(?:[A-Za-z]\.){2}$", caption)  # not that of "p.m."
-    return f"{caption[:-1] if stop else caption} {ending}" + "." * (stop and not ending.endswith("."))
+    rest = caption if _ABBREVIATION.search(caption) else re.sub(r"\.(?=[\"”’']?$)", "", caption)
+    return f"{rest} {ending}" + "." * (rest != caption and not ending.endswith("."))
 
 
 def tidied(caption: str) -> str:

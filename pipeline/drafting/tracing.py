@@ -14,6 +14,8 @@ from warehouse.labels import ArticleLabels, CaptionLabels, Mention
 ARTICLE, SUPPLIED, UNTRACED = "article", "supplied", "untraced"
 _TRIMMED = re.compile(r"^(?:[Tt]he|[Aa]n?) |['’]s$")
 _UNTAGGED = re.compile(r"\w+(?:[.,:]\d+)*")
+_PROPER = ("PERSON", "GPE")
+_UNITS = {"$": r"\$|dollar", "€": "€|euro", "£": "£|pound", "%": "%|per ?cent"}
 _SENTENCE_START = re.compile(r"(?:^|[.!?:]\s)[\s\"“‘'(]*$")
 
 
@@ -60,6 +62,14 @@ def _checkable(caption: str, labels: CaptionLabels) -> list[Mention]:
     return sorted(found)
 
 
+def _means_the_same(mention: Mention, match: re.Match[str]) -> bool:
+    """Brown is not brown, nor US us. And the search ignores the signs around a number, which give its unit."""
+    if match.group().islower() and (mention.label in _PROPER or mention.text.isupper()):
+        return False
+    around = match.string[max(0, match.start() - 2) : match.end() + 10].lower()
+    return all(re.search(pattern, around) for sign, pattern in _UNITS.items() if sign in mention.text)
+
+
 def trace(
     caption: str, labels: CaptionLabels, text: str, article: ArticleLabels, facts: Facts, near: int
 ) -> list[Traced]:
@@ -68,7 +78,7 @@ def trace(
     supplied = [match.span() for fact in facts.supplied().values() for match in occurrences(fact, caption)]
     for mention in _checkable(caption, labels):
         span = (mention.text, mention.label, mention.start, mention.end)
-        places = [m for m in occurrences(mention.text, text) if mention.label != "PERSON" or not m.group().islower()]
+        places = [match for match in occurrences(mention.text, text) if _means_the_same(mention, match)]
         if places:
             start, end = min(places, key=lambda match: abs(match.start() - near)).span()
             first, last = article.sentences[max(0, bisect_right(article.sentences, start, key=lambda s: s[0]) - 1)]

@@ -74,7 +74,8 @@ class Trainer:
         """Train, resuming from the run's checkpoint if it has one, and leave the best weights in the decoder."""
         if run.checkpoint.exists():
             self.best, self.history = load_checkpoint(run.checkpoint, self.decoder, self.optimizer)
-            self.scaler.load_state_dict(self.history.scaler)
+            if self.history.scaler:  # only float16 has one, and the precision may have changed
+                self.scaler.load_state_dict(self.history.scaler)
             log.info("Resuming from step %d of %d", self.history.step, self.steps)
         history, settings, saved = self.history, self.settings, time.monotonic()
         order = schedule(self.train, settings.batch_size, settings.seed, history.step, self.steps)
@@ -192,7 +193,7 @@ class Trainer:
         if self.rank == 0:
             log.info("Step %d of %d: validation loss %.3f bits a token", history.step, self.steps, loss)
         history.stale_validations += 1
-        if history.best_loss is None or loss < history.best_loss:
+        if math.isfinite(loss) and (history.best_loss is None or loss < history.best_loss):
             history.best_loss, history.best_step, history.stale_validations = loss, history.step, 0
             self.best = {}  # freed first: it is as large as the model
             if history.step < self.steps:

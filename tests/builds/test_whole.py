@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import dask.dataframe as dd
 import pyarrow.parquet as pq
@@ -117,6 +118,16 @@ def test_resumed_training_equals_unbroken_training(desk, monkeypatch):
     desk.build("TrainDecoder", **options)
     assert steps == [0, 1, 2, 3, 4, 4, 5, 6]
     torch.testing.assert_close(weights(desk, **options), unbroken, atol=0, rtol=0)
+
+
+def test_training_resumes_in_another_precision_and_outlasts_a_validation_that_is_not_a_number(desk, monkeypatch):
+    options, losses = {"steps": 3, "validate_every": 1}, [float("nan"), KeyboardInterrupt(), 2.0, 3.0]
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(loop.Trainer, "validation_loss", Mock(side_effect=losses))
+    with pytest.raises(KeyboardInterrupt):
+        desk.task("TrainDecoder", **options).run()
+    desk.build("TrainDecoder", **options, precision="float16")
+    assert desk.task("TrainDecoder", **options).result.details["best_step"] == 2
 
 
 def test_two_training_processes_equal_one(desk):

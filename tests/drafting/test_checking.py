@@ -63,6 +63,53 @@ def test_what_the_article_lacks_is_flagged(caption, flagged):
     assert checked(caption, brief(facts=Facts(where=flagged))).untraced == []
 
 
+@pytest.mark.parametrize(
+    ("caption", "text", "traced"),
+    [
+        ("A ship of the US.", "She told us so.", False),
+        ("A ship of the US.", "It sails for the US now.", True),
+        ("It cost $5 million.", "It has 5 million bricks.", False),
+        ("It cost $5 million.", "It cost 5 million dollars.", True),
+        ("Fares rose 5%.", "She has 5 dogs.", False),
+        ("Fares rose 5%.", "They rose by 5 percent.", True),
+    ],
+)
+def test_a_look_alike_is_no_source(caption, text, traced):
+    draft = checked(caption, Brief(text, label_article(text, MODEL), Place(None, False)))
+    assert draft.traces and (not draft.untraced) == traced
+
+
+def test_a_draft_with_no_other_sample_has_no_confidence():
+    (draft,) = rank([checked("The ferry docks.")], ["The ferry docks."], brief(), Consensus(count_phrases(["a", "b"])))
+    assert draft.confidence == 0
+
+
+def test_a_warm_start_keeps_the_earlier_phrases():
+    counts = {each.words: each.captions for each in count_phrases(["a bus"], count_phrases(["a boat", "a boat"]))}
+    assert counts == {"": 3, "a": 3, "boat": 2, "a boat": 2}
+
+
+@pytest.mark.parametrize(
+    ("words", "ending"),
+    [("Sept. 3rd", "on Sept. 3rd"), ("3 May 2019", "on 3 May 2019"), ("June", "in June")]
+    + [(words, words) for words in ("age 12", "about 20 years", "decades")],
+)
+def test_only_a_date_gets_a_preposition(words, ending):
+    assert endings(brief(facts=Facts(when=words)), "when") == [ending]
+
+
+@pytest.mark.parametrize(
+    ("caption", "mended"),
+    [
+        ("Al King Jr.", "Al King Jr. on Monday"),
+        ("A pier in Duluth, Minn.", "A pier in Duluth, Minn. on Monday"),
+        ("A sign reads “stop.”", "A sign reads “stop” on Monday."),
+    ],
+)
+def test_an_ending_leaves_the_punctuation_whole(caption, mended):
+    assert with_ending(caption, "on Monday") == mended
+
+
 @given(st.text(), st.text())
 def test_any_words_can_be_sought(words, text):
     assert not contains(text, words) or any(character.isalnum() or character == "_" for character in words)

@@ -95,6 +95,15 @@ def test_no_entity_no_photo_and_no_component_still_train(variant, guide):
     assert all(parameter.isfinite().all() for parameter in decoder.parameters())
 
 
+@every_decoder
+def test_padding_stays_finite_in_float16(variant):
+    context = make_context()
+    halved = dataclasses.replace(context, **{name: getattr(context, name).half() for name in ("image", "entities")})
+    with torch.autocast("cpu", torch.float16):
+        loss = Objective(make_decoder(variant), "true")(halved, make_captions(length=6), torch.ones(3, 5))
+    assert loss.caption.isfinite()
+
+
 def state_for(context, x):
     state = State(context, ALPHA[: len(x)])
     state.expect(torch.ones(x.shape[:2], dtype=torch.bool))

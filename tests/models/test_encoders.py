@@ -101,6 +101,9 @@ def test_the_paper_preset_is_the_papers():
     assert [block.convolution.kernel for block in (*decoder.shared, *decoder.last)] == [3, 7, 15, *[31] * 5]
     assert (decoder.config.width, decoder.config.heads, decoder.pointer, decoder.mark_bias) == (1024, 16, None, None)
     assert not decoder.config.per_active_component
+    with torch.device("meta"):
+        oracle = new_decoder(resolve({"preset": "paper", "train_components": "true"}), 50_265, decoder.config.sources)
+    assert oracle.config == decoder.config
     assert round(sum(parameter.numel() for parameter in decoder.parameters()) / 1e6) == 287
 
 
