@@ -44,7 +44,13 @@ def assemble(
     def mentions(record: Record) -> Iterator[Entity]:
         labels, known = ArticleLabels.unpack(articles[record.article_key]), entities[record.article_key]
         for mention, in_kb in zip(labels.mentions, EntityFeatures.unpack(known).in_kb.tolist(), strict=True):
-            yield Entity(article_id=record.article_id, component=mention.component, in_kb=in_kb, **mention._asdict())
+            yield Entity(
+                article_id=record.article_id,
+                article_key=record.article_key,
+                component=mention.component,
+                in_kb=in_kb,
+                **mention._asdict(),
+            )
 
     with (
         closing(RowIndex(DOWNLOADS, "image", gathered(DOWNLOADS))) as downloads,

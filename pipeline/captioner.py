@@ -1,7 +1,10 @@
 """One photo in, drafts out, with no data directory to build: `joganic caption` as a Python function."""
 
 import dataclasses
+import datetime
+import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.drafting.draft import Brief, Draft
@@ -27,6 +30,7 @@ from warehouse.layout import DataDir
 from warehouse.photos import Photo
 from warehouse.runs import find_run
 
+WISHES = ("headline", "position", "template", "alternatives", "who", "when", "where")
 MAX_ALTERNATIVES = 20
 MAX_FACT_CHARACTERS = 200
 _STEERING_CANDIDATES = 16
@@ -61,15 +65,17 @@ class Captioner:
         *,
         headline: str | None = None,
         position: int | None = None,
-        template: str | None = None,
+        template: str | Sequence[str] | None = None,
         alternatives: int = 0,
         who: str | None = None,
-        when: str | None = None,
+        when: str | datetime.date | None = None,
         where: str | None = None,
     ) -> list[Draft]:
         """The best draft, then up to `alternatives` others. `article` is the text itself, or a file's `Path`."""
         if not 0 <= alternatives <= MAX_ALTERNATIVES:
             raise JoganicError(f"--alternatives must be from 0 to {MAX_ALTERNATIVES}, not {alternatives}.")
+        when = f"{when:%Y-%m-%d}" if isinstance(when, datetime.date) else when
+        template = template if template is None or isinstance(template, str) else "+".join(template) or "none"
         if any(len(fact or "") > MAX_FACT_CHARACTERS for fact in (who, when, where)):
             raise JoganicError(f"--who, --when and --where take at most {MAX_FACT_CHARACTERS} characters each.")
         flags = template_of(template) if template and template.strip().lower() != AUTO else None
@@ -92,10 +98,11 @@ def caption(
     *,
     run: str | Path = "",
     data_dir: str | Path = "data",
-    **wishes: object,
+    **keywords: object,
 ) -> list[Draft]:
-    """Draft a caption with `run`, by default the newest. `wishes` are the keywords of `Captioner.__call__`."""
-    return Captioner(run, data_dir)(photo, article, **wishes)  # type: ignore[arg-type]
+    """Draft a caption with `run`, by default the newest. The `keywords` are those of `Captioner` and of its call."""
+    wishes = {name: keywords.pop(name) for name in WISHES if name in keywords}
+    return Captioner(run, data_dir, **keywords)(photo, article, **wishes)  # type: ignore[arg-type]
 
 
 def as_json(draft: Draft) -> dict[str, object]:
@@ -117,7 +124,9 @@ def _content(source: str | Path | bytes, limit: int) -> bytes:
 
 
 def _story(article: str | Path, headline: str | None, position: int | None) -> tuple[str, Place]:
-    if isinstance(article, str) and re.fullmatch(r"\S+\.(txt|html?|md)", article, re.IGNORECASE):
+    if isinstance(article, str) and (
+        re.fullmatch(r".{1,300}\.(txt|html?|md|docx?|pdf|rtf)", article, re.IGNORECASE) or os.path.isfile(article)  # noqa: PTH113
+    ):
         raise JoganicError(f"A string is taken as the article's text. To read a file, pass Path({article!r}).")
     body = decode_text(_content(article, MAX_RECORD_BYTES)) if isinstance(article, Path) else article
     if "\0" in body or body.startswith(("%PDF", "{\\rtf")):

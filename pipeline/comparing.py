@@ -33,16 +33,13 @@ class Difference:
 
 def compare_runs(data: DataDir, first: str, second: str, split: str, guidance: str) -> list[Difference]:
     """Compare two runs on the newest build that both have captioned."""
-    ours, theirs = (
-        {build: paths[0] for build, paths in caption_parts(data, run, split, guidance).items()}
-        for run in (first, second)
-    )
+    ours, theirs = (caption_parts(data, run, split, guidance) for run in (first, second))
     if not (builds := sorted(ours.keys() & theirs.keys())):
         raise JoganicError(
             f"{first} and {second} captioned different builds. "
             "Caption one source with both, using `ScoreCaptions --run RUN --source SOURCE`."
         )
-    build = max(builds, key=lambda build: max(ours[build].stat().st_mtime_ns, theirs[build].stat().st_mtime_ns))
+    build = max(builds, key=lambda build: max(path.stat().st_mtime_ns for path in ours[build] + theirs[build]))
     our_rows, their_rows = _scored_rows(ours[build]), _scored_rows(theirs[build])
     if not (shared := sorted(our_rows.keys() & their_rows.keys())):
         raise JoganicError(f"{first} and {second} share no {split} photo that has a published caption to compare with.")
@@ -51,8 +48,8 @@ def compare_runs(data: DataDir, first: str, second: str, split: str, guidance: s
     return [_difference(metric, of_first[metric], of_second[metric], len(shared), articles) for metric in of_first]
 
 
-def _scored_rows(path: Path) -> dict[str, Caption]:
-    rows = {row.sample_id: row for row in CAPTIONS.read_part(path) if row.reference is not None}
+def _scored_rows(paths: Sequence[Path]) -> dict[str, Caption]:
+    rows = {row.sample_id: row for path in paths for row in CAPTIONS.read_part(path) if row.reference is not None}
     for row in rows.values():
         if row.cider is None:
             raise JoganicError(f"The captions of {row.run} are not scored yet. Run ScoreCaptions first.")

@@ -11,10 +11,10 @@ from warehouse.runs import find_run
 from warehouse.schemas import CAPTIONS
 
 
-def _parts(data: DataDir) -> dict[Path, list[str]]:
-    """Each part with its run, build, split and guidance, the newest last."""
+def _parts(data: DataDir) -> dict[Path, dict[str, str]]:
+    """Each part with its keys, the newest last."""
     paths = sorted(CAPTIONS.parts(data.tables), key=lambda path: path.stat().st_mtime_ns)
-    return {path: keys for path in paths if len(keys := part_keys(path)) == 4}
+    return {path: part_keys(path) for path in paths}
 
 
 def name_in_tables(data: DataDir, name: str, build: str | None = None) -> str:
@@ -25,8 +25,8 @@ def name_in_tables(data: DataDir, name: str, build: str | None = None) -> str:
         if not name:
             raise
         return name  # a baseline, a decoding variant, or a run that has been collected
-    own = [keys[0] for keys in _parts(data).values() if keys[0].partition("+")[0] == run and build in (None, keys[1])]
-    own = [each for each in own if "zero_out=" not in each]
+    names = (keys["run"] for keys in _parts(data).values() if build in (None, keys["build"]))
+    own = [each for each in names if each.partition("+")[0] == run and "zero_out=" not in each]
     return own[-1] if own and run not in own else run
 
 
@@ -36,16 +36,16 @@ def caption_parts(data: DataDir, run: str, split: str | None, guidance: str) -> 
     if not parts:
         raise JoganicError(f"{data.root} has no captions. Run ScoreCaptions first, or choose another --data-dir.")
     guidance = AUTO if run in BASELINES else guidance_name(guidance)
-    for place, wanted, lacking in (
-        (0, run, f"There is no run {run!r} with captions."),
-        (2, split, f"{run} has no captions of the split {split!r}."),
-        (3, guidance, f"{run} has no {split + ' ' if split else ''}captions with the guidance {guidance!r}."),
+    for key, wanted, lacking in (
+        ("run", run, f"There is no run {run!r} with captions."),
+        ("split", split, f"{run} has no captions of the split {split!r}."),
+        ("guidance", guidance, f"{run} has no {split + ' ' if split else ''}captions with the guidance {guidance!r}."),
     ):
-        known = {keys[place] for keys in parts.values()}
+        known = {keys[key] for keys in parts.values()}
         if wanted is not None and wanted not in known:
             raise JoganicError(f"{lacking} {suggest(wanted, known)}")
-        parts = {path: keys for path, keys in parts.items() if wanted in (None, keys[place])}
+        parts = {path: keys for path, keys in parts.items() if wanted in (None, keys[key])}
     builds: dict[str, list[Path]] = {}
     for path, keys in parts.items():
-        builds[keys[1]] = [*builds.pop(keys[1], []), path]
+        builds[keys["build"]] = [*builds.pop(keys["build"], []), path]
     return builds

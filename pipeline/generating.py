@@ -4,7 +4,7 @@ import datetime
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from warehouse.hashing import SetDigest
 from warehouse.labels import ArticleLabels, Template
 from warehouse.layout import ARTICLE_LABELS, DataDir
 from warehouse.parquet import TableWriter
-from warehouse.publishing import part_name
+from warehouse.publishing import drafts_part, part_name
 from warehouse.records import ARTICLES
 from warehouse.runs import TRAINING_ARTICLES, RunFolder
 from warehouse.schemas import CAPTIONS, RUNS, SAMPLES, TRACES, Caption, Run, Sample, Trace, alpha_columns
@@ -80,8 +80,8 @@ def write_drafts(folder: Path, run: str, drafted: Iterable[tuple[Assignment, Dra
     writers: dict[str, tuple[TableWriter[Caption], TableWriter[Trace]]] = {}
     written = SetDigest()
     with ExitStack() as stack:
-        for (sample, guidance, _), draft in drafted:
-            part = part_name(run, sample.build, sample.split, guidance)
+        for (sample, guidance, brief), draft in drafted:
+            part = drafts_part(run, sample.build, sample.split, guidance, captioned=sample.caption is not None)
             if part not in writers:
                 writers[part] = (
                     stack.enter_context(CAPTIONS.writer(folder, part)),
@@ -103,6 +103,7 @@ def write_drafts(folder: Path, run: str, drafted: Iterable[tuple[Assignment, Dra
                 reference=sample.caption,
                 template="+".join(draft.components) or "none",
                 unmet="; ".join(f"{name}: {why}" for name, why in draft.unmet.items()) or None,
+                supplied="+".join(brief.facts.supplied()) or None,
                 untraced=len(draft.untraced),
                 confidence=draft.confidence,
             )
@@ -114,9 +115,12 @@ def write_drafts(folder: Path, run: str, drafted: Iterable[tuple[Assignment, Dra
 
 
 def write_baselines(folder: Path, workload: Workload, spacy_model: str) -> None:
+    def assignments() -> Iterator[Assignment]:
+        return (each._replace(brief=replace(each.brief, facts=Facts())) for each in workload.assignments([AUTO]))
+
     def drafted(write: Callable[[Brief], str]) -> Iterator[tuple[Assignment, Draft]]:
-        captions = (write(assignment.brief) for assignment in workload.assignments([AUTO]))
-        for assignment, labels in zip(workload.assignments([AUTO]), label_captions(captions, spacy_model), strict=True):
+        captions = (write(assignment.brief) for assignment in assignments())
+        for assignment, labels in zip(assignments(), label_captions(captions, spacy_model), strict=True):
             advance(1)
             yield assignment, assignment.brief.check(write(assignment.brief), labels)
 

@@ -58,6 +58,7 @@ class Scorer:
         tallies = [tally for measure in METRICS if (tally := measure(corpus)) is not None]
         articles, seen = [row.article_id for row in scorable], set(seen_articles)
         seen_in_training = sum(article in seen for article in articles)
+        with_facts = sum(row.supplied is not None for row in scorable)
         scores = [
             Score(
                 run=scorable[0].run,
@@ -70,6 +71,7 @@ class Scorer:
                 high=score.interval[1],
                 samples=len(scorable),
                 seen_in_training=seen_in_training,
+                with_facts=with_facts,
                 protocol=PROTOCOL,
                 spacy_model=self._spacy_version,
             )

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from pipeline import disk
@@ -12,7 +13,7 @@ from pipeline.summary import aligned, coverage
 from tasks.captions import ScoreCaptions, TrainDecoder
 from tasks.features import BuildFeatures, EncodeArticles
 from tasks.ingest import Ingest
-from tasks.stage import Stage, room_needed
+from tasks.stage import Stage, joint_graph, room_needed
 from warehouse.errors import JoganicError
 from warehouse.publishing import document_path, has_document, has_parts, part_name, publish_document, publish_parts
 from warehouse.records import RECORDS
@@ -38,8 +39,7 @@ class PlanAblation(Stage):
 
     @cached_property
     def _pending(self) -> list[Stage]:
-        tasks = (task for trials in _trials(self).values() for trial in trials for task in trial.graph())
-        return [task for task in {task.lineage: task for task in tasks}.values() if not task.built()]
+        return [task for task in joint_graph(chain(*_trials(self).values())) if not task.built()]
 
     @property
     def not_before(self) -> int:
@@ -119,7 +119,8 @@ class Ablation(Stage):
         scores = list(variant_scores(name, trials, split, benchmark, self.settings.scoring.resamples))
         ABLATIONS.write(folder, scores, part_name(name))
         known = coverage(next(iter(tasks.values()))[0].of(BuildFeatures))
-        document_path(folder).write_text(as_markdown(scores, benchmark, known), encoding="utf-8")
+        text = as_markdown(scores, benchmark, known, chosen=self.settings.decoding.candidates > 0)
+        document_path(folder).write_text(text, encoding="utf-8")
         return Outcome(digests={}, computed=sum(map(len, trials.values())), details={"experiment": name})
 
     def publish(self, output: Output) -> None:

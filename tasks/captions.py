@@ -81,7 +81,8 @@ class TrainDecoder(Stage):
 class GenerateCaptions(Stage):
     """Draft captions with the decoder of this build, or with that of --run."""
 
-    version = 2
+    version = 3
+    item_version = 3
     unit = "captions"
 
     def requires(self) -> list[Stage]:
@@ -103,7 +104,7 @@ class GenerateCaptions(Stage):
         from pipeline.drafting.generate import generate
 
         name = variant_name(self.trained, self.settings)
-        return generate(name, self.trained, _workload(self), self.settings, self.version, self.not_before, folder)
+        return generate(name, self.trained, _workload(self), self.settings, self.item_version, self.not_before, folder)
 
     def publish(self, output: Output) -> None:
         publish_parts(self.data, output, CAPTIONS, TRACES, RUNS)
@@ -116,6 +117,7 @@ class GenerateCaptions(Stage):
 class ScoreBaselines(Stage):
     """Score the headline, the lead sentence and the sentence next to the photo, as runs of their own."""
 
+    version = 2
     upstream = (BuildFeatures,)
     unit = "captions"
 
@@ -144,7 +146,7 @@ class ScoreBaselines(Stage):
 class ScoreCaptions(Stage):
     """Score the drafts against the published captions, each alone and as a run."""
 
-    version = 2
+    version = 3
     upstream = (ScoreBaselines, GenerateCaptions)
     unit = "captions"
 
@@ -168,6 +170,8 @@ class ScoreCaptions(Stage):
         log.info("Scores, x 100 (all are in %s):\n%s", self.data.tables / SCORES.name, score_table(scores))
         if overlap := max((score.seen_in_training for score in scores), default=0):
             log.warning("%d of the captions scored belong to articles that the run was trained on", overlap)
+        if helped := max((score.with_facts for score in scores), default=0):
+            log.warning("%d of the drafts scored were given a who, when or where, and the baselines were not", helped)
 
     def is_published(self, output: Output) -> bool:
         return has_parts(self.data, output, CAPTIONS, SCORES)

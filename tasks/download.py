@@ -18,6 +18,7 @@ class DownloadImages(Stage):
     """Fetch or read each photo, and keep a small upright copy of those that decode."""
 
     version = 2
+    item_version = 2
     upstream = (Ingest,)
 
     @property
@@ -42,7 +43,7 @@ class DownloadImages(Stage):
         return disk.for_photos(disk.new_photos(ingested, disk.known_photos(self.latest())))
 
     def work(self, folder: Path) -> Outcome:
-        name = digest(self.version)
+        name = digest(self.item_version)
         store = self.data.blobs(PHOTOS, name, super().not_before)  # only --force discards photos, not a retry
         records, cluster = self.of(Ingest).folder, self.settings.build.cluster
         gathered = gather_photos(records, self._root, store, self.settings.download, folder, cluster)

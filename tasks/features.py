@@ -29,6 +29,7 @@ class EncodeImages(Stage):
     """Cache each photo's ResNet grid in HDF5."""
 
     version = 2
+    item_version = 2
     upstream = (DownloadImages,)
 
     def check(self) -> None:
@@ -53,7 +54,7 @@ class EncodeImages(Stage):
         photos = self.data.blobs(PHOTOS, downloads.stores[PHOTOS])
         encoder = ImageEncoder(self.settings.images, Hardware.of(self.settings.build))
         identity = encoder.identity()
-        name = digest(self.version, identity)
+        name = digest(self.item_version, identity)
 
         def keys() -> Iterator[tuple[str, str]]:
             rows = DOWNLOADS.read(downloads.folder)
@@ -68,6 +69,7 @@ class EncodeArticles(Stage):
     """Cache one vector for each token of each article in LMDB."""
 
     version = 2
+    item_version = 2
     upstream = (Ingest,)
     unit = "articles"
 
@@ -101,7 +103,7 @@ class EncodeArticles(Stage):
         encoder = TextEncoder(self.settings.text, Hardware.of(self.settings.build))
         encoder.tokens.save(tokenizer_path(folder))
         identity = encoder.identity()
-        name = digest(self.version, identity)
+        name = digest(self.item_version, identity)
         ingested, lengths = self.of(Ingest).folder, self.data.blobs(ARTICLE_LENGTHS, name)
 
         def texts() -> Iterator[tuple[str, str]]:
@@ -117,6 +119,7 @@ class EncodeArticles(Stage):
 class BuildFeatures(Stage):
     """Join labels and features into samples, and make this build the current one."""
 
+    version = 2
     upstream = (Ingest, DownloadImages, LabelComponents, EncodeImages, EncodeArticles, EmbedEntities)
 
     def room(self, ingested: Path) -> int:

@@ -106,6 +106,7 @@ class EmbedEntities(Stage):
     """Give each article's mentions their vectors."""
 
     version = 2
+    item_version = 2
     unit = "articles"
 
     def requires(self) -> list[Stage]:
@@ -134,7 +135,7 @@ class EmbedEntities(Stage):
         from warehouse.vectors import read_summary
 
         knowledge, limit = self.knowledge(), self.settings.entities.max_entities
-        name = digest(self.version, knowledge.digest, self.of(LabelComponents).stores[ARTICLE_LABELS], limit)
+        name = digest(self.item_version, knowledge.digest, self.of(LabelComponents).stores[ARTICLE_LABELS], limit)
         store = self.data.blobs(ENTITY_FEATURES, name, self.not_before)
         articles, job = _labelled_articles(self), EntityEmbedder(knowledge.vectors, knowledge.predictor, limit)
         filled = self.fill(folder, store, articles, job, "Embedding entities")

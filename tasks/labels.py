@@ -22,6 +22,7 @@ class LabelComponents(Stage):
     """Find each caption's components and each article's entity mentions."""
 
     version = 2
+    item_version = 2
     upstream = (Ingest,)
     unit = "articles"
 
@@ -41,7 +42,7 @@ class LabelComponents(Stage):
 
     def work(self, folder: Path) -> Outcome:
         source, model = self.of(Ingest).folder, self.settings.labels.spacy_model
-        name = digest(self.version, spacy_version(model))
+        name = digest(self.item_version, spacy_version(model))
         captions = self.data.blobs(CAPTION_LABELS, name, self.not_before)
         articles = self.data.blobs(ARTICLE_LABELS, name, self.not_before)
 

@@ -3,6 +3,8 @@
 import errno
 import logging
 import os
+import re
+import sqlite3
 import sys
 
 from warehouse.errors import JoganicError
@@ -13,12 +15,18 @@ _QUIET_LIBRARIES = {
     "TOKENIZERS_PARALLELISM": "false",
 }
 _ENVIRONMENT_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.EFBIG)
+# Luigi hands over an error from `complete` as text.
+_IN_COMPLETE = re.compile(r"Will not run .*\n(?:warehouse\.\w+\.\w+|PermissionError|OSError): (.+?)\s*$", re.DOTALL)
 
 
 def _tidy(record: logging.LogRecord) -> bool:
     error = record.exc_info[1] if record.exc_info else None
     if isinstance(error, JoganicError) or (isinstance(error, OSError) and error.errno in _ENVIRONMENT_ERRORS):
         record.msg, record.args, record.exc_info = "%s", (error,), None
+    elif isinstance(error, sqlite3.Error) and error.sqlite_errorcode == sqlite3.SQLITE_FULL:
+        record.msg, record.args, record.exc_info = "The scratch disk is full. Set TMPDIR to a larger one.", (), None
+    elif found := _IN_COMPLETE.match(record.getMessage()):
+        record.msg, record.args, record.levelno, record.levelname = "%s", (found[1],), logging.ERROR, "ERROR"
     return record.levelno != logging.INFO or "Execution Summary" in record.getMessage()
 
 

@@ -1,5 +1,6 @@
 """Every setting as a flag of `luigi` and a key under [joganic] in luigi.cfg."""
 
+import configparser
 import dataclasses
 from typing import Any
 
@@ -72,4 +73,8 @@ def given_options() -> dict[str, str]:
     for key in config.options(SECTION) if config.has_section(SECTION) else ():
         if key.replace("-", "_") not in FIELDS and key not in config.defaults():
             raise JoganicError(f"[{SECTION}] in luigi.cfg has no setting {key!r}. {suggest(key, FIELDS)}")
+        try:
+            config.get(SECTION, key)
+        except configparser.InterpolationError as error:
+            raise JoganicError(f"{key} in luigi.cfg cannot be read ({error}). Write a percent sign twice.") from None
     return {name: value for name, value in _Flags().param_kwargs.items() if value != _UNSET}

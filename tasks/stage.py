@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from warehouse.items import ItemStore
 
 log = logging.getLogger(__name__)
-_room_checked: set[int] = set()  # builds, by when they were asked for
+_checked_builds: set[int] = set()  # by when they were asked for
 
 
 class Stage(luigi.Task):
@@ -48,6 +48,7 @@ class Stage(luigi.Task):
     goal = luigi.Parameter(significant=False, description="Internal: the task that was asked for")
 
     version: ClassVar[int] = 1  # raise it in the commit that changes the stage's output
+    item_version: ClassVar[int] = 1  # and this too if its stored items change, which discards them all
     upstream: ClassVar[tuple[type["Stage"], ...]] = ()
     unit: ClassVar[str] = "photos"
     resumable: ClassVar[bool] = False  # whether `work` can use what an interrupted attempt left in its folder
@@ -76,6 +77,7 @@ class Stage(luigi.Task):
         """Stop before any work if a setting or file is wrong for this task or one that it needs."""
         build = resolve({name: value for name, value in options.items() if name in ("data_dir", "preset")}).build
         data = DataDir.at(build.data_dir)
+        data.check()
         # A preset's name means its newest run, which this very build may change. So fix now which is meant.
         options |= {
             name: str(find_run(data, options[name]).path) for name in ("run", "warm_start") if options.get(name)
@@ -159,7 +161,7 @@ class Stage(luigi.Task):
 
     @cached_property
     def _graph(self) -> list["Stage"]:
-        return [*{task.lineage: task for required in self.requires() for task in required.graph()}.values(), self]
+        return [*joint_graph(self.requires()), self]
 
     @cached_property
     def lineage(self) -> str:
@@ -246,17 +248,17 @@ class Stage(luigi.Task):
         if self.goal == self.task_family:
             leave_lease(self.invoked)
 
-    def _check_room(self) -> None:
-        """Once the records are known, stop if what remains of the build cannot fit."""
-        graph = [] if self.invoked in _room_checked else self.whole_build
+    def _check_whole_build(self) -> None:
+        """Once the records are known, stop if they do not suit a later task, or what remains cannot fit."""
+        graph = [] if self.invoked in _checked_builds else self.whole_build
         if ingested := next((task.built() for task in graph if task.task_family == "Ingest"), None):
             for task in graph:
                 task.check_records(ingested.folder)
             check_room(self.data, room_needed([task for task in graph if not task.built()], ingested.folder))
-            _room_checked.add(self.invoked)
+            _checked_builds.add(self.invoked)
 
     def _execute(self, slot: Slot) -> None:
-        self._check_room()
+        self._check_whole_build()
         log.info("%s: started", self.task_family)
         started, clock = datetime.datetime.now(datetime.UTC), time.monotonic()
         outcome = self.work(slot.begin(resume=self.resumable and not self.not_before))
@@ -266,6 +268,10 @@ class Stage(luigi.Task):
         counts = f"{outcome.computed:,} {self.unit} computed, {outcome.reused:,} reused, {outcome.rejected:,} rejected"
         log.info("%s: %s, in %.1f s", self.task_family, counts, seconds)
         gc.collect()  # with one worker the next stage runs in this process, and models hold cycles
+
+
+def joint_graph(goals: Iterable[Stage]) -> list[Stage]:
+    return list({task.lineage: task for goal in goals for task in goal.graph()}.values())
 
 
 def room_needed(tasks: Iterable[Stage], ingested: Path) -> int:

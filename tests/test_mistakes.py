@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from pipeline.settings import FIELDS, resolve
+from tasks import Ingest
 from tasks.cli import main
 
 
@@ -32,6 +33,26 @@ def test_a_slip_gets_one_line_with_a_hint(tmp_path, words, hint):
     done = luigi(tmp_path, words)
     assert done.returncode and done.stderr.count("\n") == 1 and hint in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "hint"),
+    [("data", "", "needs a folder"), ("luigi.cfg", "[joganic]\nsource = 100%.csv", "percent sign twice")],
+)
+def test_a_wrong_file_in_the_folder_gets_no_traceback(tmp_path, name, content, hint):
+    (tmp_path / name).write_text(content)
+    done = luigi(tmp_path, "Ingest")
+    assert done.returncode and hint in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_damaged_manifest_gets_no_traceback(tmp_path):
+    Ingest(data_dir=tmp_path / "data").slot().begin(resume=False).with_suffix(".json").write_text("{")
+    done = luigi(tmp_path, "Ingest")
+    assert done.returncode and "joganic verify" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_epochs_override_a_presets_steps():
+    assert resolve({"preset": "paper", "epochs": 1}).training.steps == 0
 
 
 def test_help_lists_the_tasks_and_settings(tmp_path):

@@ -1,22 +1,20 @@
 """The tables as dask dataframes."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from warehouse.errors import JoganicError, suggest
 from warehouse.layout import DataDir
 from warehouse.publishing import part_keys
-from warehouse.schemas import CAPTIONS, CURVES, RUNS, SCORES, TABLES, TRACES
+from warehouse.runs import find_run
+from warehouse.schemas import CAPTIONS, RUN_TABLES, RUNS, TABLES
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
 
 Wanted = str | Iterable[str] | None
-# What the name of each part says of all its rows.
-_NAMED_BY = dict.fromkeys(
-    (CAPTIONS.name, TRACES.name, SCORES.name), ("run", "build", "split", "guidance")
-) | dict.fromkeys((RUNS.name, CURVES.name), ("run",))
 
 
 def open_table(
@@ -44,12 +42,27 @@ def open_table(
         raise JoganicError(f"The table {name} has no column {unknown.pop()!r} to filter on.")
     # Resolved, so that the frame goes on reading this build when another becomes current.
     parts = [path.resolve() for path in table.parts(data.tables)]
-    for place, key in enumerate(_NAMED_BY.get(name, ())):
-        if (values := wanted.pop(key, None)) is not None:
-            parts = [path for path in parts if part_keys(path)[place] in values]
+    if table in RUN_TABLES:
+        for key, values in list(wanted.items()):
+            values = [_as_in_tables(data, key, value) for value in values]
+            if parts and key in part_keys(parts[0]):
+                parts = [path for path in parts if part_keys(path)[key] in values]
+                del wanted[key]
     if not parts or not all(wanted.values()):
         return dd.from_pandas(table.schema.empty_table().to_pandas(), npartitions=1)
     table.check(parts[0])
-    return dd.read_parquet(
-        list(map(str, parts)), filters=[(key, "in", values) for key, values in wanted.items()] or None
-    )
+    filters = [(key, "in", values) for key, values in wanted.items()] or None
+    return dd.read_parquet(list(map(str, parts)), filters=filters)
+
+
+def _as_in_tables(data: DataDir, key: str, value: str) -> str:
+    """A misspelt run or guidance would otherwise give an empty table, and no hint of why."""
+    if key not in ("run", "guidance"):
+        return value
+    known = {part_keys(path)[key] for path in (RUNS if key == "run" else CAPTIONS).parts(data.tables)}
+    if value in known:
+        return value
+    if key == "run":
+        with suppress(JoganicError):
+            return find_run(data, value).name
+    raise JoganicError(f"The tables have no {key} {value!r}. {suggest(value, known)}")

@@ -1,9 +1,11 @@
 """The data directory: where each thing lives."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from warehouse.errors import JoganicError
 from warehouse.stages import Output, Recipe, Slot, read_manifest
 
 if TYPE_CHECKING:
@@ -29,6 +31,11 @@ class DataDir:
     @classmethod
     def at(cls, path: str | Path) -> "DataDir":
         return cls(Path(path).expanduser().resolve())
+
+    def check(self) -> None:
+        nearest = next(path for path in (self.root, *self.root.parents) if os.path.lexists(path))
+        if not nearest.is_dir():
+            raise JoganicError(f"--data-dir needs a folder, and {nearest} is not one. Choose another place.")
 
     @property
     def stages(self) -> Path:

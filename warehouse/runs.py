@@ -81,7 +81,7 @@ class RunFolder:
 
     @cached_property
     def facts(self) -> dict[str, Any]:
-        """`run`, `settings`, `decoder`, `captions` (trained on), and digests of `weights`, `encoders`, `knowledge`."""
+        """The content of run.json, as `train_run` writes it."""
         return read_document(self.card)
 
     def write_facts(self, facts: dict[str, Any]) -> None:
@@ -108,7 +108,7 @@ def run_names(data: DataDir) -> list[str]:
     """Trained runs and the names given to them, newest first. The trials of an ablation come after all others."""
     runs = [RunFolder(path) for path in data.runs.glob("[!.]*")]
     finished = [run for run in runs if run.card.exists()]
-    finished.sort(key=lambda run: (_trial_mark(data, run.path.name).exists(), -run.card.stat().st_mtime_ns))
+    finished.sort(key=lambda run: (_trial_mark(data, run.path.name).exists(), -run.facts["created"]))
     return [run.path.name for run in finished]
 
 

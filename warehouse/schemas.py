@@ -37,6 +37,7 @@ class Entity:
     """The current build's entity mentions."""
 
     article_id: Annotated[str, "The article's id"]
+    article_key: Annotated[str, "Digest of its text, as in `samples`"]
     text: Annotated[str, "The mention as written"]
     label: Annotated[str, "spaCy's entity type"]
     component: Annotated[str, "`who`, `when`, `where` or `misc`"]
@@ -69,6 +70,7 @@ class Caption:
     reference: Annotated[str | None, "The published caption"]
     template: Annotated[str, "The components that spaCy finds in the draft"]
     unmet: Annotated[str | None, "Components that were asked for and are missing, each with the reason"] = None
+    supplied: Annotated[str | None, "Components whose words the source or the photo's metadata gave"] = None
     untraced: Annotated[int, "Names, places, dates and numbers of the draft that the article does not have"] = 0
     confidence: Annotated[float | None, "From 0 to 1; ranks a run's drafts and is not a probability"] = None
     cider: Annotated[float | None, "CIDEr-D x 100; null until scored, or without a reference"] = None
@@ -127,6 +129,7 @@ class Score:
     high: Annotated[float | None, "Its upper end"]
     samples: Annotated[int, "Captions scored"]
     seen_in_training: Annotated[int, "Those of them whose article the run was trained on"]
+    with_facts: Annotated[int, "Those of them whose draft was given a who, when or where"] = 0
     protocol: Annotated[str, "How the texts were prepared and compared"]
     spacy_model: Annotated[str, "The model and version that found entities and verbs"]
 

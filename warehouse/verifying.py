@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from warehouse.files import Damaged, read_document
+from warehouse.files import Damaged, read_document, write_document
 from warehouse.hashing import digest_file
 from warehouse.keys import read_keys
 from warehouse.layout import PHOTOS, DataDir
 from warehouse.lease import join_lease, leave_lease, sole_lease
 from warehouse.photos import DOWNLOADS
 from warehouse.runs import RunFolder
-from warehouse.stages import Output, read_manifest
+from warehouse.stages import OWN_MANIFEST, Output, read_manifest
 
 
 @dataclass
@@ -47,9 +47,18 @@ def _verify(data: DataDir) -> Findings:
             doomed.append(path)
     for path, output in outputs.items():
         run = RunFolder(output.folder)
-        if run.card.exists() and not _is_intact(run.weights, output.digests["weights"], found):
+        if run.card.exists() and not (
+            _is_readable(run.card, found) and _is_intact(run.weights, output.digests["weights"], found)
+        ):
             doomed += [path, run.card]
             found.stale.append(output.recipe.stage)
+    copies = {output.folder / OWN_MANIFEST: path for path, output in outputs.items()}
+    for own in data.stages.glob(f"*/*-*/{OWN_MANIFEST}"):
+        if not _is_readable(own, found):
+            if own in copies:
+                write_document(own, read_document(copies[own]))
+            else:
+                doomed.append(own)
     if doomed:
         with sole_lease(data.lease):
             for path in doomed:
@@ -73,6 +82,15 @@ def _checksum(listing: Path) -> str:
     except Damaged:
         return ""
     return str(content["checksum"])
+
+
+def _is_readable(document: Path, found: Findings) -> bool:
+    try:
+        read_document(document)
+    except Damaged:
+        found.damaged.append(document)
+        return False
+    return True
 
 
 def _is_intact(path: Path, checksum: str, found: Findings) -> bool:

@@ -33,9 +33,6 @@ def desk_drafts(data: DataDir, build: CurrentBuild, run: str, guidance: str, *, 
         for trace in TRACES.read_part(TRACES.path(data.tables, part.stem)):
             if trace.source == UNTRACED:
                 checks[trace.sample_id].append(f"Not in the article: {trace.text}")
-    return [
-        DeskDraft(
-            sample, drafts[name], "; ".join([*checks[name], *(f"No {why}" for why in [drafts[name].unmet] if why)])
-        )
-        for name, sample in build.samples(drafts).items()
-    ]
+    for name, draft in drafts.items():
+        checks[name] += [f"No {why}" for why in (draft.unmet or "").split("; ") if why]
+    return [DeskDraft(sample, drafts[name], "; ".join(checks[name])) for name, sample in build.samples(drafts).items()]

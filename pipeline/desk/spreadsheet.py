@@ -7,30 +7,31 @@ from pathlib import Path
 
 from pipeline.cells import guarded
 from pipeline.desk.drafts import DeskDraft
+from pipeline.drafting.facts import Facts
 from pipeline.sources.grid import EXCEL_CELL
 from warehouse.errors import JoganicError
 from warehouse.files import replacing
 
 log = logging.getLogger(__name__)
+COLUMNS = (
+    *("id", "image", "draft", "check", "caption", "confidence", "headline", "date", "url", "credit", "position"),
+    *("article_id", "split", "who", "when", "where", "run", "article"),
+)
 
 
-def _row(each: DeskDraft, body: str) -> dict[str, object]:
+def _row(each: DeskDraft, body: str) -> list[object]:
+    """`caption` is the sample's and never the draft: a model must not learn from its own unchecked words."""
     sample, draft = each.sample, each.draft
-    return {
+    own = {
         "id": sample.sample_id,
-        "image": sample.image,
         "draft": draft.caption,
         "check": each.check,
-        "caption": sample.caption,  # never the draft: a model must not learn from its own unchecked words
         "confidence": None if draft.confidence is None else f"{draft.confidence:.2f}",
-        **{
-            name: getattr(sample, name)
-            for name in ("headline", "date", "url", "credit", "position", "article_id", "split")
-        },
-        **{name: getattr(sample, f"given_{name}") for name in ("who", "when", "where")},
+        **{name: getattr(sample, f"given_{name}") for name in Facts._fields},
         "run": draft.run,
         "article": body,
     }
+    return [own[name] if name in own else getattr(sample, name) for name in COLUMNS]
 
 
 def write_spreadsheet(path: Path, drafts: Sequence[DeskDraft], bodies: Mapping[str, str]) -> None:
@@ -40,7 +41,7 @@ def write_spreadsheet(path: Path, drafts: Sequence[DeskDraft], bodies: Mapping[s
     # Excel needs the byte-order mark to see that this is UTF-8.
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(rows[0])
-        writer.writerows([guarded("" if cell is None else str(cell)) for cell in row.values()] for row in rows)
+        writer.writerow(COLUMNS)
+        writer.writerows([guarded("" if cell is None else str(cell)) for cell in row] for row in rows)
     if long := sum(len(body) > EXCEL_CELL for body in bodies.values()):
         log.warning("%d rows have an article of over %s characters, which Excel would cut", long, f"{EXCEL_CELL:,}")

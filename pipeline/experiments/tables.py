@@ -101,12 +101,13 @@ def _table(title: str, scores: Sequence[VariantScore], variants: Iterable[str], 
     return f"## {title}\n\n{markdown_table(rows)}\n" if len(rows) > 1 else ""
 
 
-def as_markdown(scores: Sequence[VariantScore], benchmark: str, coverage: str) -> str:
+def as_markdown(scores: Sequence[VariantScore], benchmark: str, coverage: str, *, chosen: bool) -> str:
     first = scores[0]
     notes = [
         f"{first.samples:,} {first.split} captions. Scores are x 100: the mean over seeds ± their standard deviation.",
         "Brackets are 95% intervals of that mean over articles, which leave out the luck of the seeds.",
         f"Knowledge base: {coverage}.",
+        "Drafts were chosen among candidates, which are checked against the article even in `zero-text`." * chosen,
         f"Rows in italics are what Yang et al. (2021) report on the whole of {benchmark}." if benchmark else "",
     ]
     general = {name: heading for name, heading in HEADINGS.items() if not name.startswith("component")}

@@ -52,8 +52,8 @@ def _captions(data: DataDir, build: CurrentBuild, system: str, split: str) -> tu
     name, _, guidance = system.partition(":")
     run = name_in_tables(data, name)
     builds = caption_parts(data, run, split, guidance or AUTO)
-    (part,) = builds.get(build.name) or list(builds.values())[-1]
-    rows = {row.sample_id: row for row in CAPTIONS.read_part(part)}
+    parts = builds.get(build.name) or list(builds.values())[-1]
+    rows = {row.sample_id: row for part in parts for row in CAPTIONS.read_part(part)}
     # Another build may be of another source, in which the same id is another photo.
     captions = {
         name: rows[name].caption

@@ -73,7 +73,8 @@ def resolve(options: Mapping[str, object]) -> Settings:
         if name not in FIELDS:
             raise JoganicError(f"There is no setting {name!r}. {suggest(name, FIELDS)}")
     given = {name: parse(FIELDS[name], value) for name, value in options.items()}
-    values = {**PRESETS.get(given.get("preset", "base"), {}), **given}
+    # A preset's `steps` would otherwise override the `epochs` that were asked for.
+    values = {**PRESETS.get(given.get("preset", "base"), {}), **({"steps": 0} if "epochs" in given else {}), **given}
     groups: dict[str, Any] = {
         name: group(**{field.name: values[field.name] for field in dataclasses.fields(group) if field.name in values})
         for name, group in GROUPS.items()

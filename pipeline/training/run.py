@@ -8,6 +8,7 @@ import json
 import logging
 import math
 import shutil
+import time
 from pathlib import Path
 
 from safetensors.torch import save_file
@@ -18,6 +19,7 @@ from pipeline.hardware import Hardware
 from pipeline.inputs import FeatureCache, Keys
 from pipeline.labelling import load_spacy, spacy_version
 from pipeline.settings import Settings
+from pipeline.settings.runs import local_weights
 from pipeline.tokens import Tokens
 from pipeline.training.examples import Example, Examples
 from pipeline.training.processes import fit
@@ -83,6 +85,7 @@ def train_run(
         if start.facts["encoders"]["text"] != build.details["encoders"]["text"]:
             raise JoganicError(f"--warm-start {start.name} was trained on another --text-encoder or --text-layers.")
         warm_start(decoder, start)
+        log.info("Starting from %s", start.name)
         seen |= {row.article_key for row in TRAINING_ARTICLES.read(start.path)}
     parameters = sum(parameter.numel() for parameter in decoder.parameters())
     beside = f" (the paper reports {PAPER_PARAMETERS}; docs/paper.md explains)" * (settings.build.preset == "paper")
@@ -95,12 +98,16 @@ def train_run(
     shutil.copyfile(tokenizer, run.tokenizer)
     run.link_knowledge(knowledge)
     TRAINING_ARTICLES.write(run.path, (TrainingArticle(article_key=key) for key in sorted(seen)))
-    PHRASES.write(run.path, count_phrases(row.caption for row in train.rows))
+    PHRASES.write(
+        run.path, count_phrases((row.caption for row in train.rows), PHRASES.read(start.path) if start else ())
+    )
     weights = digest_file(run.weights)
     run.write_facts(
         {
             "run": name,
+            "created": time.time_ns(),
             "settings": settings.flat(),
+            "local_weights": local_weights(settings),
             "decoder": dataclasses.asdict(decoder.config),
             "captions": len(train),
             "weights": weights,

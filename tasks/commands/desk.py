@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.disk import readable
+from pipeline.drafting.baselines import BASELINES
 from pipeline.finding import name_in_tables
+from pipeline.settings.presets import PRESETS
 from pipeline.summary import draft_text
 from tasks.commands.base import RUN_HELP, Arguments, command, data_of, options_of
 from warehouse.errors import JoganicError
-from warehouse.runs import find_run, name_run
+from warehouse.runs import find_run, name_run, run_names
 
 log = logging.getLogger(__name__)
 _CAPTION_SETTINGS = ("beam_size", "candidates", "photo_metadata", "device", "precision")
@@ -21,11 +23,10 @@ def _caption(arguments: Arguments) -> None:
     """Draft a caption for one photo."""
     options = options_of(arguments)
     run = find_run(data_of(arguments), options.get("run", ""))
-    from pipeline.captioner import Captioner, as_json
+    from pipeline.captioner import WISHES, Captioner, as_json
 
     captioner = Captioner(run.path, **{name: options[name] for name in _CAPTION_SETTINGS if name in options})
-    wishes = ("headline", "position", "template", "alternatives", "who", "when", "where")
-    drafts = captioner(arguments.photo, arguments.article, **{name: getattr(arguments, name) for name in wishes})
+    drafts = captioner(arguments.photo, arguments.article, **{name: getattr(arguments, name) for name in WISHES})
     if arguments.json:
         print(json.dumps({"run": run.name, "drafts": [as_json(draft) for draft in drafts]}, indent=1))
     else:
@@ -74,8 +75,11 @@ def _name(arguments: Arguments) -> None:
     """Give a run a name of your own, which also keeps it from `gc`."""
     data = data_of(arguments)
     run = find_run(data, arguments.which)
+    if arguments.name in (*PRESETS, *BASELINES):
+        raise JoganicError(f"{arguments.name} is a preset or a baseline. Choose another name, such as desk-2026.")
+    former = find_run(data, arguments.name).name if arguments.name in run_names(data) else run.name
     name_run(data, run, arguments.name)
-    print(f"{arguments.name} now means {run.name}")
+    print(f"{arguments.name} now means {run.name}" + f", and no longer keeps {former} from gc" * (former != run.name))
 
 
 def register(commands: Any) -> None:

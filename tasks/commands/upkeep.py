@@ -56,7 +56,7 @@ def _verify(arguments: Arguments) -> int:
     found = verify(data_of(arguments, must_exist=True))
     print(f"Checked {found.files:,} files ({readable(found.size)}): {len(found.damaged):,} damaged.")
     for path in found.damaged:
-        print(f"  removed {path}")
+        print(f"  {path}")
     if found.stale:
         print(f"The next build redoes what is missing in {', '.join(sorted(set(found.stale)))}.")
     return int(bool(found.damaged or found.stale))

@@ -1,5 +1,6 @@
 """`joganic caption`, `export` and `compare`, and applying a run to new photos."""
 
+import datetime
 import json
 import shutil
 
@@ -51,8 +52,33 @@ def test_the_editor_is_told_when_the_article_offers_no_when(desk):
 
 
 def test_a_file_name_is_not_taken_for_an_article(desk):
-    with pytest.raises(JoganicError, match="pass Path"):
-        caption(None, "story.txt", data_dir=desk.data.root)
+    for name in ("story.txt", "My Stories/ferry story.docx", str(desk.source)):
+        with pytest.raises(JoganicError, match="pass Path"):
+            caption(None, name, data_dir=desk.data.root)
+
+
+def test_python_callers_may_give_a_date_a_list_of_components_and_settings(desk):
+    wishes = {"when": datetime.date(2024, 3, 5), "template": ("when",), "max_caption_tokens": 3}
+    assert "March 5, 2024" in caption(None, "It is back.", data_dir=desk.data.root, **wishes)[0].caption
+
+
+def test_a_run_finds_weights_that_were_named_from_another_folder(desk, bart, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.chdir(bart.parent)
+        desk.build("TrainDecoder", text_encoder=bart.name)
+    assert Captioner(data_dir=desk.data.root).text_encoder.folder == bart
+
+
+def test_photos_without_a_caption_displace_no_scores_and_supplied_facts_are_counted(desk):
+    records = desk.records()
+    desk.write([*records[:-1], {**records[-1], "who": "Zed"}, {**records[8], "id": "new", "caption": None}])
+    desk.build(splits="val,test", guidance="auto")
+    build, scores = desk.task("BuildFeatures").result.details["build"], set(SCORES.read(desk.data.tables))
+    counts = {(row.run[:4], row.split, row.with_facts) for row in scores if row.build == build}
+    assert {("tiny", "val", 0), ("tiny", "test", 1), ("lead", "test", 0)} <= counts
+    desk.build(guidance="auto")
+    assert set(SCORES.read(desk.data.tables)) == scores
+    assert sum(row.split == "val" and row.run == "lead" for row in CAPTIONS.read(desk.data.tables)) == 3
 
 
 def test_mistakes_get_a_message(desk, story, capsys, tmp_path):

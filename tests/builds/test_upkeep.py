@@ -94,6 +94,22 @@ def test_verify_has_damaged_weights_trained_again(desk):
     assert desk.build() == {"TrainDecoder": 8}
 
 
+def test_verify_mends_what_stops_gc(desk):
+    run = find_run(desk.data, "")
+    for path in (run.card, desk.data.current / "manifest.json"):
+        path.write_text("{")
+    assert [joganic(desk, command) for command in ("gc", "verify", "verify", "gc")] == [1, 1, 0, 0]
+    assert desk.build()["TrainDecoder"] == 8
+
+
+def test_the_newest_run_does_not_depend_on_file_times_and_cannot_be_shadowed(desk):
+    first = find_run(desk.data, "tiny")
+    desk.build("TrainDecoder", seed=1)
+    first.card.touch()
+    assert find_run(desk.data, "tiny").path != first.path
+    assert joganic(desk, "name", first.name, "tiny") == 1
+
+
 def test_gc_keeps_the_current_build_and_the_named_and_newest_runs(desk, tmp_path):
     assert joganic(desk, "name", "tiny", "favourite") == 0
     favourite = find_run(desk.data, "favourite").name

@@ -6,8 +6,12 @@ from pathlib import Path
 
 import tasks
 from pipeline.captioner import Captioner, Draft, caption
+from pipeline.comparing import Difference
+from pipeline.desk.spreadsheet import COLUMNS
+from pipeline.drafting.tracing import Traced
 from pipeline.settings import FIELDS
 from tasks.cli import _parser
+from tasks.status import StageStatus
 from warehouse.frames import open_table
 from warehouse.schemas import TABLES
 
@@ -28,6 +32,11 @@ def offered():
             kind = f"at {place}" if each.kind == each.POSITIONAL_OR_KEYWORD else each.kind.description
             yield f"function {function.__module__}.{function.__qualname__} {each.name} {kind}"
     yield from (f"attribute Draft.{field.name}" for field in dataclasses.fields(Draft))
+    yield from (f"attribute Draft.{name}" for name, each in vars(Draft).items() if isinstance(each, property))
+    yield from (f"attribute Traced.{name}" for name in Traced._fields)
+    yield from (f"spreadsheet column {name}" for name in COLUMNS)
+    for command, row in (("compare", Difference), ("status", StageStatus)):
+        yield from (f"command {command} --json key {field.name}" for field in dataclasses.fields(row))
     yield from (
         f"column {name}.{each.name} {each.kind.__name__}" for name, table in TABLES.items() for each in table.columns
     )
