@@ -56,7 +56,10 @@ def _nothing_usable(example: Download, count: int, total: int, root: Path) -> Jo
     if is_url(example.image):
         place, advice = example.image, "Mend the cause and build again."
     else:
-        place, advice = str(root / example.image), f"A relative path in `image` is looked up in {root}."
+        place = str(root / example.image)
+        advice = (
+            f"A relative path in `image` is looked up in {root}. If the photos are elsewhere, pass --images FOLDER."
+        )
     detail = "" if example.detail == place else f" ({example.detail})"
     return JoganicError(
         f"None of the {total:,} photos can be used. The commonest reason, for {count:,} of them, is "
