@@ -18,10 +18,10 @@ HEADINGS = {
     "rouge_l": "ROUGE-L",
     "meteor": "METEOR",
     "cider": "CIDEr",
-    "entity_precision": "Names P",
-    "entity_recall": "Names R",
-    "component_precision": "Parts P",
-    "component_recall": "Parts R",
+    "entity_precision": "Entity P",
+    "entity_recall": "Entity R",
+    "component_precision": "Comp. P",
+    "component_recall": "Comp. R",
 }
 
 
@@ -31,7 +31,7 @@ def counted(counts: Counter[str]) -> str:
 
 def coverage(build: Output) -> str:
     rows = (row for row in STATISTICS.read(build.folder) if row.name.endswith("knowledge base"))
-    return ", ".join(f"{row.value:.1f}{row.name}" for row in rows) or "none"
+    return ", ".join(f"{row.value:.1f}% of{row.name[1:]}" for row in rows) or "none"
 
 
 def build_summary(data: DataDir, build: Output) -> str:
