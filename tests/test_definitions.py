@@ -3,14 +3,17 @@
 import pytest
 import torch
 
+from models.context import EOS, State
 from models.objective import Objective
 from models.optimizer import warmup_then_decay
+from models.search import beam
 from pipeline.reading import ReadingPlan
 from pipeline.settings import resolve
 from pipeline.sources.normalising import derived_split
 from tests.models.making import make_captions, make_context, make_decoder
-from warehouse.hashing import digest
+from warehouse.hashing import SetDigest, digest
 from warehouse.layout import DataDir
+from warehouse.stages import Recipe
 
 
 def test_the_loss_is_in_bits_a_token(monkeypatch):
@@ -41,3 +44,29 @@ def test_an_article_shares_its_features_only_if_it_fits(tmp_path):
 def test_derived_splits_never_move():
     # The second letter of train, val or test.
     assert "".join(derived_split(str(number))[1] for number in range(40)) == "rrrerrrrarrrrrrararrrrrrrrrraaerreaarrrr"
+
+
+def test_beam_search_prefers_the_likelier_token_to_the_likelier_caption(monkeypatch):
+    decoder, steps = make_decoder("paper"), iter([{5: 1.0}, {EOS: 0.6, 6: 0.4}, {7: 1.0}, {EOS: 1.0}])
+
+    def step(tokens, _):
+        chances = next(steps)
+        return torch.tensor([[chances.get(token, 0.0) for token in range(9)]] * len(tokens))
+
+    monkeypatch.setattr(decoder, "step", step)
+    found = beam(decoder, State(make_context(), torch.ones(3, 5), slots=2), 9)
+    assert [each.tokens for each in found] == [[5, 6, 7]] * 3
+
+
+def test_two_equal_rows_do_not_cancel_in_a_digest():
+    rows, seen = SetDigest(), set()
+    for _ in range(3):
+        seen.add(rows.hex())
+        rows.add("the same")
+    assert len(seen) == 3
+
+
+def test_every_part_of_a_recipe_is_in_its_fingerprint():
+    parts = {"stage": "A", "version": 1, "settings": {}, "inputs": {}}
+    changes = [{}, {"stage": "B"}, {"version": 2}, {"settings": {"a": "1"}}, {"inputs": {"a": "1"}}]
+    assert len({Recipe(**parts | change).fingerprint for change in changes}) == len(changes)
