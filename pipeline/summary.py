@@ -66,8 +66,8 @@ def score_table(scores: Iterable[Score]) -> str:
 def difference_table(first: str, second: str, differences: Sequence["Difference"]) -> str:
     rows = [["metric", first, second, "difference", "95% interval", "p"]]
     for each in differences:
-        test = ["-", "-"] if each.p is None else [f"{each.low:+.1f} to {each.high:+.1f}", f"{each.p:.3f}"]
-        rows.append([each.metric, f"{each.first:.1f}", f"{each.second:.1f}", f"{each.difference:+.1f}", *test])
+        test = ["-", "-"] if each.p is None else [f"{each.low:+z.1f} to {each.high:+z.1f}", f"{each.p:.3f}"]
+        rows.append([each.metric, f"{each.first:.1f}", f"{each.second:.1f}", f"{each.difference:+z.1f}", *test])
     return f"{aligned(rows, left=1)}\n{differences[0].samples:,} captions of {differences[0].articles:,} articles"
 
 

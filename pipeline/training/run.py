@@ -34,6 +34,7 @@ from warehouse.stages import Outcome, Output
 
 log = logging.getLogger(__name__)
 MAX_VALIDATION = 5_120
+FEW_CAPTIONS = 100
 PAPER_PARAMETERS = "205M"
 _LIBRARIES = ("joganic", "torch", "torchvision", "transformers", "spacy", "gensim", "wikipedia2vec", "lmdb", "h5py")
 
@@ -54,6 +55,8 @@ def read_examples(build: Output, settings: Settings) -> tuple[list[Example], lis
             f"There is nothing to train on: no sample in {build.folder} has both a caption and the split `train`. "
             "To caption this source with an earlier run, pass --run."
         )
+    if len(train) < FEW_CAPTIONS and not settings.training.warm_start:
+        log.warning("Only %d captions are for training. Useful drafts take hundreds, and --preset newsroom", len(train))
     if not val:
         log.warning("No caption has the split `val`, so the last weights are kept rather than the best")
     return train, val[:MAX_VALIDATION]
