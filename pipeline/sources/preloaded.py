@@ -22,7 +22,8 @@ class Figure(NamedTuple):
 
 def best_crop(crops: list[tuple[Any, Any]]) -> str | None:
     """Of (url, width) pairs, the URL of the smallest crop that is wide enough, else of the widest."""
-    sized = [(int(width) if str(width).isdecimal() else 0, url) for url, width in crops if url and isinstance(url, str)]
+    widths = ((re.match(r"\d{1,9}", str(width)), url) for url, width in crops if url and isinstance(url, str))
+    sized = [(int(width[0]) if width else 0, url) for width, url in widths]
     wide = [crop for crop in sized if crop[0] >= _GOOD_WIDTH]
     return min(wide)[1] if wide else max(sized)[1] if sized else None
 

@@ -19,7 +19,7 @@ from warehouse.errors import JoganicError
 KEY = "invented-key-123"
 OLD_MEDIA = [
     {"type": "image", "url": "images/thumb.jpg", "width": 75, "caption": None},
-    {"type": "image", "url": "images/large.jpg", "width": 600, "caption": "Old shape."},
+    {"type": "image", "url": "images/large.jpg", "width": 600.0, "caption": "Old shape."},
 ]
 NEW_MEDIA = {"caption": "New shape.", "default": {"url": LEAD, "width": 600}, "thumbnail": {"url": "", "width": 75}}
 
