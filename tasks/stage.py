@@ -189,10 +189,10 @@ class Stage(luigi.Task):
 
     def latest(self) -> Output | None:
         """The newest output with the same settings, whose items a new one would reuse."""
-        outputs, settings = [] if self.not_before else self.data.outputs(self.task_family), self.own_settings()
-        return next(
-            (each for each in outputs if (each.recipe.version, each.recipe.settings) == (self.version, settings)), None
-        )
+        if self.not_before:
+            return None
+        wanted, outputs = (self.version, self.own_settings()), self.data.outputs(self.task_family)
+        return next((each for each in outputs if (each.recipe.version, each.recipe.settings) == wanted), None)
 
     def latest_store(self, kind: str) -> "ItemStore[Any] | None":
         latest = self.latest()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from warehouse.files import link, read_document, replacing, write_document
+from warehouse.files import link, locked, read_document, replacing, write_document
 from warehouse.layout import DataDir
 from warehouse.parquet import Table
 from warehouse.schemas import BUILD_TABLES, STAGES, Execution
@@ -34,9 +34,10 @@ def part_keys(part: Path) -> dict[str, str]:
 
 def publish_build(data: DataDir, build: Output) -> None:
     """Every build table is a link through `current`, so moving that one link changes them all at once."""
-    if data.current.exists() and data.current.resolve() != build.folder:
-        write_document(_displacement(data.current.resolve()), {"at": time.time_ns()})
-    link(data.current, build.folder)
+    with locked(data.stages / ".current.lock", "publishing its build"):  # or a third could be displaced with no note
+        if data.current.exists() and data.current.resolve() != build.folder:
+            write_document(_displacement(data.current.resolve()), {"at": time.time_ns()})
+        link(data.current, build.folder)
     for table in BUILD_TABLES:
         link(data.tables / table.name, data.current / table.name)
 
