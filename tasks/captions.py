@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 class TrainDecoder(Stage):
     """Train a decoder on the cached features of the train and val samples."""
 
-    version = 2
+    version = 3
     upstream = (BuildFeatures,)
     resumable = True
     lasting = 1 / disk.TRAINING_COPIES

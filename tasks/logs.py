@@ -23,7 +23,7 @@ def _tidy(record: logging.LogRecord) -> bool:
     error = record.exc_info[1] if record.exc_info else None
     if isinstance(error, JoganicError) or (isinstance(error, OSError) and error.errno in _ENVIRONMENT_ERRORS):
         record.msg, record.args, record.exc_info = "%s", (error,), None
-    elif isinstance(error, sqlite3.Error) and error.sqlite_errorcode == sqlite3.SQLITE_FULL:
+    elif getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
         record.msg, record.args, record.exc_info = "The scratch disk is full. Set TMPDIR to a larger one.", (), None
     elif found := _IN_COMPLETE.match(record.getMessage()):
         record.msg, record.args, record.levelno, record.levelname = "%s", (found[1],), logging.ERROR, "ERROR"

@@ -120,10 +120,11 @@ def find_run(data: DataDir, name: str) -> RunFolder:
     """The run of this name or in this exported folder. A preset's name means its newest run; no name, the newest."""
     if name and RunFolder(Path(name).expanduser()).card.exists():
         return RunFolder(Path(name).expanduser().resolve())
+    if name and RunFolder(data.runs / name).card.exists():
+        return RunFolder((data.runs / name).resolve())
     known = run_names(data)
     newest = (run for run in known if not name or re.fullmatch(re.escape(name) + "-[0-9a-f]{8}", run))
-    found = name if name in known else next(newest, None)
-    if found is not None:
+    if found := next(newest, None):
         return RunFolder((data.runs / found).resolve())
     if not known:
         raise JoganicError(

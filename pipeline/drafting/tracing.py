@@ -64,9 +64,9 @@ def _checkable(caption: str, labels: CaptionLabels) -> list[Mention]:
 
 def _means_the_same(mention: Mention, match: re.Match[str]) -> bool:
     """Brown is not brown, nor US us. And the search ignores the signs around a number, which give its unit."""
-    if match.group().islower() and (mention.label in _PROPER or mention.text.isupper()):
+    if match.group().islower() and (mention.label in _PROPER or re.fullmatch("[A-Z]+", mention.text)):
         return False
-    around = match.string[max(0, match.start() - 2) : match.end() + 10].lower()
+    around = match.string[max(0, match.start() - 2) : match.end() + 14].lower()
     return all(re.search(pattern, around) for sign, pattern in _UNITS.items() if sign in mention.text)
 
 

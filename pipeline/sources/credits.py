@@ -15,7 +15,7 @@ _LEAD_IN = (
 _BRACKETED = re.compile(r"\s*(?:\(((?:[^()]|\([^()]*\))+)\)|\[([^][]+)\])\.?$")
 _SURE = re.compile(
     rf"^{_LEAD_IN}|^(?i:file|provided|submitted|contributed|courtesy|handout)(?:$|[,:/]| (?i:photo|by)\b)"
-    rf"|^[A-Z].*[,/] ?(?i:file(?: photo)?|pool)$|\bAP Photo|(?:^|/ ?|(?i:via) ){_AGENCY}(?:$| ?[,/])"
+    rf"|^[A-ZÀ-Þ].*[,/] ?(?i:file(?: photo)?|pool)$|\bAP Photo|(?:^|/ ?|(?i:via) ){_AGENCY}(?:$| ?[,/])"
 )
 _BYLINE = re.compile(rf"{_NAME}(?: ?/ ?{_OUTLET})+|{_NAME} for {_OUTLET}|{_WORD}.* [Vv]ia \w+")
 _BARE_NAME = re.compile(_NAME)
@@ -27,7 +27,9 @@ _NOT_A_PERSON = re.compile(
     r"University|College|School|Museum|Company|Corp|Inc|Group|Part|Act|[A-Z]{2,})\b|\d|\.$"
 )
 # "Photographs by Ansel Adams fill the wing." opens like a credit, and goes on as a sentence.
-_GOES_ON = re.compile(rf"^\w+ by (?:{_WORD} )+(?!(?:for|of|via|and|de|del|van|von|la|courtesy|used)\b)[a-z]+ .*\.$")
+_GOES_ON = re.compile(
+    rf"^\w+ by (?:{_WORD} )+(?!(?:for|of|via|and|on|from|at|in|with|de|del|van|von|la|courtesy|used)\b)[a-z]+ .*\.$"
+)
 _SENTENCE_END = r"[.!?][\"'”’)]?"
 _UNBRACKETED = (
     re.compile(

@@ -52,7 +52,8 @@ def grid_entries(rows: Iterable[Row], columns: Columns, where: str, unit: str) -
         return False
 
     for number, cells in top[:at]:
-        repeats_header(number, _names(cells))
+        if header_score(cells, columns)[0]:  # a title block may share names such as `date`
+            repeats_header(number, _names(cells))
     for number, cells in chain(top[at + 1 :], rows):
         place, names = f"{unit} {number}", _names(cells)
         if repeats_header(number, names):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pipeline.sources.base import Entry, Request, Source, Unusable, in_split
+from pipeline.sources.cleaning import SPLIT_NAMES
 from pipeline.sources.columns import Columns
 from pipeline.sources.json_stream import items, lists_of_objects, members, objects_at
 from pipeline.sources.peek import Peek
@@ -73,6 +74,9 @@ def _wrapped(file: Peek, columns: Columns) -> list[str]:
     """The lists that hold records, as in `{"train": [...], "test": [...]}`."""
     lists = lists_of_objects(file.path)
     wanted = [key for key, names in lists.items() if columns.has_article(names)]
+    of_photos = [key for key in wanted if columns.match(tuple(lists[key])).keys() & {"image", "caption"}]
+    if of_photos:  # comments have a `text` too
+        wanted = [key for key in wanted if key in of_photos or key.lower() in SPLIT_NAMES]
     if wanted and (others := [key for key in lists if key not in wanted]):
-        log.info("Lists left out, since they have no article text: %s.", ", ".join(others[:20]))
+        log.info("Lists left out, since they hold no articles with photos: %s.", ", ".join(others[:20]))
     return wanted

@@ -4,24 +4,20 @@ import posixpath
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from pipeline.settings.source import SourceSettings
 from pipeline.sources.base import Entry, Unusable
+from pipeline.sources.bodies import paragraphs_by_line
 from pipeline.sources.cleaning import SPLIT_NAMES, AmbiguousDate, iso_date, one_line, storable, without_markup
 from pipeline.sources.credits import is_bare_name, split_credit
-from pipeline.sources.page import body_paragraphs
 from warehouse.hashing import digest
 from warehouse.records import Record
 
 MAX_ARTICLE_CHARACTERS = 200_000
 MAX_FIELD_CHARACTERS = 5_000
 _SHORT_FIELDS = ("id", "article_id", "caption", "headline", "image", "url", "credit", "who", "when", "where")
-_BLOCKS = re.compile(r"</(?:p|div|li)>", re.IGNORECASE)
-_LINE_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
-# WordPress stores a body without <p>, and a photo in it as [caption]...[/caption].
-_FIGURE = re.compile(r"\[caption\b.{0,5000}?\[/caption\]|<figure\b.{0,5000}?</figure>", re.IGNORECASE | re.DOTALL)
 _ID_DIGITS = 16
 
 
@@ -46,19 +42,12 @@ def _joined(lines: Iterable[str | None]) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _paragraphs(body: str) -> list[str]:
-    """Tags make the paragraphs of HTML. Any other body keeps its lines, which `position` counts."""
-    body = _FIGURE.sub(lambda figure: "\n" * figure[0].count("\n"), body)
-    if _BLOCKS.search(body) or (_LINE_BREAK.search(body) and "\n" not in body.strip()):
-        return body_paragraphs(body)
-    return [without_markup(line) for line in body.splitlines()]
-
-
 @lru_cache(4)  # an article's photos come one after another
 def _prepare(headline: str | None, body: str, prepared: bool) -> _Text:
-    lines = [one_line(line) for line in (body.splitlines() if prepared else _paragraphs(body))]
-    text = _joined([headline, *lines])
-    return _Text(text, digest(text), list(accumulate(map(bool, lines), initial=0)))
+    found = [[line] for line in body.splitlines()] if prepared else paragraphs_by_line(body)
+    lines = [[*filter(None, map(one_line, paragraphs))] for paragraphs in found]
+    text = _joined(chain([headline], *lines))
+    return _Text(text, digest(text), list(accumulate(map(len, lines), initial=0)))
 
 
 def derived_split(name: str) -> str:

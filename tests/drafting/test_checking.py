@@ -70,6 +70,7 @@ def test_what_the_article_lacks_is_flagged(caption, flagged):
         ("A ship of the US.", "It sails for the US now.", True),
         ("It cost $5 million.", "It has 5 million bricks.", False),
         ("It cost $5 million.", "It cost 5 million dollars.", True),
+        ("It docks at 7 P.M.", "It is due at 7 p.m. today.", True),
         ("Fares rose 5%.", "She has 5 dogs.", False),
         ("Fares rose 5%.", "They rose by 5 percent.", True),
     ],

@@ -166,10 +166,23 @@ def test_markup_and_credits_leave_captions(load_rows):
 
 
 def test_a_body_as_wordpress_stores_it_keeps_its_lines_and_loses_its_markup(load_rows):
-    body = 'The <a href="x">AT&amp;T</a> mast.\n[caption id="1"]<img src="a.jpg"> Leak.[/caption]\nTwo,<br>still.\nEnd.'
+    body = 'The <a href="x">AT&amp;T</a> mast.\n[caption id="1"]<img src="a.jpg"> Leak.[/caption]\nTwo.<br>Three.\nEnd.'
     result = load_rows([{"article": body, "position": 3}])
-    assert [*result.texts.values()] == ["The AT&T mast.\nTwo, still.\nEnd."]
-    assert result.records[0].position == 2
+    assert [*result.texts.values()] == ["The AT&T mast.\nTwo.\nThree.\nEnd."]
+    assert result.records[0].position == 3
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "One.\nTwo.\n<div></div>\nThree.",
+        "One.<br><br>Two.\nThree.",
+        "One.\n<script>\nvar x;\n</script>\n<blockquote>Two.</blockquote>\n<a\nhref='x'>Three.</a>",
+        "<ul><li>One.</li><li>Two.</li></ul>Three.",
+    ],
+)
+def test_paragraphs_survive_tags_among_lines(load_rows, body):
+    assert [*load_rows([{"article": body}]).texts.values()] == ["One.\nTwo.\nThree."]
 
 
 def test_a_second_credit_is_kept_too(load_rows):
@@ -197,6 +210,8 @@ def test_a_filter_that_would_do_nothing_is_refused(load_rows, setting):
         (" (file) CYRILORR/AnsleyPost", "file; CYRILORR/AnsleyPost"),
         (" Cy Orr / For The Post", "Cy Orr / For The Post"),
         (" Photo courtesy of Cy Orr", "Photo courtesy of Cy Orr"),
+        (" Photo by Cy Orr on Unsplash.", "Photo by Cy Orr on Unsplash."),
+        (" (Élise Roy, pool)", "Élise Roy, pool"),
         (" Credit: Cy Orr.", "Credit: Cy Orr."),
         (" REUTERS/Cy Orr", "REUTERS/Cy Orr"),
     ],

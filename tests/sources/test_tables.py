@@ -20,6 +20,7 @@ CELLS = [
 ROWS = [dict(zip(FIELDS, cells, strict=True)) for cells in CELLS]
 UNTIDY = [
     ["Story"],
+    ["Pub Date", "Desk"],
     [],
     ["ID", "SPLIT", "Pub Date", " Body Text", "Photo", "POSITION", "Cutline", "Desk"],
     [1.0, "Training", datetime.datetime(2019, 4, 19), CELLS[0][3], ".\\photos\\a.jpg", 1.0, CELLS[0][6], "metro"],
@@ -66,7 +67,7 @@ FILES = {
         {row["split"]: [{k: v for k, v in row.items() if k != "split"}] for row in ROWS}
     ).encode(),
     "photos.json": json.dumps({"photos": ROWS}).encode(),
-    "dotted.json": json.dumps({"a.example": ROWS[:1], "tags": [{"name": "x"}], "b.example": ROWS[1:]}).encode(),
+    "dotted.json": json.dumps({"a.example": ROWS[:1], "comments": [{"text": "Hi"}], "b.example": ROWS[1:]}).encode(),
     "keyed.json": json.dumps({row["id"]: {k: v for k, v in row.items() if k != "id"} for row in ROWS}).encode(),
     "nan.json": json.dumps([{**row, "credit": float("nan")} for row in ROWS]).encode(),
     "joined.json": "".join(json.dumps(row, indent=1) for row in ROWS).encode(),
