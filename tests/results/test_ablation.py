@@ -59,7 +59,7 @@ def test_published_figures_stand_beside_ours(desk):
     task = desk.task(guidance="auto")
     scores = list(variant_scores("x", {"full": [Trial(task.of(TrainDecoder), task.result)]}, "test", "GoodNews", 10))
     assert "| *published: JoGANIC+MSTR+NEE (auto)* |  | *6.83* | *23.05* | - | *61.22* |" in as_markdown(
-        scores, "GoodNews", "none"
+        scores, "GoodNews", "none", chosen=False
     )
 
 
