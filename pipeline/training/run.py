@@ -56,7 +56,7 @@ def read_examples(build: Output, settings: Settings) -> tuple[list[Example], lis
             "To caption this source with an earlier run, pass --run."
         )
     if len(train) < FEW_CAPTIONS and not settings.training.warm_start:
-        log.warning("Only %d captions are for training. Useful drafts take hundreds, and --preset newsroom", len(train))
+        log.warning("Only %d captions are for training, and useful drafts take hundreds", len(train))
     if not val:
         log.warning("No caption has the split `val`, so the last weights are kept rather than the best")
     return train, val[:MAX_VALIDATION]
