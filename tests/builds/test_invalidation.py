@@ -8,6 +8,7 @@ from safetensors.torch import save_file
 
 from models.resnet import build as build_resnet
 from pipeline.settings import FIELDS
+from tasks import Ingest
 from tasks.status import status
 from tests.building import Desk, assert_same_features, stories
 from tests.knowledge_files import write_dump, write_vectors
@@ -35,9 +36,6 @@ SETTINGS = {
     "columns": ("caption=caption", INGEST),
     "date_order": ("dmy", INGEST),
     "keep_credits": (True, INGEST),
-    "begin_date": ("2020-01-01", INGEST),
-    "end_date": ("2020-01-02", INGEST),
-    "query": ("ferry", INGEST),
     "fetch_pages": ("false", INGEST),
     "api_address": ("http://127.0.0.1:1", INGEST),
     "download_threads": (2, {}),
@@ -95,6 +93,7 @@ SETTINGS = {
 ELSEWHERE = {
     *("data_dir", "preset", "force", "source", "images", "image_weights", "text_encoder", "decoder"),
     *("entity_vectors", "wikipedia", "entity_width", "wikipedia_iterations", "wikipedia_articles"),
+    *("begin_date", "end_date", "query"),
 }
 
 
@@ -115,6 +114,12 @@ def test_a_setting_redoes_exactly_what_depends_on_it(desk, name, monkeypatch):
     check(desk.build(**{name: value}), expected)
     assert desk.build() == {}, "going back costs nothing"
     assert desk.samples() == before
+
+
+def test_each_request_to_the_api_is_an_import_of_its_own(tmp_path):
+    asked = {"source": "nyt-api", "data_dir": tmp_path, "begin_date": "2020-01-02", "end_date": "2020-01-03"}
+    changes = [{}, {"begin_date": "2020-01-01"}, {"end_date": "2020-01-04"}, {"query": "ferry"}]
+    assert len({Ingest(**asked | change).recipe().fingerprint for change in changes}) == len(changes)
 
 
 def test_positions_have_an_article_that_was_cut_read_to_its_end(desk):
