@@ -118,10 +118,9 @@ def _trial_mark(data: DataDir, name: str) -> Path:
 
 def find_run(data: DataDir, name: str) -> RunFolder:
     """The run of this name or in this exported folder. A preset's name means its newest run; no name, the newest."""
-    if name and RunFolder(Path(name).expanduser()).card.exists():
-        return RunFolder(Path(name).expanduser().resolve())
-    if name and RunFolder(data.runs / name).card.exists():
-        return RunFolder((data.runs / name).resolve())
+    for folder in (Path(name).expanduser(), data.runs / name):
+        if name and RunFolder(folder).card.exists():
+            return RunFolder(folder.resolve())
     known = run_names(data)
     newest = (run for run in known if not name or re.fullmatch(re.escape(name) + "-[0-9a-f]{8}", run))
     if found := next(newest, None):

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from pipeline.sources.base import Entry, Request, Source, Unusable, in_split
@@ -48,7 +49,8 @@ def _layout(document: Any, columns: Columns) -> tuple[str | None, Any]:
         if columns.has_article(first):
             return None, first
         if len(lists) == 1:
-            return next((f"{key}.item", rows[0]) for key, rows in lists.items())
+            key, rows = lists.popitem()
+            return f"{key}.item", rows[0]
     return "", document
 
 
@@ -65,8 +67,9 @@ def _read(file: Peek, columns: Columns) -> Iterator[Entry | Unusable]:
             yield from columns.entries(row, f"record {number}")
     else:
         for key in keys:
-            for number, row in enumerate(items(file.path, f"{key}.item"), 1):
-                yield from in_split(columns.entries(row, f"record {number} of {key}"), key)
+            rows = enumerate(items(file.path, f"{key}.item"), 1)
+            entries = (columns.entries(row, f"record {number} of {key}") for number, row in rows)
+            yield from in_split(chain.from_iterable(entries), key)
     columns.report(str(file.path))
 
 

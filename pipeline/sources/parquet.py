@@ -1,6 +1,7 @@
 """A Parquet file, or a folder of parts as dask and Spark write them."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from pipeline.sources.base import Entry, Request, Source, Unusable, in_split
@@ -28,8 +29,8 @@ def _read(parts: list[Path], columns: Columns) -> Iterator[Entry | Unusable]:
                 table = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
                 columns.check_header(table.schema_arrow.names, str(path))
                 rows = (row for batch in table.iter_batches(256, use_threads=False) for row in batch.to_pylist())
-                for number, row in enumerate(rows, 1):
-                    yield from in_split(columns.entries(row, f"row {number} of {path.name}"), name)
+                entries = (columns.entries(row, f"row {number} of {path.name}") for number, row in enumerate(rows, 1))
+                yield from in_split(chain.from_iterable(entries), name)
             except OverflowError:
                 raise JoganicError(f"{path} has a time past the year 9999. Check the unit of its timestamps.") from None
             except (pa.ArrowException, OSError) as error:
