@@ -1,10 +1,15 @@
-"""Make the fixture of a new format version from the sample's invented stories: `python -m tests.compatibility.freeze`.
+"""Freeze what this commit stores, from the sample's invented stories.
 
-Once a version is released, its fixture never changes.
+    python -m tests.compatibility.freeze newsroom version-2-newsroom
+
+Once it is released, a fixture never changes. Each has weights of its own, since another release of torch may draw
+other random ones.
 """
 
 import json
+import math
 import shutil
+import sys
 import tarfile
 import tempfile
 from contextlib import chdir
@@ -12,15 +17,28 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import save_file
+from tokenizers import ByteLevelBPETokenizer
+from transformers import BartConfig, BartModel
 
 from models import resnet
-from pipeline.captioner import caption
+from pipeline.captioner import Captioner, caption
 from tests.building import Desk, write_bart
-from warehouse.files import FORMAT_VERSION
 from warehouse.schemas import TABLES
 
-# Weights of its own, since another release of torch may draw other random ones.
-OPTIONS = {"text_encoder": "bart", "image_weights": "photo.safetensors", "width": 8, "steps": 30, "learning_rate": 0.01}
+WEIGHTS = {"text_encoder": "bart", "image_weights": "photo.safetensors"}
+PAPER = {**WEIGHTS, "width": 8, "steps": 30, "learning_rate": 0.01}
+NEWSROOM = {
+    **WEIGHTS,
+    **{"preset": "newsroom", "spacy_model": "en_core_web_sm", "image_encoder": "tiny", "meteor": False},
+    **{"window": 96, "steps": 300, "validate_every": 300, "learning_rate": 0.003, "resamples": 100},
+    "max_caption_tokens": 100,
+}
+# What the `newsroom` fixture was built with, in order. The last is its current build and newest run.
+BUILDS = [
+    ("ScoreCaptions", NEWSROOM | {"inputs": "text", "steps": 5, "candidates": 0, "max_caption_tokens": 5}),
+    ("ScoreCaptions", NEWSROOM | {"candidates": 0, "beam_size": 2}),
+    ("Report", NEWSROOM),
+]
 
 
 def drafted(desk, run):
@@ -28,32 +46,74 @@ def drafted(desk, run):
     return caption(desk.source.parent / record["image"], record["article"], run=run, data_dir=desk.data.root)[0]
 
 
+def drafts_with_log_probs(desk, run):
+    """For each photo, at its position and at none: the greedy draft, its mean log-probability, and the chosen draft."""
+    greedy, choosing = (Captioner(run, desk.data.root, candidates=count, precision="float32") for count in (0, 16))
+    found = []
+    for record in desk.records():
+        story = desk.source.parent / record["image"], record["article"]
+        for position in (record["position"], None):
+            (plain,), (chosen,) = (
+                each(*story, headline=record["headline"], position=position) for each in (greedy, choosing)
+            )
+            found.append({"greedy": plain.caption, "log_prob": math.log(plain.confidence), "chosen": chosen.caption})
+    return found
+
+
+def _write_bart_of_words(folder, records):
+    """Like `write_bart`, but its tokens are whole words, so that a short training is enough to write some."""
+    tokenizer, texts = ByteLevelBPETokenizer(), [" " + row[name] for row in records for name in ("article", "caption")]
+    tokenizer.train_from_iterator(texts, 1500, 1, show_progress=False, special_tokens=["<s>", "<pad>", "</s>", "<unk>"])
+    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 32}
+    both = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
+    config = BartConfig(
+        vocab_size=tokenizer.get_vocab_size(), d_model=24, init_std=0.2, max_position_embeddings=512, **both
+    )
+    torch.manual_seed(0)
+    BartModel(config).save_pretrained(folder)
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+
+def paper(desk):
+    desk.write([*desk.records(), {"id": "unusable", "article": ""}])
+    write_bart(Path("bart"))
+    desk.build("Ablation", **PAPER, variants="full:1")
+    assert desk.command("export", "tiny", "exported") == 0
+    draft = drafted(desk, "exported")
+    return {"caption": draft.caption, "confidence": draft.confidence}
+
+
+def newsroom(desk):
+    _write_bart_of_words(Path("bart"), desk.records())
+    outputs = []
+    for task, options in BUILDS:
+        desk.build(task, **options)
+        outputs.append({each.task_family: each.result.folder.name for each in desk.task(task, **options).graph()})
+    assert desk.command("export", "newsroom", "exported") == 0
+    return {"outputs": outputs, "drafts": drafts_with_log_probs(desk, "exported")}
+
+
 def _anonymous(member):
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
-def main():
-    target = Path(__file__).resolve().with_name(f"version-{FORMAT_VERSION}.tar.xz")
+def main(kind, name):
+    target = Path(__file__).resolve().with_name(f"{name}.tar.xz")
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         desk = Desk(Path()).furnish()
         for path in desk.source.parent.glob("pictures/*"):
             if not any(path.name in record["image"] for record in desk.records()):
                 path.unlink()
-        desk.write([*desk.records(), {"id": "unusable", "article": ""}])
-        write_bart(Path("bart"))
         torch.manual_seed(0)
-        save_file(resnet.build("tiny").state_dict(), OPTIONS["image_weights"])
-        desk.build("Ablation", **OPTIONS, variants="full:1")
-        assert desk.command("export", "tiny", "exported") == 0
+        save_file(resnet.build("tiny").state_dict(), WEIGHTS["image_weights"])
+        expected = {"paper": paper, "newsroom": newsroom}[kind](desk)
         for board in Path().glob("data/stages/*/*/tensorboard"):
             shutil.rmtree(board)  # its files are named after the machine
-        draft = drafted(desk, "exported")
         rows = {name: table.count(desk.data.tables) for name, table in TABLES.items()}
-        expected = {"rows": rows, "caption": draft.caption, "confidence": draft.confidence}
-        Path("expected.json").write_text(json.dumps(expected))
+        Path("expected.json").write_text(json.dumps({"rows": rows, **expected}))
         with tarfile.open(target, "x:xz") as archive:
             archive.add(".", filter=_anonymous)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
