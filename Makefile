@@ -31,7 +31,7 @@ endif
 demo: env
 	"$(BIN)/luigi" --module tasks Report --preset newsroom
 	"$(BIN)/luigi" --module tasks Report
-	"$(BIN)/python" -m tasks.demo
+	"$(BIN)/python" -m tasks.commands.demo
 
 bench: env
 	"$(BIN)/python" -m benchmarks.speed --source "$(SOURCE)" --json "$(JSON)"

@@ -12,19 +12,19 @@ import numpy as np
 
 import tasks
 from benchmarks.speed.measuring import centred_cosine
-from pipeline.drafting.drafter import GREEDY_BATCH, Drafter
-from pipeline.filling import chunked
-from pipeline.generating import Workload
-from pipeline.hardware import Hardware
-from pipeline.image_encoder import ImageEncoder
-from pipeline.inputs import FeatureCache, Keys
-from pipeline.metrics import cider
-from pipeline.metrics.bootstrap import Estimate, estimate
-from pipeline.metrics.tally import Corpus
-from pipeline.text_encoder import TextEncoder
+from pipeline.decoder.batches import FeatureCache, SampleKeys
+from pipeline.encode_articles.encoder import TextEncoder
+from pipeline.encode_images.encoder import ImageEncoder
+from pipeline.generate_captions.drafter import GREEDY_BATCH, Drafter
+from pipeline.generate_captions.workload import Workload
+from pipeline.score_captions.bootstrap import Estimate, estimate
+from pipeline.score_captions.metrics import cider
+from pipeline.score_captions.metrics.base import Corpus
+from pipeline.support.chunks import chunked
+from pipeline.support.runtime.hardware import Hardware
+from warehouse.items.photos import Photo
+from warehouse.items.quantised import LEVELS, Quantised
 from warehouse.layout import PHOTOS
-from warehouse.photos import Photo
-from warehouse.quantising import LEVELS, Quantised
 
 
 def unrounded(values):
@@ -52,7 +52,7 @@ def main():
         return text.read([list(tokens)])[0].numpy()
 
     for chunk in chunked(assignments, GREEDY_BATCH):
-        cached, fresh = [stored[Keys.of(each.sample)] for each in chunk], []
+        cached, fresh = [stored[SampleKeys.of(each.sample)] for each in chunk], []
         for each, features in zip(chunk, cached, strict=True):
             vectors = read(tuple(features.text.tokens[1:-1].tolist()))
             (grid,) = image.grids([Photo.unpack(photos[each.sample.download_key]).jpeg])
@@ -61,7 +61,7 @@ def main():
             article = dataclasses.replace(features.text, **unrounded(vectors)._asdict())
             fresh.append(dataclasses.replace(features, image=unrounded(grid), text=article))
         for name, batch in (("cache", cached), ("float32", fresh)):
-            captions[name] += [drafts[0].caption for drafts in drafter.draft(batch, [each.brief for each in chunk])]
+            captions[name] += [drafts[0].caption for drafts in drafter.draft(batch, [each.request for each in chunk])]
 
     references, articles = ([getattr(each.sample, name) for each in assignments] for name in ("caption", "article_id"))
     corpora = {name: Corpus(captions=own, references=references, label=None) for name, own in captions.items()}

@@ -18,11 +18,11 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.speed.subset import enlarged
-from pipeline.cores import cores
-from pipeline.summary import aligned
+from pipeline.support.runtime.cores import cores
+from pipeline.support.text_tables import aligned
 from tests.servers import reply, serve
 from warehouse.layout import DataDir
-from warehouse.schemas import STAGES
+from warehouse.tables.schemas import STAGES
 
 AT_ONCE = 64
 

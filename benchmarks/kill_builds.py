@@ -23,18 +23,25 @@ import luigi
 import numpy as np
 
 from tests.building import Desk
-from warehouse.schemas import CAPTIONS, SCORES, TABLES
-from warehouse.verifying import verify
+from warehouse.tables.schemas import CAPTIONS, SCORES, TABLES
+from warehouse.upkeep.verify import verify
 
 OPTIONS = {"steps": 12, "batch_size": 4, "image_batch": 2, "candidates": 2}
 # Loaded once, so that a round's time is the pipeline's own.
-_PRELOADED = ["pipeline.training.run", "pipeline.captioner", "pipeline.scoring", "spacy", "gensim", "torch._dynamo"]
+_PRELOADED = [
+    "pipeline.train_decoder.stage",
+    "pipeline.captioner",
+    "pipeline.score_captions.scorer",
+    "spacy",
+    "gensim",
+    "torch._dynamo",
+]
 _PRELOADED += ["transformers.models.roberta.modeling_roberta"]
 
 
 def _build(desk: Desk, stage: str | None, delay: float, sent: int) -> None:
-    from pipeline.training import loop
-    from warehouse import items
+    from pipeline.train_decoder import loop
+    from warehouse.items import store as items
 
     os.dup2(os.open(desk.folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
     items.SHARD_SECONDS = loop.CHECKPOINT_SECONDS = 0.01  # so that kills meet shards and checkpoints being written

@@ -12,8 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from pipeline.reporting.gallery import thumbnail
-from tests.results.pages import chromium
+from pipeline.report.gallery import thumbnail
+from tests.pages import chromium
 
 _DATA = re.compile(r'<script type="application/json" id="([\w-]+)">(.*?)</script>', re.DOTALL)
 _ACTIONS = {

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from pipeline.summary import aligned
+from pipeline.support.text_tables import aligned
 from tests.building import Desk
 from tests.knowledge_files import write_vectors
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from pipeline.settings import GROUPS
 from pipeline.settings.fields import flag, shown
 from pipeline.settings.presets import PRESETS
-from warehouse.schemas import TABLES
+from warehouse.tables.schemas import TABLES
 
 _NOTE = "<!-- Written by docs/generate.py. Edit the code, then run that. -->"
 _SETTINGS = """# Settings

@@ -37,7 +37,7 @@ class SelfAttention(nn.Module):
         return self.out_proj(state.pack(mixed.transpose(1, 2).flatten(2)))
 
 
-class Layer(nn.Module):
+class BartLayer(nn.Module):
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
         width, heads, dropout = config.width, config.heads, config.dropout
@@ -96,7 +96,7 @@ class Pretrained(nn.Module):
         self.embed_positions = nn.Embedding(config.extra["positions"] + _POSITION_OFFSET, config.width)
         self.embed_positions.requires_grad_(False)
         self.layernorm_embedding = nn.LayerNorm(config.width)
-        self.layers = nn.ModuleList(Layer(config) for _ in range(config.extra["layers"]))
+        self.layers = nn.ModuleList(BartLayer(config) for _ in range(config.extra["layers"]))
 
 
 class BartDecoder(Decoder):

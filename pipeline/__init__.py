@@ -1,1 +1,1 @@
-"""The stages, as plain functions of frozen settings."""
+"""The stages. Each has a folder named after its task, whose `stage.py` does its work without Luigi."""

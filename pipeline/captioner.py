@@ -7,28 +7,28 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.drafting.draft import Brief, Draft
-from pipeline.drafting.drafter import Drafter
-from pipeline.drafting.facts import Facts
-from pipeline.hardware import Hardware
-from pipeline.image_encoder import ImageEncoder
-from pipeline.inputs import Features
-from pipeline.knowledge.embedding import EntityEmbedder
-from pipeline.labelling import label_article
-from pipeline.photos import MAX_BYTES, prepare_photo
-from pipeline.position import Place
-from pipeline.reading import token_limit
-from pipeline.settings.captioning import AUTO, template_of
-from pipeline.settings.runs import settings_of
-from pipeline.sources.files import MAX_RECORD_BYTES, decode_text
-from pipeline.sources.normalising import MAX_ARTICLE_CHARACTERS, article_text
-from pipeline.sources.page import parse_page
-from pipeline.text_encoder import TextEncoder
+from pipeline.decoder.batches import Features
+from pipeline.decoder.photo_position import PhotoPosition
+from pipeline.download_images.prepare import MAX_BYTES, prepare_photo
+from pipeline.embed_entities.embedder import EntityEmbedder
+from pipeline.encode_articles.encoder import TextEncoder
+from pipeline.encode_articles.token_limits import token_limit
+from pipeline.encode_images.encoder import ImageEncoder
+from pipeline.generate_captions.draft import Draft, DraftRequest
+from pipeline.generate_captions.drafter import Drafter
+from pipeline.generate_captions.facts import Facts
+from pipeline.ingest.normalise import MAX_ARTICLE_CHARACTERS, article_text
+from pipeline.ingest.parsers.html_page import parse_page
+from pipeline.label_components.labeller import label_article
+from pipeline.settings.of_run import settings_of
+from pipeline.settings.templates import AUTO, template_of
+from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text
+from pipeline.support.runtime.hardware import Hardware
 from warehouse.errors import JoganicError
-from warehouse.features import ArticleFeatures, EntityFeatures
+from warehouse.items.features import ArticleFeatures, EntityFeatures
+from warehouse.items.photos import Photo
 from warehouse.layout import DataDir
-from warehouse.photos import Photo
-from warehouse.runs import find_run
+from warehouse.trained.runs import find_run
 
 WISHES = ("headline", "position", "template", "alternatives", "who", "when", "where")
 MAX_ALTERNATIVES = 20
@@ -50,7 +50,7 @@ class Captioner:
         self._embedder = EntityEmbedder(knowledge.vectors, knowledge.predictor, self.settings.entities.max_entities)
         self._drafter = Drafter(self.run.path, self.settings.decoding, self.settings.labels.spacy_model, hardware)
 
-    def features(self, photo: Photo | None, text: str, place: Place) -> Features:
+    def features(self, photo: Photo | None, text: str, place: PhotoPosition) -> Features:
         """What BuildFeatures would cache for this photo and article."""
         labels = label_article(text, self.settings.labels.spacy_model)
         limit = token_limit(self.settings, has_inner_photo=bool(place.position))
@@ -84,11 +84,13 @@ class Captioner:
         use_metadata = picture is not None and self.settings.decoding.photo_metadata
         metadata = (picture.taken, picture.place) if picture and use_metadata else (None, None)
         features = self.features(picture, text, place)
-        brief = Brief(text, features.labels, place, flags, Facts.gather(Facts(who, when, where), *metadata, flags))
+        request = DraftRequest(
+            text, features.labels, place, flags, Facts.gather(Facts(who, when, where), *metadata, flags)
+        )
         # Steering and alternatives need candidates to choose among, whatever the run's preset says.
         least = max(_STEERING_CANDIDATES, 2 * alternatives) if flags or alternatives else 0
-        (drafts,) = self._drafter.draft([features], [brief], max(least, self.settings.decoding.candidates))
-        others = [draft for draft in drafts[1:] if not draft.unmet.keys() & brief.facts.supplied().keys()]
+        (drafts,) = self._drafter.draft([features], [request], max(least, self.settings.decoding.candidates))
+        others = [draft for draft in drafts[1:] if not draft.unmet.keys() & request.facts.supplied().keys()]
         return [drafts[0], *others[:alternatives]]
 
 
@@ -123,7 +125,7 @@ def _content(source: str | Path | bytes, limit: int) -> bytes:
     return content
 
 
-def _story(article: str | Path, headline: str | None, position: int | None) -> tuple[str, Place]:
+def _story(article: str | Path, headline: str | None, position: int | None) -> tuple[str, PhotoPosition]:
     if isinstance(article, str) and (
         re.fullmatch(r".{1,300}\.(txt|html?|md|docx?|pdf|rtf)", article, re.IGNORECASE) or os.path.isfile(article)  # noqa: PTH113
     ):
@@ -142,4 +144,4 @@ def _story(article: str | Path, headline: str | None, position: int | None) -> t
         raise JoganicError("The article is empty. Give its text, one paragraph a line.")
     if position is not None and not 0 <= position <= paragraphs:
         raise JoganicError(f"--position counts the paragraphs before the photo: 0 to {paragraphs} for this article.")
-    return article_text(headline, body), Place(position, bool(article_text(headline, "")))
+    return article_text(headline, body), PhotoPosition(position, bool(article_text(headline, "")))

@@ -1,17 +1,19 @@
 """The Luigi tasks: `luigi --module tasks TASK`."""
 
-from pipeline.cores import use_huge_pages
+from pipeline.support.runtime.cores import use_huge_pages
 from tasks.ablation import Ablation, PlanAblation
-from tasks.captions import GenerateCaptions, ScoreBaselines, ScoreCaptions, TrainDecoder
-from tasks.command_line import check_command_line
-from tasks.download import DownloadImages
+from tasks.drafting import GenerateCaptions
+from tasks.engine.logs import configure_logs
+from tasks.engine.luigi_help import check_command_line
+from tasks.engine.options import configure_luigi
+from tasks.entities import EmbedEntities, TrainEntityPredictor, TrainWikipedia2Vec
 from tasks.features import BuildFeatures, EncodeArticles, EncodeImages
 from tasks.ingest import Ingest
-from tasks.knowledge import EmbedEntities, TrainEntityPredictor, TrainWikipedia2Vec
 from tasks.labels import LabelComponents
-from tasks.logs import configure_logs
-from tasks.options import configure_luigi
+from tasks.photos import DownloadImages
 from tasks.report import Report
+from tasks.scoring import ScoreBaselines, ScoreCaptions
+from tasks.training import TrainDecoder
 
 __all__ = [
     "Ablation",

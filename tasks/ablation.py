@@ -6,19 +6,22 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-from pipeline import disk
-from pipeline.experiments.variants import VARIANTS, changes, chosen, why_not
+from pipeline.build_features.summary import coverage
+from pipeline.plan_ablation.variants import VARIANTS, changes, chosen, why_not
 from pipeline.settings.fields import Group
-from pipeline.summary import aligned, coverage
-from tasks.captions import ScoreCaptions, TrainDecoder
+from pipeline.support import disk
+from pipeline.support.text_tables import aligned
+from tasks.engine.stage import Stage, joint_graph, room_needed
 from tasks.features import BuildFeatures, EncodeArticles
 from tasks.ingest import Ingest
-from tasks.stage import Stage, joint_graph, room_needed
+from tasks.scoring import ScoreCaptions
+from tasks.training import TrainDecoder
 from warehouse.errors import JoganicError
-from warehouse.publishing import document_path, has_document, has_parts, part_name, publish_document, publish_parts
-from warehouse.records import RECORDS
-from warehouse.schemas import ABLATIONS
-from warehouse.stages import Outcome, Output
+from warehouse.stages.manifest import Output, WorkSummary
+from warehouse.stages.publish import document_path, has_document, has_parts, publish_document, publish_parts
+from warehouse.tables.parts import part_name
+from warehouse.tables.records import RECORDS
+from warehouse.tables.schemas import ABLATIONS
 
 log = logging.getLogger(__name__)
 
@@ -56,32 +59,33 @@ class PlanAblation(Stage):
         if not any(record.caption and record.split == split for record in RECORDS.read(ingested)):
             raise JoganicError(f"No caption has the split {split}, so there is nothing to compare on. See --splits.")
 
-    def work(self, folder: Path) -> Outcome:
-        from pipeline.experiments.forecast import Archive, expected_seconds, readable_time
-        from pipeline.hardware import Hardware
+    def work(self, folder: Path) -> WorkSummary:
+        from pipeline.plan_ablation.duration import DataSizes, expected_seconds, readable_time
+        from pipeline.support.runtime.hardware import Hardware
 
         ingested, hardware = self.of(Ingest).folder, Hardware.of(self.settings.build)
         rate = hardware.matrix_rate(0.3) / (2 if hardware.device.type == "cuda" else 1)
-        archives, by_stage = {}, defaultdict(list)
+        by_limit, by_stage = {}, defaultdict(list)
         pending = [task for task in self._pending if not task.built()]
         for task in pending:
-            if (limit := task.settings.text.text_tokens) not in archives:
-                archives[limit] = Archive.read(ingested, task.settings)
-            archive = archives[limit].longer_than(task.shared_tokens if isinstance(task, EncodeArticles) else 0)
-            by_stage[task.task_family].append(expected_seconds(task.task_family, archive, task.settings, rate))
+            if (limit := task.settings.text.text_tokens) not in by_limit:
+                by_limit[limit] = DataSizes.read(ingested, task.settings)
+            sizes = by_limit[limit].longer_than(task.shared_tokens if isinstance(task, EncodeArticles) else 0)
+            by_stage[task.task_family].append(expected_seconds(task.task_family, sizes, task.settings, rate))
         rows = [
             [name, str(len(each)), readable_time(sum(each)) if any(each) else "-"] for name, each in by_stage.items()
         ]
         seconds, room = sum(map(sum, by_stage.values())), room_needed(pending, ingested)
+        free = disk.readable_bytes(disk.free_bytes(self.data.root))
         lines = [
             f"Variants and seeds: {', '.join(f'{name}:{seeds}' for name, seeds in chosen(self.settings).items())}",
             *self._left_out(),
             aligned([["stage", "to run", "time"], *rows], left=1),
             f"Expect about {readable_time(seconds)} on {hardware.describe()}, without downloads and Wikipedia2Vec,",
-            f"and up to {disk.readable(room)} of disk; {disk.readable(disk.free_bytes(self.data.root))} is free.",
+            f"and up to {disk.readable_bytes(room)} of disk; {free} is free.",
         ]
         log.info("%s", "\n".join(lines))
-        return Outcome(digests={}, computed=len(pending), details={"seconds": seconds, "bytes": room})
+        return WorkSummary(digests={}, computed=len(pending), details={"seconds": seconds, "bytes": room})
 
     def _left_out(self) -> list[str]:
         reasons = defaultdict(list)
@@ -108,8 +112,8 @@ class Ablation(Stage):
     def document(self) -> Path:
         return self.data.report("ablation", self.settings.build.preset, ".md")
 
-    def work(self, folder: Path) -> Outcome:
-        from pipeline.experiments.tables import Trial, as_markdown, variant_scores
+    def work(self, folder: Path) -> WorkSummary:
+        from pipeline.ablation.tables import Trial, as_markdown, variant_scores
 
         name, tasks = f"ablation-{self.settings.build.preset}-{self.recipe().fingerprint[:8]}", _trials(self)
         trials = {
@@ -121,7 +125,7 @@ class Ablation(Stage):
         known = coverage(next(iter(tasks.values()))[0].of(BuildFeatures))
         text = as_markdown(scores, benchmark, known, chosen=self.settings.decoding.candidates > 0)
         document_path(folder).write_text(text, encoding="utf-8")
-        return Outcome(digests={}, computed=sum(map(len, trials.values())), details={"experiment": name})
+        return WorkSummary(digests={}, computed=sum(map(len, trials.values())), details={"experiment": name})
 
     def publish(self, output: Output) -> None:
         publish_parts(self.data, output, ABLATIONS)

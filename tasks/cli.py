@@ -8,7 +8,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tasks.commands import desk, judging, upkeep
+from tasks.commands import desk, upkeep
+from tasks.commands import evaluate as judging
 from warehouse.errors import JoganicError, suggest
 
 

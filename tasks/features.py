@@ -5,22 +5,21 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipeline import disk
-from pipeline.reading import ReadingPlan
+from pipeline.encode_articles.token_limits import ReadingPlan
 from pipeline.settings.fields import Group
-from pipeline.weights import check_weights, weights_stamp
-from tasks.download import DownloadImages
+from pipeline.support import disk
+from pipeline.support.weights import check_weights, weights_stamp
+from tasks.engine.stage import Stage
+from tasks.entities import EmbedEntities
 from tasks.ingest import Ingest
-from tasks.knowledge import EmbedEntities
 from tasks.labels import LabelComponents
-from tasks.stage import Stage
+from tasks.photos import DownloadImages
 from warehouse.hashing import digest
 from warehouse.layout import ARTICLE_FEATURES, ARTICLE_LENGTHS, IMAGE_FEATURES, PHOTOS
-from warehouse.photos import DOWNLOADS
-from warehouse.publishing import publish_build, was_current
-from warehouse.records import ARTICLES
-from warehouse.runs import tokenizer_path
-from warehouse.stages import Outcome, Output
+from warehouse.stages.manifest import Output, WorkSummary
+from warehouse.stages.publish import publish_build, was_current
+from warehouse.tables.records import ARTICLES, DOWNLOADS
+from warehouse.trained.runs import tokenizer_path
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +45,9 @@ class EncodeImages(Stage):
         known = disk.known_photos(self.clone(DownloadImages).latest(), self.latest_store(IMAGE_FEATURES))
         return disk.for_grids(disk.new_photos(ingested, known), self.settings)
 
-    def work(self, folder: Path) -> Outcome:
-        from pipeline.hardware import Hardware
-        from pipeline.image_encoder import ImageEncoder, StoredPhotoEncoder
+    def work(self, folder: Path) -> WorkSummary:
+        from pipeline.encode_images.encoder import ImageEncoder, StoredPhotoEncoder
+        from pipeline.support.runtime.hardware import Hardware
 
         downloads = self.of(DownloadImages)
         photos = self.data.blobs(PHOTOS, downloads.stores[PHOTOS])
@@ -96,9 +95,9 @@ class EncodeArticles(Stage):
         plan = ReadingPlan(ingested, self.settings, self.latest_store(ARTICLE_LENGTHS))
         return disk.for_articles(plan, self.latest_store(ARTICLE_FEATURES), self.settings, self.shared_tokens)
 
-    def work(self, folder: Path) -> Outcome:
-        from pipeline.hardware import Hardware
-        from pipeline.text_encoder import TextEncoder, TokenCounter
+    def work(self, folder: Path) -> WorkSummary:
+        from pipeline.encode_articles.encoder import TextEncoder, TokenCounter
+        from pipeline.support.runtime.hardware import Hardware
 
         encoder = TextEncoder(self.settings.text, Hardware.of(self.settings.build))
         encoder.tokens.save(tokenizer_path(folder))
@@ -125,8 +124,8 @@ class BuildFeatures(Stage):
     def room(self, ingested: Path) -> int:
         return disk.for_tables(ingested)
 
-    def work(self, folder: Path) -> Outcome:
-        from pipeline.building import assemble
+    def work(self, folder: Path) -> WorkSummary:
+        from pipeline.build_features.stage import assemble
 
         earlier = [task.result for task in self.requires()]
         stores = {kind: name for output in earlier for kind, name in output.stores.items()}
@@ -142,7 +141,7 @@ class BuildFeatures(Stage):
         return dataclasses.replace(outcome, details={**outcome.details, "encoders": encoders, "editions": editions})
 
     def publish(self, output: Output) -> None:
-        from pipeline.summary import build_summary
+        from pipeline.build_features.summary import build_summary
 
         if not self.is_trial:
             publish_build(self.data, output)

@@ -5,13 +5,13 @@ from functools import cached_property
 from pathlib import Path
 
 from pipeline import sample
-from pipeline.ingest import ingest
+from pipeline.ingest.formats import recognise
+from pipeline.ingest.source import Request, Source
+from pipeline.ingest.stage import ingest
 from pipeline.settings.fields import Group
-from pipeline.sources import recognise
-from pipeline.sources.base import Request, Source
-from tasks.stage import Stage
+from tasks.engine.stage import Stage
 from warehouse.hashing import digest, stamp
-from warehouse.stages import Outcome, Output
+from warehouse.stages.manifest import Output, WorkSummary
 
 log = logging.getLogger(__name__)
 _SMALL_BYTES = 20 * 2**20
@@ -51,7 +51,7 @@ class Ingest(Stage):
         local = bool(self._source.files) and self.settings.source.fetch_pages != "true"
         return local and sum(path.stat().st_size for path in self._source.files) <= _SMALL_BYTES
 
-    def work(self, folder: Path) -> Outcome:
+    def work(self, folder: Path) -> WorkSummary:
         return ingest(self._source, self.settings.source, folder)
 
     def publish(self, output: Output) -> None:

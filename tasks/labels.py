@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from pipeline import disk
-from pipeline.labelling import ArticleLabeller, CaptionLabeller, spacy_version
+from pipeline.label_components.labeller import ArticleLabeller, CaptionLabeller, spacy_version
+from pipeline.label_components.statistics import article_statistics, caption_statistics
 from pipeline.settings.fields import Group
-from pipeline.statistics import article_statistics, caption_statistics
+from pipeline.support import disk
+from tasks.engine.stage import Stage
 from tasks.ingest import Ingest
-from tasks.stage import Stage
 from warehouse.hashing import digest
-from warehouse.labels import ArticleLabels, CaptionLabels
+from warehouse.items.labels import ArticleLabels, CaptionLabels
 from warehouse.layout import ARTICLE_LABELS, CAPTION_LABELS
-from warehouse.records import ARTICLES, RECORDS
-from warehouse.schemas import STATISTICS
-from warehouse.stages import Outcome
+from warehouse.stages.manifest import WorkSummary
+from warehouse.tables.records import ARTICLES, RECORDS
+from warehouse.tables.schemas import STATISTICS
 
 
 class LabelComponents(Stage):
@@ -40,7 +40,7 @@ class LabelComponents(Stage):
     def room(self, ingested: Path) -> int:
         return disk.for_labels(ingested, self.latest_store(ARTICLE_LABELS))
 
-    def work(self, folder: Path) -> Outcome:
+    def work(self, folder: Path) -> WorkSummary:
         source, model = self.of(Ingest).folder, self.settings.labels.spacy_model
         name = digest(self.item_version, spacy_version(model))
         captions = self.data.blobs(CAPTION_LABELS, name, self.not_before)
@@ -59,7 +59,7 @@ class LabelComponents(Stage):
             article_statistics(ArticleLabels.unpack(articles[key]) for key, _ in all_articles()),
         )
         STATISTICS.write(folder, statistics)
-        return Outcome(
+        return WorkSummary(
             digests={"captions": of_captions.digest, "articles": of_articles.digest},
             computed=of_articles.computed,
             reused=of_articles.reused,

@@ -3,13 +3,14 @@
 import logging
 from pathlib import Path
 
-from tasks.captions import GenerateCaptions, ScoreCaptions
+from tasks.drafting import GenerateCaptions
+from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
-from tasks.stage import Stage
+from tasks.scoring import ScoreCaptions
 from warehouse.hashing import digest
-from warehouse.publishing import document_path, has_document, publish_document
-from warehouse.schemas import SCORES
-from warehouse.stages import Outcome, Output
+from warehouse.stages.manifest import Output, WorkSummary
+from warehouse.stages.publish import document_path, has_document, publish_document
+from warehouse.tables.schemas import SCORES
 
 log = logging.getLogger(__name__)
 
@@ -33,15 +34,15 @@ class Report(Stage):
     def document(self) -> Path:
         return self.data.report("report", self.settings.build.preset, ".html")
 
-    def work(self, folder: Path) -> Outcome:
-        from pipeline.reporting.report import write_report
+    def work(self, folder: Path) -> WorkSummary:
+        from pipeline.report.stage import write_report
 
         (scored,) = self.requires()
         outputs = self.of(BuildFeatures), scored.of(GenerateCaptions), scored.result
         shown = write_report(
             document_path(folder), self.data, *outputs, self._guidances, self.settings.labels.spacy_model
         )
-        return Outcome(digests={}, computed=shown)
+        return WorkSummary(digests={}, computed=shown)
 
     def publish(self, output: Output) -> None:
         publish_document(output, self.document)

@@ -8,11 +8,11 @@ import luigi
 
 import tasks
 from pipeline import sample
-from pipeline.inputs import FeatureCache, Keys
+from pipeline.decoder.batches import FeatureCache, SampleKeys
 from tasks.cli import main
 from tests.knowledge_files import write_vectors
 from warehouse.layout import DataDir
-from warehouse.schemas import CAPTIONS, SAMPLES, STAGES
+from warehouse.tables.schemas import CAPTIONS, SAMPLES, STAGES
 
 SPLITS = ("train",) * 4 + ("val", "test", "test")
 
@@ -38,9 +38,9 @@ def write_bart(folder):
     import torch
     from transformers import BartConfig, BartModel
 
-    from pipeline.tokens import Tokens
+    from pipeline.encode_articles.tokenizer import TextTokenizer
 
-    tokens = Tokens.of_bytes()
+    tokens = TextTokenizer.of_bytes()
     sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 32}
     both = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
     torch.manual_seed(0)
@@ -94,7 +94,7 @@ class Desk:
     def features(self, **changes):
         """Every cached number of the current build, by sample."""
         cache = FeatureCache(self.data, self.task("BuildFeatures", **changes).result.stores)
-        found = {name: cache[Keys.of(row)] for name, row in self.samples().items()}
+        found = {name: cache[SampleKeys.of(row)] for name, row in self.samples().items()}
         return {name: (each.image.values(), each.text.vectors, each.entities.vectors) for name, each in found.items()}
 
     def drafts(self, **changes):

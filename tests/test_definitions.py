@@ -7,13 +7,13 @@ from models.context import EOS, State
 from models.objective import Objective
 from models.optimizer import warmup_then_decay
 from models.search import beam
-from pipeline.reading import ReadingPlan
+from pipeline.encode_articles.token_limits import ReadingPlan
+from pipeline.ingest.normalise import derived_split
 from pipeline.settings import resolve
-from pipeline.sources.normalising import derived_split
 from tests.models.making import make_captions, make_context, make_decoder
 from warehouse.hashing import SetDigest, digest
 from warehouse.layout import DataDir
-from warehouse.stages import Recipe
+from warehouse.stages.manifest import Recipe
 
 
 def test_the_loss_is_in_bits_a_token(monkeypatch):

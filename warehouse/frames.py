@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from warehouse.errors import JoganicError, suggest
 from warehouse.layout import DataDir
-from warehouse.publishing import part_keys
-from warehouse.runs import find_run
-from warehouse.schemas import CAPTIONS, RUN_TABLES, RUNS, TABLES
+from warehouse.tables.parts import part_keys
+from warehouse.tables.schemas import CAPTIONS, RUN_TABLES, RUNS, TABLES
+from warehouse.trained.runs import find_run
 
 if TYPE_CHECKING:
     import dask.dataframe as dd

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from warehouse.errors import JoganicError
-from warehouse.stages import Output, Recipe, Slot, read_manifest
+from warehouse.stages.manifest import Output, Recipe, Slot, read_manifest
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from warehouse.items import ItemStore
+    from warehouse.items.store import ItemStore
 
 # Kinds of item. Each has a folder under items/, with a store for every encoder and setting that has been used.
 PHOTOS = "photos"
@@ -102,13 +102,13 @@ class DataDir:
         return stored + sum(path.lstat().st_size for path in self.stages.glob("*/*.partial/**/*"))
 
     def blobs(self, kind: str, store: str, not_before: int = 0) -> "ItemStore[bytes]":
-        from warehouse.items import ItemStore
-        from warehouse.shards import LmdbShard
+        from warehouse.items.shards import LmdbShard
+        from warehouse.items.store import ItemStore
 
         return ItemStore(self.items / kind / store, LmdbShard, not_before)
 
     def grids(self, store: str, not_before: int = 0) -> "ItemStore[np.ndarray]":
-        from warehouse.items import ItemStore
-        from warehouse.shards import Hdf5Shard
+        from warehouse.items.shards import Hdf5Shard
+        from warehouse.items.store import ItemStore
 
         return ItemStore(self.items / IMAGE_FEATURES / store, Hdf5Shard, not_before)

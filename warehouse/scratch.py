@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable
 from typing import Generic
 
-from warehouse.parquet import Row, Table
+from warehouse.tables.table import Row, Table
 
 
 def scratch_database() -> sqlite3.Connection:

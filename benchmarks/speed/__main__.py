@@ -17,8 +17,8 @@ from benchmarks.speed.generation import generate_newsroom, generate_paper
 from benchmarks.speed.measuring import Results, now
 from benchmarks.speed.subset import choose
 from benchmarks.speed.training import cached_examples, cold_loader_rate, train
-from pipeline.hardware import Hardware
-from pipeline.summary import aligned
+from pipeline.support.runtime.hardware import Hardware
+from pipeline.support.text_tables import aligned
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
 

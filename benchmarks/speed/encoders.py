@@ -14,15 +14,15 @@ from benchmarks.speed.measuring import centred_cosine
 from benchmarks.speed.subset import enlarged
 from models.mstr import span_starts
 from models.resnet import build as build_resnet
-from pipeline.filling import fill
-from pipeline.image_encoder import ImageEncoder, StoredPhotoEncoder
-from pipeline.photos import prepare_photo
+from pipeline.download_images.prepare import prepare_photo
+from pipeline.encode_articles.encoder import TextEncoder, TokenCounter
+from pipeline.encode_images.encoder import ImageEncoder, StoredPhotoEncoder
 from pipeline.settings import resolve
-from pipeline.text_encoder import TextEncoder, TokenCounter
-from warehouse.features import ArticleFeatures
+from pipeline.support.runtime.compute_missing import fill
 from warehouse.hashing import digest
+from warehouse.items.features import ArticleFeatures
+from warehouse.items.quantised import Quantised
 from warehouse.layout import ARTICLE_FEATURES, ARTICLE_LENGTHS, PHOTOS
-from warehouse.quantising import Quantised
 
 CACHE_COSINE = 0.9999
 MIXED_COSINE = 0.99  # what mixed precision must keep

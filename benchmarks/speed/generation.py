@@ -9,13 +9,13 @@ from benchmarks import stock
 from benchmarks.speed.training import WIDTHS, paper_decoder
 from models import search
 from models.context import BOS, EOS, PAD, State
-from pipeline.decoders import new_decoder
-from pipeline.drafting.drafter import GREEDY_BATCH
-from pipeline.drafting.writer import TEMPERATURE, ready_to_write
-from pipeline.inputs import Features, make_context
+from pipeline.decoder.batches import Features, make_context
+from pipeline.decoder.loading import new_decoder
+from pipeline.encode_articles.encoder import TextEncoder
+from pipeline.generate_captions.drafter import GREEDY_BATCH
+from pipeline.generate_captions.text_decoder import TEMPERATURE, freeze_decoder
 from pipeline.settings import resolve
-from pipeline.text_encoder import TextEncoder
-from warehouse.features import ArticleFeatures
+from warehouse.items.features import ArticleFeatures
 
 _SAMPLED_PHOTOS = 2
 _COPIES = GREEDY_BATCH // stock.BATCH  # ours takes its usual batch, which is so many of the baseline's
@@ -60,7 +60,7 @@ def generate_paper(encoders, examples, repeats):
     lengths = ((batch.captions != PAD).sum(1) - 1).to(hardware.device)
     with torch.no_grad():
         alpha = decoder.head(exact).sigmoid()
-    ours = Ending(ready_to_write(decoder, hardware), lengths)
+    ours = Ending(freeze_decoder(decoder, hardware), lengths)
     for _ in range(repeats):
         with results.timing("baseline", count, "generation", "generation_same_batch"):
             theirs = baseline.greedy(exact.map(lambda x: x[:count]), alpha[:count], lengths[:count])
@@ -92,7 +92,7 @@ def generate_newsroom(encoders, examples, repeats):
     lengths = ((examples[list(range(count)) * _COPIES].captions != PAD).sum(1) - 1).to(hardware.device)
     decoder = new_decoder(settings, len(encoder.tokens), {**WIDTHS, "text": exact.text.shape[-1]})
     decoder.pointer.gate.bias.data.fill_(-30)  # it runs, but copies nothing, so that BART's output is left as it is
-    decoder, alpha = ready_to_write(decoder, hardware), torch.ones(_COPIES * count, 5, device=hardware.device)
+    decoder, alpha = freeze_decoder(decoder, hardware), torch.ones(_COPIES * count, 5, device=hardware.device)
     baseline = BartForConditionalGeneration.from_pretrained(encoder.folder).to(hardware.device)
     baseline.generation_config = GenerationConfig(
         decoder_start_token_id=EOS, eos_token_id=EOS, pad_token_id=PAD, max_new_tokens=250

@@ -11,9 +11,9 @@ from PIL import Image
 
 import tasks
 from benchmarks.stock import BATCH
+from warehouse.items.photos import Photo
 from warehouse.layout import PHOTOS
-from warehouse.photos import DOWNLOADS, Photo
-from warehouse.records import ARTICLES, RECORDS, Record
+from warehouse.tables.records import ARTICLES, DOWNLOADS, RECORDS, Record
 
 _CONSIDERED = 300  # articles
 

@@ -9,16 +9,16 @@ import torch
 from benchmarks import stock
 from benchmarks.speed.measuring import now
 from models.context import PAD, State
-from pipeline.decoders import new_decoder
-from pipeline.inputs import FeatureCache, Keys
-from pipeline.labelling import label_article, label_captions
-from pipeline.position import Place
-from pipeline.training.examples import Example, Examples
-from pipeline.training.loop import Trainer
-from warehouse.features import EntityFeatures
+from pipeline.decoder.batches import FeatureCache, SampleKeys
+from pipeline.decoder.loading import new_decoder
+from pipeline.decoder.photo_position import PhotoPosition
+from pipeline.label_components.labeller import label_article, label_captions
+from pipeline.train_decoder.examples import Example, Examples
+from pipeline.train_decoder.loop import Trainer
 from warehouse.hashing import digest
+from warehouse.items.features import EntityFeatures
+from warehouse.items.shards import close_shards
 from warehouse.layout import ARTICLE_FEATURES, ARTICLE_LABELS, ENTITY_FEATURES, IMAGE_FEATURES
-from warehouse.shards import close_shards
 
 WIDTHS = {"image": 2048, "text": 1024, "entities": 300}
 _SPACY = "en_core_web_sm"
@@ -38,8 +38,11 @@ def cached_examples(encoders):
     cache, rows = FeatureCache(data, {**stores, ARTICLE_LABELS: "0", ENTITY_FEATURES: "0"}), []
     for number, labels in enumerate(label_captions([pair.record.caption for pair in pairs], _SPACY)):
         record = pairs[number].record
-        keys = Keys(
-            record.article_key, record.article_key, digest(number), Place(record.position, bool(record.headline))
+        keys = SampleKeys(
+            record.article_key,
+            record.article_key,
+            digest(number),
+            PhotoPosition(record.position, bool(record.headline)),
         )
         rows.append(Example(record.sample_id, keys, record.caption, labels.template, 0))
     return Examples(rows, cache, encoders.text.tokens, settings.decoder, WIDTHS["image"])

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from pipeline.drafting.tracing import UNTRACED
-from pipeline.finding import caption_parts
-from warehouse.current import CurrentBuild
+from pipeline.generate_captions.lookup import caption_parts
+from pipeline.generate_captions.trace import UNTRACED
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
-from warehouse.schemas import CAPTIONS, TRACES, Caption, Sample
+from warehouse.stages.current_build import CurrentBuild
+from warehouse.tables.schemas import CAPTIONS, TRACES, Caption, Sample
 
 
 class DeskDraft(NamedTuple):

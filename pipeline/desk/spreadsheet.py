@@ -5,12 +5,12 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from pipeline.cells import guarded
 from pipeline.desk.drafts import DeskDraft
-from pipeline.drafting.facts import Facts
-from pipeline.sources.grid import EXCEL_CELL
+from pipeline.generate_captions.facts import Facts
+from pipeline.ingest.parsers.header_rows import EXCEL_CELL
+from pipeline.support.files.formula_guard import guarded
+from warehouse.atomic import replacing
 from warehouse.errors import JoganicError
-from warehouse.files import replacing
 
 log = logging.getLogger(__name__)
 COLUMNS = (

@@ -10,16 +10,16 @@ from statistics import fmean
 import numpy as np
 from matplotlib.figure import Figure
 
-from pipeline.cells import guarded
-from pipeline.metrics.bootstrap import estimate
-from pipeline.metrics.tally import mean
 from pipeline.rating.agreement import agreement
-from pipeline.rating.reading import Rejected, read_ratings
+from pipeline.rating.answers import Rejected, read_ratings
 from pipeline.rating.survey import QUESTIONS
-from pipeline.summary import markdown_table
+from pipeline.score_captions.bootstrap import estimate
+from pipeline.score_captions.metrics.base import mean
+from pipeline.support.files.formula_guard import guarded
+from pipeline.support.text_tables import markdown_table
+from warehouse.atomic import read_document
 from warehouse.errors import JoganicError
-from warehouse.files import read_document
-from warehouse.surveys import RATINGS, Rating, SurveyFolder
+from warehouse.tables.surveys import RATINGS, Rating, SurveyFolder
 
 log = logging.getLogger(__name__)
 _RESAMPLES = 1000

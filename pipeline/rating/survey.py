@@ -3,16 +3,16 @@
 import random
 from collections.abc import Sequence
 
-from pipeline.finding import caption_parts, name_in_tables
-from pipeline.pages import data_address, write_page
-from pipeline.settings.captioning import AUTO
-from warehouse.current import CurrentBuild
+from pipeline.generate_captions.lookup import caption_parts, name_in_tables
+from pipeline.settings.templates import AUTO
+from pipeline.support.pages import data_address, write_page
+from warehouse.atomic import write_document
 from warehouse.errors import JoganicError
-from warehouse.files import write_document
 from warehouse.hashing import digest
 from warehouse.layout import DataDir
-from warehouse.schemas import CAPTIONS
-from warehouse.surveys import SurveyFolder
+from warehouse.stages.current_build import CurrentBuild
+from warehouse.tables.schemas import CAPTIONS
+from warehouse.tables.surveys import SurveyFolder
 
 PUBLISHED = "published"
 MAX_PHOTOS = 2_000

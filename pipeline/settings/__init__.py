@@ -6,20 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.settings.captioning import (
-    DecoderSettings,
-    DecodingSettings,
-    ScoringSettings,
-    SelectionSettings,
-    TrainingSettings,
-)
 from pipeline.settings.download import DownloadSettings
+from pipeline.settings.drafting import DecodingSettings, ScoringSettings, SelectionSettings
+from pipeline.settings.entities import EntitySettings, PredictorSettings, WikipediaSettings
+from pipeline.settings.experiments import AblationSettings, ReportSettings
 from pipeline.settings.features import ImageSettings, LabelSettings, TextSettings
 from pipeline.settings.fields import Group, parse, setting
-from pipeline.settings.knowledge import EntitySettings, PredictorSettings, WikipediaSettings
 from pipeline.settings.presets import PRESETS
-from pipeline.settings.results import AblationSettings, ReportSettings
 from pipeline.settings.source import SourceSettings
+from pipeline.settings.training import DecoderSettings, TrainingSettings
 from warehouse.errors import JoganicError, suggest
 
 

@@ -9,6 +9,11 @@ from pipeline.settings.fields import Group, setting
 class DownloadSettings(Group):
     """Photos"""
 
+    not_in_store_name = ("obey_robots", "allow_private_hosts", "allow_outside_paths")  # they only permit a request
+
+    photo_side: int = setting(
+        256, "Pixels that a stored photo keeps on its shorter side", minimum=32, maximum=2048, before=256
+    )
     download_threads: int = setting(32, "Photos fetched at once", minimum=1, maximum=512, fingerprinted=False)
     host_connections: int = setting(8, "Requests to one host at once", minimum=1, maximum=512, fingerprinted=False)
     download_timeout: float = setting(

@@ -1,6 +1,7 @@
 """Settings of the stages that label and encode."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.settings.fields import Group, setting
@@ -66,3 +67,8 @@ class TextSettings(Group):
             number.strip().isdecimal() for number in self.text_layers.split(",")
         ):
             raise JoganicError(f"--text-layers takes last, all or numbers such as 0,6,12, not {self.text_layers!r}.")
+
+
+def local_path(name: str) -> Path | None:
+    path = Path(name).expanduser()
+    return path if name and name != RANDOM and path.exists() else None

@@ -3,9 +3,10 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from warehouse.errors import JoganicError, suggest
+from warehouse.hashing import digest
 
 T = TypeVar("T")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
@@ -19,10 +20,19 @@ def setting(
     minimum: float | None = None,
     maximum: float | None = None,
     fingerprinted: bool = True,
+    before: T | None = None,
+    weights_of: str = "",
+    other_values: bool = False,
 ) -> T:
-    """A field of a `Group`. One that cannot change a result, or is tracked another way, is not `fingerprinted`."""
-    rules = {"choices": choices, "minimum": minimum, "maximum": maximum, "fingerprinted": fingerprinted}
-    return dataclasses.field(default=default, metadata={"description": description, **rules})
+    """A field of a `Group`.
+
+    `fingerprinted` is false if it cannot change a result, or is tracked as an input of its stage. A setting added
+    after a release needs `before`, the value that gives the earlier behaviour. `weights_of` names the feature whose
+    encoder it locates. With `other_values`, the stage also accepts some that are not among the `choices`.
+    """
+    limits = {"choices": choices, "other_values": other_values, "minimum": minimum, "maximum": maximum}
+    uses = {"fingerprinted": fingerprinted, "before": before, "weights_of": weights_of}
+    return dataclasses.field(default=default, metadata={"description": description, **limits, **uses})
 
 
 def flag(name: str) -> str:
@@ -49,10 +59,12 @@ def parse(field: dataclasses.Field[Any], value: object) -> Any:
 class Group:
     """The settings of one stage. Names are unique across groups, since each is also a flag."""
 
+    not_in_store_name: ClassVar[tuple[str, ...]] = ()  # settings that the items' keys or the model's identity cover
+
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value, rules = getattr(self, field.name), field.metadata
-            if rules["choices"] and value not in rules["choices"]:
+            if rules["choices"] and value not in rules["choices"] and not rules["other_values"]:
                 raise JoganicError(f"{flag(field.name)} cannot be {value!r}. {suggest(value, rules['choices'])}")
             if isinstance(value, float) and not math.isfinite(value):
                 raise JoganicError(f"{flag(field.name)} must be a finite number, not {value}.")
@@ -62,4 +74,14 @@ class Group:
                 raise JoganicError(f"{flag(field.name)} must be at most {rules['maximum']}, not {value}.")
 
     def fingerprinted(self) -> dict[str, Any]:
-        return {f.name: getattr(self, f.name) for f in dataclasses.fields(self) if f.metadata["fingerprinted"]}
+        """A setting at its `before` value is left out, so that adding one moves no stored fingerprint."""
+        return {
+            field.name: value
+            for field in dataclasses.fields(self)
+            if field.metadata["fingerprinted"] and (value := getattr(self, field.name)) != field.metadata["before"]
+        }
+
+    def store_name(self, *identity: object) -> str:
+        """The name of the item store for these settings. A new setting counts unless it is explicitly excepted."""
+        rest = {name: value for name, value in self.fingerprinted().items() if name not in self.not_in_store_name}
+        return digest(*identity, rest) if rest else digest(*identity)

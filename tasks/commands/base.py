@@ -8,7 +8,7 @@ from typing import Any
 
 from pipeline.settings import FIELDS
 from pipeline.settings.fields import flag
-from tasks.options import given_options
+from tasks.engine.options import given_options
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
 

@@ -6,14 +6,14 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from pipeline.disk import readable
-from pipeline.drafting.baselines import BASELINES
-from pipeline.finding import name_in_tables
+from pipeline.generate_captions.draft import draft_text
+from pipeline.generate_captions.lookup import name_in_tables
+from pipeline.score_baselines.baselines import BASELINES
 from pipeline.settings.presets import PRESETS
-from pipeline.summary import draft_text
+from pipeline.support.disk import readable_bytes
 from tasks.commands.base import RUN_HELP, Arguments, command, data_of, options_of
 from warehouse.errors import JoganicError
-from warehouse.runs import find_run, name_run, run_names
+from warehouse.trained.runs import find_run, name_run, run_names
 
 log = logging.getLogger(__name__)
 _CAPTION_SETTINGS = ("beam_size", "candidates", "photo_metadata", "device", "precision")
@@ -38,7 +38,7 @@ def _drafts(arguments: Arguments) -> None:
     from pipeline.desk.drafts import desk_drafts
     from pipeline.desk.sidecars import write_sidecars
     from pipeline.desk.spreadsheet import write_spreadsheet
-    from warehouse.current import CurrentBuild
+    from warehouse.stages.current_build import CurrentBuild
 
     if not (arguments.csv or arguments.xmp):
         raise JoganicError("Say where the drafts go: --csv FILE, --xmp FOLDER, or both.")
@@ -65,10 +65,10 @@ def _drafts(arguments: Arguments) -> None:
 def _export(arguments: Arguments) -> None:
     """Copy a run, with its encoders and entity vectors, into one folder."""
     run = find_run(data_of(arguments), arguments.which)
-    from pipeline.exporting import export_run
+    from pipeline.desk.export_run import export_run
 
     size = export_run(run, arguments.folder.expanduser())
-    print(f"Exported {run.name} to {arguments.folder} ({readable(size)}). Use it with --run.")
+    print(f"Exported {run.name} to {arguments.folder} ({readable_bytes(size)}). Use it with --run.")
 
 
 def _name(arguments: Arguments) -> None:

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from pipeline.disk import free_bytes, readable
 from pipeline.settings import FIELDS
-from pipeline.summary import aligned
+from pipeline.support.disk import free_bytes, readable_bytes
+from pipeline.support.text_tables import aligned
 from tasks.commands.base import Arguments, command, data_of, json_rows, options_of
-from tasks.options import commented_config
-from tasks.stage import Stage
-from tasks.status import status
+from tasks.engine.options import commented_config
+from tasks.engine.stage import Stage
+from tasks.engine.status import status
 from warehouse.errors import JoganicError, suggest
 
 
@@ -36,25 +36,25 @@ def _status(arguments: Arguments) -> None:
         [
             each.stage,
             "fresh" if each.fresh else "stale",
-            readable(each.room) if each.room else "",
+            readable_bytes(each.room) if each.room else "",
             "; ".join(each.reasons),
         ]
         for each in stages
     ]
     print(aligned([["stage", "state", "disk", "why"], *rows], left=4))
-    free = f"{readable(free_bytes(goal.data.root))} is free"
+    free = f"{readable_bytes(free_bytes(goal.data.root))} is free"
     if any(each.room is None for each in stages):
         print(f"The disk needed is known once the task Ingest has read this source; {free}.")
     else:
-        print(f"The build needs about {readable(sum(each.room or 0 for each in stages))}; {free}.")
+        print(f"The build needs about {readable_bytes(sum(each.room or 0 for each in stages))}; {free}.")
 
 
 def _verify(arguments: Arguments) -> int:
     """Check every shard, and have the next build redo the damaged ones."""
-    from warehouse.verifying import verify
+    from warehouse.upkeep.verify import verify
 
     found = verify(data_of(arguments, must_exist=True))
-    print(f"Checked {found.files:,} files ({readable(found.size)}): {len(found.damaged):,} damaged.")
+    print(f"Checked {found.files:,} files ({readable_bytes(found.size)}): {len(found.damaged):,} damaged.")
     for path in found.damaged:
         print(f"  {path}")
     if found.stale:
@@ -64,7 +64,7 @@ def _verify(arguments: Arguments) -> int:
 
 def _gc(arguments: Arguments) -> None:
     """Free what the current build and the kept runs do not need."""
-    from warehouse.collecting import collect
+    from warehouse.upkeep.gc import collect
 
     if arguments.newest < 0:
         raise JoganicError("--newest cannot be negative.")
@@ -72,7 +72,7 @@ def _gc(arguments: Arguments) -> None:
     print(f"Runs kept: {', '.join(done.kept_runs) or 'none'}")
     print(f"Runs {'to drop' if arguments.dry_run else 'dropped'}: {', '.join(done.dropped_runs) or 'none'}")
     counts = f"{done.outputs:,} stage outputs and {done.items:,} items; {done.shards:,} shards merged or deleted"
-    print(f"{'Would free' if arguments.dry_run else 'Freed'} about {readable(done.freed)}: {counts}.")
+    print(f"{'Would free' if arguments.dry_run else 'Freed'} about {readable_bytes(done.freed)}: {counts}.")
 
 
 def register(commands: Any) -> None:

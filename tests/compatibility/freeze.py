@@ -23,7 +23,7 @@ from transformers import BartConfig, BartModel
 from models import resnet
 from pipeline.captioner import Captioner, caption
 from tests.building import Desk, write_bart
-from warehouse.schemas import TABLES
+from warehouse.tables.schemas import TABLES
 
 WEIGHTS = {"text_encoder": "bart", "image_weights": "photo.safetensors"}
 PAPER = {**WEIGHTS, "width": 8, "steps": 30, "learning_rate": 0.01}

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import tasks
 from pipeline.captioner import Captioner, Draft, caption
-from pipeline.comparing import Difference
 from pipeline.desk.spreadsheet import COLUMNS
-from pipeline.drafting.tracing import Traced
+from pipeline.generate_captions.trace import Traced
+from pipeline.score_captions.compare_runs import Difference
 from pipeline.settings import FIELDS
 from tasks.cli import _parser
-from tasks.status import StageStatus
+from tasks.engine.status import StageStatus
 from warehouse.frames import open_table
-from warehouse.schemas import TABLES
+from warehouse.tables.schemas import TABLES
 
 PROMISES = Path(__file__).with_suffix(".txt")
 

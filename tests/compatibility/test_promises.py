@@ -11,7 +11,7 @@ from tests.building import Desk
 from tests.compatibility.freeze import BUILDS, NEWSROOM, PAPER, drafted, drafts_with_log_probs
 from tests.compatibility.interface import offered, promised
 from warehouse.frames import open_table
-from warehouse.stages import OWN_MANIFEST, read_manifest
+from warehouse.stages.manifest import OWN_MANIFEST, read_manifest
 
 COSTLY = ("LabelComponents", "EncodeImages", "EncodeArticles", "EmbedEntities", "TrainDecoder", "GenerateCaptions")
 # Inputs that hold a file's path or times, which unpacking a fixture changes.

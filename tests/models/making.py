@@ -4,7 +4,7 @@ import torch
 
 from models.context import BOS, EOS, PAD, Context
 from models.decoder import DecoderConfig
-from pipeline.decoders import empty_decoder
+from pipeline.decoder.loading import empty_decoder
 
 VOCABULARY = 60
 SOURCES = {"image": 12, "text": 16, "entities": 6}

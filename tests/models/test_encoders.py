@@ -12,15 +12,15 @@ from transformers import BartForConditionalGeneration
 from models.context import BOS, EOS, State
 from models.mstr import read_articles, span_starts
 from pipeline import sample
-from pipeline.decoders import new_decoder
-from pipeline.hardware import Hardware
-from pipeline.image_encoder import ImageEncoder
-from pipeline.photos import prepare_photo
+from pipeline.decoder.loading import new_decoder
+from pipeline.download_images.prepare import prepare_photo
+from pipeline.encode_articles.encoder import TextEncoder
+from pipeline.encode_images.encoder import ImageEncoder
 from pipeline.settings import resolve
-from pipeline.text_encoder import TextEncoder
+from pipeline.support.runtime.hardware import Hardware
 from tests.models.making import SOURCES, make_captions, make_context
 from warehouse.errors import JoganicError
-from warehouse.features import ArticleFeatures
+from warehouse.items.features import ArticleFeatures
 
 CPU = Hardware("cpu", "float32")
 JPEG = prepare_photo(next((sample.RECORDS.parent / "pictures").glob("ferry*")).read_bytes()).jpeg

@@ -18,16 +18,16 @@ from models.kernels import PackedLinear, has_onednn
 from models.optimizer import BertAdam
 from models.resnet import build, encode_pixels, freeze
 from models.winograd import WinogradConvolution
-from pipeline.drafting.writer import ready_to_write
-from pipeline.hardware import Hardware
-from pipeline.inputs import FeatureCache, Keys, make_context
+from pipeline.decoder.batches import FeatureCache, SampleKeys, make_context
+from pipeline.encode_articles.encoder import TextEncoder
+from pipeline.encode_articles.tokenizer import TextTokenizer
+from pipeline.generate_captions.text_decoder import freeze_decoder
 from pipeline.settings import resolve
-from pipeline.text_encoder import TextEncoder
-from pipeline.tokens import Tokens
+from pipeline.support.runtime.hardware import Hardware
 from tests.models import making
 from warehouse.errors import JoganicError
-from warehouse.features import ArticleFeatures
-from warehouse.quantising import Quantised
+from warehouse.items.features import ArticleFeatures
+from warehouse.items.quantised import Quantised
 
 CPU = Hardware("cpu", "float32")
 needs_onednn = pytest.mark.skipif(not has_onednn(), reason="needs an x86 processor")
@@ -59,7 +59,7 @@ def test_fused_blocks_equal_torchvisions_at_any_batch_size(architecture):
 @torch.no_grad()
 def test_a_packed_decoder_writes_what_the_plain_one_does(variant):
     plain, context, alpha = making.make_decoder(variant), making.make_context(), torch.ones(3, 5)
-    packed = ready_to_write(making.make_decoder(variant), CPU)
+    packed = freeze_decoder(making.make_decoder(variant), CPU)
     assert any(isinstance(module, PackedLinear) for module in packed.modules())
     for ours, theirs in zip(*(search.greedy(each, State(context, alpha), 8) for each in (packed, plain)), strict=True):
         assert ours.tokens == theirs.tokens
@@ -69,7 +69,7 @@ def test_a_packed_decoder_writes_what_the_plain_one_does(variant):
 @pytest.mark.parametrize("family", ["roberta", "bart", "longformer"])
 @torch.no_grad()
 def test_an_encoder_equals_transformers(family, bart, tmp_path):
-    folder, tokens, length = bart if family == "bart" else tmp_path, Tokens.of_bytes(), 300
+    folder, tokens, length = bart if family == "bart" else tmp_path, TextTokenizer.of_bytes(), 300
     if family != "bart":
         length = 900 if family == "longformer" else length  # past RoBERTa's limit, and still one span
         sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -133,7 +133,7 @@ def test_what_cannot_be_quantised_is_refused(value):
 def test_a_batch_restores_what_was_cached(desk, device):
     task = desk.task("BuildFeatures")
     cache = FeatureCache(desk.data, task.result.stores)
-    batch = [cache[Keys.of(sample)] for sample in desk.samples().values()]
+    batch = [cache[SampleKeys.of(sample)] for sample in desk.samples().values()]
     context = make_context(batch, task.settings.decoder, 32).to(torch.device(device), torch.float32)
     for row, features in enumerate(batch):
         np.testing.assert_allclose(context.text[row][context.text_mask[row]].cpu(), features.text.vectors, atol=1e-5)
@@ -164,4 +164,4 @@ def test_bfloat16_trains_and_writes_close_to_float32(variant, folds, device, mon
     torch.testing.assert_close(found.cpu(), expected, atol=0.3, rtol=0)
     assert all(each.grad.isfinite().all() for each in decoder.parameters() if each.grad is not None)
     with torch.inference_mode(), mixed.autocast():
-        assert len(search.greedy(ready_to_write(decoder, mixed), State(*inputs), 4)) == 3
+        assert len(search.greedy(freeze_decoder(decoder, mixed), State(*inputs), 4)) == 3

@@ -1,0 +1,1 @@
+"""Ablation: the paper's tables, from the runs of each variant."""

@@ -1,0 +1,1 @@
+"""BuildFeatures: the tables that join each record to its labels and features."""

@@ -1,0 +1,1 @@
+"""What training and drafting share: making a decoder, and its batches."""

@@ -1,0 +1,128 @@
+"""Where a photo stands: which of its article's cached tokens the decoder reads, and how each is marked.
+
+A caption mostly names someone from the paragraphs beside its photo. There the person is often only a surname,
+so the sentence that introduces them is read too, however far back it is.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from warehouse.items.features import ArticleFeatures
+from warehouse.items.labels import ArticleLabels, Mention
+
+_REACH = 4  # paragraphs each way that are told apart
+_DISTANCES = 2 * _REACH + 2  # those, and beyond them on either side
+_KINDS = ("full name", "short name", "who", "when", "where", "misc")
+_COUNTS = 3  # a person is mentioned near the photo once or never, twice, or more often
+# Each range of mark ids. Id 0 is "nothing to say".
+_RANGES = {
+    "headline": 1,
+    "inner photo": _DISTANCES,
+    "lead photo": _DISTANCES,
+    "unplaced photo": _DISTANCES,
+    "kind": len(_KINDS),
+    "name": _DISTANCES,
+    "introduction": _DISTANCES,
+    "prominence": 2 * _COUNTS,
+}
+_FIRST_ID = {name: 1 + sum(list(_RANGES.values())[:index]) for index, name in enumerate(_RANGES)}
+MARK_KINDS = 1 + sum(_RANGES.values())
+MARKS_PER_TOKEN = 4
+
+
+class PhotoPosition(NamedTuple):
+    position: int | None  # paragraphs before the photo
+    has_headline: bool
+
+
+@dataclass
+class _Person:
+    introduction: Mention
+    mentions: list[Mention] = field(default_factory=list)
+    distances: list[int] = field(default_factory=list)  # of each mention, in paragraphs; 0 is just after the photo
+
+    @property
+    def distance(self) -> int:
+        return min(self.distances, key=_gap)
+
+
+def _gap(distance: int) -> float:
+    return abs(distance + 0.5)
+
+
+def _bucket(distance: int | np.ndarray) -> np.ndarray:
+    return np.clip(distance, -_REACH - 1, _REACH) + _REACH + 1
+
+
+def _words(mention: Mention) -> list[str]:
+    return re.sub(r"['’]s?$", "", mention.text).split() or [mention.text]
+
+
+def _people(mentions: list[Mention], distances: list[int]) -> list[_Person]:
+    """Group mentions by person. A lone surname or first name belongs to whoever last had it."""
+    people: dict[str, _Person] = {}
+    by_word: dict[str, _Person] = {}
+    for mention, distance in zip(mentions, distances, strict=True):
+        words = _words(mention)
+        if mention.label == "PERSON" and len(words) > 1:
+            person = people.setdefault(" ".join(words), _Person(mention))
+            by_word |= {words[0]: person, words[-1]: person}
+        elif len(words) == 1 and words[0] in by_word:  # spaCy often takes a lone surname for a firm or place
+            person = by_word[words[0]]
+        else:
+            continue
+        person.mentions.append(mention)
+        person.distances.append(distance)
+    return list(people.values())
+
+
+def focus(
+    text: ArticleFeatures, labels: ArticleLabels, place: PhotoPosition, window: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of at most `window` tokens to read, in order, and their marks [tokens, MARKS_PER_TOKEN]."""
+    starts, read_to = text.offsets[1:-1, 0], text.offsets[-1, 1]
+
+    def tokens(start: int, end: int) -> slice:
+        return slice(1 + int(starts.searchsorted(start)), 1 + int(starts.searchsorted(end)))
+
+    after_photo = min((place.position or 0) + place.has_headline, int(text.lines[-1]) + 1)
+    distance = text.lines - after_photo
+    mentions = [mention for mention in labels.mentions if mention.end <= read_to]
+    sentences = [span for start, end in labels.sentences if (span := tokens(start, end)).start < span.stop]
+    sentence_starts = np.array([span.start for span in sentences])
+
+    marks = np.zeros((len(text.tokens), MARKS_PER_TOKEN), np.int64)
+    placing = "unplaced photo" if place.position is None else "inner photo" if place.position else "lead photo"
+    marks[:, 0] = _FIRST_ID[placing] + _bucket(distance)
+    if place.has_headline:
+        marks[text.lines == 0, 0] = _FIRST_ID["headline"]
+    for mention in mentions:
+        marks[tokens(mention.start, mention.end), 1] = _FIRST_ID["kind"] + _KINDS.index(mention.component)
+
+    # The lower a sentence's rank, the sooner it is read. The opening says what the story is about.
+    ranks = [0.0 if index <= place.has_headline else _gap(distance[span.start]) for index, span in enumerate(sentences)]
+    people = _people(mentions, [int(distance[tokens(m.start, m.end).start]) for m in mentions])
+    people.sort(key=lambda person: -_gap(person.distance))  # the nearest marks a shared sentence last
+    for person in people:
+        first = tokens(person.introduction.start, person.introduction.end).start
+        sentence = max(0, int(sentence_starts.searchsorted(first, "right")) - 1)
+        ranks[sentence] = min(ranks[sentence], _gap(person.distance) + 0.25)
+        marks[sentences[sentence], 2] = _FIRST_ID["introduction"] + _bucket(person.distance)
+    for person in people:
+        nearby = int(np.clip(sum(_gap(d) < _REACH for d in person.distances), 1, _COUNTS)) - 1
+        newcomer = _gap(person.distances[0]) < _REACH
+        for mention in person.mentions:
+            marks[tokens(mention.start, mention.end), 1:] = (
+                _FIRST_ID["kind"] + _KINDS.index("full name" if len(_words(mention)) > 1 else "short name"),
+                _FIRST_ID["name"] + _bucket(person.distance),
+                _FIRST_ID["prominence"] + _COUNTS * newcomer + nearby,
+            )
+    marks[[0, -1]] = 0
+
+    order = np.argsort(ranks, kind="stable")
+    by_rank = [np.array([0, len(text.tokens) - 1]), *(np.arange(sentences[i].start, sentences[i].stop) for i in order)]
+    kept = np.sort(np.concatenate(by_rank)[:window])
+    return kept, marks[kept]

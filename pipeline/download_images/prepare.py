@@ -1,0 +1,156 @@
+"""Any photo as a small upright JPEG."""
+
+import io
+import os
+import struct
+import threading
+import warnings
+from typing import TYPE_CHECKING
+
+from pipeline.settings.download import DownloadSettings
+from warehouse.errors import ItemFailure
+from warehouse.items.photos import Photo
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_BYTES = 64 * 2**20
+MAX_PIXELS = 120_000_000
+MAX_ASPECT = 4  # the network sees only the central square, so a panorama's ends are not worth storing
+
+NOT_AN_IMAGE = "not an image"
+DAMAGED = "damaged image"
+TOO_LARGE = "too large"
+TOO_MANY_PIXELS = "too many pixels"
+
+# Pillow knows many more, among them EPS, which it hands to Ghostscript.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP")
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError, ArithmeticError)
+_SCAN = 0xDA
+_METADATA_SEGMENTS = {*range(0xE1, 0xEE), 0xEF, 0xFE}  # APP0 and APP14 say how the colours are coded
+# Many threads download, but decoding more photos at once than there are cores only multiplies the memory.
+_decoding = threading.BoundedSemaphore(min(os.cpu_count() or 1, 16))
+
+# Pillow warns, without naming the file, of sizes that are within our limit and of metadata that it skips.
+warnings.filterwarnings("ignore", module=r"PIL\.(Image|TiffImagePlugin|JpegImagePlugin)$")
+
+
+class BadPhoto(ItemFailure):
+    def __str__(self) -> str:
+        return f"The photo cannot be used: {self.reason} ({self.detail})."
+
+
+def prepare_photo(content: bytes, side: int = DownloadSettings.photo_side) -> Photo:
+    """An upright RGB JPEG with the shorter side reduced to `side`, and the original's date and place."""
+    from PIL import Image, UnidentifiedImageError
+
+    from pipeline.download_images.metadata import read_metadata
+
+    if len(content) > MAX_BYTES:
+        raise BadPhoto(TOO_LARGE, f"the limit is {MAX_BYTES:,} bytes")
+    try:
+        with _decoding, Image.open(io.BytesIO(content), formats=_FORMATS) as original:
+            if original.width * original.height > MAX_PIXELS:
+                raise BadPhoto(TOO_MANY_PIXELS, f"{original.width} x {original.height}; the limit is {MAX_PIXELS:,}")
+            if _is_ready(original, side):
+                metadata = read_metadata(original)
+                if metadata.turn is None and (bare := _without_metadata(content, original.width * original.height)):
+                    return Photo(jpeg=bare, taken=metadata.taken, place=metadata.place)
+            small = _in_srgb(_reduced(original, side), original.info.get("icc_profile"))
+            metadata = read_metadata(original)
+    except Image.DecompressionBombError:
+        raise BadPhoto(TOO_MANY_PIXELS, f"the limit is {MAX_PIXELS:,}") from None
+    except UnidentifiedImageError:
+        raise _unrecognised(content) from None
+    except (*_DECODING_ERRORS, struct.error) as error:
+        raise BadPhoto(DAMAGED, str(error) or type(error).__name__) from None
+    if metadata.turn is not None:
+        small = small.transpose(metadata.turn)
+    small.info.clear()  # Pillow would copy a comment, and equal pixels must give equal bytes
+    jpeg = io.BytesIO()
+    small.save(jpeg, "JPEG", quality=95)
+    return Photo(jpeg=jpeg.getvalue(), taken=metadata.taken, place=metadata.place)
+
+
+def _is_ready(image: "Image", side: int) -> bool:
+    """A JPEG that is small already is not compressed a second time, which would cost time and detail."""
+    plain = (image.format, image.mode) == ("JPEG", "RGB") and not image.info.get("icc_profile")
+    small = min(image.size) <= side and max(image.size) <= MAX_ASPECT * min(image.size)
+    return plain and small
+
+
+def _without_metadata(jpeg: bytes, max_bytes: int) -> bytes | None:
+    """Only the segments that make the picture, or None if they are too large or do not decode."""
+    from PIL import Image
+
+    kept, at = [jpeg[:2]], 2
+    while len(marker := jpeg[at : at + 2]) == 2 and marker[0] == 0xFF and marker[1] != _SCAN:
+        end = at + 2 + int.from_bytes(jpeg[at + 2 : at + 4])
+        if marker[1] not in _METADATA_SEGMENTS:
+            kept.append(jpeg[at:end])
+        at = end
+    bare = b"".join([*kept, *jpeg[at:].partition(b"\xff\xd9")[:2]])
+    try:
+        with Image.open(io.BytesIO(bare), formats=("JPEG",)) as image:
+            image.draft(None, (1, 1))
+            image.load()
+    except _DECODING_ERRORS:
+        return None
+    return bare if len(bare) <= max_bytes else None
+
+
+def _unrecognised(content: bytes) -> BadPhoto:
+    if content.startswith((b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")):
+        return BadPhoto(DAMAGED, "its header cannot be read")
+    if content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        return BadPhoto(NOT_AN_IMAGE, "HTML or XML")
+    if content[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypavif"):
+        return BadPhoto(NOT_AN_IMAGE, "HEIC or AVIF, which must be converted to JPEG first")
+    return BadPhoto(NOT_AN_IMAGE, f"none of {', '.join(_FORMATS)}" if content else "empty")
+
+
+def scaled(width: float, height: float, shorter: int) -> tuple[int, int]:
+    scale = shorter / min(width, height)
+    return round(width * scale), round(height * scale)
+
+
+def _reduced(image: "Image", side: int) -> "Image":
+    from PIL.Image import Resampling
+
+    longest = MAX_ASPECT * min(image.size)
+    size = scaled(min(image.width, longest), min(image.height, longest), min(side, *image.size))
+    # A JPEG decodes faster at a fraction of its size, and dropping its finest frequencies does not alias.
+    drafted = image.draft(None, (side, side))
+    width, height = drafted[1][2:] if drafted else image.size
+    left, top = (max(0, length - MAX_ASPECT * min(width, height)) // 2 for length in (width, height))
+    box = (left, top, width - left, height - top)
+    return _opaque(image).resize(size, Resampling.LANCZOS, box, reducing_gap=3)
+
+
+def _opaque(image: "Image") -> "Image":
+    """Eight bits a channel, and white where it was transparent, as on a page."""
+    import numpy as np
+    from PIL import Image
+
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips at 255
+        values = np.nan_to_num(np.asarray(image, np.float32))
+        peak = 65535 if image.mode.startswith("I;16") else next((n for n in (1, 255) if values.max() <= n), 65535)
+        return Image.fromarray((values.clip(0, peak) * (255 / peak)).round().astype(np.uint8))
+    if image.has_transparency_data:
+        layer, page = image.convert("RGBA"), Image.new("RGB", image.size, "white")
+        page.paste(layer, mask=layer)
+        return page
+    return image if image.mode in ("RGB", "L", "CMYK") else image.convert("RGB")
+
+
+def _in_srgb(image: "Image", profile: bytes | None) -> "Image":
+    from PIL import ImageCms
+
+    if profile and image.mode != "L":
+        try:
+            source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+            if "sRGB" not in ImageCms.getProfileDescription(source):
+                return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), image.mode, "RGB").apply(image)
+        except (OSError, TypeError, ImageCms.PyCMSError):
+            pass  # as in a browser, a broken profile leaves the colours as they are
+    return image.convert("RGB")

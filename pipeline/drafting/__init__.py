@@ -1,1 +1,0 @@
-"""From a trained decoder to drafts that are checked, traced and steered."""

@@ -1,0 +1,1 @@
+"""EmbedEntities: a vector for each entity mention of an article."""

@@ -1,0 +1,1 @@
+"""EncodeArticles: a vector for each token of an article."""

@@ -1,0 +1,132 @@
+"""Articles to one vector a token."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.context import BOS, EOS, PAD
+from models.mstr import SPAN_TOKENS, read_articles
+from pipeline.encode_articles.tokenizer import ArticleTokens, TextTokenizer
+from pipeline.settings.features import RANDOM, TextSettings
+from pipeline.support.runtime.hardware import Hardware
+from pipeline.support.weights import TEXT_MODEL_FILES, model_folder
+from warehouse.errors import JoganicError
+from warehouse.hashing import digest, digest_file
+from warehouse.items.features import ArticleFeatures
+from warehouse.items.quantised import Quantised
+
+_RANDOM_CONFIG = {
+    "model_type": "roberta",
+    "hidden_size": 32,
+    "intermediate_size": 64,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 1,
+    "max_position_embeddings": SPAN_TOKENS + 2,
+}
+_FAMILIES = ("roberta", "bart", "longformer")  # all share RoBERTa's tokeniser and special ids
+
+
+@dataclass(frozen=True)
+class TextEncoder:
+    settings: TextSettings
+    hardware: Hardware
+    chunk_size = 32
+
+    @cached_property
+    def folder(self) -> Path | None:
+        name = self.settings.text_encoder
+        return None if name == RANDOM else model_folder(name, TEXT_MODEL_FILES, "--text-encoder")
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        config = json.loads((self.folder / "config.json").read_text()) if self.folder else _RANDOM_CONFIG
+        if config.get("model_type") not in _FAMILIES:
+            raise JoganicError(
+                f"--text-encoder is a {config.get('model_type')} model. Use one of: {', '.join(_FAMILIES)}."
+            )
+        return config
+
+    @cached_property
+    def tokens(self) -> TextTokenizer:
+        return TextTokenizer.load(self.folder / "tokenizer.json") if self.folder else TextTokenizer.of_bytes()
+
+    @cached_property
+    def layers(self) -> list[int]:
+        """The hidden states to average; 0 is the embeddings."""
+        last, wanted = self.config.get("encoder_layers") or self.config["num_hidden_layers"], self.settings.text_layers
+        if wanted in ("last", "all"):
+            return [last] if wanted == "last" else list(range(last + 1))
+        layers = sorted({int(number) for number in wanted.split(",")})
+        if layers[-1] > last:
+            raise JoganicError(f"--text-layers has {layers[-1]}, but this encoder's hidden states are 0 to {last}.")
+        return layers
+
+    def identity(self) -> str:
+        """The same for the same weights and layers, wherever they are kept."""
+        return digest(self.layers, self.folder and [digest_file(self.folder / name) for name in TEXT_MODEL_FILES])
+
+    @cached_property
+    def model(self) -> Any:
+        from transformers import AutoConfig, AutoModel
+        from transformers.utils.logging import disable_progress_bar
+
+        disable_progress_bar()
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            if self.folder is None:
+                model = AutoModel.from_config(AutoConfig.for_model(**self.config, vocab_size=len(self.tokens)))
+            else:
+                model = AutoModel.from_pretrained(self.folder, dtype=torch.float32)
+        model = model.get_encoder() if self.config["model_type"] == "bart" else model
+        return self.hardware.freeze(model)
+
+    def tokenise(self, text: str) -> ArticleTokens:
+        # BART's decoder copies names token for token, so a name must look the same wherever it stands.
+        return self.tokens.article(text, leading_space=self.config["model_type"] == "bart")
+
+    def _encode(self, ids: Tensor) -> Tensor:
+        ids = ids.to(self.hardware.device)
+        mixed = self.settings.text_layers != "last"
+        output = self.model(input_ids=ids, attention_mask=(ids != PAD).long(), output_hidden_states=mixed)
+        if not mixed:
+            return output.last_hidden_state
+        return torch.stack([output.hidden_states[layer].float() for layer in self.layers]).mean(0)
+
+    def read(self, articles: Sequence[list[int]]) -> list[Tensor]:
+        """float32 [tokens + 2, width] for each article's tokens."""
+        family, _ = self.config["model_type"], self.model
+        span = self.config["max_position_embeddings"] - 2 if family == "longformer" else SPAN_TOKENS
+        with torch.inference_mode(), self.hardware.autocast():
+            return read_articles(self._encode, articles, self.settings.text_batch, span)
+
+    def __call__(self, articles: Sequence[tuple[str, int | None]]) -> list[bytes]:
+        """Features of each (text, token limit). The limit counts `<s>` and `</s>`; None reads to the end."""
+        tokenised = [self.tokenise(text) for text, _ in articles]
+        kept = [tokens.ids[: limit and limit - 2] for tokens, (_, limit) in zip(tokenised, articles, strict=True)]
+        return [
+            ArticleFeatures(
+                *Quantised.of(vectors.numpy()),
+                tokens=np.array([BOS, *ids, EOS], np.int32),
+                offsets=np.array(
+                    [(0, 0), *tokens.offsets[: len(ids)], (tokens.offsets[len(ids) - 1][1],) * 2], np.int32
+                ),
+                lines=np.array([0, *tokens.lines[: len(ids)], tokens.lines[len(ids) - 1]], np.int32),
+            ).pack()
+            for tokens, ids, vectors in zip(tokenised, kept, self.read(kept), strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class TokenCounter:
+    encoder: TextEncoder
+    chunk_size = 256
+
+    def __call__(self, texts: Sequence[str]) -> list[bytes]:
+        return [b"%d" % (len(self.encoder.tokenise(text).ids) + 2) for text in texts]

@@ -1,0 +1,44 @@
+"""How far each article is read."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.settings import Settings
+from warehouse.hashing import digest
+from warehouse.tables.records import ARTICLES, RECORDS
+
+if TYPE_CHECKING:
+    from warehouse.items.store import ItemStore
+
+
+def token_limit(settings: Settings, *, has_inner_photo: bool) -> int | None:
+    """A photo may stand beyond any limit. So where positions are used, its article is read to the end."""
+    return None if has_inner_photo and settings.decoder.use_position else settings.text.text_tokens
+
+
+class ReadingPlan:
+    """An article that fits its limit is keyed as having none, so that every limit that it fits shares its features."""
+
+    def __init__(self, ingested: Path, settings: Settings, lengths: "ItemStore[bytes] | None") -> None:
+        self._ingested = ingested
+        self._settings = settings
+        self._lengths = lengths
+        records = RECORDS.read(ingested) if settings.decoder.use_position else ()
+        self._with_inner_photo = {record.article_key for record in records if record.position}
+
+    def length(self, article_key: str) -> int:
+        """Tokens in the whole article, with `<s>` and `</s>`; 0 if they have not been counted."""
+        return int(self._lengths[article_key]) if self._lengths is not None and article_key in self._lengths else 0
+
+    def _limit(self, article_key: str) -> int | None:
+        limit = token_limit(self._settings, has_inner_photo=article_key in self._with_inner_photo)
+        return None if limit and 0 < self.length(article_key) <= limit else limit
+
+    def text_key(self, article_key: str) -> str:
+        return digest(article_key, self._limit(article_key))
+
+    def articles(self) -> Iterator[tuple[str, tuple[str, int | None]]]:
+        for article in ARTICLES.read(self._ingested):
+            limit = self._limit(article.article_key)
+            yield digest(article.article_key, limit), (article.text, limit)

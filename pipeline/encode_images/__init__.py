@@ -1,0 +1,1 @@
+"""EncodeImages: a grid of vectors for each photo."""

@@ -1,1 +1,0 @@
-"""The paper's variants, what running them costs, and their tables."""

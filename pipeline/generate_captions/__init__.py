@@ -1,0 +1,1 @@
+"""GenerateCaptions: from a trained decoder to drafts that are checked, traced and steered."""

@@ -1,0 +1,38 @@
+"""How far a caption agrees with the others that the decoder might have written (minimum Bayes risk).
+
+Agreement is CIDEr-D's formula, with phrases weighted by their rarity in the training captions.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from pipeline.support.metric_protocol import prepare
+from pipeline.train_decoder.phrases import ORDERS, ngrams
+from warehouse.trained.runs import Phrase
+
+_LENGTH_SIGMA = 6
+
+
+class Consensus:
+    def __init__(self, phrases: Iterable[Phrase]) -> None:
+        self._counts = {phrase.words: phrase.captions for phrase in phrases}
+        self._captions = self._counts.get("", 1) + 1
+
+    def agreement(self, candidates: Sequence[str], samples: Sequence[str]) -> np.ndarray:
+        """[candidates, samples], from 0 to 1."""
+        words = [prepare(caption).split() for caption in (*candidates, *samples)]
+        total, first = np.zeros((len(candidates), len(samples))), len(candidates)
+        for order in ORDERS:
+            counted = [ngrams(caption, order) for caption in words]
+            columns = {phrase: column for column, phrase in enumerate(dict.fromkeys(p for c in counted for p in c))}
+            weights = np.zeros((len(words), len(columns)))
+            for row, counts in zip(weights, counted, strict=True):
+                for phrase, count in counts.items():
+                    row[columns[phrase]] = count * math.log(self._captions / self._counts.get(phrase, 1))
+            norms = np.linalg.norm(weights, axis=1).clip(1e-9)
+            shared = (np.minimum(weights[:first, None], weights[first:]) * weights[first:]).sum(-1)
+            total += shared / norms[:first, None] / norms[first:]
+        lengths = np.array([len(caption) for caption in words])
+        return total / len(ORDERS) * np.exp(-((lengths[:first, None] - lengths[first:]) ** 2) / (2 * _LENGTH_SIGMA**2))

@@ -1,0 +1,52 @@
+"""Drafts as a run's tables."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from pipeline.generate_captions.draft import Draft
+from pipeline.generate_captions.workload import Assignment
+from warehouse.hashing import SetDigest
+from warehouse.tables.parts import drafts_part
+from warehouse.tables.schemas import CAPTIONS, TRACES, Caption, Trace, alpha_columns
+from warehouse.tables.table import TableWriter
+
+
+def write_drafts(folder: Path, run: str, drafted: Iterable[tuple[Assignment, Draft]]) -> str:
+    """Write a part of `captions` and of `traces` for each split and guidance. Return the captions' digest."""
+    writers: dict[str, tuple[TableWriter[Caption], TableWriter[Trace]]] = {}
+    written = SetDigest()
+    with ExitStack() as stack:
+        for (sample, guidance, request), draft in drafted:
+            part = drafts_part(run, sample.build, sample.split, guidance, captioned=sample.caption is not None)
+            if part not in writers:
+                writers[part] = (
+                    stack.enter_context(CAPTIONS.writer(folder, part)),
+                    stack.enter_context(TRACES.writer(folder, part)),
+                )
+            keys: dict[str, Any] = {
+                "run": run,
+                "build": sample.build,
+                "sample_id": sample.sample_id,
+                "split": sample.split,
+            }
+            row = Caption(
+                **keys,
+                **alpha_columns(draft.alpha),
+                article_id=sample.article_id,
+                guidance=guidance,
+                caption=draft.caption,
+                unchosen=draft.unchosen,
+                reference=sample.caption,
+                template="+".join(draft.components) or "none",
+                unmet="; ".join(f"{name}: {why}" for name, why in draft.unmet.items()) or None,
+                supplied="+".join(request.facts.supplied()) or None,
+                untraced=len(draft.untraced),
+                confidence=draft.confidence,
+            )
+            writers[part][0].add(row)
+            written.add(repr(row))
+            for traced in draft.traces:
+                writers[part][1].add(Trace(**keys, guidance=guidance, **traced._asdict()))
+    return written.hex()

@@ -1,0 +1,67 @@
+"""Which samples get a draft, and what is asked of each."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from pipeline.decoder.photo_position import PhotoPosition
+from pipeline.generate_captions.draft import DraftRequest
+from pipeline.generate_captions.facts import Facts
+from pipeline.settings.drafting import SelectionSettings
+from pipeline.settings.templates import AUTO, ORACLE, template_of
+from warehouse.errors import JoganicError
+from warehouse.items.labels import ArticleLabels, Template
+from warehouse.layout import ARTICLE_LABELS, DataDir
+from warehouse.stages.manifest import Output
+from warehouse.tables.records import ARTICLES
+from warehouse.tables.schemas import SAMPLES, Sample
+from warehouse.trained.runs import TRAINING_ARTICLES, RunFolder
+
+
+class Assignment(NamedTuple):
+    sample: Sample
+    guidance: str
+    request: DraftRequest
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The samples of a build that are to be captioned."""
+
+    data: DataDir
+    build: Output
+    ingested: Path
+    selection: SelectionSettings
+    use_metadata: bool = False
+
+    def assignments(self, guidances: Sequence[str]) -> Iterator[Assignment]:
+        wanted: dict[str, list[Sample]] = {}
+        for sample in SAMPLES.read(self.build.folder):
+            if sample.caption is None or sample.split in self.selection.split_names:
+                wanted.setdefault(sample.article_key, []).append(sample)
+        if not wanted:
+            raise JoganicError(
+                f"There is nothing to caption: every sample has a caption, and none has the split "
+                f"{self.selection.splits}. The build has {self.build.details['splits']}; choose with --splits."
+            )
+        labels = self.data.blobs(ARTICLE_LABELS, self.build.stores[ARTICLE_LABELS])
+        for article in ARTICLES.read(self.ingested):
+            for sample in wanted.get(article.article_key, ()):
+                found = ArticleLabels.unpack(labels[article.article_key])
+                for guidance in guidances:
+                    if guidance != ORACLE or sample.template is not None:
+                        yield Assignment(sample, guidance, self._brief(sample, guidance, article.text, found))
+
+    def seen_by(self, run: RunFolder) -> set[str]:
+        """Ids of this build's articles whose text `run` was trained on."""
+        trained = {row.article_key for row in TRAINING_ARTICLES.read(run.path)}
+        return {sample.article_id for sample in SAMPLES.read(self.build.folder) if sample.article_key in trained}
+
+    def _brief(self, sample: Sample, guidance: str, text: str, labels: ArticleLabels) -> DraftRequest:
+        template: Template | None = None
+        if guidance != AUTO:
+            template = sample.template if guidance == ORACLE else template_of(guidance)
+        metadata = (sample.photo_taken, sample.photo_place) if self.use_metadata else (None, None)
+        facts = Facts.gather(Facts(sample.given_who, sample.given_when, sample.given_where), *metadata, template)
+        return DraftRequest(text, labels, PhotoPosition(sample.position, bool(sample.headline)), template, facts)

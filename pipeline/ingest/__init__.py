@@ -1,0 +1,1 @@
+"""Ingest: from a source in any format to records and articles."""

@@ -1,0 +1,114 @@
+"""Records on their way in, held in a scratch database so that a whole source is compared in flat memory."""
+
+import dataclasses
+import heapq
+from collections.abc import Iterator
+
+from pipeline.ingest.clean import storable
+from pipeline.ingest.source import Unusable
+from warehouse.hashing import digest
+from warehouse.scratch import scratch_database
+from warehouse.tables.records import Article, Notice, Record, Reject
+
+STAGE = "Ingest"
+_FIELDS = [field.name for field in dataclasses.fields(Record)]
+_COLUMNS = ", ".join(_FIELDS)
+_LAST_RANK = "g"  # after every hexadecimal digest
+
+
+class Staging:
+    """With a `limit`, keeps the articles whose ids hash lowest: a subset that grows with the limit."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._lowest: list[int] = []  # negated, so that the highest comes first
+        self._ranks: set[str] = set()
+        self._cutoff = _LAST_RANK
+        self._database = scratch_database()
+        self._database.executescript(f"""
+            CREATE TABLE records (rank, content, {_COLUMNS});
+            CREATE TABLE articles (article_key PRIMARY KEY, text);
+            CREATE TABLE notices (record, kind, detail);
+            CREATE TABLE rejects (rank, sample_id, place, reason, detail);
+        """)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def add(self, record: Record, text: str, notices: list[tuple[str, str]]) -> None:
+        rank = limit_rank(record.article_id)
+        if not self._admit(rank):
+            return
+        values = [getattr(record, name) for name in _FIELDS]
+        insert = f"INSERT INTO records VALUES (?, ?{', ?' * len(values)})"
+        row = self._database.execute(insert, (rank, digest(values, notices), *values)).lastrowid
+        self._database.execute("INSERT OR IGNORE INTO articles VALUES (?, ?)", (record.article_key, text))
+        self._database.executemany(
+            "INSERT INTO notices VALUES (?, ?, ?)", [(row, kind, storable(detail)) for kind, detail in notices]
+        )
+
+    def reject(self, bad: Unusable) -> None:
+        rank = limit_rank(bad.article_id) if bad.article_id else ""
+        texts = [text and storable(text[:500]) for text in (bad.id, bad.place, bad.reason, bad.detail)]
+        self._database.execute("INSERT INTO rejects VALUES (?, ?, ?, ?, ?)", (rank, *texts))
+
+    def _admit(self, rank: str) -> bool:
+        if self._limit and rank <= self._cutoff and rank not in self._ranks:
+            self._ranks.add(rank)
+            heapq.heappush(self._lowest, -int(rank, 16))
+            if len(self._lowest) > self._limit:
+                self._ranks.remove(f"{-heapq.heappop(self._lowest):032x}")
+            if len(self._lowest) == self._limit:
+                self._cutoff = f"{-self._lowest[0]:032x}"
+        return rank <= self._cutoff
+
+    def settle(self) -> None:
+        """Apply the limit, and keep one record of each id: chosen by content, so that row order plays no part."""
+        for table in ("records", "rejects"):
+            self._database.execute(f"DELETE FROM {table} WHERE rank > ?", (self._cutoff,))
+        self._database.executescript("""
+            CREATE TABLE repeats AS SELECT record FROM (
+                SELECT rowid AS record, row_number() OVER (PARTITION BY sample_id ORDER BY content) AS copy FROM records
+            ) WHERE copy > 1;
+            INSERT INTO rejects SELECT rank, sample_id, '', 'duplicate id', coalesce(image, caption)
+                FROM records WHERE rowid IN repeats;
+            DELETE FROM records WHERE rowid IN repeats;
+        """)
+
+    def records(self) -> Iterator[Record]:
+        for row in self._database.execute(f"SELECT {_COLUMNS} FROM records ORDER BY article_id, sample_id"):
+            yield Record(**dict(zip(_FIELDS, row, strict=True)))
+
+    def articles(self) -> Iterator[Article]:
+        query = "SELECT * FROM articles WHERE article_key IN (SELECT article_key FROM records) ORDER BY article_key"
+        return (Article(article_key=key, text=text) for key, text in self._database.execute(query))
+
+    def rejects(self) -> Iterator[tuple[str | None, Reject]]:
+        """Each with its own id, if it has one."""
+        query = "SELECT sample_id, place, reason, detail FROM rejects"
+        for sample_id, place, reason, detail in self._database.execute(query):
+            yield sample_id, Reject(sample_id=sample_id or place, stage=STAGE, reason=reason, detail=detail)
+
+    def notices(self) -> Iterator[Notice]:
+        query = "SELECT sample_id, kind, detail FROM notices JOIN records ON records.rowid = record"
+        for sample_id, kind, detail in self._database.execute(query):
+            yield Notice(sample_id=sample_id, stage=STAGE, kind=kind, detail=detail)
+        yield from self._in_several_splits("article in several splits", "article_id", "article_key")
+        yield from self._in_several_splits("photo in several splits", "image")
+
+    def _in_several_splits(self, kind: str, *columns: str) -> Iterator[Notice]:
+        shared = " UNION ALL ".join(
+            f"""SELECT sample_id, splits FROM records JOIN (
+                SELECT {column}, group_concat(DISTINCT split) AS splits FROM records
+                GROUP BY {column} HAVING count(DISTINCT split) > 1
+            ) USING ({column})"""
+            for column in columns
+        )
+        for sample_id, splits in self._database.execute(
+            f"SELECT sample_id, group_concat(splits) FROM ({shared}) GROUP BY 1"
+        ):
+            yield Notice(sample_id=sample_id, stage=STAGE, kind=kind, detail=", ".join(sorted(set(splits.split(",")))))
+
+
+def limit_rank(article_id: str) -> str:
+    return digest("limit", article_id)

@@ -1,0 +1,85 @@
+"""JSON: a list of records, an object that holds one, an object of records by id, or records one after another."""
+
+import logging
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from pipeline.ingest.clean import SPLIT_NAMES
+from pipeline.ingest.parsers.columns import Columns
+from pipeline.ingest.source import Entry, Request, Source, Unusable, in_split
+from pipeline.support.files.json_stream import items, lists_of_objects, members, objects_at
+from pipeline.support.files.peek import Peek
+from warehouse.errors import JoganicError
+
+log = logging.getLogger(__name__)
+
+
+def recognise(request: Request) -> Source | None:
+    columns = Columns(request.settings.columns)
+
+    def matches(file: Peek) -> bool:
+        document = file.json()
+        if request.path.is_dir():  # a folder's other JSON files are none of our business
+            return columns.has_article(_layout(document, columns)[1])
+        return bool(document) or (file.suffix == ".json" and bool(file.start()))
+
+    file = request.one(matches)
+    if file is None:
+        return None
+    return Source(format="json", files=[file.path], root=request.folder, read=lambda: _read(file, columns))
+
+
+def _is_record(document: dict[str, Any], columns: Columns) -> bool:
+    """A list of objects under a name such as `photos` or `content` may be a wrapper's."""
+    names = (name for name in document if not objects_at(document, name))
+    return bool(columns.match(tuple(names)).keys() & {"article", "caption", "image"})
+
+
+def _layout(document: Any, columns: Columns) -> tuple[str | None, Any]:
+    """The ijson prefix of the records, or None if they are keyed by id; and the first of them."""
+    if not isinstance(document, dict):
+        return "item", next(iter(document or ()), None)
+    if not _is_record(document, columns):
+        lists = {key: rows for key in document if (rows := objects_at(document, key))}
+        for key, rows in lists.items():
+            if first := next(filter(columns.has_article, rows), None):
+                return f"{key}.item", first
+        first = next(iter(document.values()), None)
+        if columns.has_article(first):
+            return None, first
+        if len(lists) == 1:
+            key, rows = lists.popitem()
+            return f"{key}.item", rows[0]
+    return "", document
+
+
+def _read(file: Peek, columns: Columns) -> Iterator[Entry | Unusable]:
+    prefix, first = _layout(file.json(), columns)
+    if prefix == "" and first and all(isinstance(column, dict) and "0" in column for column in first.values()):
+        raise JoganicError(f"{file.path} is laid out by column. Save it from pandas with orient='records'.")
+    if prefix is None:
+        for key, row in members(file.path):
+            named = not isinstance(row, dict) or "id" in columns.match(tuple(row))
+            yield from columns.entries(row if named else {"id": key, **row}, f"record {key}")
+    elif prefix == "item" or (prefix == "" and _is_record(first, columns)) or not (keys := _wrapped(file, columns)):
+        for number, row in enumerate(items(file.path, prefix), 1):
+            yield from columns.entries(row, f"record {number}")
+    else:
+        for key in keys:
+            rows = enumerate(items(file.path, f"{key}.item"), 1)
+            entries = (columns.entries(row, f"record {number} of {key}") for number, row in rows)
+            yield from in_split(chain.from_iterable(entries), key)
+    columns.report(str(file.path))
+
+
+def _wrapped(file: Peek, columns: Columns) -> list[str]:
+    """The lists that hold records, as in `{"train": [...], "test": [...]}`."""
+    lists = lists_of_objects(file.path)
+    wanted = [key for key, names in lists.items() if columns.has_article(names)]
+    of_photos = [key for key in wanted if columns.match(tuple(lists[key])).keys() & {"image", "caption"}]
+    if of_photos:  # comments have a `text` too
+        wanted = [key for key in wanted if key in of_photos or key.lower() in SPLIT_NAMES]
+    if wanted and (others := [key for key in lists if key not in wanted]):
+        log.info("Lists left out, since they hold no articles with photos: %s.", ", ".join(others[:20]))
+    return wanted

@@ -1,0 +1,65 @@
+"""Excel workbooks. Every visible sheet that has a column of article text is read."""
+
+import logging
+import warnings
+import zipfile
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError
+
+from pipeline.ingest.parsers.columns import Columns
+from pipeline.ingest.parsers.header_rows import HEADER_ROWS, Row, filled, grid_entries, header_score
+from pipeline.ingest.source import Entry, Request, Source, Unusable, in_split
+from pipeline.support.files.opening import open_seekable
+from pipeline.support.files.peek import Peek
+from warehouse.errors import JoganicError
+
+log = logging.getLogger(__name__)
+
+
+def recognise(request: Request) -> Source | None:
+    columns = Columns(request.settings.columns)
+    file = request.one(_matches)
+    if file is None:
+        return None
+    return Source(format="xlsx", files=[file.path], root=request.folder, read=lambda: _read(file.path, columns))
+
+
+def _matches(file: Peek) -> bool:
+    return file.start(2) == b"PK" and (file.suffix == ".xlsx" or b"xl/work" in file.start())
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    from openpyxl.utils.escape import unescape
+
+    sheet.reset_dimensions()  # some programs state a wrong size, which would hide rows
+    width = 0
+    for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
+        width = max(width, len(cells))
+        values = [unescape(cell) if isinstance(cell, str) else cell for cell in cells]
+        yield number, values + [None] * (width - len(values))
+
+
+def _read(path: Path, columns: Columns) -> Iterator[Entry | Unusable]:
+    from openpyxl import load_workbook
+
+    def has_articles(sheet: Any) -> bool:
+        return any(header_score(cells, columns)[0] for _, cells in islice(filled(_rows(sheet)), HEADER_ROWS))
+
+    warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
+    with open_seekable(path) as file:
+        try:
+            sheets = load_workbook(file, read_only=True, data_only=True).worksheets
+            wanted = [sheet for sheet in sheets if sheet.sheet_state == "visible" and has_articles(sheet)] or sheets[:1]
+            for sheet in sheets:
+                if sheet in wanted:
+                    where = f"Sheet {sheet.title!r} of {path}"
+                    entries = grid_entries(_rows(sheet), columns, where, f"sheet {sheet.title}, row")
+                    yield from in_split(entries, sheet.title if len(wanted) > 1 else "")
+                else:
+                    log.info("Sheet %r is left out: it is hidden or has no column of article text.", sheet.title)
+        except (zipfile.BadZipFile, KeyError, ParseError, OSError) as error:
+            raise JoganicError(f"{path} is not a whole Excel workbook ({error}). Save it again as .xlsx.") from None
+    columns.report(str(path))

@@ -1,0 +1,1 @@
+"""Requests to the New York Times, and the cache of their replies."""

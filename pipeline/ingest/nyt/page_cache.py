@@ -1,0 +1,56 @@
+"""The pages behind an API's records, fetched once and kept."""
+
+import gzip
+from collections import Counter
+from pathlib import Path
+from typing import Self
+from urllib.parse import urlsplit
+
+from pipeline.ingest.formats.saved_pages import BLOCKED
+from pipeline.ingest.parsers.html_page import Page, parse_page
+from pipeline.settings.download import DownloadSettings
+from pipeline.support.files.opening import decode_text
+from pipeline.support.http.fetcher import Fetcher
+from pipeline.support.http.replies import FetchFailure
+from warehouse.atomic import replacing
+from warehouse.hashing import digest
+
+_MAX_BLOCKS = 5  # in a row, after which a site is asked for nothing more
+
+
+class PageCache:
+    """Only articles are kept, so a later import asks again for the pages that failed."""
+
+    def __init__(self, fetched: Path, settings: DownloadSettings) -> None:
+        self._folder = fetched / "pages"
+        self._fetcher = Fetcher(settings)
+        self._blocks: Counter[str] = Counter()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._fetcher.__exit__(*error)
+
+    def get(self, url: str) -> Page | tuple[str, str]:
+        """The article, or the kind and detail of a notice that says why there is none."""
+        name = digest(url)
+        path = self._folder / name[:2] / f"{name}.html.gz"
+        if path.exists():
+            return parse_page(decode_text(gzip.decompress(path.read_bytes())))
+        try:
+            site = urlsplit(url).netloc
+            if self._blocks[site] >= _MAX_BLOCKS:
+                return f"page {BLOCKED}", f"not asked for, after {_MAX_BLOCKS} blocks in a row"
+            reply = self._fetcher.get(url)
+        except (FetchFailure, ValueError) as failure:
+            return "page not served", str(failure)
+        page = parse_page(decode_text(reply.body))
+        self._blocks[site] = self._blocks[site] + 1 if page.blocked else 0
+        if page.blocked:
+            return f"page {BLOCKED}", f"HTTP {reply.status}"
+        if reply.failure or not page.paragraphs:
+            return "page not served", str(reply.failure or "it has no article")
+        with replacing(path) as temporary:
+            temporary.write_bytes(gzip.compress(reply.body))
+        return page

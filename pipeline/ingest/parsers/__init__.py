@@ -1,0 +1,1 @@
+"""Parsers that several source formats share."""

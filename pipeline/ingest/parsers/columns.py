@@ -1,0 +1,167 @@
+"""From a row of any table to an entry: which column is which, and what its cells mean."""
+
+import datetime
+import logging
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from pipeline.ingest.source import Entry, Unusable
+from warehouse.errors import JoganicError, suggest
+
+log = logging.getLogger(__name__)
+
+# Each field's usual names, best first, without case, spaces or punctuation.
+NAMES = {
+    "article": "article articletext articlebody body bodytext storytext story fulltext maintext text content",
+    "caption": "caption imagecaption photocaption captiontext cutline",
+    "image": "image imagepath imagefile imagefilename photo photopath photofile img imgpath picture imageurl photourl "
+    "imgurl pictureurl imagelink imagename filename filepath file path images photos",
+    "id": "id sampleid recordid photoid imageid",
+    "article_id": "articleid storyid postid docid",
+    "split": "split subset partition",
+    "headline": "headline title articletitle heading hed",
+    "date": "date pubdate publicationdate publishdate publisheddate datepublished published publishedat",
+    "url": "articleurl weburl storyurl pageurl permalink url link",
+    "position": "position imageposition photoposition",
+    "credit": "credit photocredit imagecredit photographer",
+    "who": "who givenwho people persons pictured",
+    "when": "when givenwhen datetaken taken photodate",
+    "where": "where givenwhere location place",
+}
+_EMPTY = {"", "null", "none", "nan", "n/a", "na", "#n/a", "\\n", "-"}
+_SPREADSHEET_ERRORS = {"#REF!", "#VALUE!", "#NAME?", "#DIV/0!"}
+_PHOTO_FIELDS = ("id", "image", "caption", "credit", "position", "who", "when", "where")
+_OPTIONAL = ("date", "credit", "position", "who", "when", "where")  # not worth losing a record for
+_PHOTO_URL = re.compile(r"\.(jpe?g|png|webp|gif)(\?|$)", re.IGNORECASE)
+
+
+def _plain(name: object) -> str:
+    return re.sub(r"[\W_]+", "", str(name).casefold())
+
+
+class Columns:
+    """Matches names to fields, by the user's `--columns` and then by the usual names."""
+
+    def __init__(self, mapping: str) -> None:
+        self._given: dict[str, str] = {}
+        for pair in filter(str.strip, mapping.split(",")):
+            field, equals, name = (part.strip() for part in pair.partition("="))
+            if not equals:
+                raise JoganicError(f"--columns takes pairs such as article=Story,caption=Cutline, not {pair!r}.")
+            if field not in NAMES:
+                raise JoganicError(f"--columns names no field {field!r}. {suggest(field, NAMES)}")
+            self._given[field] = name
+        self._seen: dict[str, None] = {}
+        self._used: set[str] = set()
+        self.match = lru_cache(256)(self._match)
+
+    def _match(self, names: tuple[str, ...]) -> dict[str, str]:
+        """Each field's column among `names`."""
+        free = {_plain(name): name for name in reversed(names) if _plain(name)}
+        found = {field: free.pop(_plain(name)) for field, name in self._given.items() if _plain(name) in free}
+        for field in NAMES.keys() - self._given.keys():
+            if name := next((name for name in NAMES[field].split() if name in free), None):
+                found[field] = free[name]
+        return found
+
+    def has_article(self, row: object) -> bool:
+        return isinstance(row, dict) and "article" in self.match(tuple(row))
+
+    def check_header(self, names: Iterable[str], where: str) -> None:
+        """Refuse a header that lacks the article or a column that the user named, or has a used name twice."""
+        names = tuple(names)
+        found = self.match(names)
+        for field, name in self._given.items():
+            if name and field not in found:
+                raise JoganicError(f"{where} has no column {name!r}. {suggest(name, filter(None, names))}")
+        if "article" not in found:
+            listed = ", ".join(name[:30] for name in names[:20] if name) or "none"
+            raise JoganicError(
+                f"{where} has no column of article text (found: {listed}). Name it with --columns article=NAME."
+            )
+        for name in found.values():
+            if [*map(_plain, names)].count(_plain(name)) > 1:
+                raise JoganicError(f"{where} has two columns named {name!r}. Rename or delete one.")
+
+    def entries(self, row: object, place: str, *notices: tuple[str, str]) -> Iterator[Entry | Unusable]:
+        """One entry, or one for each photo if the row lists its photos as objects."""
+        if not isinstance(row, dict):
+            yield Unusable(place=place, reason="not a JSON object", detail=str(row)[:80])
+            return
+        cells = self._cells(row)
+        photos = cells.get("image")
+        if not (isinstance(photos, list) and photos and all(isinstance(photo, dict) for photo in photos)):
+            yield _entry(cells, place, notices)
+            return
+        shared = {**cells, "article_id": cells.get("article_id") or cells.get("id"), "id": None, "image": None}
+        for number, photo in enumerate(photos, 1):
+            own = self._cells(photo)
+            own["image"] = own.get("image") or own.get("url") or photo.get("src")
+            own = {field: own[field] for field in _PHOTO_FIELDS if field in own}
+            yield _entry({**shared, **own}, f"{place}, photo {number}", notices)
+            shared |= dict.fromkeys(("caption", "position", "who"))  # an article's own are those of its lead photo
+
+    def _cells(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        found = self.match(tuple(row))
+        if len(self._seen) < 200:
+            self._seen.update(dict.fromkeys(row))
+            self._used.update(found.values())
+        cells = {field: row[name] for field, name in found.items()}
+        if (
+            "image" not in cells
+            and not self._given.keys() & {"image", "url"}
+            and _PHOTO_URL.search(str(cells.get("url")))
+        ):
+            cells["image"] = cells.pop("url")
+        return cells
+
+    def report(self, where: str) -> None:
+        """After the last row: what was never read, and what was asked for and never found."""
+        if self._seen:
+            self.check_header({_plain(name): name for name in self._seen}.values(), where)
+        if unused := [name for name in self._seen if name and name[0] != "_" and name not in self._used]:
+            log.info("Columns not used: %s. To use one, see --columns.", ", ".join(unused))
+
+
+def _text(field: str, cell: object) -> str | None:
+    if cell is None or isinstance(cell, bool) or cell == []:
+        return None
+    if isinstance(cell, str) and cell not in _SPREADSHEET_ERRORS:
+        return None if len(cell) < 20 and cell.strip().lower() in _EMPTY else cell
+    if isinstance(cell, int | float | Decimal):
+        if isinstance(cell, int) or math.isfinite(cell):
+            return str(int(cell) if cell == int(cell) else cell)
+        return None
+    if isinstance(cell, datetime.date):
+        return cell.isoformat()[:10]
+    if isinstance(cell, list) and all(isinstance(item, str) for item in cell):
+        if field in ("article", "who", "where") or len(cell) == 1:
+            return ("\n" if field == "article" else ", ").join(cell)
+    elif isinstance(cell, dict) and (key := next((key for key in ("main", "rendered", "url") if key in cell), None)):
+        return _text(field, cell[key])  # as the NYT and WordPress wrap their texts
+    raise TypeError(f"{field} holds {str(cell)[:60]}")
+
+
+def _entry(cells: Mapping[str, Any], place: str, notices: tuple[tuple[str, str], ...]) -> Entry | Unusable:
+    values: dict[str, Any] = {"article": None}
+    for field in filter(cells.__contains__, ("id", *NAMES)):
+        try:
+            values[field] = _text(field, cells[field])
+        except TypeError as error:
+            if field in _OPTIONAL:
+                notices = (*notices, ("a value is not text", str(error)))
+                continue
+            return Unusable(place=place, id=values.get("id"), reason="a value is not text", detail=str(error))
+    for field in ("who", "when", "where"):
+        if (values.get(field) or "").strip().lower() in ("true", "false"):  # component flags, as in `samples`
+            values[field] = None
+    if position := values.pop("position", None):
+        if whole := re.fullmatch(r"\+?(\d{1,9})([.,]0*)?", position.strip()):
+            values["position"] = int(whole[1])
+        else:
+            notices = (*notices, ("unreadable position", position))
+    return Entry(place=place, notices=notices, **values)

@@ -1,0 +1,71 @@
+"""Rows of cells, from a spreadsheet or a delimited file: the header is found under any title, blank rows skipped."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from pipeline.ingest.parsers.columns import Columns
+from pipeline.ingest.source import Entry, Unusable
+from warehouse.errors import JoganicError
+
+HEADER_ROWS = 50  # how far down the header may stand
+EXCEL_CELL = 32_767
+_LONGEST_NAME = 100
+Row = tuple[int, Sequence[Any]]  # its number in the file, and its cells
+
+
+def _names(cells: Sequence[Any]) -> tuple[str, ...]:
+    return tuple("" if cell is None else str(cell).strip() for cell in cells)
+
+
+def header_score(cells: Sequence[Any], columns: Columns) -> tuple[bool, int, int]:
+    """Higher for a likelier header. The first item says whether it has a column of article text."""
+    names = _names(cells)
+    found = columns.match(tuple(name for name in names if len(name) < _LONGEST_NAME))
+    return "article" in found, len(found), 0 if found else sum(map(bool, names))
+
+
+def filled(rows: Iterable[Row]) -> Iterator[Row]:
+    return (row for row in rows if any(name.strip("\x1a") for name in _names(row[1])))
+
+
+def grid_entries(rows: Iterable[Row], columns: Columns, where: str, unit: str) -> Iterator[Entry | Unusable]:
+    rows = filled(rows)
+    top = list(islice(rows, HEADER_ROWS))
+    if not top:
+        return
+    at = max(range(len(top)), key=lambda index: header_score(top[index][1], columns))
+    header = _names(top[at][1])
+    columns.check_header(header, where)
+    width = max(index for index, name in enumerate(header, 1) if name)
+    titles = [name.casefold() for name in header[:width]]
+
+    def repeats_header(number: int, names: Sequence[str]) -> bool:
+        own = [name.casefold() for name in names if len(name) < _LONGEST_NAME]
+        if own[:width] == titles and not any(names[width:]):
+            return True
+        if len(set(own) & set(titles) - {""}) > max(1, sum(map(bool, names)) / 2):
+            raise JoganicError(
+                f"{where} has different headers at {unit} {number} and {unit} {top[at][0]}. "
+                "If tables were joined, give them the same columns in the same order."
+            )
+        return False
+
+    for number, cells in top[:at]:
+        if header_score(cells, columns)[0]:  # a title block may share names such as `date`
+            repeats_header(number, _names(cells))
+    for number, cells in chain(top[at + 1 :], rows):
+        place, names = f"{unit} {number}", _names(cells)
+        if repeats_header(number, names):
+            yield Unusable(place=place, reason="repeated header")
+        elif any(names[len(header) :]):
+            yield Unusable(place=place, reason="more cells than the header", detail=" | ".join(names)[:80])
+        else:
+            notices = []
+            if len(cells) < width:
+                notices.append(("fewer cells than the header", f"no {', '.join(header[len(cells) : width])}"))
+            if any(names[width:]):
+                notices.append(("cell under no heading", " | ".join(filter(None, names[width:]))[:80]))
+            if any(isinstance(cell, str) and len(cell) == EXCEL_CELL for cell in cells):
+                notices.append(("text cut by Excel", f"a cell holds at most {EXCEL_CELL:,} characters"))
+            yield from columns.entries(dict(zip(header, cells, strict=False)), place, *notices)

@@ -1,0 +1,1 @@
+"""LabelComponents: each caption's components and each article's entity mentions (section 3)."""

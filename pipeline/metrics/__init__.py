@@ -1,1 +1,0 @@
-"""The metrics, one to a file. `pipeline.scoring.METRICS` lists them."""

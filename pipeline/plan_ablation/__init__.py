@@ -1,0 +1,1 @@
+"""PlanAblation: the paper's variants, and how long running them would take."""

@@ -1,0 +1,48 @@
+"""The report's charts. Lines differ in dashes and markers as well as in colour."""
+
+from collections.abc import Sequence
+
+from matplotlib.figure import Figure
+
+from pipeline.support.pages import figure_address
+from warehouse.tables.schemas import CurvePoint, Score
+
+_CURVES = {"train_loss": ("training", "-"), "val_loss": ("validation", "o--"), "component_loss": ("training", "-")}
+
+
+def interval_chart(scores: Sequence[Score]) -> str:
+    figure = Figure((7.5, 0.8 + 0.28 * len(scores)), layout="constrained")
+    axes = figure.subplots()
+    for row, score in enumerate(scores):
+        if score.low is not None and score.high is not None:
+            axes.plot([score.low, score.high], [row, row], color="0.45")
+        axes.plot(score.value, row, "o", color="black")
+    axes.set_yticks(range(len(scores)), [f"{score.run}, {score.guidance}" for score in scores], parse_math=False)
+    axes.set(xlabel="CIDEr", xlim=(0, None), ylim=(len(scores) - 0.5, -0.5))
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure_address(figure)
+
+
+def curve_charts(points: Sequence[CurvePoint]) -> dict[str, str]:
+    """Each chart of one run, by its description."""
+    charts = {}
+    for title, names in (
+        ("Caption loss, bits a token", ("train_loss", "val_loss")),
+        ("Component loss", ("component_loss",)),
+    ):
+        curves = {name: [point for point in points if point.name == name] for name in names}
+        if curves := {name: own for name, own in curves.items() if any(point.value for point in own)}:
+            figure = Figure((5, 3), layout="constrained")
+            axes = figure.subplots()
+            for name, own in curves.items():
+                label, style = _CURVES[name]
+                style = style if len(own) > 1 or "o" in style else "s"
+                axes.plot([point.step for point in own], [point.value for point in own], style, label=label)
+            axes.set(title=title, xlabel="step")
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.legend(frameon=False)
+            ends = (
+                f"{_CURVES[name][0]} from {own[0].value:.2f} to {own[-1].value:.2f}" for name, own in curves.items()
+            )
+            charts[f"{title}: {', '.join(ends)}"] = figure_address(figure)
+    return charts

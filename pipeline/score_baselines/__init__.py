@@ -1,0 +1,1 @@
+"""ScoreBaselines: the scores of captions that are copied from the article."""

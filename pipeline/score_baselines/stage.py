@@ -1,0 +1,36 @@
+"""ScoreBaselines' work."""
+
+import datetime
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from pipeline.generate_captions.draft import Draft, DraftRequest
+from pipeline.generate_captions.facts import Facts
+from pipeline.generate_captions.tables import write_drafts
+from pipeline.generate_captions.workload import Assignment, Workload
+from pipeline.label_components.labeller import label_captions
+from pipeline.score_baselines.baselines import BASELINES
+from pipeline.settings.templates import AUTO
+from pipeline.support.runtime.progress import progress
+from warehouse.tables.parts import part_name
+from warehouse.tables.schemas import RUNS, Run
+
+
+def write_baselines(folder: Path, workload: Workload, spacy_model: str) -> None:
+    def assignments() -> Iterator[Assignment]:
+        return (each._replace(request=replace(each.request, facts=Facts())) for each in workload.assignments([AUTO]))
+
+    def drafted(write: Callable[[DraftRequest], str]) -> Iterator[tuple[Assignment, Draft]]:
+        captions = (write(assignment.request) for assignment in assignments())
+        for assignment, labels in zip(assignments(), label_captions(captions, spacy_model), strict=True):
+            advance(1)
+            yield assignment, assignment.request.check(write(assignment.request), labels)
+
+    with progress("Baselines", None, "captions") as advance:
+        for name, write in BASELINES.items():
+            write_drafts(folder, name, drafted(write))
+            now, versions = datetime.datetime.now(datetime.UTC), json.dumps({"spacy_model": spacy_model})
+            row = Run(run=name, build=None, preset="baseline", created=now, settings="{}", versions=versions)
+            RUNS.write(folder, [row], part_name(name))

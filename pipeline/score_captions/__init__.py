@@ -1,0 +1,1 @@
+"""ScoreCaptions: scores with intervals. `joganic score` and `compare` use the same metrics."""

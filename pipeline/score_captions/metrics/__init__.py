@@ -1,0 +1,1 @@
+"""The metrics, one to a file. `pipeline.score_captions.scorer.METRICS` lists them."""

@@ -1,0 +1,54 @@
+"""What a metric is given, and what it gives back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pipeline.support.metric_protocol import prepare
+from warehouse.items.labels import CaptionLabels
+from warehouse.tables.schemas import Caption
+
+if TYPE_CHECKING:
+    from pipeline.score_captions.metrics.meteor import MeteorProcess
+
+
+@dataclass(frozen=True, kw_only=True)
+class Corpus:
+    """N captions that are scored together, each with its one reference."""
+
+    captions: Sequence[str]
+    references: Sequence[str]
+    label: Callable[[Sequence[str]], list[CaptionLabels]]
+    meteor: "MeteorProcess | None" = None
+    drafts: Sequence[Caption] = ()  # the captions' rows, if this pipeline wrote them
+
+    def prepared(self) -> list[tuple[str, str]]:
+        return [(prepare(ours), prepare(theirs)) for ours, theirs in zip(self.captions, self.references, strict=True)]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts that can be summed over any choice of captions, and the scores that such sums give.
+
+    Keeping the two apart lets the bootstrap resample a corpus-level score without reading a text again.
+    """
+
+    counts: np.ndarray  # [N, K]
+    scores: Callable[[np.ndarray], dict[str, np.ndarray]]  # sums [R, K] -> each score as fractions [R]
+    columns: dict[str, Sequence[Any]] = field(default_factory=dict)  # values for the captions table, N of each
+
+
+def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """`part / whole`, where 0/0 is 0: finding nothing earns nothing."""
+    return np.divide(part, whole, out=np.zeros(part.shape), where=whole > 0)
+
+
+def mean(name: str, values: Sequence[float], *, column: bool = False) -> Tally:
+    """The score that is the mean of one value for each caption."""
+    return Tally(
+        np.column_stack([values, np.ones(len(values))]),
+        lambda sums: {name: sums[:, 0] / sums[:, 1]},
+        {name: [100 * float(value) for value in values]} if column else {},
+    )

@@ -1,0 +1,165 @@
+"""Scoring anyone's captions, from a file that has them beside their references."""
+
+import json
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pipeline.ingest.formats import delimited
+from pipeline.ingest.parsers.header_rows import HEADER_ROWS
+from pipeline.score_captions.scorer import open_scorer
+from pipeline.settings.drafting import ScoringSettings
+from pipeline.support.files import json_stream
+from pipeline.support.files.opening import open_text
+from pipeline.support.files.peek import Peek
+from warehouse.errors import JoganicError
+from warehouse.tables.schemas import Caption, Score
+
+log = logging.getLogger(__name__)
+
+# Best first. `caption` is our name for the candidate and others' for the reference, so it takes the free role.
+_CANDIDATES = (
+    *("generation", "generated", "generated_caption", "prediction", "predicted", "predicted_caption", "pred"),
+    *("candidate", "hypothesis", "hyp", "draft", "caption"),
+)
+_REFERENCES = (
+    *("reference", "references", "reference_caption", "ref", "raw_caption"),
+    *("ground_truth", "gt", "gold", "target", "caption"),
+)
+_ARTICLES = ("article_id", "web_url", "url")
+_GROUPS = ("run", "build", "split", "guidance")
+_KNOWN = {name.replace("_", ""): name for name in (*_CANDIDATES, *_REFERENCES, *_ARTICLES, *_GROUPS)}
+MAX_CHARACTERS = 5000  # of one caption; ROUGE-L and METEOR slow down with its square
+
+Row = dict[str, Any]
+
+
+def score_file(path: Path, settings: ScoringSettings, spacy_model: str) -> list[Score]:
+    """The scores of a JSON, JSON Lines, CSV or TSV file, apart for each run, build, split and guidance in it."""
+    groups: dict[tuple[str, ...], list[Caption]] = defaultdict(list)
+    for caption in read_captions(path):
+        groups[caption.run, caption.build, caption.split, caption.guidance].append(caption)
+    with open_scorer(settings, spacy_model) as scorer:
+        return [score for rows in groups.values() for score in scorer.score(rows, drafted_here=False)[1]]
+
+
+def read_captions(path: Path) -> list[Caption]:
+    """The file's captions that have a reference. A warning names the records that are left out."""
+    if not path.is_file():
+        raise JoganicError(f"{path} is not a file. Give a JSON, JSON Lines, CSV or TSV file of captions.")
+    rows = {place: _known_columns(row) for place, row in _rows(Peek(path))} if path.stat().st_size else {}
+    if not rows:
+        raise JoganicError(f"{path} has no records.")
+    if not (columns := _text_columns({name for row in rows.values() for name in row})):
+        raise _lacks_columns(path)
+    log.info("Scoring the column %r against %r", *columns)
+    captions, left_out = [], defaultdict(list)
+    for place, row in rows.items():
+        if isinstance(caption := _caption(row, place, *columns, run=path.stem), Caption):
+            captions.append(caption)
+        else:
+            left_out[caption].append(place)
+    for reason, places in left_out.items():
+        log.warning("Left out %d of %d records (first: %s): %s", len(places), len(rows), places[0], reason)
+    if not captions:
+        raise JoganicError(f"{path} has nothing to score: {'; '.join(left_out)}.")
+    return captions
+
+
+def _known_name(name: object) -> str | None:
+    return _KNOWN.get(re.sub(r"[\W_]", "", str(name).lower()))
+
+
+def _known_columns(row: object) -> Row:
+    """Keeps memory small: Transform and Tell's records also hold whole articles."""
+    items = row.items() if isinstance(row, Mapping) else ()
+    return {known: value for name, value in items if (known := _known_name(name))}
+
+
+def _text_columns(names: Collection[str | None]) -> tuple[str, str] | None:
+    candidate, reference = (next((name for name in role if name in names), None) for role in (_CANDIDATES, _REFERENCES))
+    return (candidate, reference) if candidate and reference and candidate != reference else None
+
+
+def _caption(row: Row, place: str, candidate_column: str, reference_column: str, run: str) -> Caption | str:
+    """A record's caption, or the reason why it has none."""
+    if candidate_column not in row:
+        return f"no {candidate_column}" if row else "not a JSON object with the columns"
+    texts = []
+    for column in (candidate_column, reference_column):
+        text = row.get(column) or ""
+        if isinstance(text, list):
+            if len(text) > 1:
+                return f"{column} is a list of several, and the protocol takes one text"
+            text = text[0]
+        if not isinstance(text, str):
+            return f"{column} is not text"
+        if len(text) > MAX_CHARACTERS:
+            return f"{column} is over {MAX_CHARACTERS:,} characters"
+        texts.append(text.encode(errors="replace").decode())  # JSON can spell half a character, which spaCy refuses
+    if not texts[1].strip():
+        return f"no {reference_column}"
+    return Caption(
+        run=str(row.get("run") or run).strip(),
+        build=str(row.get("build") or "").strip(),
+        split=str(row.get("split") or "").strip(),
+        guidance=str(row.get("guidance") or "").strip(),
+        sample_id=place,
+        article_id=next((str(row[name]).strip() for name in _ARTICLES if row.get(name) not in (None, "")), place),
+        caption=texts[0],
+        reference=texts[1],
+        template="",
+    )
+
+
+def _rows(file: Peek) -> Iterator[tuple[str, object]]:
+    start = file.text().lstrip()
+    lines = start.split("\n")
+    if file.suffix not in (".csv", ".tsv") and not start.startswith("[") and _holds_a_record(lines):
+        with open_text(file.path) as text:
+            yield from ((f"line {number}", _object(line)) for number, line in enumerate(text, 1) if line.strip())
+    elif start.startswith(("{", "[")):
+        records = json_stream.items(file.path, "item" if start.startswith("[") else "")
+        yield from ((f"record {number}", record) for number, record in enumerate(records, 1))
+    else:
+        yield from _delimited_rows(file)
+
+
+def _object(line: str) -> object:
+    try:
+        return json.loads(line.strip("\ufeff\x1a\n ,"), strict=False, parse_constant=lambda _: None)
+    except ValueError:
+        return None
+
+
+def _holds_a_record(lines: Sequence[str]) -> bool:
+    return any(line.startswith("{") and _known_columns(_object(line)) for line in lines[:HEADER_ROWS])
+
+
+def _is_header(cells: Sequence[str]) -> bool:
+    return _text_columns([_known_name(cell) for cell in cells]) is not None
+
+
+def _delimited_rows(file: Peek) -> Iterator[tuple[str, object]]:
+    path, table = file.path, delimited.under_header(file, _is_header)
+    if table is None:
+        raise _lacks_columns(path)
+    header, rows = table
+    known = [name for name in map(_known_name, header) if name]
+    if repeated := [name for name in known if known.count(name) > 1]:
+        raise JoganicError(f"{path} has two columns named {repeated[0]!r}. Rename or delete one.")
+    for number, cells in rows:
+        if any(cell.strip() for cell in cells[len(header) :]):
+            raise JoganicError(f"{path}, line {number}, has more cells than the header. Put its texts in quotes.")
+        if cells != header:
+            yield f"line {number}", {name: cell.strip() for name, cell in zip(header, cells, strict=False)}
+
+
+def _lacks_columns(path: Path) -> JoganicError:
+    return JoganicError(
+        f"{path} must be JSON, JSON Lines, CSV or TSV with a column of captions to score ({', '.join(_CANDIDATES)}) "
+        f"and another of references ({', '.join(_REFERENCES)})."
+    )

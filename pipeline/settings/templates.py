@@ -1,0 +1,33 @@
+"""Reading lists of names, templates and guidances as users type them."""
+
+from warehouse.errors import JoganicError, suggest
+from warehouse.items.labels import COMPONENTS, Template
+
+AUTO, ORACLE = "auto", "oracle"
+
+
+def names(text: str, known: tuple[str, ...], what: str, separator: str = ",") -> tuple[str, ...]:
+    """The `known` names that a list such as `val,test` holds, in their own order."""
+    given = [name.strip().lower() for name in text.split(separator) if name.strip()]
+    for name in given:
+        if name not in known:
+            raise JoganicError(f"{name!r} is not {what}. {suggest(name, known)}")
+    return tuple(name for name in known if name in given)
+
+
+def template_of(guidance: str) -> Template:
+    """`who+when` as flags. `none` asks for a caption without any component."""
+    asked = names(guidance, (*COMPONENTS, "none"), "a component", "+")
+    if not asked:
+        raise JoganicError(f"{guidance!r} names no component. Write a template such as who+when.")
+    return tuple(name in asked for name in COMPONENTS)
+
+
+def template_name(template: Template) -> str:
+    return "+".join(name for name, present in zip(COMPONENTS, template, strict=True) if present) or "none"
+
+
+def guidance_name(guidance: str) -> str:
+    """The one spelling of a guidance, as the tables have it."""
+    guidance = guidance.strip().lower()
+    return guidance if guidance in (AUTO, ORACLE) else template_name(template_of(guidance))

@@ -1,0 +1,76 @@
+"""Settings of TrainDecoder."""
+
+from dataclasses import dataclass
+
+from pipeline.settings.fields import Group, setting
+from pipeline.settings.templates import names
+from warehouse.errors import JoganicError
+
+DECODERS = ("paper", "bart")  # the modules of pipeline/decoders
+INPUTS = ("image", "text", "entities")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecoderSettings(Group):
+    """Decoder"""
+
+    decoder: str = setting(
+        "paper", "The paper's, trained from scratch, or that of the BART text encoder", choices=DECODERS
+    )
+    inputs: str = setting("image,text,entities", "What the decoder attends to")
+    template_guidance: bool = setting(True, "Use the component head and blocks; false is Transform and Tell")
+    width: int = setting(256, "Width of the paper's decoder; its feed-forward layers are four times as wide", minimum=2)
+    heads: int = setting(4, "Attention and convolution heads of the paper's decoder", minimum=1)
+    dropout: float = setting(0.1, "Dropout throughout the decoder", minimum=0, maximum=0.9)
+    copy_pointer: bool = setting(True, "Let the decoder copy tokens from the article")
+    use_position: bool = setting(False, "Favour the text near the photo, and read to its end an article that has one")
+    window: int = setting(256, "With `use_position`, tokens around the photo that the decoder reads", minimum=16)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.input_names:
+            raise JoganicError(f"--inputs is empty. Name at least one of {', '.join(INPUTS)}.")
+        if self.width % self.heads or self.width % 2:
+            raise JoganicError(f"--width ({self.width}) must be even and a multiple of --heads ({self.heads}).")
+        if self.decoder == "bart" and "text" not in self.input_names:
+            raise JoganicError("--decoder bart always reads the article. Add text to --inputs, or use --decoder paper.")
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return names(self.inputs, INPUTS, "an input")
+
+    @property
+    def leading_space(self) -> bool:
+        """Whether captions get one, so that a name that opens a caption has the tokens that it has in the article."""
+        return self.copy_pointer or self.decoder == "bart"
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingSettings(Group):
+    """Training"""
+
+    train_components: str = setting(
+        "mixed",
+        "What guides the decoder while it trains: the head's prediction, the caption's own components, or either",
+        choices=("predicted", "true", "mixed"),
+    )
+    epochs: float = setting(5.0, "Passes over the training captions", minimum=0.001)
+    steps: int = setting(0, "Optimiser steps; if above 0, this replaces `epochs`", minimum=0)
+    batch_size: int = setting(16, "Captions in a step", minimum=1)
+    learning_rate: float = setting(1e-3, "Peak learning rate", minimum=0)
+    warmup: float = setting(0.05, "Share of the steps over which the rate rises; then it falls", minimum=0, maximum=1)
+    validate_every: int = setting(0, "Steps between validations; 0 is once an epoch, or every 4,096 steps", minimum=0)
+    patience: int = setting(30, "Stop after this many validations without a better loss", minimum=1)
+    warm_start: str = setting(
+        "", "A run, or an exported folder, whose weights training starts from", fingerprinted=False
+    )
+    seed: int = setting(0, "Seed of initial weights, order and dropout", minimum=0)
+    loader_workers: int = setting(
+        -1,
+        "Processes that read the cache during training; -1 is up to 4 beside a GPU, else none",
+        minimum=-1,
+        fingerprinted=False,
+    )
+    train_processes: int = setting(
+        1, "Processes that share each batch, one a GPU", minimum=1, maximum=64, fingerprinted=False
+    )

@@ -1,0 +1,86 @@
+"""The items of a JSON file of any size, one at a time."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from pipeline.support.files.opening import MAX_RECORD_BYTES, open_text
+from warehouse.errors import JoganicError
+
+_NAN = re.compile(r'(?<!\\)":\s*NaN(?=\s*[,}])')  # not JSON, but how Python writes a missing value
+_MAX_NAMES = 1000
+
+
+class _Feed:
+    """Hands text to ijson as UTF-8, and stops it from building an item of unbounded size."""
+
+    def __init__(self, path: Path, file: IO[str]) -> None:
+        self._path, self._file = path, file
+        self._rest = ""
+        self.since_item = 0
+
+    def read(self, size: int) -> bytes:
+        more = self._file.read(size)
+        text = self._rest + more
+        end = (text.rfind(",") + 1 if more else 0) or len(text)  # so that no NaN is cut in two
+        text, self._rest = text[:end], text[end:]
+        chunk = (_NAN.sub('":null', text) if "NaN" in text else text).encode()
+        self.since_item += len(chunk)
+        if self.since_item > MAX_RECORD_BYTES:
+            raise JoganicError(f"{self._path} has a record of over {MAX_RECORD_BYTES >> 20} MiB. Remove or shorten it.")
+        return chunk
+
+
+def _stream(path: Path, parser: str, *prefix: str) -> Iterator[Any]:
+    import ijson
+
+    with open_text(path) as file:
+        feed = _Feed(path, file)
+        try:
+            for item in getattr(ijson, parser)(feed, *prefix, multiple_values=True):
+                feed.since_item = 0
+                yield item
+        except (ijson.JSONError, UnicodeError) as error:
+            cause = re.sub(r"\s+|\(right here\) -+\^", " ", str(error)).strip()
+            problem = "is cut off" if "premature EOF" in cause else "is not valid JSON"
+            raise JoganicError(f"{path} {problem} ({cause}). Mend or replace it.") from None
+
+
+def items(path: Path, prefix: str = "item") -> Iterator[Any]:
+    """The values at an ijson `prefix`: by default, the items of a list."""
+    return _stream(path, "items", prefix)
+
+
+def members(path: Path) -> Iterator[tuple[str, Any]]:
+    """The keys and values of an object."""
+    return _stream(path, "kvitems", "")
+
+
+def lists_of_objects(path: Path) -> dict[str, dict[str, None]]:
+    """The keys of the top object that hold such a list, each with the names that its objects use."""
+    found: dict[str, dict[str, None]] = {}
+    key = ""
+    for prefix, event, name in _stream(path, "parse"):
+        if event == "map_key" and not prefix:
+            key = name
+        elif event == "map_key" and prefix == f"{key}.item" and len(found.setdefault(key, {})) < _MAX_NAMES:
+            found[key][name] = None
+    return found
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """`value[key][key]...`, or None where other people's JSON lacks a level."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def text_at(value: Any, *keys: str) -> str | None:
+    found = dig(value, *keys)
+    return found if isinstance(found, str) and found.strip() else None
+
+
+def objects_at(value: Any, *keys: str) -> list[dict[str, Any]]:
+    found = dig(value, *keys)
+    return [item for item in found if isinstance(item, dict)] if isinstance(found, list) else []

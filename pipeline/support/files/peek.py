@@ -1,0 +1,61 @@
+"""The start of a file, from which its format is recognised."""
+
+import io
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pipeline.support.files.opening import decode_text, open_bytes
+from warehouse.errors import JoganicError
+
+_START_BYTES = 2**18
+_JSON_EVENTS = 500
+_PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".gif", ".tif", ".tiff", ".bmp", ".heic", ".avif"}
+
+
+@dataclass(frozen=True)
+class Peek:
+    """Keeps nothing that it reads, since a folder can hold many thousands of files."""
+
+    path: Path
+
+    @property
+    def suffix(self) -> str:
+        return Path(self.path.name.lower().removesuffix(".gz")).suffix
+
+    def start(self, size: int = _START_BYTES) -> bytes:
+        content = b""
+        with suppress(JoganicError), open_bytes(self.path) as file:  # damage is reported by whoever reads it all
+            while chunk := file.read1(size - len(content)):
+                content += chunk
+        return content
+
+    def text(self, size: int = _START_BYTES) -> str:
+        """Empty if the file is binary."""
+        text = decode_text(self.start(size)).lstrip("\ufeff")
+        return "" if text[:200].count("\0") > 2 else text
+
+    def json(self) -> Any:
+        """As much of the first JSON value as the start holds; None if it is no object or list."""
+        if not self.text(1024).lstrip().startswith(("{", "[")):
+            return None
+        import ijson
+
+        builder = ijson.ObjectBuilder()
+        with suppress(ijson.JSONError, UnicodeError):
+            for event in islice(ijson.basic_parse(io.BytesIO(self.text().encode())), _JSON_EVENTS):
+                builder.event(*event)
+        return getattr(builder, "value", None)
+
+    def first_item(self) -> Any:
+        """The first item of the file's JSON list, or the first value of its object."""
+        document = self.json() or ()
+        return next(iter(document.values() if isinstance(document, dict) else document), None)
+
+
+def peek_into(folder: Path) -> list[Peek]:
+    """A folder's files, but for photos, hidden files and the lock files of office programs."""
+    paths = (path for path in folder.iterdir() if path.suffix.lower() not in _PHOTO_SUFFIXES)
+    return [Peek(path) for path in sorted(paths) if path.is_file() and not path.name.startswith((".", "~$"))]

@@ -1,0 +1,116 @@
+"""The loop that every item stage shares: compute the keys that a store lacks."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from pipeline.support.chunks import chunked
+from pipeline.support.runtime.cluster import connect
+from pipeline.support.runtime.fair_pool import run_fairly
+from pipeline.support.runtime.progress import progress
+from warehouse.hashing import digest, digest_bytes
+from warehouse.stages.manifest import WorkSummary
+
+if TYPE_CHECKING:
+    from warehouse.items.store import ItemStore
+
+Input = TypeVar("Input")
+Result = TypeVar("Result")
+_In = TypeVar("_In", contravariant=True)
+_Out = TypeVar("_Out", covariant=True)
+
+
+class Job(Protocol[_In, _Out]):
+    """A frozen, picklable description of some work. It loads its model when first called, in the calling process."""
+
+    @property
+    def chunk_size(self) -> int: ...
+    def __call__(self, inputs: Sequence[_In], /) -> Iterable[_Out]: ...
+
+
+@dataclass(frozen=True)
+class Computed:
+    computed: int
+    reused: int
+    edition: str  # of the store
+    digest: str  # of the set of keys, and of the edition
+
+    def outcome(self, kind: str, store: str, **details: object) -> WorkSummary:
+        return WorkSummary(
+            digests={kind: self.digest},
+            computed=self.computed,
+            reused=self.reused,
+            stores={kind: store},
+            details={**details, "editions": {kind: self.edition}},
+        )
+
+
+def fill(
+    folder: Path,
+    store: "ItemStore[Result]",
+    inputs: Callable[[], Iterable[tuple[str, Input]]],
+    job: Job[Input, Result],
+    description: str,
+    unit: str,
+    cluster: str = "",
+) -> Computed:
+    """Store `job`'s result for each (key, input) whose key is missing, and list the keys in the stage's `folder`.
+
+    `inputs` is read twice: to count, then to do.
+    """
+    from warehouse.items.keys import key_array, write_keys
+
+    with store.exclusive():
+        keys = key_array(key for key, _ in inputs())
+        write_keys(folder, store.folder, keys)
+        missing, edition = ~store.has(keys), store.edition()
+        count = int(missing.sum())
+
+        def pending() -> Iterator[tuple[str, Input]]:
+            for key, value in inputs():
+                if missing[at := keys.searchsorted(key.encode())]:
+                    missing[at] = False
+                    yield key, value
+
+        if count:
+            with progress(description, count, unit) as advance:
+                if cluster:
+                    _spread(_Shard(store, job), pending(), count, cluster, advance)
+                else:
+                    compute(store, pending(), job, advance)
+    return Computed(count, len(keys) - count, edition, digest(edition, digest_bytes(keys.tobytes())))
+
+
+@dataclass(frozen=True)
+class _Shard:
+    """What a cluster's worker does with a group of inputs. Results go to the store and never over the network."""
+
+    store: "ItemStore[Any]"
+    job: Job[Any, Any]
+
+    def __call__(self, pairs: list[tuple[str, Any]]) -> None:
+        compute(self.store, pairs, self.job, lambda _: None)
+
+
+def _spread(
+    shard: _Shard, pairs: Iterable[tuple[str, Any]], count: int, address: str, advance: Callable[[int], object]
+) -> None:
+    with connect(address, str(shard.store.folder)) as cluster, cluster.doing(shard) as do:
+        groups, width = chunked(pairs, cluster.group_size(count, shard.job.chunk_size)), 2 * cluster.workers
+        for group, _ in run_fairly([address], lambda _: next(groups, None), do, width, width):
+            advance(len(group))
+    shard.store.refresh()
+
+
+def compute(
+    store: "ItemStore[Result]",
+    pairs: Iterable[tuple[str, Input]],
+    job: Job[Input, Result],
+    advance: Callable[[int], object],
+) -> None:
+    with store.writer() as writer:
+        for chunk in chunked(pairs, job.chunk_size):
+            for (key, _), result in zip(chunk, job([value for _, value in chunk]), strict=True):
+                writer.put(key, result)
+            advance(len(chunk))

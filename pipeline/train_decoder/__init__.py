@@ -1,0 +1,1 @@
+"""TrainDecoder: training on the cache alone."""

@@ -1,0 +1,60 @@
+"""Everything that an interrupted training needs to go on, in one safetensors file."""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from warehouse.atomic import replacing
+
+
+@dataclass
+class History:
+    step: int = 0
+    best_loss: float | None = None
+    best_step: int = 0
+    stale_validations: int = 0
+    seconds: float = 0.0  # in steps, and in waiting for their batches
+    waited: float = 0.0
+    curve: list[tuple[int, str, float]] = field(default_factory=list)
+    recent: list[tuple[float, float]] = field(default_factory=list)  # losses since the curve's last point
+    scaler: dict[str, Any] = field(default_factory=dict)
+
+
+def trained_tensors(model: nn.Module) -> dict[str, Tensor]:
+    return {name: parameter.detach() for name, parameter in model.named_parameters() if parameter.requires_grad}
+
+
+def save_checkpoint(
+    path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, best: dict[str, Tensor], history: History
+) -> None:
+    tensors = {f"model/{name}": value for name, value in trained_tensors(model).items()}
+    tensors |= {f"best/{name}": value for name, value in best.items()}
+    for index, state in optimizer.state_dict()["state"].items():
+        tensors |= {f"{index}/{name}": value for name, value in state.items()}
+    with replacing(path) as temporary:
+        save_file(tensors, temporary, {"history": json.dumps(dataclasses.asdict(history))})
+
+
+def load_checkpoint(
+    path: Path, model: nn.Module, optimizer: torch.optim.Optimizer
+) -> tuple[dict[str, Tensor], History]:
+    """Restore `model` and `optimizer`, and return the best weights so far with the history."""
+    groups: dict[str, dict[str, Tensor]] = {}
+    with safe_open(path, "pt") as file:
+        history = History(**json.loads(file.metadata()["history"]))
+        for key in list(file.keys()):
+            group, _, name = key.partition("/")
+            groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
+    model.load_state_dict(groups.pop("model"), strict=False)
+    best = groups.pop("best", {})
+    optimizer.load_state_dict(
+        {**optimizer.state_dict(), "state": {int(index): state for index, state in groups.items()}}
+    )
+    return best, history

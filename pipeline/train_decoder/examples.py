@@ -1,0 +1,90 @@
+"""Training examples, and the order in which they come."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.context import PAD
+from pipeline.decoder.batches import FeatureCache, SampleKeys, StoredContext, make_context, padded
+from pipeline.encode_articles.tokenizer import TextTokenizer
+from pipeline.settings.training import DecoderSettings
+from warehouse.items.labels import Template
+from warehouse.items.shards import MAX_OPEN_SHARDS
+
+MAX_CAPTION_TOKENS = 200
+SHUFFLE_WINDOW = 8_192
+
+
+class Example(NamedTuple):
+    sample_id: str
+    keys: SampleKeys
+    caption: str
+    template: Template
+    length: int  # article tokens that the decoder reads, near enough to batch by
+
+
+class Batch(NamedTuple):
+    context: StoredContext
+    captions: Tensor  # [B, T]
+    templates: Tensor  # [B, 5]
+
+
+@dataclass(frozen=True)
+class Examples(torch.utils.data.Dataset[Batch]):
+    """Indexed by a whole batch. It holds no open file, so it can go to a loader process."""
+
+    rows: Sequence[Example]
+    cache: FeatureCache
+    tokens: TextTokenizer
+    settings: DecoderSettings
+    image_width: int
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, indices: Sequence[int]) -> Batch:
+        rows = [self.rows[index] for index in indices]
+        space = self.settings.leading_space
+        captions = [np.array(self.tokens.caption(row.caption, MAX_CAPTION_TOKENS, leading_space=space)) for row in rows]
+        return Batch(
+            make_context([self.cache[row.keys] for row in rows], self.settings, self.image_width),
+            padded(captions, PAD)[0],
+            torch.tensor([row.template for row in rows], dtype=torch.float32),
+        )
+
+    def shards(self) -> np.ndarray:
+        """Which shard holds each example's article. A set that fits one window is all one, however it is stored."""
+        if len(self) <= SHUFFLE_WINDOW:
+            return np.zeros(len(self), int)
+        numbers: dict[object, int] = {}
+        places = (self.cache.texts.locate(row.keys.text_key) for row in self.rows)
+        shards = np.array([numbers.setdefault(place and place[0], len(numbers)) for place in places])
+        return shards if len(numbers) > MAX_OPEN_SHARDS // 4 else np.zeros(len(self), int)
+
+
+def epoch_batches(lengths: np.ndarray, shards: np.ndarray, size: int, random: np.random.Generator) -> list[list[int]]:
+    """Shuffle the shards, then each window of examples, and batch articles of like length within a window."""
+    order = random.permutation(len(lengths))
+    order = order[np.argsort(random.permutation(shards.max() + 1)[shards[order]], kind="stable")]
+    span = max(size, SHUFFLE_WINDOW // size * size)
+    batches = []
+    for start in range(0, len(order), span):
+        window = order[start : start + span]
+        # The noise keeps one article's photos from always sharing a batch.
+        window = window[np.argsort(lengths[window] * random.uniform(0.8, 1.2, len(window)))]
+        batches += [window[first : first + size].tolist() for first in random.permutation(range(0, len(window), size))]
+    return batches
+
+
+def schedule(examples: Examples, size: int, seed: int, first_step: int, steps: int) -> Iterator[list[int]]:
+    """The batches of steps `first_step` onwards. They depend on the seed and step alone, which makes resuming exact."""
+    lengths, shards = np.array([row.length for row in examples.rows]), examples.shards()
+    per_epoch = math.ceil(len(examples) / size)
+    for epoch in range(first_step // per_epoch, math.ceil(steps / per_epoch)):
+        batches = epoch_batches(lengths, shards, size, np.random.default_rng([seed, epoch]))
+        yield from batches[max(0, first_step - epoch * per_epoch) : steps - epoch * per_epoch]

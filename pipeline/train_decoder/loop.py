@@ -1,0 +1,200 @@
+"""The training loop: steps, validation, curves, checkpoints."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from statistics import fmean
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader
+from torch.utils.tensorboard import SummaryWriter
+
+from models.decoder import Decoder
+from models.objective import Losses, Objective
+from models.optimizer import BertAdam, warmup_then_decay
+from pipeline.settings.training import TrainingSettings
+from pipeline.support.chunks import chunked
+from pipeline.support.runtime.cores import cores
+from pipeline.support.runtime.hardware import Hardware
+from pipeline.support.runtime.progress import progress
+from pipeline.train_decoder.checkpoint import History, load_checkpoint, save_checkpoint, trained_tensors
+from pipeline.train_decoder.examples import Batch, Examples, schedule
+from warehouse.errors import JoganicError
+from warehouse.trained.runs import RunFolder
+
+log = logging.getLogger(__name__)
+CHECKPOINT_SECONDS = 300.0
+_LONGEST_EPOCH = 4_096  # steps; Transform and Tell validates every 65,536 examples
+_CURVE_POINTS = 200
+_MAX_SKIPPED = 20
+_GPU_LOADERS = 4
+
+
+class Trainer:
+    def __init__(
+        self,
+        decoder: Decoder,
+        train: Examples,
+        val: Examples,
+        settings: TrainingSettings,
+        hardware: Hardware,
+        rank: int = 0,
+    ) -> None:
+        self.train, self.val, self.settings, self.hardware = train, val, settings, hardware
+        self.decoder = decoder.to(hardware.device)
+        self.objective = Objective(decoder, settings.train_components)
+        self.rank, self.processes = rank, settings.train_processes
+        self._shared: nn.Module = self.objective
+        if self.processes > 1:
+            self._shared = DistributedDataParallel(self.objective, find_unused_parameters=True)
+        per_epoch = math.ceil(len(train) / settings.batch_size)
+        self.steps = settings.steps or math.ceil(settings.epochs * per_epoch)
+        self.validate_every = settings.validate_every or min(per_epoch, _LONGEST_EPOCH)
+
+        groups = [
+            {"params": parameters, "scale": scale} for parameters, scale in decoder.parameter_groups() if parameters
+        ]
+        # The paper's optimiser takes large first steps, which suits only a decoder that starts from nothing.
+        self.optimizer = (
+            torch.optim.AdamW(groups, settings.learning_rate, betas=(0.9, 0.98), fused=True)
+            if decoder.fine_tuned
+            else BertAdam(groups, settings.learning_rate)
+        )
+        self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
+        self.best: dict[str, Tensor] = {}
+        self.history = History()
+        self._skipped = 0
+        self._board: SummaryWriter | None = None
+
+    def fit(self, run: RunFolder) -> History:
+        """Train, resuming from the run's checkpoint if it has one, and leave the best weights in the decoder."""
+        if run.checkpoint.exists():
+            self.best, self.history = load_checkpoint(run.checkpoint, self.decoder, self.optimizer)
+            if self.history.scaler:  # only float16 has one, and the precision may have changed
+                self.scaler.load_state_dict(self.history.scaler)
+            log.info("Resuming from step %d of %d", self.history.step, self.steps)
+        history, settings, saved = self.history, self.settings, time.monotonic()
+        order = schedule(self.train, settings.batch_size, settings.seed, history.step, self.steps)
+        with ExitStack() as stack:
+            advance: Callable[[int], object] = int
+            if self.rank == 0:
+                self._board = stack.enter_context(SummaryWriter(run.tensorboard, purge_step=history.step + 1))
+                advance = stack.enter_context(progress("Training", self.steps, "steps", history.step))
+            for batch in self.timed(self.loader(self.train, order)):
+                self.step(batch)
+                advance(1)
+                if history.step % self.validate_every == 0 or history.step == self.steps:
+                    self._validate()
+                if history.stale_validations >= settings.patience:
+                    break
+                if self.rank == 0 and time.monotonic() - saved >= CHECKPOINT_SECONDS:
+                    history.scaler = self.scaler.state_dict()
+                    save_checkpoint(run.checkpoint, self.decoder, self.optimizer, self.best, history)
+                    saved = time.monotonic()
+        self.decoder.load_state_dict(self.best, strict=False)
+        return history
+
+    def timed(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        asked = time.perf_counter()
+        for batch in batches:
+            waited = time.perf_counter() - asked
+            self.history.waited += waited
+            self.history.seconds += waited
+            yield batch
+            asked = time.perf_counter()
+
+    def loader(self, examples: Examples, order: Iterable[list[int]]) -> Iterable[Batch]:
+        workers, cuda = self.settings.loader_workers, self.hardware.device.type == "cuda"
+        if workers < 0:  # on a CPU they would only take cores from the training
+            workers = min(_GPU_LOADERS, cores() // self.processes - 1) if cuda and cores() >= self.processes else 0
+        # A process that a short batch leaves with nothing must still take part, so it repeats an example.
+        own = (batch[self.rank :: self.processes] or batch[:1] for batch in order)
+        return DataLoader(examples, batch_size=None, sampler=own, num_workers=workers, pin_memory=cuda)
+
+    def _losses(self, batch: Batch, objective: nn.Module) -> Losses:
+        device = self.hardware.device
+        with self.hardware.autocast():
+            context = batch.context.to(device, self.hardware.dtype)
+            return objective(context, *(x.to(device, non_blocking=True) for x in (batch.captions, batch.templates)))
+
+    def _summed(self, *values: Tensor | float) -> list[float]:
+        """Each value, added up over the processes."""
+        totals = torch.tensor([float(value) for value in values], dtype=torch.float64, device=self.hardware.device)
+        if self.processes > 1:
+            distributed.all_reduce(totals)
+        return totals.tolist()
+
+    def step(self, batch: Batch) -> None:
+        history, began = self.history, time.perf_counter()
+        # Seeded at each step, so that a checkpoint needs no random state.
+        torch.manual_seed((self.settings.seed * 2**32 + history.step * self.processes + self.rank + 1) % 2**63)
+        rate = self.settings.learning_rate * warmup_then_decay(history.step, self.steps, self.settings.warmup)
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate * group["scale"]
+        self.objective.train()
+        losses, rows = self._losses(batch, self._shared), len(batch.captions)
+        sums = (losses.caption.detach() * losses.tokens, losses.tokens, losses.components.detach() * rows, rows)
+        bits, tokens, component_sum, all_rows = self._summed(*sums)
+        # Gradients are averaged over the processes. These weights make that the gradient of the whole batch.
+        total = self.processes * (losses.caption * (losses.tokens / tokens) + losses.components * (rows / all_rows))
+        self.scaler.scale(total).backward()
+        history.step += 1
+        if not math.isfinite(bits + component_sum):
+            self.optimizer.zero_grad()
+            self._skipped += 1
+            log.warning("Step %d is skipped: its loss is not finite", history.step)
+            if self._skipped >= min(_MAX_SKIPPED, self.steps // 2):
+                raise JoganicError("Training has diverged. Lower --learning-rate, or try --precision float32.")
+            return
+        self._skipped = 0
+        self.scaler.unscale_(self.optimizer)
+        if self.decoder.fine_tuned:
+            torch.nn.utils.clip_grad_norm_(self.decoder.parameters(), 1.0)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        history.seconds += time.perf_counter() - began
+
+        history.recent.append((bits / tokens, component_sum / all_rows))
+        if history.step % math.ceil(self.steps / _CURVE_POINTS) == 0:
+            caption, components = map(fmean, zip(*history.recent, strict=True))
+            self._plot(train_loss=caption, component_loss=components, learning_rate=rate)
+            history.recent.clear()
+
+    def _plot(self, **values: float) -> None:
+        for name, value in values.items():
+            self.history.curve.append((self.history.step, name, value))
+            if self._board is not None:
+                self._board.add_scalar(name, value, self.history.step)
+
+    @torch.no_grad()
+    def validation_loss(self) -> float:
+        self.objective.eval()
+        order = sorted(range(len(self.val)), key=lambda index: self.val.rows[index].length)
+        bits = tokens = 0.0
+        for number, batch in enumerate(self.loader(self.val, list(chunked(order, self.settings.batch_size)))):
+            torch.manual_seed(number)  # every validation mixes guidance alike
+            losses = self._losses(batch, self.objective)
+            bits, tokens = bits + float(losses.caption * losses.tokens), tokens + float(losses.tokens)
+        bits, tokens = self._summed(bits, tokens)
+        return bits / tokens
+
+    def _validate(self) -> None:
+        history = self.history
+        if not len(self.val):
+            history.best_step = history.step
+            return
+        loss = self.validation_loss()
+        self._plot(val_loss=loss)
+        if self.rank == 0:
+            log.info("Step %d of %d: validation loss %.3f bits a token", history.step, self.steps, loss)
+        history.stale_validations += 1
+        if math.isfinite(loss) and (history.best_loss is None or loss < history.best_loss):
+            history.best_loss, history.best_step, history.stale_validations = loss, history.step, 0
+            self.best = {}  # freed first: it is as large as the model
+            if history.step < self.steps:
+                self.best = {name: value.to("cpu", copy=True) for name, value in trained_tensors(self.decoder).items()}

@@ -1,0 +1,1 @@
+"""TrainEntityPredictor: a layer that predicts vectors for unknown entities (equation 3)."""

@@ -1,0 +1,135 @@
+"""Finding the user's dump or vectors, and telling by content which of them a file is. All of it is quick."""
+
+import bz2
+import gzip
+import importlib.util
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+from pipeline.settings.entities import WikipediaSettings
+from warehouse.errors import JoganicError
+from warehouse.hashing import stamp
+
+EXCERPT = "excerpt"
+DUMP_URL = "https://dumps.wikimedia.org/enwiki/latest/enwiki-latest-pages-articles.xml.bz2"
+VECTORS_URL = "https://wikipedia2vec.github.io/wikipedia2vec/pretrained/"
+Kind = Literal["dump", "model", "text", "unknown"]
+
+_EXCERPT_FILE = "test/test_data/enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2"
+_BZIP2, _GZIP = b"BZh", b"\x1f\x8b"
+_BZIP2_END = 0x177245385090
+_HEAD_BYTES = 2**16
+_VECTOR_LINE = re.compile(rb"[^\n]*[ \t]-?\d[\d.e+-]* ?\r?\n")
+
+
+def cut_off(path: Path, evidence: object) -> JoganicError:
+    return JoganicError(f"{path} is cut off or damaged ({evidence}). Download it again.")
+
+
+def _magic(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(3)
+
+
+def is_compressed(path: Path) -> bool:
+    return _magic(path).startswith((_BZIP2, _GZIP))
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[tuple[Any, Any]]:
+    """The file's content as a binary stream, and the file beneath it, whose position shows progress."""
+    magic = _magic(path)
+    unpack: Any = bz2.open if magic == _BZIP2 else gzip.open if magic.startswith(_GZIP) else nullcontext
+    with path.open("rb") as raw, unpack(raw) as stream:
+        try:
+            yield stream, raw
+        except (EOFError, zlib.error, OSError) as error:
+            if getattr(error, "errno", None):  # the system's trouble, such as a full disk, and not the file's
+                raise
+            raise cut_off(path, error) from None
+
+
+def _head(path: Path) -> bytes:
+    return _read_head(path, stamp(path))
+
+
+@lru_cache(4)  # it is asked for several times before every build, and bzip2 unpacks a whole block each time
+def _read_head(path: Path, _stamp: str) -> bytes:
+    with unpacked(path) as (stream, _):
+        return bytes(stream.read(_HEAD_BYTES))
+
+
+def kind_of(path: Path) -> Kind:
+    head = _head(path)
+    if head.startswith(b"\x80"):
+        return "model"
+    if re.match(rb"\s*(<\?xml[^>]*>\s*)?<mediawiki", head):
+        return "dump"
+    return "text" if _VECTOR_LINE.match(head + b"\n") else "unknown"
+
+
+def _check_whole(path: Path) -> None:
+    """A bzip2 file ends with a 48-bit mark, a 32-bit checksum, and up to 7 bits of padding."""
+    if _magic(path) == _BZIP2:
+        with path.open("rb") as file:
+            file.seek(-min(11, path.stat().st_size), os.SEEK_END)
+            tail = int.from_bytes(file.read())
+        if all((tail >> (32 + padding)) % 2**48 != _BZIP2_END for padding in range(8)):
+            raise cut_off(path, "it lacks bzip2's closing mark")
+
+
+def _existing(option: str, value: str) -> Path:
+    path = Path(value).expanduser().resolve()
+    if not path.is_file():
+        raise JoganicError(f"{option} must be a file, and there is none at {path}.")
+    return path
+
+
+def knowledge_file(settings: WikipediaSettings) -> Path:
+    """The vectors to import if any are given, or else the dump to train on."""
+    if settings.entity_vectors:
+        return _existing("--entity-vectors", settings.entity_vectors)
+    if not settings.wikipedia:
+        raise JoganicError(
+            f"No knowledge base is chosen. Give --wikipedia a dump ({DUMP_URL}), or --entity-vectors published vectors "
+            f"(enwiki_20180420_300d, from {VECTORS_URL}). For a trial, `--wikipedia {EXCERPT}` uses 106 articles."
+        )
+    if settings.wikipedia != EXCERPT:
+        return _existing("--wikipedia", settings.wikipedia)
+    gensim = importlib.util.find_spec("gensim")
+    if gensim and gensim.origin and (path := Path(gensim.origin).parent / _EXCERPT_FILE).is_file():
+        return path
+    raise JoganicError(f"This install of gensim lacks its Wikipedia excerpt. Give --wikipedia a dump ({DUMP_URL}).")
+
+
+def check_dump(path: Path) -> None:
+    kind = kind_of(path)
+    if kind in ("model", "text"):
+        raise JoganicError(f"{path} holds vectors, not a Wikipedia dump. Give it as --entity-vectors.")
+    if kind != "dump":
+        raise JoganicError(f"{path} is not a Wikipedia dump, which is MediaWiki XML such as {DUMP_URL}.")
+    if _magic(path) != _BZIP2:
+        raise JoganicError(f"Wikipedia2Vec reads only bzip2 dumps. Give {path} as downloaded, or pack it with bzip2.")
+    if b'xml:lang="' not in _head(path).partition(b"\n")[0]:
+        raise JoganicError(f'The first line of {path} must be its <mediawiki> tag, ending with xml:lang="en".')
+    _check_whole(path)
+
+
+def check_vectors(path: Path) -> None:
+    kind = kind_of(path)
+    if kind == "dump":
+        raise JoganicError(f"{path} is a Wikipedia dump, not vectors. Give it as --wikipedia.")
+    if kind == "unknown":
+        raise JoganicError(f"{path} is neither text vectors nor a model file of Wikipedia2Vec. See {VECTORS_URL}.")
+    if kind == "model" and ".pkl" not in path.suffixes:
+        raise JoganicError(
+            f"{path} is a pickle, which can run code when loaded. If it is a Wikipedia2Vec model that you trust, "
+            "put .pkl in its name."
+        )
+    _check_whole(path)

@@ -1,1 +1,0 @@
-"""Training a decoder on the cache alone."""

@@ -1,0 +1,68 @@
+"""Commands that judge captions."""
+
+from pathlib import Path
+from typing import Any
+
+from pipeline.generate_captions.lookup import name_in_tables
+from pipeline.score_captions.compare_runs import difference_table
+from pipeline.score_captions.tables import score_table
+from pipeline.settings import resolve
+from tasks.commands.base import Arguments, command, data_of, json_rows, options_of
+from warehouse.tables.surveys import SurveyFolder
+
+
+def _compare(arguments: Arguments) -> None:
+    """Test whether one run scores above another."""
+    from pipeline.score_captions.compare_runs import compare_runs
+
+    data = data_of(arguments)
+    first, second = (name_in_tables(data, name) for name in (arguments.first, arguments.second))
+    differences = compare_runs(data, first, second, arguments.split, arguments.guided)
+    print(json_rows(differences) if arguments.json else difference_table(first, second, differences))
+
+
+def _score(arguments: Arguments) -> None:
+    """Score a file of captions and references."""
+    from pipeline.score_captions.score_file import score_file
+
+    settings = resolve(options_of(arguments))
+    scores = score_file(arguments.file, settings.scoring, settings.labels.spacy_model)
+    print(json_rows(scores) if arguments.json else score_table(scores))
+
+
+def _survey(arguments: Arguments) -> None:
+    """Write a blind page on which people rate the captions of some runs."""
+    from pipeline.rating.survey import export_survey
+
+    folder, wanted = SurveyFolder(arguments.folder), (arguments.photos, arguments.split, arguments.shuffle)
+    count = export_survey(data_of(arguments), arguments.runs, *wanted, folder)
+    print(f"Send {folder.page} to the raters ({count:,} captions), and keep {folder.key} from them.")
+
+
+def _ratings(arguments: Arguments) -> None:
+    """Turn the raters' files into mean ratings, agreement and violin plots."""
+    from pipeline.rating.results import import_ratings
+
+    folder = SurveyFolder(arguments.folder)
+    print(f"{import_ratings(folder, arguments.files)}\nWrote {folder.table} and {folder.violins}.")
+
+
+def register(commands: Any) -> None:
+    add = command(commands, _compare, "data_dir", json=True)
+    add("first", help="A run or a baseline")
+    add("second")
+    add("--split", default="test")
+    add("--guidance", dest="guided", default="auto", metavar="VALUE")
+
+    command(commands, _score, "spacy_model", "meteor", "resamples", json=True)("file", type=Path)
+
+    add = command(commands, _survey, "data_dir")
+    add("folder", type=Path, help="A new folder for the page and its key")
+    add("runs", nargs="+", metavar="run", help="A run or a baseline; RUN:oracle takes another guidance than auto")
+    add("--photos", type=int, default=200, metavar="N", help="How many (default 200)")
+    add("--split", default="test")
+    add("--shuffle", type=int, default=0, metavar="SEED", help="Seed of the choice of photos and of the order")
+
+    add = command(commands, _ratings)
+    add("folder", type=Path, help="The survey's folder")
+    add("files", type=Path, nargs="+", metavar="file", help="What the raters saved, the oldest first")

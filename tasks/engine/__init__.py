@@ -1,0 +1,1 @@
+"""What all tasks share: fingerprints, the graph, options and logs."""

@@ -1,0 +1,80 @@
+import csv
+import json
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.desk.sidecars import WRITER
+from pipeline.generate_captions.text_decoder import TextDecoder, Written
+from pipeline.support.files.formula_guard import guarded, unguarded
+
+DRAFT = '=cmd|"x" & <b>Zoë</b> visits Denver.\x01'
+
+
+@pytest.fixture
+def today(desk, monkeypatch):
+    """Three new photos, drafted with a scripted caption."""
+    desk.write(
+        [
+            {**row, "caption": None, "headline": "@home", "article": f"-1\n{row['article']}"}
+            for row in desk.records()[:3]
+        ]
+    )
+    monkeypatch.setattr(
+        TextDecoder, "search", lambda self, prompt, openings: [Written(DRAFT, -1.0, True)] * len(openings)
+    )
+    desk.build("GenerateCaptions", run="tiny", max_caption_tokens=40)
+    return desk
+
+
+def test_corrected_drafts_come_back_as_a_source(today, tmp_path):
+    sheet, before = tmp_path / "drafts.csv", today.samples()
+    assert today.command("drafts", "--csv", sheet) == 0
+    with sheet.open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row.values())
+    assert {(row["draft"], row["caption"]) for row in rows} == {(f"'{DRAFT}", "")}
+    assert all("Not in the article: Denver" in row["check"] for row in rows)
+
+    rows[0]["caption"], rows[1]["caption"] = "A ferry docks.", "The bridge opens."
+    with sheet.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+    corrected = sheet.read_bytes()
+    assert today.command("drafts", "--csv", sheet) == 1 and sheet.read_bytes() == corrected
+    done = today.build("TrainDecoder", source=sheet, images=today.source.parent, warm_start="tiny")
+    assert done["TrainDecoder"] == 2 and not done.get("EncodeArticles") and not done.get("EncodeImages")
+    assert {name: (each.article_key, each.position) for name, each in today.samples().items()} == {
+        name: (each.article_key, each.position) for name, each in before.items()
+    }
+
+
+def test_exiftool_reads_the_sidecars_and_nothing_is_overwritten(today, program, capsys):
+    root = today.source.parent
+    sidecars = [(root / row["image"]).with_suffix(".xmp") for row in today.records()]
+    sidecars[0].write_text("an editor's")
+    before = {path: path.read_bytes() for path in root.rglob("*.*")}
+    assert today.command("drafts", "--xmp", root) == 0
+    assert "Wrote 2 sidecars" in capsys.readouterr().out
+    assert {path: path.read_bytes() for path in before} == before
+    command = [program("perl"), program("exiftool"), "-json", "-validate", "-warning", "-xmp:all", *sidecars[1:]]
+    found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    assert [(each["Description"], each["CaptionWriter"], each["Validate"]) for each in found] == [
+        (DRAFT[:-1], WRITER, "OK")
+    ] * 2
+
+
+def test_a_sidecar_stays_in_its_folder(desk, tmp_path):
+    outside = tmp_path / "photo.jpg"
+    outside.write_bytes((desk.source.parent / desk.records()[0]["image"]).read_bytes())
+    desk.write([{"article": "A story.", "image": image} for image in ("../../photo.jpg", str(outside), None)])
+    desk.build("GenerateCaptions", run="tiny", max_caption_tokens=40, allow_outside_paths=True)
+    assert desk.command("drafts", "--xmp", tmp_path / "a" / "b") == 0
+    assert list(tmp_path.rglob("*.xmp")) == [tmp_path / "a" / "b" / "photo.xmp"]
+
+
+@given(st.text("'=+-@ \t\ra＝", max_size=5))
+def test_a_guarded_cell_is_no_formula_and_reads_back(text):
+    assert not guarded(text).lstrip().startswith(tuple("=+-@＝"))
+    assert unguarded(guarded(text)) == text

@@ -1,0 +1,79 @@
+"""Invented photos and sources, and a build of them."""
+
+import io
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import luigi
+from PIL import Image
+
+from tasks.photos import DownloadImages
+from warehouse.items.photos import Photo
+from warehouse.layout import PHOTOS
+from warehouse.stages.manifest import Output
+from warehouse.tables.records import DOWNLOADS, Download
+
+
+def encoded(image: Image.Image, format: str = "JPEG", **options: object) -> bytes:
+    file = io.BytesIO()
+    image.save(file, format, **options)
+    return file.getvalue()
+
+
+def grey(level: int) -> bytes:
+    return encoded(Image.new("RGB", (40, 30), (level,) * 3))
+
+
+def write_source(folder: Path, images: Iterable[str | None], files: dict[str, bytes] | None = None) -> Path:
+    folder.mkdir(exist_ok=True)
+    for name, content in (files or {}).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    records = (
+        {"id": f"r{n}", "article": f"The ferry made crossing {n}.", "image": image, "caption": "The ferry."}
+        for n, image in enumerate(images)
+    )
+    (folder / "records.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    return folder
+
+
+@dataclass
+class Built:
+    task: DownloadImages
+    ran: bool
+    output: Output
+    rows: dict[str, Download]
+
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        return self.output.computed, self.output.reused, self.output.rejected
+
+    @property
+    def statuses(self) -> dict[str, str]:
+        return {image: row.status for image, row in self.rows.items()}
+
+    def photo(self, image: str) -> Photo:
+        store = self.task.data.blobs(PHOTOS, self.output.stores[PHOTOS])
+        return Photo.unpack(store[self.rows[image].download_key])
+
+    def level(self, image: str) -> int:
+        return Image.open(io.BytesIO(self.photo(image).jpeg)).getpixel((0, 0))[0]
+
+
+def task_for(source: Path, **options: object) -> DownloadImages:
+    return DownloadImages(source=source, data_dir=source.parent / "data", preset="tiny", **options)
+
+
+def build(source: Path, **options: object) -> Built:
+    task = task_for(source, **options)
+    ran = not task.complete()
+    assert luigi.build([task], local_scheduler=True)
+    return Built(task, ran, task.result, {row.image: row for row in DOWNLOADS.read(task.result.folder)})
+
+
+def run(source: Path, **options: object) -> None:
+    """Build without Luigi's worker, which would swallow the error."""
+    for task in task_for(source, **options).graph():
+        task.run()

@@ -1,0 +1,105 @@
+"""Every rating here is synthetic."""
+
+import csv
+import json
+
+import pytest
+from selenium.webdriver import SampleKeys
+from selenium.webdriver.support.wait import WebDriverWait
+
+from pipeline.rating.agreement import agreement
+from tasks.cli import main
+from tests.pages import MARKUP, assert_fits_and_is_inert, find
+from warehouse.tables.surveys import RATINGS, SurveyFolder
+
+
+def survey(desk, folder, *more):
+    assert desk.command("survey", folder, "tiny", "headline", "--photos", "4", *more) == 0
+    return SurveyFolder(folder), json.loads(SurveyFolder(folder).key.read_text())
+
+
+def save(path, rows, **dialect):
+    with path.open("w", newline="") as file:
+        csv.writer(file, **dialect).writerows([["survey", "rater", "item", "image", "article", "sentence"], *rows])
+    return str(path)
+
+
+def test_a_rater_can_stop_come_back_and_save(desk, browser, tmp_path):
+    marked = {"caption": MARKUP, "headline": f"News {MARKUP}"}
+    desk.write([row | marked if row["split"] == "test" else row for row in desk.records()])
+    desk.build()
+    folder, key = survey(desk, tmp_path / "survey")
+    assert not any(system in folder.page.read_text() for system in (key["systems"][1], "published", "tiny"))
+    browser.get(folder.page.as_uri())
+    find(browser, "#rater")[0].send_keys('=Al "x"', SampleKeys.ENTER)
+    assert_fits_and_is_inert(browser)
+    assert MARKUP in [each.text for each in find(browser, "blockquote")]
+    for group in find(browser, "fieldset"):
+        find(group, "input")[0].send_keys(SampleKeys.SPACE, SampleKeys.ARROW_DOWN)
+    find(browser, "#next")[0].click()
+    find(browser, "fieldset input")[3].click()
+
+    browser.refresh()
+    assert (find(browser, "#place")[0].text, find(browser, "#progress")[0].text) == (
+        "Photo 2 of 4",
+        "3 of 12 captions rated.",
+    )
+    find(browser, "#save")[0].click()
+    (saved,) = WebDriverWait(browser, 20).until(lambda _: list(tmp_path.glob("saved/*.csv")))
+    assert '"\'=Al ""x"""' in saved.read_text()
+    assert main(["ratings", str(folder.path), str(saved)]) == 0
+    assert sorted((each.rater, each.value) for each in RATINGS.read(folder.path)) == [('=al "x"', 2)] * 9 + [
+        ('=al "x"', 4)
+    ]
+
+
+def test_ratings_become_table_4(desk, tmp_path, capsys):
+    folder, key = survey(desk, tmp_path / "survey")
+    places = {list(key["items"]).index(item) % 3 for item, of in key["items"].items() if "published" in of["systems"]}
+    assert len(places) > 1, "the order is shuffled"
+    worth = {"published": 4, "headline": 2}
+
+    def rows(rater, sentence):
+        return [
+            [key["survey"], rater, item, worth.get(of["systems"][0], 1), 3, sentence]
+            for item, of in key["items"].items()
+        ]
+
+    bad = [
+        ["s0", "b", "c1", 1, 1, 1],
+        [key["survey"], "b", "c99", 1, 1, 1],
+        [key["survey"], "b", "c1", 5, 1, 1],
+        ["cut"],
+    ]
+    first = save(tmp_path / "a.csv", rows("a", 1))
+    assert (
+        main(
+            ["ratings", str(folder.path), first, first, save(tmp_path / "b.csv", rows("b", "2,0") + bad, delimiter=";")]
+        )
+        == 0
+    )
+    printed = capsys.readouterr().out
+    assert "| `published` | 4 | 4.00 (4.00 to 4.00) | 3.00 (3.00 to 3.00) | 1.50 (1.50 to 1.50) |" in printed
+    assert "| `headline` | 4 | 2.00 " in printed
+    assert "| image | 12 | 1.00 | 1.00 |\n| article | 12 | - | 1.00 |\n| sentence | 12 | -0.92 | 0.00 |" in printed
+    assert len(folder.rejects.read_text().splitlines()) == 1 + len(bad)
+    assert folder.violins.read_bytes().startswith(b"\x89PNG")
+
+    changed = save(tmp_path / "c.csv", [[key["survey"], "A", "c1", "", 1, ""]])
+    assert main(["ratings", str(folder.path), first, changed]) == 0
+    assert [each.value for each in RATINGS.read(folder.path) if (each.item, each.question) == ("c1", "article")] == [1]
+    assert "replaced" in folder.rejects.read_text()
+    assert main(["ratings", str(folder.path), str(folder.page)]) == 1
+    assert desk.command("survey", folder.path, "tiny", "--photos", "4") == 1, "the key is never replaced"
+
+
+def test_alpha_is_that_of_krippendorffs_example():
+    units = ["111", "2232", "3333", "3333", "2222", "1234", "4444", "1121", "2222", "555", "11", "3"]
+    assert agreement([list(map(int, unit)) for unit in units], 5)[0] == pytest.approx(0.815, abs=5e-4)
+    assert agreement([[1], [2]]) == (None, None)
+
+
+def test_drafts_of_another_source_with_the_same_ids_are_refused(desk, tmp_path):
+    desk.write([{**row, "caption": "Another photo."} for row in desk.records()])
+    desk.build("BuildFeatures")
+    assert desk.command("survey", tmp_path / "survey", "tiny", "--photos", "1") == 1

@@ -1,0 +1,138 @@
+"""`joganic caption`, `export` and `compare`, and applying a run to new photos."""
+
+import datetime
+import json
+import shutil
+
+import pytest
+
+from pipeline.captioner import Captioner, caption
+from tasks.cli import main
+from tests.building import Desk, stories
+from warehouse.errors import JoganicError
+from warehouse.tables.schemas import CAPTIONS, SCORES
+from warehouse.trained.runs import find_run
+
+
+@pytest.fixture
+def story(desk, tmp_path):
+    record = desk.records()[-1]
+    (tmp_path / "story.txt").write_text(record["article"].replace("\n", "\r\n\r\n"), encoding="utf-16")
+    return record, desk.source.parent / record["image"], tmp_path / "story.txt"
+
+
+def test_one_photo_gets_the_pipelines_draft(desk, story):
+    record, photo, article = story
+    captioner = Captioner(data_dir=desk.data.root, max_caption_tokens=12, precision="float32")
+    (draft,) = captioner(photo, article, headline=record["headline"], position=record["position"])
+    assert draft.caption == desk.drafts()[record["id"], "auto"]
+
+
+def test_supplied_facts_appear_and_count_as_traced(desk, story, capsys):
+    facts = ["--who", "Zed Quill", "--when", "2024-03-05", "--where", "Oslo", "--alternatives", "2", "--json"]
+    assert main(["caption", *map(str, story[1:]), "--data-dir", str(desk.data.root), *facts]) == 0
+    drafts = json.loads(capsys.readouterr().out)["drafts"]
+    assert drafts
+    for draft in drafts:
+        assert all(fact in draft["caption"] for fact in ("Zed Quill", "March 5, 2024", "Oslo"))
+        assert not {"Zed Quill", "March 5, 2024", "Oslo"} & set(draft["untraced"])
+
+
+def test_alternatives_differ_and_each_keeps_the_facts(desk, story):
+    # Only candidates that end count, so the decoder must first learn to end.
+    desk.write([{**row, "caption": f"a {'bcdefghijklmno'[n]}at"} for n, row in enumerate(desk.records())])
+    desk.build("TrainDecoder", steps=20, batch_size=4)
+    drafts = {draft.caption for draft in caption(*story[1:], data_dir=desk.data.root, where="Oslo", alternatives=2)}
+    assert len(drafts) == 3 and all("Oslo" in draft for draft in drafts)
+
+
+def test_the_editor_is_told_when_the_article_offers_no_when(desk):
+    (draft,) = caption(None, "the boat is in the harbour.", data_dir=desk.data.root, template="when")
+    assert draft.unmet == {"when": "the article offers none"}
+
+
+def test_a_file_name_is_not_taken_for_an_article(desk):
+    for name in ("story.txt", "My Stories/ferry story.docx", str(desk.source)):
+        with pytest.raises(JoganicError, match="pass Path"):
+            caption(None, name, data_dir=desk.data.root)
+
+
+def test_python_callers_may_give_a_date_a_list_of_components_and_settings(desk):
+    wishes = {"when": datetime.date(2024, 3, 5), "template": ("when",), "max_caption_tokens": 3}
+    assert "March 5, 2024" in caption(None, "It is back.", data_dir=desk.data.root, **wishes)[0].caption
+
+
+def test_a_run_finds_weights_that_were_named_from_another_folder(desk, bart, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.chdir(bart.parent)
+        desk.build("TrainDecoder", text_encoder=bart.name)
+    assert Captioner(data_dir=desk.data.root).text_encoder.folder == bart
+
+
+def test_photos_without_a_caption_displace_no_scores_and_supplied_facts_are_counted(desk):
+    records = desk.records()
+    desk.write([*records[:-1], {**records[-1], "who": "Zed"}, {**records[8], "id": "new", "caption": None}])
+    desk.build(splits="val,test", guidance="auto")
+    build, scores = desk.task("BuildFeatures").result.details["build"], set(SCORES.read(desk.data.tables))
+    counts = {(row.run[:4], row.split, row.with_facts) for row in scores if row.build == build}
+    assert {("tiny", "val", 0), ("tiny", "test", 1), ("lead", "test", 0)} <= counts
+    desk.build(guidance="auto")
+    assert set(SCORES.read(desk.data.tables)) == scores
+    assert sum(row.split == "val" and row.run == "lead" for row in CAPTIONS.read(desk.data.tables)) == 3
+
+
+def test_mistakes_get_a_message(desk, story, capsys, tmp_path):
+    _, photo, article = story
+    (tmp_path / "empty.txt").write_text("\n \n")
+    for arguments, words in [
+        ([article, photo], "not an image"),
+        ([photo, photo], "not plain text"),
+        ([photo, tmp_path / "missing.txt"], "cannot be read"),
+        ([photo, tmp_path / "empty.txt"], "empty"),
+        ([photo, article, "--position", 99], "0 to 3"),
+        ([photo, article, "--template", "who+wen"], "Did you mean 'when'"),
+        ([photo, article, "--run", "nothing"], "no run 'nothing'"),
+    ]:
+        assert main(["caption", *map(str, arguments), "--data-dir", str(desk.data.root)]) == 1
+        assert words in capsys.readouterr().err
+
+
+def test_an_export_captions_and_builds_with_nothing_else(desk, story, bart, tmp_path):
+    _, photo, article = story
+    encoder = shutil.copytree(bart, tmp_path / "encoder")
+    desk.build("TrainDecoder", decoder="bart", text_encoder=encoder)
+    expected = caption(photo, article, data_dir=desk.data.root)
+    command = ["export", "tiny", str(tmp_path / "export"), "--data-dir", str(desk.data.root)]
+    assert (main(command), main(command)) == (0, 1)
+    (encoder / "config.json").write_text((encoder / "config.json").read_text() + " ")
+    with pytest.raises(JoganicError, match="have changed"):
+        caption(photo, article, data_dir=desk.data.root)
+    shutil.rmtree(desk.data.root), shutil.rmtree(encoder)
+    moved = (tmp_path / "export").rename(tmp_path / "elsewhere")
+    assert caption(photo, article, run=moved) == expected
+
+    new = Desk(tmp_path / "new").furnish()
+    new.write([{**record, "caption": None} for record in stories(2, 20)])
+    done = new.build("GenerateCaptions", run=moved)
+    assert done["GenerateCaptions"] == 4 and not [stage for stage in done if stage.startswith("Train")]
+    new.write([{**record, "caption": None, "who": "Zed Quill"} for record in stories(1, 22)] + new.records())
+    assert new.build("GenerateCaptions", run=moved)["GenerateCaptions"] == 2
+    assert sum(draft.startswith("Zed Quill") for draft in new.drafts(run=moved).values()) == 2
+    assert {row.reference for row in CAPTIONS.read(new.data.tables)} == {None}
+
+
+def test_scores_report_articles_that_the_run_was_trained_on(desk):
+    desk.write([{**record, "split": "test", "article_id": "new " + record["article_id"]} for record in desk.records()])
+    desk.build(run="tiny")
+    assert {(row.seen_in_training, row.samples) for row in SCORES.read(desk.task(run="tiny").result.folder)} == {
+        (8, 14)
+    }
+    with pytest.raises(JoganicError, match="was trained with --text-layers last"):
+        desk.task(run="tiny", text_layers="all")
+
+
+def test_a_run_is_compared_with_a_baseline(desk, capsys):
+    desk.build(max_caption_tokens=40)  # the preset's own, which leaves the run's name plain
+    assert main(["compare", "tiny", "headline", "--data-dir", str(desk.data.root)]) == 0
+    printed = capsys.readouterr().out
+    assert find_run(desk.data, "tiny").name in printed and "4 captions of 2 articles" in printed

@@ -1,0 +1,164 @@
+"""`joganic status`, `verify`, `name` and `gc`."""
+
+import json
+import subprocess
+import sys
+
+import luigi
+import pytest
+
+from pipeline.captioner import caption
+from tasks.cli import main
+from tasks.engine.status import status
+from tests.building import Desk, assert_same_features, stories
+from warehouse.items import store as items
+from warehouse.stages.lease import join_lease, leave_lease
+from warehouse.tables.schemas import SCORES
+from warehouse.trained.runs import find_run, run_names
+from warehouse.upkeep.gc import collect
+
+
+def files(desk):
+    return {path: path.lstat().st_size for path in desk.data.root.rglob("*") if not path.is_dir()}
+
+
+def joganic(desk, *arguments):
+    return main([*arguments, "--data-dir", str(desk.data.root)])
+
+
+def stale(desk, capsys, **changes):
+    assert main(["status", "--json", *desk.flags(**changes)]) == 0
+    return {row["stage"]: row for row in json.loads(capsys.readouterr().out) if not row["fresh"]}
+
+
+def test_status_names_the_setting_or_input_and_writes_nothing(desk, capsys):
+    before = files(desk)
+    assert stale(desk, capsys) == {}
+    found = stale(desk, capsys, text_tokens=600)
+    assert found["EncodeArticles"]["reasons"] == ["--text-tokens was 1000, is 600"]
+    assert found["BuildFeatures"]["reasons"] == ["follows EncodeArticles"]
+    assert "EncodeImages" not in found
+    desk.write(desk.records() + stories(1, 20))
+    found = stale(desk, capsys)
+    assert found["Ingest"]["reasons"] == ["input changed: files"]
+    assert found["EncodeImages"]["room"] == 2 * (49 + 4) * 32
+    assert files(desk) == before
+
+
+def test_a_build_that_cannot_fit_stops_before_it_starts(tmp_path, monkeypatch):
+    desk = Desk(tmp_path).furnish()
+    monkeypatch.setattr("pipeline.support.disk.free_bytes", lambda root: 100_000)
+    assert not luigi.build([desk.task()], local_scheduler=True)
+    assert [row.stage for row in desk.executions()] == ["Ingest"]
+    assert not desk.data.items.exists()
+
+
+def test_an_interrupted_build_needs_room_only_for_the_rest(tmp_path, monkeypatch):
+    desk = Desk(tmp_path).furnish()
+    desk.build("EncodeArticles")
+    desk.task("EncodeArticles").slot().manifest.unlink()
+    (needed,) = (each.room for each in status(desk.task("EncodeArticles")) if not each.fresh)
+    monkeypatch.setattr("pipeline.support.disk.free_bytes", lambda root: needed // 2)
+    assert desk.build("EncodeArticles") == {"EncodeArticles": 0}
+
+
+@pytest.mark.parametrize("harm", ["flip", "delete", "listing", "both"])
+@pytest.mark.parametrize(
+    ("kind", "stage", "count"),
+    [("image_features", "EncodeImages", 2), ("photos", "DownloadImages", 2), ("article_features", "EncodeArticles", 1)],
+)
+def test_verify_has_just_the_damaged_shard_redone(desk, harm, kind, stage, count):
+    old = set(desk.data.items.glob(f"{kind}/*/*.json"))
+    desk.write(desk.records() + stories(1, 20))
+    desk.build("BuildFeatures")
+    features, (listing,) = desk.features(), set(desk.data.items.glob(f"{kind}/*/*.json")) - old
+    (shard,) = set(listing.parent.glob(listing.stem + ".*")) - {listing}
+    assert joganic(desk, "verify") == 0
+    if harm == "flip":
+        content = bytearray(shard.read_bytes())
+        content[len(content) // 2] ^= 1
+        shard.write_bytes(content)
+    elif harm == "listing":
+        listing.write_text("{")
+    for path in {"delete": [shard], "both": [shard, listing]}.get(harm, []):
+        path.unlink()
+    assert joganic(desk, "verify") == 1
+    assert desk.build("BuildFeatures") == {stage: count}
+    assert joganic(desk, "verify") == 0
+    assert_same_features(desk.features(), features)
+
+
+def test_verify_has_damaged_weights_trained_again(desk):
+    find_run(desk.data, "").weights.write_bytes(b"")
+    assert joganic(desk, "verify") == 1
+    assert desk.build() == {"TrainDecoder": 8}
+
+
+def test_verify_mends_what_stops_gc(desk):
+    run = find_run(desk.data, "")
+    for path in (run.card, desk.data.current / "manifest.json"):
+        path.write_text("{")
+    assert [joganic(desk, command) for command in ("gc", "verify", "verify", "gc")] == [1, 1, 0, 0]
+    assert desk.build()["TrainDecoder"] == 8
+
+
+def test_the_newest_run_does_not_depend_on_file_times_and_cannot_be_shadowed(desk):
+    first = find_run(desk.data, "tiny")
+    desk.build("TrainDecoder", seed=1)
+    first.card.touch()
+    assert find_run(desk.data, "tiny").path != first.path
+    assert joganic(desk, "name", first.name, "tiny") == 1
+
+
+def test_gc_keeps_the_current_build_and_the_named_and_newest_runs(desk, tmp_path):
+    assert joganic(desk, "name", "tiny", "favourite") == 0
+    favourite = find_run(desk.data, "favourite").name
+    desk.build(text_layers="all")
+    dropped = find_run(desk.data, "tiny").name
+    last = {"text_tokens": 512, "predictor_epochs": 9}
+    desk.build(**last)
+    desk.write(desk.records()[::-1])  # Ingest runs again, and nothing after it
+    desk.build(**last)
+    features, before, scores = desk.features(**last), files(desk), list(SCORES.read(desk.data.tables))
+    planned = collect(desk.data, 1, dry_run=True)
+    assert files(desk) == before
+    assert collect(desk.data, 1) == planned
+    assert planned.dropped_runs == [dropped] and planned.items >= 14
+    assert sum(before.values()) - sum(files(desk).values()) == pytest.approx(planned.freed, rel=0.2)
+    assert {favourite, "favourite"} < set(run_names(desk.data))
+    assert desk.build(**last) == {}
+    assert_same_features(desk.features(**last), features)
+    assert list(SCORES.read(desk.data.tables)) == scores
+    assert caption(None, "The ferry is back.", run="favourite", data_dir=desk.data.root)[0].caption
+    assert joganic(desk, "verify") == 0
+    assert desk.build("BuildFeatures", text_layers="all")["EncodeArticles"] == 7
+
+
+def test_gc_merges_small_shards_and_spares_unfinished_work(tmp_path, monkeypatch):
+    desk = Desk(tmp_path).furnish()
+    with monkeypatch.context() as patch:
+        patch.setattr(items, "SHARD_SECONDS", 0)
+        desk.build("BuildFeatures")
+    features = desk.features()
+    assert len(list(desk.data.items.glob("image_features/*/*.h5"))) == 14
+    desk.build("EncodeArticles", text_layers="all")
+    desk.task("EncodeArticles", text_layers="all").slot().manifest.unlink()
+    assert joganic(desk, "gc") == 0
+    assert len(list(desk.data.items.glob("image_features/*/*.h5"))) == 1
+    assert_same_features(desk.features(), features)
+    assert desk.build("EncodeArticles", text_layers="all") == {"EncodeArticles": 0}
+    desk.write(desk.records()[1:])
+    assert desk.build("DownloadImages")["DownloadImages"] == 0
+
+
+def test_gc_waits_for_a_running_build(desk):
+    join_lease(desk.data.lease, 1)
+    code = "import sys, tasks.cli; sys.exit(tasks.cli.main())"
+    command = [sys.executable, "-c", code, "gc", "--newest=0", "--data-dir", desk.data.root]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as gc:
+        try:
+            assert "Waiting for a running build" in gc.stderr.readline()
+            assert run_names(desk.data)
+        finally:
+            leave_lease(1)
+    assert gc.returncode == 0 and not run_names(desk.data)

@@ -1,0 +1,1 @@
+"""Item stores, and the formats of what they hold."""

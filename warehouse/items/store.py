@@ -1,0 +1,161 @@
+"""Costly results, keyed by content, in write-once shards.
+
+A shard counts once its listing (keys, checksum) stands beside it. The index is the union of the listings,
+so writers share no file and a killed one leaves nothing that passes for complete.
+"""
+
+import shutil
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any, Generic, NamedTuple
+
+import numpy as np
+
+from warehouse.atomic import locked, read_document, replacing, write_document
+from warehouse.errors import JoganicError
+from warehouse.hashing import digest_file
+from warehouse.items.keys import KEY
+from warehouse.items.shards import Shard, Value, read_item
+
+SHARD_BYTES = 2**30
+SHARD_SECONDS = 300.0
+_FORCED = "forced"
+
+
+class _Index(NamedTuple):
+    keys: np.ndarray  # sorted
+    shards: np.ndarray
+    rows: np.ndarray
+    paths: list[Path]
+
+
+class ItemStore(Generic[Value]):
+    """Items made by one encoder with one set of settings. Keys are digests from `warehouse.hashing`.
+
+    Shards made before `not_before` (nanoseconds since the epoch) are ignored, which forces their items to be redone.
+    """
+
+    def __init__(self, folder: Path, kind: type[Shard[Value]], not_before: int = 0) -> None:
+        self.folder = folder.resolve()
+        self.kind = kind
+        self._not_before = not_before
+        self._loaded: _Index | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_loaded": None}
+
+    def refresh(self) -> None:
+        """See the shards written since the last look-up."""
+        self._loaded = None
+
+    @property
+    def _index(self) -> _Index:
+        if self._loaded is None:
+            listed = [(read_document(listing), shard) for listing, shard in self.shards()]
+            listed = [pair for pair in listed if pair[0]["created"] >= self._not_before]
+            listed.sort(key=lambda pair: -pair[0]["created"])  # the newest copy of a key wins
+            keys = np.frombuffer("".join(listing["keys"] for listing, _ in listed).encode(), KEY)
+            sizes = np.array([len(listing["keys"]) // 32 for listing, _ in listed], np.int64)
+            shards = np.repeat(np.arange(len(listed)), sizes)
+            rows = np.arange(len(keys)) - (sizes.cumsum() - sizes)[shards]
+            keys, first = np.unique(keys, return_index=True)
+            self._loaded = _Index(keys, shards[first], rows[first], [shard for _, shard in listed])
+        return self._loaded
+
+    def locate(self, key: str) -> tuple[Path, int] | None:
+        """The shard and row that hold `key`."""
+        index, wanted = self._index, key.encode()
+        at = index.keys.searchsorted(wanted)
+        if at == len(index.keys) or index.keys[at] != wanted:
+            return None
+        return index.paths[index.shards[at]], int(index.rows[at])
+
+    def __contains__(self, key: str) -> bool:
+        return self.locate(key) is not None
+
+    def shards(self) -> list[tuple[Path, Path]]:
+        """Each listing, with its shard."""
+        return [(path, path.with_suffix(self.kind.suffix)) for path in sorted(self.folder.glob("*.json"))]
+
+    def keys(self) -> Iterator[str]:
+        return (key.decode() for key in self._index.keys)
+
+    def has(self, keys: np.ndarray) -> np.ndarray:
+        return np.isin(keys, self._index.keys)
+
+    def edition(self) -> str:
+        """The store's name, which a forced rebuild extends, so that what was made from its items is made again."""
+        marker = self.folder / _FORCED
+        if self._not_before:
+            write_document(marker, {"at": self._not_before})
+        return f"{self.folder.name}.{read_document(marker)['at']}" if marker.exists() else self.folder.name
+
+    def __len__(self) -> int:
+        return len(self._index.keys)
+
+    def __getitem__(self, key: str) -> Value:
+        place = self.locate(key)
+        if place is None:
+            raise JoganicError(f"Item {key} is missing from {self.folder}. Run `joganic verify`, then build again.")
+        return read_item(self.kind, place[0], key, place[1])
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Keep other builds from computing the same items meanwhile."""
+        with locked(self.folder / ".lock", f"adding to {self.folder.parent.name}"):
+            self.refresh()
+            yield
+
+    def writer(self) -> AbstractContextManager["ItemWriter[Value]"]:
+        return ItemWriter(self)
+
+
+class ItemWriter(Generic[Value]):
+    """Fills shards on local scratch space and moves each in when it is large or old enough."""
+
+    def __init__(self, store: ItemStore[Value], created: int | None = None) -> None:
+        self._store = store
+        self._created = created  # for copies of older items
+        self._shard: Shard[Value] | None = None
+        self._keys: list[str] = []
+        self._bytes = 0
+        self._opened = 0.0
+
+    def __enter__(self) -> "ItemWriter[Value]":
+        self._scratch = tempfile.TemporaryDirectory(prefix="joganic-")
+        self._path = Path(self._scratch.name) / "shard"
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        # Items that were finished before an error or Ctrl-C are sound, so they are kept.
+        with self._scratch:
+            self._seal()
+        self._store.refresh()
+
+    def put(self, key: str, value: Value) -> None:
+        if len(key) != 32:
+            raise ValueError(f"{key!r} is not a digest")
+        shard, self._shard = self._shard, None  # a write that fails half-way must never be sealed
+        if shard is None:
+            shard, self._keys, self._bytes, self._opened = self._store.kind(self._path), [], 0, time.monotonic()
+        self._bytes += shard.put(key, value)
+        self._keys.append(key)
+        self._shard = shard
+        if self._bytes >= SHARD_BYTES or time.monotonic() - self._opened >= SHARD_SECONDS:
+            self._seal()
+
+    def _seal(self) -> None:
+        shard, self._shard = self._shard, None
+        if shard is None:
+            return
+        shard.close()
+        checksum = digest_file(self._path)
+        target = self._store.folder / (uuid.uuid4().hex + self._store.kind.suffix)
+        with replacing(target) as temporary:
+            shutil.move(self._path, temporary)
+        listing = {"created": self._created or time.time_ns(), "checksum": checksum, "keys": "".join(self._keys)}
+        write_document(target.with_suffix(".json"), listing)

@@ -1,0 +1,1 @@
+"""Stage outputs: their manifests, and how they are published."""

@@ -1,0 +1,45 @@
+"""The current build, for commands that read it without a task."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from warehouse.errors import JoganicError
+from warehouse.items.photos import Photo
+from warehouse.layout import PHOTOS, DataDir
+from warehouse.stages.manifest import OWN_MANIFEST, read_manifest
+from warehouse.tables.records import ARTICLES
+from warehouse.tables.schemas import SAMPLES, Sample
+
+
+class CurrentBuild:
+    def __init__(self, data: DataDir) -> None:
+        if not data.current.exists():
+            raise JoganicError(f"{data.root} holds no build. Give the right --data-dir.")
+        self._output = read_manifest(data.current.resolve() / OWN_MANIFEST)
+        self._ingested = read_manifest(data.stages / "Ingest" / self._output.made_from[0] / OWN_MANIFEST)
+        self._photos = data.blobs(PHOTOS, self._output.stores[PHOTOS])
+        self.name: str = self._output.details["build"]
+
+    @property
+    def photo_root(self) -> Path:
+        """The folder or archive in which the samples' relative paths were looked up."""
+        return Path(self._ingested.details["root"])
+
+    def samples(self, ids: Collection[str]) -> dict[str, Sample]:
+        return {sample.sample_id: sample for sample in SAMPLES.read(self._output.folder) if sample.sample_id in ids}
+
+    def bodies(self, samples: Collection[Sample]) -> dict[str, str]:
+        """Each sample's article without its headline, by the sample's id."""
+        keys = {sample.article_key for sample in samples}
+        texts = {
+            each.article_key: each.text for each in ARTICLES.read(self._ingested.folder) if each.article_key in keys
+        }
+        return {
+            sample.sample_id: texts[sample.article_key].partition("\n")[2]
+            if sample.headline
+            else texts[sample.article_key]
+            for sample in samples
+        }
+
+    def jpeg(self, sample: Sample) -> bytes | None:
+        return Photo.unpack(self._photos[sample.download_key]).jpeg if sample.download_key else None

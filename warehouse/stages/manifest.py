@@ -1,0 +1,99 @@
+"""Stage outputs. A manifest, named by the stage's fingerprint, points to a folder that never changes."""
+
+import dataclasses
+import shutil
+import time
+import uuid
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from warehouse.atomic import flush, locked, read_document, write_document
+from warehouse.hashing import digest
+
+OWN_MANIFEST = "manifest.json"  # the copy inside an output, which outlives a forced rebuild
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """All that decides a stage's result."""
+
+    stage: str
+    version: int
+    settings: dict[str, Any]
+    inputs: dict[str, str]  # digests of what upstream stages produced, and stamps of the user's files
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.stage, self.version, self.settings, self.inputs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkSummary:
+    """What a stage reports of its work."""
+
+    digests: dict[str, str]  # one for each thing that a later stage may depend on
+    computed: int = 0
+    reused: int = 0
+    rejected: int = 0
+    stores: dict[str, str] = field(default_factory=dict)  # kind of item -> the store that this output refers to
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output(WorkSummary):
+    """A finished stage."""
+
+    recipe: Recipe
+    folder: Path
+    finished: int  # nanoseconds since the epoch
+    made_from: list[str] = field(default_factory=list)  # the upstream outputs' folders, by name
+
+
+def read_manifest(path: Path) -> Output:
+    content = read_document(path)
+    folder = path.parent if path.name == OWN_MANIFEST else path.parent / content["folder"]
+    return Output(**{**content, "recipe": Recipe(**content["recipe"]), "folder": folder})
+
+
+class Slot:
+    """The place of one recipe's output."""
+
+    def __init__(self, stages: Path, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.manifest = stages / recipe.stage / f"{recipe.fingerprint}.json"
+        self._partial = self.manifest.with_suffix(".partial")
+
+    def read(self) -> Output | None:
+        if not self.manifest.exists():
+            return None
+        output = read_manifest(self.manifest)
+        return output if output.folder.exists() else None
+
+    def lock(self) -> AbstractContextManager[None]:
+        return locked(self.manifest.with_suffix(".lock"), f"running {self.recipe.stage}")
+
+    def begin(self, *, resume: bool) -> Path:
+        """The folder to work in. With `resume`, it holds whatever an interrupted attempt left."""
+        if not resume:
+            shutil.rmtree(self._partial, ignore_errors=True)
+        self._partial.mkdir(parents=True, exist_ok=True)
+        return self._partial
+
+    def finish(self, outcome: WorkSummary, made_from: list[Output]) -> Output:
+        for path in self._partial.rglob("*"):
+            if path.is_file():
+                flush(path)
+        # A forced rebuild gets a folder of its own: older runs may still need the former one.
+        folder = self._partial.with_name(f"{self.recipe.fingerprint}-{uuid.uuid4().hex[:8]}")
+        content = dataclasses.asdict(outcome) | {
+            "recipe": dataclasses.asdict(self.recipe),
+            "folder": folder.name,
+            "finished": time.time_ns(),
+            "made_from": [output.folder.name for output in made_from],
+        }
+        write_document(self._partial / OWN_MANIFEST, content)
+        self._partial.rename(folder)
+        write_document(self.manifest, content)
+        return read_manifest(self.manifest)

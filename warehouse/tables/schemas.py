@@ -1,0 +1,207 @@
+"""The tables that analysts read."""
+
+import datetime
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from warehouse.items.labels import COMPONENTS, Template
+from warehouse.tables.records import DOWNLOADS, NOTICES, REJECTS, Record
+from warehouse.tables.table import Table
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Sample(Record):
+    """The current build's usable records."""
+
+    build: Annotated[str, "The build's id"]
+    article_tokens: Annotated[int, "Tokens in the whole article, by the text encoder's count"]
+    who: Annotated[bool | None, "The caption names a person, group or organisation; null without a caption"]
+    when: Annotated[bool | None, "The caption has a date or time"]
+    where: Annotated[bool | None, "The caption names a place or facility"]
+    misc: Annotated[bool | None, "The caption has another kind of entity"]
+    context: Annotated[bool | None, "The caption has a verb"]
+    text_key: Annotated[str, "Key of the article's features"]
+    photo_key: Annotated[str | None, "Key of the photo's features"]
+    download_key: Annotated[str | None, "Key of the stored photo"]
+    photo_taken: Annotated[str | None, "When the photo's metadata says it was taken, as YYYY-MM-DD"]
+    photo_place: Annotated[str | None, "Where its metadata says it was taken"]
+
+    @property
+    def template(self) -> Template | None:
+        return None if self.who is None else tuple(getattr(self, name) for name in COMPONENTS)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Entity:
+    """The current build's entity mentions."""
+
+    article_id: Annotated[str, "The article's id"]
+    article_key: Annotated[str, "Digest of its text, as in `samples`"]
+    text: Annotated[str, "The mention as written"]
+    label: Annotated[str, "spaCy's entity type"]
+    component: Annotated[str, "`who`, `when`, `where` or `misc`"]
+    start: Annotated[int, "First character in the article's text, which begins with its headline"]
+    end: Annotated[int, "The character after its last"]
+    in_kb: Annotated[bool, "Wikipedia2Vec knows the entity; otherwise the predictor stands in"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Statistic:
+    """The current build's figures: the paper's Tables 2, 5, 6 and 7, and those of the knowledge base."""
+
+    topic: Annotated[str, "`components`, `summary`, `article_length`, `templates` or `knowledge`"]
+    name: Annotated[str, "What was measured"]
+    value: Annotated[float, "A count, a mean, or a percentage if the name starts with `%`"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Caption:
+    """Every run's captions."""
+
+    run: Annotated[str, "The run's name"]
+    build: Annotated[str, "The build whose samples were captioned"]
+    sample_id: Annotated[str, "The record's id"]
+    article_id: Annotated[str, "The article's id"]
+    split: Annotated[str, "`train`, `val` or `test`"]
+    guidance: Annotated[str, "`auto`, `oracle`, or the components asked for, such as `who+when`"]
+    caption: Annotated[str, "The draft"]
+    unchosen: Annotated[str | None, "What plain search gave, if the draft was chosen among checked candidates"] = None
+    reference: Annotated[str | None, "The published caption"]
+    template: Annotated[str, "The components that spaCy finds in the draft"]
+    unmet: Annotated[str | None, "Components that were asked for and are missing, each with the reason"] = None
+    supplied: Annotated[str | None, "Components whose words the source or the photo's metadata gave"] = None
+    untraced: Annotated[int, "Names, places, dates and numbers of the draft that the article does not have"] = 0
+    confidence: Annotated[float | None, "From 0 to 1; ranks a run's drafts and is not a probability"] = None
+    cider: Annotated[float | None, "CIDEr-D x 100; null until scored, or without a reference"] = None
+    rouge_l: Annotated[float | None, "ROUGE-L x 100"] = None
+    bleu4: Annotated[float | None, "Sentence BLEU-4 x 100; the run's score is not the mean of these"] = None
+    meteor: Annotated[float | None, "METEOR x 100; likewise"] = None
+    entities: Annotated[int | None, "Entity mentions in the draft"] = None
+    entities_correct: Annotated[int | None, "Those of them that the reference has"] = None
+    reference_entities: Annotated[int | None, "Entity mentions in the reference"] = None
+    reference_entities_found: Annotated[int | None, "Those of them that the draft has"] = None
+    alpha_who: Annotated[float | None, "Weight of the who block, from 0 to 1; null for baselines"] = None
+    alpha_when: Annotated[float | None, "Weight of the when block"] = None
+    alpha_where: Annotated[float | None, "Weight of the where block"] = None
+    alpha_misc: Annotated[float | None, "Weight of the misc block"] = None
+    alpha_context: Annotated[float | None, "Weight of the context block"] = None
+
+
+def alpha_columns(alpha: list[float] | None) -> dict[str, Any]:
+    return {f"alpha_{name}": value for name, value in zip(COMPONENTS, alpha, strict=True)} if alpha else {}
+
+
+def template_columns(template: Template | None) -> dict[str, Any]:
+    return dict(zip(COMPONENTS, template or (None,) * len(COMPONENTS), strict=True))
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Trace:
+    """Every name, place, date and number of every draft, and where it comes from."""
+
+    run: Annotated[str, "The run's name"]
+    build: Annotated[str, "The build whose samples were captioned"]
+    sample_id: Annotated[str, "The record's id"]
+    split: Annotated[str, "`train`, `val` or `test`"]
+    guidance: Annotated[str, "As in `captions`"]
+    text: Annotated[str, "The words, as the draft has them"]
+    label: Annotated[str, "spaCy's entity type, or `NAME` or `NUMBER` for what it did not tag"]
+    start: Annotated[int, "First character in the draft"]
+    end: Annotated[int, "The character after its last"]
+    source: Annotated[str, "`article`, `supplied` (by the editor or the photo's metadata) or `untraced`"]
+    article_start: Annotated[int | None, "First character in the article's text, which begins with its headline"] = None
+    article_end: Annotated[int | None, "The character after its last"] = None
+    sentence: Annotated[str | None, "The article's sentence that has it"] = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Score:
+    """Every run's scores."""
+
+    run: Annotated[str, "The run's name"]
+    build: Annotated[str, "The build whose samples were captioned"]
+    split: Annotated[str, "`train`, `val` or `test`"]
+    guidance: Annotated[str, "As in `captions`"]
+    metric: Annotated[str, "`bleu4`, `rouge_l`, `meteor`, `cider`, `entity_precision` and so on"]
+    value: Annotated[float, "The score x 100, as in the paper"]
+    low: Annotated[float | None, "Lower end of the 95% bootstrap interval over articles"]
+    high: Annotated[float | None, "Its upper end"]
+    samples: Annotated[int, "Captions scored"]
+    seen_in_training: Annotated[int, "Those of them whose article the run was trained on"]
+    with_facts: Annotated[int, "Those of them whose draft was given a who, when or where"] = 0
+    protocol: Annotated[str, "How the texts were prepared and compared"]
+    spacy_model: Annotated[str, "The model and version that found entities and verbs"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Run:
+    """What made each run: a trained decoder or a baseline."""
+
+    run: Annotated[str, "Preset and id, such as `base-1a2b3c4d`, then any decoding settings; or a baseline's name"]
+    build: Annotated[str | None, "The build that it was trained on"]
+    preset: Annotated[str, "The preset, or `baseline`"]
+    created: Annotated[datetime.datetime, "When it was made"]
+    parameters: Annotated[int | None, "The decoder's parameters"] = None
+    steps: Annotated[int | None, "Optimiser steps taken"] = None
+    val_loss: Annotated[float | None, "Validation loss of the checkpoint kept, in bits a token"] = None
+    settings: Annotated[str, "Every setting, as JSON"]
+    versions: Annotated[str, "Models and libraries, as JSON"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class CurvePoint:
+    """Every trained run's learning curves."""
+
+    run: Annotated[str, "The run's name"]
+    step: Annotated[int, "Optimiser steps so far"]
+    name: Annotated[str, "`train_loss` or `val_loss` (bits a token), `component_loss` or `learning_rate`"]
+    value: Annotated[float, "Its value; training figures are means since the point before"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class VariantScore:
+    """Every ablation's scores, over the seeds of each variant."""
+
+    experiment: Annotated[str, "The ablation's name"]
+    variant: Annotated[str, "As `--variants` takes it"]
+    split: Annotated[str, "The split that was scored"]
+    metric: Annotated[str, "As in `scores`; or `hours_an_epoch`, or `cider_minus_full`"]
+    mean: Annotated[float, "The mean over seeds"]
+    sd: Annotated[float | None, "The standard deviation over seeds; null with one"]
+    low: Annotated[float | None, "Lower end of the mean's 95% interval over articles; null for METEOR and components"]
+    high: Annotated[float | None, "Its upper end"]
+    seeds: Annotated[int, "Runs behind the mean"]
+    samples: Annotated[int, "Captions scored in each"]
+    runs: Annotated[str, "Their names, with spaces between"]
+    published: Annotated[float | None, "The paper's figure, if the source is GoodNews or NYTimes800k"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Execution:
+    """Every execution of a stage."""
+
+    stage: Annotated[str, "The task's name"]
+    fingerprint: Annotated[str, "Digest of its version, settings and inputs"]
+    started: Annotated[datetime.datetime, "When it began"]
+    seconds: Annotated[float, "How long it took"]
+    computed: Annotated[int, "Units that it worked on"]
+    reused: Annotated[int, "Units found in the cache"]
+    rejected: Annotated[int, "Units that it could not use"]
+    unit: Annotated[str, "What those three count, such as `photos` or `articles`"]
+    details: Annotated[str, "The stage's own figures, device and precision among them, as JSON"]
+
+
+SAMPLES = Table("samples", Sample)
+ENTITIES = Table("entities", Entity)
+STATISTICS = Table("statistics", Statistic)
+CAPTIONS = Table("captions", Caption)
+TRACES = Table("traces", Trace)
+SCORES = Table("scores", Score)
+RUNS = Table("runs", Run)
+CURVES = Table("curves", CurvePoint)
+ABLATIONS = Table("ablations", VariantScore)
+STAGES = Table("stages", Execution)
+
+BUILD_TABLES: tuple[Table[Any], ...] = (SAMPLES, REJECTS, NOTICES, DOWNLOADS, ENTITIES, STATISTICS)
+RUN_TABLES: tuple[Table[Any], ...] = (CAPTIONS, TRACES, SCORES, RUNS, CURVES)
+TABLES = {table.name: table for table in (*BUILD_TABLES, *RUN_TABLES, ABLATIONS, STAGES)}

@@ -1,0 +1,1 @@
+"""Trained runs, entity vectors and the entity predictor on disk."""

@@ -1,0 +1,1 @@
+"""`joganic gc` and `joganic verify`."""
