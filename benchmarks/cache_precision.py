@@ -12,9 +12,9 @@ import numpy as np
 
 import tasks
 from benchmarks.speed.measuring import centred_cosine
-from pipeline.decoder.batches import FeatureCache, SampleKeys
+from pipeline.decoder.cache import FeatureCache, SampleKeys
 from pipeline.encode_articles.encoder import TextEncoder
-from pipeline.encode_images.encoder import ImageEncoder
+from pipeline.encode_images.resnet import ResNetEncoder
 from pipeline.generate_captions.drafter import GREEDY_BATCH, Drafter
 from pipeline.generate_captions.workload import Workload
 from pipeline.score_captions.bootstrap import Estimate, estimate
@@ -40,8 +40,11 @@ def main():
     task = tasks.TrainDecoder(**vars(parser.parse_args()), candidates=0)
     assert luigi.build([task], local_scheduler=True)
     settings, build, exact = task.settings, task.of(tasks.BuildFeatures), Hardware("auto", "float32")
-    stored, photos = FeatureCache(task.data, build.stores), task.data.blobs(PHOTOS, build.stores[PHOTOS])
-    text, image = TextEncoder(settings.text, exact), ImageEncoder(settings.images, exact)
+    stored, photos = (
+        FeatureCache(task.data, build.stores, settings.decoder.input_names),
+        task.data.store(PHOTOS, build.stores[PHOTOS]),
+    )
+    text, image = TextEncoder(settings.text, exact), ResNetEncoder(settings.images, exact)
     drafter = Drafter(task.result.folder, settings.decoding, settings.labels.spacy_model, exact)
     workload = Workload(task.data, build, task.of(tasks.Ingest).folder, settings.selection)
     assignments = [each for each in workload.assignments(["auto"]) if each.sample.caption and each.sample.download_key]
@@ -54,12 +57,12 @@ def main():
     for chunk in chunked(assignments, GREEDY_BATCH):
         cached, fresh = [stored[SampleKeys.of(each.sample)] for each in chunk], []
         for each, features in zip(chunk, cached, strict=True):
-            vectors = read(tuple(features.text.tokens[1:-1].tolist()))
+            vectors = read(tuple(features.items["text"].tokens[1:-1].tolist()))
             (grid,) = image.grids([Photo.unpack(photos[each.sample.download_key]).jpeg])
-            cosines["articles"].append(centred_cosine(features.text.vectors, vectors))
-            cosines["photos"].append(centred_cosine(features.image.values(), grid))
-            article = dataclasses.replace(features.text, **unrounded(vectors)._asdict())
-            fresh.append(dataclasses.replace(features, image=unrounded(grid), text=article))
+            cosines["articles"].append(centred_cosine(features.items["text"].vectors, vectors))
+            cosines["photos"].append(centred_cosine(features.items["image"].vectors, grid))
+            article = dataclasses.replace(features.items["text"], **unrounded(vectors)._asdict())
+            fresh.append(features._replace(items=features.items | {"image": unrounded(grid), "text": article}))
         for name, batch in (("cache", cached), ("float32", fresh)):
             captions[name] += [drafts[0].caption for drafts in drafter.draft(batch, [each.request for each in chunk])]
 

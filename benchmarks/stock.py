@@ -127,7 +127,7 @@ class StockDecoder(nn.Module):
         x = block.convolution_norm(x + block.dropout(block.convolved(convolved)))
         views = []
         for name, attention in block.attentions.items():
-            source, mask = context.source(name)
+            source, mask = context.sources[name]
             if cache is None:
                 attended, _ = attention(x, source, source, ~mask, need_weights=False)
             else:

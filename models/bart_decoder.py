@@ -52,7 +52,7 @@ class BartLayer(nn.Module):
 
     def forward(self, x: Tensor, text: Tensor, state: State, bias: Tensor | None) -> Tensor:
         x = self.self_attn_layer_norm(x + self.dropout(self.self_attn(x, state)))
-        attended = self.encoder_attn(x, text, state.context.text_mask, state, bias)
+        attended = self.encoder_attn(x, text, state.context.sources["text"].mask, state, bias)
         x = self.encoder_attn_layer_norm(x + self.dropout(attended))
         return self.final_layer_norm(x + self.dropout(self.fc2(F.gelu(self.fc1(x)))))
 
@@ -153,7 +153,7 @@ class BartDecoder(Decoder):
             if self.template is not None:
                 x = x + torch.cat([alpha, 1 - alpha], -1) @ self.template[depth]
             if depth == len(bart.layers) // 2:
-                x = x + sum(side(x, *state.context.source(name), state) for name, side in self.sides.items())
+                x = x + sum(side(x, *state.context.sources[name], state) for name, side in self.sides.items())
             x = layer(x, self._text(state), state, None if bias is None else bias[:, :-1])
         return x if self.blocks is None else self.blocks(x, alpha)
 

@@ -1,13 +1,13 @@
 """What a decoder conditions on.
 
-Shapes: B photos, G grid cells, S article tokens, E entities, N captions being decoded, T caption tokens, D width.
+Shapes: B photos, S article tokens, N captions being decoded, T caption tokens, D width.
 Layers work on the n of those N x T tokens that are not padding, one caption after another.
 """
 
-import dataclasses
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,47 +16,48 @@ BOS, PAD, EOS = 0, 1, 2  # as in RoBERTa and BART
 COMPONENT_COUNT = 5
 
 
+class Source(NamedTuple):
+    """One feature of a batch."""
+
+    vectors: Tensor  # [B, rows, width]; the rows are a photo's cells, an article's tokens or its entities
+    mask: Tensor  # [B, rows]: true where there is something to attend to
+
+
 @dataclass(frozen=True)
 class Context:
-    """A batch of cached features. Masks are true where there is something to attend to."""
+    """A batch of cached features."""
 
-    image: Tensor  # [B, G, image width]
-    image_mask: Tensor  # [B, G]; all false in a text-only record
-    text: Tensor  # [B, S, text width]
-    text_mask: Tensor  # [B, S]
-    entities: Tensor  # [B, E, entity width]
-    entities_mask: Tensor  # [B, E]
+    sources: dict[str, Source]
     tokens: Tensor  # [B, S], for the copy pointer
-    marks: Tensor  # [B, S, marks a token]: where each token stands in relation to the photo
+    marks: Tensor  # [B, S, marks a token]: where each token is in relation to the photo
 
-    def source(self, name: str) -> tuple[Tensor, Tensor]:
-        return getattr(self, name), getattr(self, f"{name}_mask")
+    @property
+    def text(self) -> Tensor:
+        return self.sources["text"].vectors
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Context":
-        return Context(**{f.name: change(getattr(self, f.name)) for f in dataclasses.fields(self)})
-
-    def pin_memory(self) -> "Context":
-        return self.map(Tensor.pin_memory)
+        sources = {name: Source(*map(change, source)) for name, source in self.sources.items()}
+        return Context(sources, change(self.tokens), change(self.marks))
 
     def zeroed(self, names: Collection[str]) -> "Context":
         """The paper's zero-out test (section 5.1). Zeroing the text also leaves nothing to copy."""
-        zeros = {name: torch.zeros_like(getattr(self, name)) for name in names}
+        sources = {n: Source(torch.zeros_like(x) if n in names else x, mask) for n, (x, mask) in self.sources.items()}
         if "text" in names:
-            zeros |= {"tokens": torch.full_like(self.tokens, PAD), "marks": torch.zeros_like(self.marks)}
-        return dataclasses.replace(self, **zeros)
+            return Context(sources, torch.full_like(self.tokens, PAD), torch.zeros_like(self.marks))
+        return Context(sources, self.tokens, self.marks)
 
 
 @dataclass
 class State:
     """N captions of a batch of photos, part-way through decoding.
 
-    Each photo has `slots` places for captions, which share its features. `rows` says which place each caption has.
+    Each photo has `slots` slots for captions, which share its features. `rows` says which slot each caption has.
     """
 
     context: Context
     alpha: Tensor  # [B, 5]
     slots: int = 1
-    rows: Tensor | None = None  # [N], from 0 to B * slots; None while every place is in use
+    rows: Tensor | None = None  # [N], from 0 to B * slots; None while every slot is in use
     openings: Tensor | None = None  # [B, tokens], padded: what each photo's captions must start with
     position: int = 0
     past: dict[object, Tensor] = field(default_factory=dict)  # by module: what it keeps of each caption, [N, ...]
@@ -96,7 +97,7 @@ class State:
         return x if self.slots == 1 else x.repeat_interleave(self.slots, 0)
 
     def by_photo(self, x: Tensor) -> Tensor:
-        """[N, T, D] to [B, slots * T, D], with zeros in the places of finished captions."""
+        """[N, T, D] to [B, slots * T, D], with zeros in the slots of finished captions."""
         photos = len(self.alpha)
         if self.rows is not None:
             x = x.new_zeros(photos * self.slots, *x.shape[1:]).index_copy_(0, self.rows, x)

@@ -17,7 +17,7 @@ class DecoderConfig:
 
     kind: str
     vocabulary: int
-    sources: dict[str, int]  # the width of each input attended to: image, text, entities
+    sources: dict[str, int]  # the width of each feature that it attends to
     width: int
     heads: int
     dropout: float = 0.1
@@ -45,7 +45,7 @@ class ComponentHead(nn.Module):
     def forward(self, context: Context) -> Tensor:
         """Logits [B, 5]."""
         summaries = [
-            context.text[:, 0] if name == "text" else masked_mean(*context.source(name)) for name in self.names
+            context.text[:, 0] if name == "text" else masked_mean(*context.sources[name]) for name in self.names
         ]
         return self.layers(torch.cat(summaries, -1)).float()
 

@@ -74,7 +74,7 @@ def side_by_side(blocks: Sequence[Any], x: Tensor, state: State, text_bias: Tens
     """The output of each block for the same x."""
     convolved, by_input = [block.convolve(x, state) for block in blocks], []
     for name in blocks[0].attentions:
-        layers, (source, mask) = [block.attentions[name] for block in blocks], state.context.source(name)
+        layers, (source, mask) = [block.attentions[name] for block in blocks], state.context.sources[name]
         by_input.append(
             CrossAttention.together(layers, convolved, source, mask, state, text_bias if name == "text" else None)
         )

@@ -10,7 +10,7 @@ _FLOOR = 1e-30
 
 
 class CopyPointer(nn.Module):
-    """P(token) = (1 - gate) P_vocabulary(token) + gate x the attention on that token's places in the article."""
+    """P(token) = (1 - gate) P_vocabulary(token) + gate x the attention on that token's occurrences in the article."""
 
     def __init__(self, width: int, text_width: int, initial_gate: float) -> None:
         super().__init__()
@@ -19,7 +19,7 @@ class CopyPointer(nn.Module):
         self.gate = nn.Linear(width + 2, 1)
         nn.init.zeros_(self.gate.weight)
         nn.init.constant_(self.gate.bias, initial_gate)
-        # Rewards for a place that continues the last one or two tokens written, so that a name is copied whole.
+        # Rewards for an occurrence that continues the last one or two tokens written, so that a name is copied whole.
         self.continuation = nn.Parameter(torch.full((2,), 2.0))
 
     def forward(self, hidden: Tensor, tokens: Tensor, state: State, bias: Tensor | None) -> tuple[Tensor, Tensor]:

@@ -7,17 +7,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.decoder.batches import Features
+from pipeline.decoder.cache import SampleFeatures
 from pipeline.decoder.photo_position import PhotoPosition
 from pipeline.download_images.prepare import MAX_BYTES, prepare_photo
-from pipeline.embed_entities.embedder import EntityEmbedder
-from pipeline.encode_articles.encoder import TextEncoder
 from pipeline.encode_articles.token_limits import token_limit
-from pipeline.encode_images.encoder import ImageEncoder
+from pipeline.features import FEATURES, encoders_of
 from pipeline.generate_captions.draft import Draft, DraftRequest
 from pipeline.generate_captions.drafter import Drafter
 from pipeline.generate_captions.facts import Facts
-from pipeline.ingest.normalise import MAX_ARTICLE_CHARACTERS, article_text
+from pipeline.ingest.normalise import MAX_ARTICLE_CHARACTERS, prepare_article
 from pipeline.ingest.parsers.html_page import parse_page
 from pipeline.label_components.labeller import label_article
 from pipeline.settings.of_run import settings_of
@@ -25,15 +23,15 @@ from pipeline.settings.templates import AUTO, template_of
 from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text
 from pipeline.support.runtime.hardware import Hardware
 from warehouse.errors import JoganicError
-from warehouse.items.features import ArticleFeatures, EntityFeatures
 from warehouse.items.photos import Photo
 from warehouse.layout import DataDir
 from warehouse.trained.runs import find_run
 
-WISHES = ("headline", "position", "template", "alternatives", "who", "when", "where")
+CALL_KEYWORDS = ("headline", "position", "template", "alternatives", "who", "when", "where")
 MAX_ALTERNATIVES = 20
 MAX_FACT_CHARACTERS = 200
 _STEERING_CANDIDATES = 16
+_WHOLE_PAGE = re.compile(r"<!doctype html|</?(?:html|head|body)[\s>]", re.IGNORECASE)  # and not only an HTML body
 
 
 class Captioner:
@@ -42,21 +40,20 @@ class Captioner:
     def __init__(self, run: str | Path = "", data_dir: str | Path = "data", **settings: object) -> None:
         self.run = find_run(DataDir.at(data_dir), str(run))
         self.settings = settings_of(self.run, settings)
+        self.encoders = encoders_of(self.run, self.settings)
         hardware = Hardware.of(self.settings.build)
-        self.text_encoder = TextEncoder(self.settings.text, hardware)
-        self.image_encoder = ImageEncoder(self.settings.images, hardware)
-        self.run.check_encoders(self.text_encoder.identity(), self.image_encoder.identity())
-        knowledge = self.run.knowledge
-        self._embedder = EntityEmbedder(knowledge.vectors, knowledge.predictor, self.settings.entities.max_entities)
         self._drafter = Drafter(self.run.path, self.settings.decoding, self.settings.labels.spacy_model, hardware)
 
-    def features(self, photo: Photo | None, text: str, place: PhotoPosition) -> Features:
+    def features(self, photo: Photo | None, text: str, position: PhotoPosition) -> SampleFeatures:
         """What BuildFeatures would cache for this photo and article."""
         labels = label_article(text, self.settings.labels.spacy_model)
-        limit = token_limit(self.settings, has_inner_photo=bool(place.position))
-        image = self.image_encoder([photo.jpeg])[0] if photo else None
-        entities = EntityFeatures.unpack(self._embedder([(text, labels)])[0])
-        return Features(image, ArticleFeatures.unpack(self.text_encoder([(text, limit)])[0]), entities, labels, place)
+        limit = token_limit(self.settings, has_inner_photo=bool(position.paragraphs_before))
+        inputs = {"photo_key": photo.jpeg if photo else None, "article_key": (text, labels), "text_key": (text, limit)}
+        items = {}
+        for name, encoder in self.encoders.items():
+            if given := inputs[FEATURES[name].key]:
+                (items[name],) = map(FEATURES[name].unpack, encoder([given]))
+        return SampleFeatures(items, labels, position)
 
     def __call__(
         self,
@@ -79,13 +76,13 @@ class Captioner:
         if any(len(fact or "") > MAX_FACT_CHARACTERS for fact in (who, when, where)):
             raise JoganicError(f"--who, --when and --where take at most {MAX_FACT_CHARACTERS} characters each.")
         flags = template_of(template) if template and template.strip().lower() != AUTO else None
-        picture = None if photo is None else prepare_photo(_content(photo, MAX_BYTES))
-        text, place = _story(article, headline, position)
-        use_metadata = picture is not None and self.settings.decoding.photo_metadata
-        metadata = (picture.taken, picture.place) if picture and use_metadata else (None, None)
-        features = self.features(picture, text, place)
+        side = self.settings.download.photo_side
+        picture = None if photo is None else prepare_photo(_content(photo, MAX_BYTES), side)
+        text, placed = read_story(article, headline, position)
+        metadata = (picture.taken, picture.place) if picture and self.settings.decoding.photo_metadata else (None, None)
+        features = self.features(picture, text, placed)
         request = DraftRequest(
-            text, features.labels, place, flags, Facts.gather(Facts(who, when, where), *metadata, flags)
+            text, features.labels, placed, flags, Facts.gather(Facts(who, when, where), *metadata, flags)
         )
         # Steering and alternatives need candidates to choose among, whatever the run's preset says.
         least = max(_STEERING_CANDIDATES, 2 * alternatives) if flags or alternatives else 0
@@ -103,8 +100,8 @@ def caption(
     **keywords: object,
 ) -> list[Draft]:
     """Draft a caption with `run`, by default the newest. The `keywords` are those of `Captioner` and of its call."""
-    wishes = {name: keywords.pop(name) for name in WISHES if name in keywords}
-    return Captioner(run, data_dir, **keywords)(photo, article, **wishes)  # type: ignore[arg-type]
+    for_call = {name: keywords.pop(name) for name in CALL_KEYWORDS if name in keywords}
+    return Captioner(run, data_dir, **keywords)(photo, article, **for_call)  # type: ignore[arg-type]
 
 
 def as_json(draft: Draft) -> dict[str, object]:
@@ -125,7 +122,8 @@ def _content(source: str | Path | bytes, limit: int) -> bytes:
     return content
 
 
-def _story(article: str | Path, headline: str | None, position: int | None) -> tuple[str, PhotoPosition]:
+def read_story(article: str | Path, headline: str | None, position: int | None) -> tuple[str, PhotoPosition]:
+    """The article's text as a build would store it, and the photo's position in it."""
     if isinstance(article, str) and (
         re.fullmatch(r".{1,300}\.(txt|html?|md|docx?|pdf|rtf)", article, re.IGNORECASE) or os.path.isfile(article)  # noqa: PTH113
     ):
@@ -133,15 +131,16 @@ def _story(article: str | Path, headline: str | None, position: int | None) -> t
     body = decode_text(_content(article, MAX_RECORD_BYTES)) if isinstance(article, Path) else article
     if "\0" in body or body.startswith(("%PDF", "{\\rtf")):
         raise JoganicError("The article is not plain text or HTML. Save it as text; the photo comes first.")
-    if re.search(r"</p>|</html>", body, re.IGNORECASE):
+    if is_page := bool(_WHOLE_PAGE.search(body)):
         page = parse_page(body)
         if page.blocked:
             raise JoganicError("The article is a bot-check page. Save the story itself, or paste its text in a file.")
         body, headline = "\n".join(page.paragraphs), headline or page.headline
     if len(body) > MAX_ARTICLE_CHARACTERS:
         raise JoganicError(f"The article is longer than the limit of {MAX_ARTICLE_CHARACTERS:,} characters.")
-    if not (paragraphs := len(article_text(None, body).splitlines())):
+    prepared = prepare_article(headline, body, plain=is_page)
+    if not (paragraphs := prepared.paragraphs[-1]):
         raise JoganicError("The article is empty. Give its text, one paragraph a line.")
     if position is not None and not 0 <= position <= paragraphs:
         raise JoganicError(f"--position counts the paragraphs before the photo: 0 to {paragraphs} for this article.")
-    return article_text(headline, body), PhotoPosition(position, bool(article_text(headline, "")))
+    return prepared.text, PhotoPosition(position, bool(prepared.headline))

@@ -1,13 +1,15 @@
 """The Luigi tasks: `luigi --module tasks TASK`."""
 
+# ruff: noqa: F401
 from pipeline.support.runtime.cores import use_huge_pages
 from tasks.ablation import Ablation, PlanAblation
 from tasks.drafting import GenerateCaptions
 from tasks.engine.logs import configure_logs
 from tasks.engine.luigi_help import check_command_line
 from tasks.engine.options import configure_luigi
-from tasks.entities import EmbedEntities, TrainEntityPredictor, TrainWikipedia2Vec
-from tasks.features import BuildFeatures, EncodeArticles, EncodeImages
+from tasks.engine.stage import Stage
+from tasks.entities import TrainEntityPredictor, TrainWikipedia2Vec
+from tasks.features import BuildFeatures, EmbedEntities, EncodeArticles, EncodeImages
 from tasks.ingest import Ingest
 from tasks.labels import LabelComponents
 from tasks.photos import DownloadImages
@@ -15,25 +17,10 @@ from tasks.report import Report
 from tasks.scoring import ScoreBaselines, ScoreCaptions
 from tasks.training import TrainDecoder
 
-__all__ = [
-    "Ablation",
-    "BuildFeatures",
-    "DownloadImages",
-    "EmbedEntities",
-    "EncodeArticles",
-    "EncodeImages",
-    "GenerateCaptions",
-    "Ingest",
-    "LabelComponents",
-    "PlanAblation",
-    "Report",
-    "ScoreBaselines",
-    "ScoreCaptions",
-    "TrainDecoder",
-    "TrainEntityPredictor",
-    "TrainWikipedia2Vec",
-]
+globals().update(Stage.known)  # adds the tasks that are made from a feature's record
+__all__ = sorted(Stage.known)
 
+# `luigi --module tasks` runs none of our code but this import, so the process is set up here.
 use_huge_pages()
 configure_luigi()
 configure_logs()

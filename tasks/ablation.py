@@ -1,25 +1,21 @@
 """Ablation, and the forecast that comes before it."""
 
 import logging
-from collections import defaultdict
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-from pipeline.build_features.summary import coverage
-from pipeline.plan_ablation.variants import VARIANTS, changes, chosen, why_not
+from pipeline.plan_ablation.variants import chosen_variants, overrides_for
 from pipeline.settings.fields import Group
-from pipeline.support import disk
-from pipeline.support.text_tables import aligned
-from tasks.engine.stage import Stage, joint_graph, room_needed
-from tasks.features import BuildFeatures, EncodeArticles
+from pipeline.support.workspace import Workspace
+from tasks.engine.graph import graph, needed_bytes
+from tasks.engine.stage import Stage
+from tasks.features import BuildFeatures
 from tasks.ingest import Ingest
 from tasks.scoring import ScoreCaptions
 from tasks.training import TrainDecoder
 from warehouse.errors import JoganicError
 from warehouse.stages.manifest import Output, WorkSummary
-from warehouse.stages.publish import document_path, has_document, has_parts, publish_document, publish_parts
-from warehouse.tables.parts import part_name
 from warehouse.tables.records import RECORDS
 from warehouse.tables.schemas import ABLATIONS
 
@@ -28,8 +24,10 @@ log = logging.getLogger(__name__)
 
 def _trials(task: Stage) -> dict[str, list[Stage]]:
     return {
-        name: [task.clone(ScoreCaptions, changes=changes(name, repeat, task.settings)) for repeat in range(seeds)]
-        for name, seeds in chosen(task.settings).items()
+        name: [
+            task.clone(ScoreCaptions, overrides=overrides_for(name, repeat, task.settings)) for repeat in range(seeds)
+        ]
+        for name, seeds in chosen_variants(task.settings).items()
     }
 
 
@@ -42,61 +40,35 @@ class PlanAblation(Stage):
 
     @cached_property
     def _pending(self) -> list[Stage]:
-        return [task for task in joint_graph(chain(*_trials(self).values())) if not task.built()]
+        return [task for task in graph(*chain(*_trials(self).values())) if not task.built()]
 
     @property
     def not_before(self) -> int:
-        """It speaks whenever there is work ahead, and when it is asked for."""
+        """Run again, to print the forecast, if any trial is unbuilt or this task was requested."""
         return int(self.invoked) if self._pending or self.goal == self.task_family else 0
 
     def check(self) -> None:
         if self.settings.selection.run:
             raise JoganicError("Ablation trains its own runs. Leave out --run.")
-        chosen(self.settings)
+        chosen_variants(self.settings)
 
     def check_records(self, ingested: Path) -> None:
         split = self.settings.selection.split_names[-1]
         if not any(record.caption and record.split == split for record in RECORDS.read(ingested)):
             raise JoganicError(f"No caption has the split {split}, so there is nothing to compare on. See --splits.")
 
-    def work(self, folder: Path) -> WorkSummary:
-        from pipeline.plan_ablation.duration import DataSizes, expected_seconds, readable_time
-        from pipeline.support.runtime.hardware import Hardware
+    def work(self, work: Workspace) -> WorkSummary:
+        from pipeline.plan_ablation.stage import Pending, plan_ablation
 
-        ingested, hardware = self.of(Ingest).folder, Hardware.of(self.settings.build)
-        rate = hardware.matrix_rate(0.3) / (2 if hardware.device.type == "cuda" else 1)
-        by_limit, by_stage = {}, defaultdict(list)
-        pending = [task for task in self._pending if not task.built()]
-        for task in pending:
-            if (limit := task.settings.text.text_tokens) not in by_limit:
-                by_limit[limit] = DataSizes.read(ingested, task.settings)
-            sizes = by_limit[limit].longer_than(task.shared_tokens if isinstance(task, EncodeArticles) else 0)
-            by_stage[task.task_family].append(expected_seconds(task.task_family, sizes, task.settings, rate))
-        rows = [
-            [name, str(len(each)), readable_time(sum(each)) if any(each) else "-"] for name, each in by_stage.items()
-        ]
-        seconds, room = sum(map(sum, by_stage.values())), room_needed(pending, ingested)
-        free = disk.readable_bytes(disk.free_bytes(self.data.root))
-        lines = [
-            f"Variants and seeds: {', '.join(f'{name}:{seeds}' for name, seeds in chosen(self.settings).items())}",
-            *self._left_out(),
-            aligned([["stage", "to run", "time"], *rows], left=1),
-            f"Expect about {readable_time(seconds)} on {hardware.describe()}, without downloads and Wikipedia2Vec,",
-            f"and up to {disk.readable_bytes(room)} of disk; {free} is free.",
-        ]
-        log.info("%s", "\n".join(lines))
-        return WorkSummary(digests={}, computed=len(pending), details={"seconds": seconds, "bytes": room})
-
-    def _left_out(self) -> list[str]:
-        reasons = defaultdict(list)
-        for name in VARIANTS if "all" in self.settings.ablation.variants.lower() else ():
-            reasons[why_not(name, self.settings)].append(name)
-        return [f"Left out: {', '.join(names)}, since {reason}" for reason, names in reasons.items() if reason]
+        ingested, tasks = self.of(Ingest).folder, [task for task in self._pending if not task.built()]
+        pending = [Pending(task.task_family, task.settings, getattr(task, "shared_tokens", 0)) for task in tasks]
+        return plan_ablation(work, ingested, pending, needed_bytes(tasks, ingested))
 
 
 class Ablation(Stage):
     """Run the paper's variants over several seeds, and write its Tables 3, 8 and 10."""
 
+    publishes = (ABLATIONS,)
     unit = "runs"
 
     def requires(self) -> list[Stage]:
@@ -112,25 +84,16 @@ class Ablation(Stage):
     def document(self) -> Path:
         return self.data.report("ablation", self.settings.build.preset, ".md")
 
-    def work(self, folder: Path) -> WorkSummary:
-        from pipeline.ablation.tables import Trial, as_markdown, variant_scores
+    def work(self, work: Workspace) -> WorkSummary:
+        from pipeline.ablation.stage import ablation
+        from pipeline.ablation.tables import Trial
 
         name, tasks = f"ablation-{self.settings.build.preset}-{self.recipe().fingerprint[:8]}", _trials(self)
-        trials = {
-            variant: [Trial(each.of(TrainDecoder), each.result) for each in runs] for variant, runs in tasks.items()
-        }
-        benchmark, split = self.of(Ingest).details["benchmark"], self.settings.selection.split_names[-1]
-        scores = list(variant_scores(name, trials, split, benchmark, self.settings.scoring.resamples))
-        ABLATIONS.write(folder, scores, part_name(name))
-        known = coverage(next(iter(tasks.values()))[0].of(BuildFeatures))
-        text = as_markdown(scores, benchmark, known, chosen=self.settings.decoding.candidates > 0)
-        document_path(folder).write_text(text, encoding="utf-8")
-        return WorkSummary(digests={}, computed=sum(map(len, trials.values())), details={"experiment": name})
+        trials = {variant: [Trial(t.of(TrainDecoder), t.result) for t in runs] for variant, runs in tasks.items()}
+        builds = (runs[0].of(BuildFeatures) for runs in tasks.values())
+        fullest = max(builds, key=lambda build: len(build.stores))  # only one with entities knows their coverage
+        return ablation(work, name, trials, self.of(Ingest).details.benchmark, fullest)
 
     def publish(self, output: Output) -> None:
-        publish_parts(self.data, output, ABLATIONS)
-        publish_document(output, self.document)
+        super().publish(output)
         log.info("%s\nThese tables are in %s", self.document.read_text(encoding="utf-8"), self.document)
-
-    def is_published(self, output: Output) -> bool:
-        return has_parts(self.data, output, ABLATIONS) and has_document(output, self.document)

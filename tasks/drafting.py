@@ -1,31 +1,28 @@
 """GenerateCaptions."""
 
 import logging
-from pathlib import Path
-from typing import TYPE_CHECKING
 
+from pipeline.generate_captions.workload import Workload
 from pipeline.settings.fields import Group
-from pipeline.settings.of_run import variant_name
+from pipeline.support.workspace import Workspace
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
 from tasks.ingest import Ingest
 from tasks.training import TrainDecoder
+from warehouse.stages.details import Drafted
 from warehouse.stages.manifest import Output, WorkSummary
-from warehouse.stages.publish import has_parts, publish_parts
 from warehouse.tables.schemas import CAPTIONS, RUNS, TRACES
 from warehouse.trained.runs import RunFolder
-
-if TYPE_CHECKING:
-    from pipeline.generate_captions.workload import Workload
 
 log = logging.getLogger(__name__)
 
 
-class GenerateCaptions(Stage):
+class GenerateCaptions(Stage[Drafted]):
     """Draft captions with the decoder of this build, or with that of --run."""
 
     version = 3
     item_version = 3
+    shares = (CAPTIONS, TRACES, RUNS)  # ScoreCaptions fills in the captions' scores
     unit = "captions"
 
     def requires(self) -> list[Stage]:
@@ -39,28 +36,19 @@ class GenerateCaptions(Stage):
         return self.given_run or RunFolder(self.of(TrainDecoder).folder)
 
     def inputs(self) -> dict[str, str]:
-        run = {"run": self.trained.name, "weights": self.trained.facts["weights"]}
-        build = self.of(BuildFeatures)
-        return {"samples": build.digests["samples"], **build.details["editions"], **run}
+        build, card = self.of(BuildFeatures), self.trained.card
+        return {"samples": build.digests["samples"], **build.cache_versions, "run": card.run, "weights": card.weights}
 
-    def work(self, folder: Path) -> WorkSummary:
-        from pipeline.generate_captions.stage import generate
+    def work(self, work: Workspace) -> WorkSummary[Drafted]:
+        from pipeline.generate_captions.stage import generate_captions
 
-        name = variant_name(self.trained, self.settings)
-        return generate(
-            name, self.trained, workload_of(self), self.settings, self.item_version, self.not_before, folder
-        )
+        return generate_captions(work, self.trained, workload_of(self))
 
-    def publish(self, output: Output) -> None:
-        publish_parts(self.data, output, CAPTIONS, TRACES, RUNS)
-        log.info("The drafts of %s are in %s", output.details["run"], self.data.tables / CAPTIONS.name)
-
-    def is_published(self, output: Output) -> bool:
-        return has_parts(self.data, output, CAPTIONS, TRACES, RUNS, exactly=False)
+    def publish(self, output: Output[Drafted]) -> None:
+        super().publish(output)
+        log.info("The drafts of %s are in %s", output.details.run, self.data.tables / CAPTIONS.name)
 
 
-def workload_of(task: Stage) -> "Workload":
-    from pipeline.generate_captions.workload import Workload
-
+def workload_of(task: Stage) -> Workload:
     settings, ingested = task.settings, task.of(Ingest).folder
     return Workload(task.data, task.of(BuildFeatures), ingested, settings.selection, settings.decoding.photo_metadata)

@@ -1,151 +1,196 @@
-"""EncodeImages, EncodeArticles and BuildFeatures."""
+"""A task for each cached feature, and BuildFeatures."""
 
-import dataclasses
 import logging
-from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
-from pipeline.encode_articles.token_limits import ReadingPlan
-from pipeline.settings.fields import Group
-from pipeline.support import disk
-from pipeline.support.weights import check_weights, weights_stamp
+from pipeline.build_features.stage import build_features
+from pipeline.build_features.summary import build_summary
+from pipeline.encode_articles.token_limits import TokenLimits
+from pipeline.encode_images.stage import encode_images
+from pipeline.estimates import disk
+from pipeline.features import FEATURES
+from pipeline.settings import WEIGHTS
+from pipeline.settings.fields import Group, flag
+from pipeline.settings.weights import check_weights, weights_stamp
+from pipeline.support.feature import Feature
+from pipeline.support.workspace import Workspace
+from tasks.engine.graph import graph, is_trial, latest, stored_items
 from tasks.engine.stage import Stage
-from tasks.entities import EmbedEntities
+from tasks.entities import TrainEntityPredictor, TrainWikipedia2Vec
 from tasks.ingest import Ingest
-from tasks.labels import LabelComponents
+from tasks.labels import LabelComponents, labelled_articles
 from tasks.photos import DownloadImages
 from warehouse.hashing import digest
-from warehouse.layout import ARTICLE_FEATURES, ARTICLE_LENGTHS, IMAGE_FEATURES, PHOTOS
+from warehouse.layout import ARTICLE_LENGTHS
+from warehouse.stages.details import Build
 from warehouse.stages.manifest import Output, WorkSummary
 from warehouse.stages.publish import publish_build, was_current
-from warehouse.tables.records import ARTICLES, DOWNLOADS
-from warehouse.trained.runs import tokenizer_path
+from warehouse.trained.knowledge_base import KnowledgeBase, predictor_folder, vectors_folder
 
 log = logging.getLogger(__name__)
 
 
-class EncodeImages(Stage):
-    """Cache each photo's ResNet grid in HDF5."""
+class _FeatureStage(Stage):
+    """What the task of every feature does. It reads the rest from the feature's record."""
 
-    version = 2
-    item_version = 2
-    upstream = (DownloadImages,)
+    feature_name: ClassVar[str]
+
+    @property
+    def feature(self) -> Feature:
+        return FEATURES[self.feature_name]
 
     def check(self) -> None:
-        check_weights(self.settings.images.image_weights, "--image-weights")
+        if setting := WEIGHTS.get(self.feature_name):
+            check_weights(self.settings.flat()[setting], flag(setting))
 
     def groups(self) -> tuple[Group, ...]:
-        return (self.settings.images,)
+        return (self.feature.group(self.settings),)
+
+    def weights_input(self) -> dict[str, str]:
+        setting = WEIGHTS.get(self.feature_name)
+        return {"weights file": weights_stamp(self.settings.flat()[setting])} if setting else {}
+
+
+class _PhotoFeature(_FeatureStage):
+    upstream = (DownloadImages,)
 
     def inputs(self) -> dict[str, str]:
-        weights = weights_stamp(self.settings.images.image_weights)
-        return {"photos": self.of(DownloadImages).digests["photos"], "weights file": weights}
+        return {"photos": self.of(DownloadImages).digests["photos"], **self.weights_input()}
 
-    def room(self, ingested: Path) -> int:
-        known = disk.known_photos(self.clone(DownloadImages).latest(), self.latest_store(IMAGE_FEATURES))
-        return disk.for_grids(disk.new_photos(ingested, known), self.settings)
+    def estimated_bytes(self, ingested: Path) -> int:
+        downloads, stored = latest(self.clone(DownloadImages)), stored_items(self, self.feature.kind)
+        return disk.for_photo_feature(self.feature, ingested, downloads, stored, self.settings)
 
-    def work(self, folder: Path) -> WorkSummary:
-        from pipeline.encode_images.encoder import ImageEncoder, StoredPhotoEncoder
-        from pipeline.support.runtime.hardware import Hardware
-
-        downloads = self.of(DownloadImages)
-        photos = self.data.blobs(PHOTOS, downloads.stores[PHOTOS])
-        encoder = ImageEncoder(self.settings.images, Hardware.of(self.settings.build))
-        identity = encoder.identity()
-        name = digest(self.item_version, identity)
-
-        def keys() -> Iterator[tuple[str, str]]:
-            rows = DOWNLOADS.read(downloads.folder)
-            return ((row.photo_key, row.download_key) for row in rows if row.photo_key and row.download_key)
-
-        store = self.data.grids(name, self.not_before)
-        filled = self.fill(folder, store, keys, StoredPhotoEncoder(encoder, photos), "Encoding")
-        return filled.outcome(IMAGE_FEATURES, name, encoder=identity, hardware=encoder.hardware.describe())
+    def work(self, work: Workspace) -> WorkSummary:
+        return encode_images(work, self.feature, self.of(DownloadImages))
 
 
-class EncodeArticles(Stage):
+class _ArticleFeature(_FeatureStage):
+    upstream = (LabelComponents,)
+    unit = "articles"
+
+    def inputs(self) -> dict[str, str]:
+        return {"articles": self.of(LabelComponents).digests["articles"], **self.weights_input()}
+
+    def estimated_bytes(self, ingested: Path) -> int:
+        return disk.for_article_feature(self.feature, ingested, stored_items(self, self.feature.kind), self.settings)
+
+    def work(self, work: Workspace) -> WorkSummary:
+        articles, encoder = labelled_articles(self), self.feature.encoder(self.settings, None)
+        return work.encode(self.feature, encoder.identity(), articles, encoder, self.unit, articles.labels.name)
+
+
+class EncodeImages(_PhotoFeature):
+    """Cache each photo's grid of vectors in HDF5."""
+
+    feature_name = "image"
+    version = 2
+    item_version = 2
+
+
+class EncodeArticles(_FeatureStage):
     """Cache one vector for each token of each article in LMDB."""
 
+    feature_name = "text"
     version = 2
     item_version = 2
     upstream = (Ingest,)
     unit = "articles"
 
-    def check(self) -> None:
-        check_weights(self.settings.text.text_encoder, "--text-encoder")
+    @property
+    def encodes(self) -> bool:
+        """Every build needs the tokeniser and the articles' lengths, even one without this feature."""
+        return self.feature_name in self.settings.feature_names
 
-    def groups(self) -> tuple[Group, ...]:
-        return (self.settings.text,)
+    @cached_property
+    def lineage(self) -> str:
+        return digest(self.task_family, self.own_settings(), self.encodes)
 
     def inputs(self) -> dict[str, str]:
         digests = self.of(Ingest).digests
-        inputs = {"articles": digests["articles"], "weights file": weights_stamp(self.settings.text.text_encoder)}
-        return inputs | ({"photo positions": digests["records"]} if self.settings.decoder.use_position else {})
+        positions = {"photo positions": digests["records"]} if self.settings.decoder.use_position else {}
+        lengths_only = {} if self.encodes else {"lengths only": "true"}
+        return {"articles": digests["articles"], **self.weights_input(), **positions, **lengths_only}
 
     @property
     def shared_tokens(self) -> int:
         """The next lower limit of this build. Articles that fit it are encoded for that one."""
         own = self.settings.text
-        others = (task.settings.text for task in self.whole_build if isinstance(task, EncodeArticles))
+        others = (task.settings.text for task in graph(self.invocation.goal) if isinstance(task, EncodeArticles))
         limits = (each.text_tokens for each in others if each.text_encoder == own.text_encoder)
         return max((limit for limit in limits if limit < own.text_tokens), default=0)
 
-    def room(self, ingested: Path) -> int:
-        plan = ReadingPlan(ingested, self.settings, self.latest_store(ARTICLE_LENGTHS))
-        return disk.for_articles(plan, self.latest_store(ARTICLE_FEATURES), self.settings, self.shared_tokens)
+    def estimated_bytes(self, ingested: Path) -> int:
+        limits = TokenLimits(ingested, self.settings, stored_items(self, ARTICLE_LENGTHS))
+        stored = stored_items(self, self.feature.kind)
+        return disk.for_articles(limits, stored, self.settings, self.shared_tokens) if self.encodes else 0
 
-    def work(self, folder: Path) -> WorkSummary:
-        from pipeline.encode_articles.encoder import TextEncoder, TokenCounter
-        from pipeline.support.runtime.hardware import Hardware
+    def work(self, work: Workspace) -> WorkSummary:
+        from pipeline.encode_articles.stage import encode_articles
 
-        encoder = TextEncoder(self.settings.text, Hardware.of(self.settings.build))
-        encoder.tokens.save(tokenizer_path(folder))
-        identity = encoder.identity()
-        name = digest(self.item_version, identity)
-        ingested, lengths = self.of(Ingest).folder, self.data.blobs(ARTICLE_LENGTHS, name)
-
-        def texts() -> Iterator[tuple[str, str]]:
-            return ((article.article_key, article.text) for article in ARTICLES.read(ingested))
-
-        self.fill(folder, lengths, texts, TokenCounter(encoder), "Counting tokens")
-        store = self.data.blobs(ARTICLE_FEATURES, name, self.not_before)
-        filled = self.fill(folder, store, ReadingPlan(ingested, self.settings, lengths).articles, encoder, "Encoding")
-        outcome = filled.outcome(ARTICLE_FEATURES, name, encoder=identity, hardware=encoder.hardware.describe())
-        return dataclasses.replace(outcome, stores={**outcome.stores, ARTICLE_LENGTHS: name})
+        return encode_articles(work, self.feature, self.of(Ingest).folder)
 
 
-class BuildFeatures(Stage):
+class EmbedEntities(_ArticleFeature):
+    """Give each article's mentions their vectors."""
+
+    feature_name = "entities"
+    version = 2
+    item_version = 2
+
+    @property
+    def _given(self) -> KnowledgeBase | None:
+        return self.given_run.knowledge if self.given_run else None
+
+    def requires(self) -> list[Stage]:
+        return [*super().requires(), *([] if self._given else [self.clone(TrainEntityPredictor)])]
+
+    def knowledge(self) -> KnowledgeBase:
+        if self._given:
+            return self._given
+        vectors, predictor = self.of(TrainWikipedia2Vec), self.of(TrainEntityPredictor)
+        both = digest(vectors.digests, predictor.digests)
+        return KnowledgeBase(vectors_folder(vectors.folder), predictor_folder(predictor.folder), both)
+
+    def inputs(self) -> dict[str, str]:
+        return super().inputs() | {"knowledge": self.knowledge().digest}
+
+    def work(self, work: Workspace) -> WorkSummary:
+        from pipeline.embed_entities.stage import embed_entities
+
+        return embed_entities(work, labelled_articles(self), self.knowledge())
+
+
+# A feature that needs nothing special gets its task from its record. Defining a `Stage` registers it.
+for _name, _feature in FEATURES.items():
+    if _feature.task not in Stage.known:
+        _base = {"photo_key": _PhotoFeature, "article_key": _ArticleFeature}[_feature.key]
+        type(_feature.task, (_base,), {"feature_name": _name, "__doc__": f"Cache `{_name}`.", "__module__": "tasks"})
+
+
+class BuildFeatures(Stage[Build]):
     """Join labels and features into samples, and make this build the current one."""
 
     version = 2
-    upstream = (Ingest, DownloadImages, LabelComponents, EncodeImages, EncodeArticles, EmbedEntities)
+    upstream = (Ingest, DownloadImages, LabelComponents)
 
-    def room(self, ingested: Path) -> int:
+    def requires(self) -> list[Stage]:
+        names = (name for name in FEATURES if name in ("text", *self.settings.feature_names))
+        return [*super().requires(), *(self.clone(Stage.known[FEATURES[name].task]) for name in names)]
+
+    def estimated_bytes(self, ingested: Path) -> int:
         return disk.for_tables(ingested)
 
-    def work(self, folder: Path) -> WorkSummary:
-        from pipeline.build_features.stage import assemble
+    def work(self, work: Workspace) -> WorkSummary[Build]:
+        earlier = {task.task_family: task.result for task in self.requires()}
+        return build_features(work, f"build-{self.recipe().fingerprint[:12]}", earlier)
 
-        earlier = [task.result for task in self.requires()]
-        stores = {kind: name for output in earlier for kind, name in output.stores.items()}
-        lengths = self.data.blobs(ARTICLE_LENGTHS, stores[ARTICLE_LENGTHS])
-        plan = ReadingPlan(self.of(Ingest).folder, self.settings, lengths)
-        build = f"build-{self.recipe().fingerprint[:12]}"
-        outcome = assemble(build, self.data, stores, [output.folder for output in earlier], plan, folder)
-        encoders = {
-            "text": self.of(EncodeArticles).details["encoder"],
-            "image": self.of(EncodeImages).details["encoder"],
-        }
-        editions = {kind: edition for output in earlier for kind, edition in output.details.get("editions", {}).items()}
-        return dataclasses.replace(outcome, details={**outcome.details, "encoders": encoders, "editions": editions})
-
-    def publish(self, output: Output) -> None:
-        from pipeline.build_features.summary import build_summary
-
-        if not self.is_trial:
+    def publish(self, output: Output[Build]) -> None:
+        if not is_trial(self):
             publish_build(self.data, output)
             log.info("%s", build_summary(self.data, output))
 
-    def is_published(self, output: Output) -> bool:
-        return self.is_trial or was_current(self.data, output, since=self.invoked)
+    def is_published(self, output: Output[Build]) -> bool:
+        return is_trial(self) or was_current(self.data, output, since=self.invoked)

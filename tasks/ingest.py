@@ -9,19 +9,21 @@ from pipeline.ingest.formats import recognise
 from pipeline.ingest.source import Request, Source
 from pipeline.ingest.stage import ingest
 from pipeline.settings.fields import Group
+from pipeline.support.workspace import Workspace
 from tasks.engine.stage import Stage
 from warehouse.hashing import digest, stamp
+from warehouse.stages.details import Ingested
 from warehouse.stages.manifest import Output, WorkSummary
 
 log = logging.getLogger(__name__)
 _SMALL_BYTES = 20 * 2**20
 
 
-class Ingest(Stage):
+class Ingest(Stage[Ingested]):
     """Import a source of articles, photos and captions, in whichever format it comes."""
 
     version = 4
-    priority = 1  # first, so that the room needed is known before any long work
+    priority = 1  # first, so that the disk needed is known before any long work
 
     @cached_property
     def _path(self) -> Path:
@@ -29,11 +31,8 @@ class Ingest(Stage):
 
     @cached_property
     def _source(self) -> Source:
-        settings = self.settings.source
-        request = Request(
-            path=self._path, settings=settings, download=self.settings.download, fetched=self.data.fetched
-        )
-        return recognise(request)
+        settings, download = self.settings.source, self.settings.download
+        return recognise(Request(path=self._path, settings=settings, download=download, fetched=self.data.fetched))
 
     def check(self) -> None:
         self.inputs()
@@ -51,8 +50,8 @@ class Ingest(Stage):
         local = bool(self._source.files) and self.settings.source.fetch_pages != "true"
         return local and sum(path.stat().st_size for path in self._source.files) <= _SMALL_BYTES
 
-    def work(self, folder: Path) -> WorkSummary:
-        return ingest(self._source, self.settings.source, folder)
+    def work(self, work: Workspace) -> WorkSummary[Ingested]:
+        return ingest(self._source, self.settings.source, work.folder)
 
     def publish(self, output: Output) -> None:
         if self.goal == self.task_family:

@@ -4,12 +4,13 @@ from functools import cached_property
 from pathlib import Path
 
 from pipeline.download_images.folder import local_stamps
-from pipeline.download_images.stage import gather_photos
+from pipeline.download_images.stage import download_images
+from pipeline.estimates import disk
 from pipeline.settings.fields import Group
-from pipeline.support import disk
+from pipeline.support.workspace import Workspace
+from tasks.engine.graph import latest
 from tasks.engine.stage import Stage
 from tasks.ingest import Ingest
-from warehouse.layout import PHOTOS
 from warehouse.stages.manifest import WorkSummary
 from warehouse.tables.records import record_images
 
@@ -23,15 +24,13 @@ class DownloadImages(Stage):
 
     @property
     def not_before(self) -> int:
+        """`--retry-failed` runs the stage again, but unlike `--force` it keeps the stored photos."""
         return int(self.invoked) if self.settings.download.retry_failed else super().not_before
-
-    @property
-    def _root(self) -> Path:
-        return Path(self.of(Ingest).details["root"])
 
     @cached_property
     def _stamps(self) -> str:
-        return local_stamps(record_images(self.of(Ingest).folder), self._root)
+        ingested = self.of(Ingest)
+        return local_stamps(record_images(ingested.folder), Path(ingested.details.root))
 
     def groups(self) -> tuple[Group, ...]:
         return (self.settings.download,)
@@ -39,19 +38,8 @@ class DownloadImages(Stage):
     def inputs(self) -> dict[str, str]:
         return {"records": self.of(Ingest).digests["records"], "local photos": self._stamps}
 
-    def room(self, ingested: Path) -> int:
-        return disk.for_photos(disk.new_photos(ingested, disk.known_photos(self.latest())))
+    def estimated_bytes(self, ingested: Path) -> int:
+        return disk.for_photos(ingested, latest(self), self.settings)
 
-    def work(self, folder: Path) -> WorkSummary:
-        name = self.settings.download.store_name(self.item_version)
-        store = self.data.blobs(PHOTOS, name, super().not_before)  # only --force discards photos, not a retry
-        records, cluster = self.of(Ingest).folder, self.settings.build.cluster
-        gathered = gather_photos(records, self._root, store, self.settings.download, folder, cluster)
-        return WorkSummary(
-            digests={"photos": gathered.photos_digest, "downloads": gathered.table_digest},
-            computed=gathered.computed,
-            reused=gathered.reused,
-            rejected=sum(gathered.failures.values()),
-            stores={PHOTOS: name},
-            details={"failures": gathered.failures},
-        )
+    def work(self, work: Workspace) -> WorkSummary:
+        return download_images(work, self.of(Ingest))

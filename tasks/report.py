@@ -1,15 +1,16 @@
 """Report."""
 
+import dataclasses
 import logging
 from pathlib import Path
 
+from pipeline.support.workspace import Workspace
 from tasks.drafting import GenerateCaptions
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
 from tasks.scoring import ScoreCaptions
-from warehouse.hashing import digest
-from warehouse.stages.manifest import Output, WorkSummary
-from warehouse.stages.publish import document_path, has_document, publish_document
+from warehouse.hashing import digest, digest_file
+from warehouse.stages.manifest import Output, Recipe, WorkSummary
 from warehouse.tables.schemas import SCORES
 
 log = logging.getLogger(__name__)
@@ -24,29 +25,28 @@ class Report(Stage):
         return tuple(dict.fromkeys([*self.settings.selection.guidance_names, *templates]))
 
     def requires(self) -> list[Stage]:
-        return [self.clone(ScoreCaptions, changes={"guidance": ",".join(self._guidances)})]
+        return [self.clone(ScoreCaptions, overrides={"guidance": ",".join(self._guidances)})]
 
     def inputs(self) -> dict[str, str]:
-        others = [(path.name, path.stat().st_mtime_ns) for path in SCORES.parts(self.data.tables)]
+        others = [(path.name, digest_file(path)) for path in SCORES.parts(self.data.tables)]
         return {"drafts": self.requires()[0].result.folder.name, "scores of every run": digest(others)}
+
+    def substitute(self, recipe: Recipe) -> Output | None:
+        """The first release knew the scores by their files' times."""
+        others = digest([(path.name, path.stat().st_mtime_ns) for path in SCORES.parts(self.data.tables)])
+        inputs = recipe.inputs | {"scores of every run": others}
+        return self.data.slot(dataclasses.replace(recipe, inputs=inputs)).read()
 
     @property
     def document(self) -> Path:
         return self.data.report("report", self.settings.build.preset, ".html")
 
-    def work(self, folder: Path) -> WorkSummary:
-        from pipeline.report.stage import write_report
+    def work(self, work: Workspace) -> WorkSummary:
+        from pipeline.report.stage import report
 
         (scored,) = self.requires()
-        outputs = self.of(BuildFeatures), scored.of(GenerateCaptions), scored.result
-        shown = write_report(
-            document_path(folder), self.data, *outputs, self._guidances, self.settings.labels.spacy_model
-        )
-        return WorkSummary(digests={}, computed=shown)
+        return report(work, self.of(BuildFeatures), scored.of(GenerateCaptions), scored.result, self._guidances)
 
     def publish(self, output: Output) -> None:
-        publish_document(output, self.document)
+        super().publish(output)
         log.info("The report is %s", self.document)
-
-    def is_published(self, output: Output) -> bool:
-        return has_document(output, self.document)

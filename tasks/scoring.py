@@ -1,16 +1,16 @@
 """ScoreBaselines and ScoreCaptions."""
 
+import dataclasses
 import logging
-from pathlib import Path
 
 from pipeline.score_captions.metrics.java import has_java
 from pipeline.score_captions.tables import score_table
 from pipeline.settings.fields import Group
+from pipeline.support.workspace import Workspace
 from tasks.drafting import GenerateCaptions, workload_of
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
 from warehouse.stages.manifest import Output, WorkSummary
-from warehouse.stages.publish import has_parts, publish_parts
 from warehouse.tables.schemas import CAPTIONS, RUNS, SCORES, TRACES
 
 log = logging.getLogger(__name__)
@@ -21,6 +21,8 @@ class ScoreBaselines(Stage):
 
     version = 2
     upstream = (BuildFeatures,)
+    publishes = (CAPTIONS, SCORES)
+    shares = (TRACES, RUNS)  # every build writes the baselines' rows of `runs`
     unit = "captions"
 
     def groups(self) -> tuple[Group, ...]:
@@ -30,19 +32,10 @@ class ScoreBaselines(Stage):
         splits = ",".join(self.settings.selection.split_names)
         return {"samples": self.of(BuildFeatures).digests["samples"], "splits": splits, **_java(self)}
 
-    def work(self, folder: Path) -> WorkSummary:
-        from pipeline.score_baselines.stage import write_baselines
-        from pipeline.score_captions.scorer import score_captions
+    def work(self, work: Workspace) -> WorkSummary:
+        from pipeline.score_baselines.stage import score_baselines
 
-        model = self.settings.labels.spacy_model
-        write_baselines(folder, workload_of(self), model)
-        return WorkSummary(digests={}, computed=score_captions(folder, folder, self.settings.scoring, model, {}))
-
-    def publish(self, output: Output) -> None:
-        publish_parts(self.data, output, CAPTIONS, TRACES, SCORES, RUNS)
-
-    def is_published(self, output: Output) -> bool:
-        return has_parts(self.data, output, CAPTIONS, SCORES)
+        return score_baselines(work, workload_of(self))
 
 
 class ScoreCaptions(Stage):
@@ -50,6 +43,7 @@ class ScoreCaptions(Stage):
 
     version = 3
     upstream = (ScoreBaselines, GenerateCaptions)
+    publishes = (CAPTIONS, SCORES)
     unit = "captions"
 
     def groups(self) -> tuple[Group, ...]:
@@ -58,25 +52,20 @@ class ScoreCaptions(Stage):
     def inputs(self) -> dict[str, str]:
         return super().inputs() | _java(self)
 
-    def work(self, folder: Path) -> WorkSummary:
-        from pipeline.score_captions.scorer import score_captions
+    def work(self, work: Workspace) -> WorkSummary:
+        from pipeline.score_captions.stage import score_captions
 
-        drafts, model = self.of(GenerateCaptions), self.settings.labels.spacy_model
-        seen = {drafts.details["run"]: workload_of(self).seen_by(self.clone(GenerateCaptions).trained)}
-        count = score_captions(drafts.folder, folder, self.settings.scoring, model, seen)
-        return WorkSummary(digests={}, computed=count, details={"run": drafts.details["run"]})
+        drafts, seen = self.of(GenerateCaptions), workload_of(self).seen_by(self.clone(GenerateCaptions).trained)
+        return dataclasses.replace(score_captions(work, drafts.folder, seen), figures={"run": drafts.details.run})
 
     def publish(self, output: Output) -> None:
-        publish_parts(self.data, output, CAPTIONS, SCORES)
+        super().publish(output)
         scores = [*SCORES.read(output.folder), *SCORES.read(self.of(ScoreBaselines).folder)]
         log.info("Scores, x 100 (all are in %s):\n%s", self.data.tables / SCORES.name, score_table(scores))
         if overlap := max((score.seen_in_training for score in scores), default=0):
             log.warning("%d of the captions scored belong to articles that the run was trained on", overlap)
         if helped := max((score.with_facts for score in scores), default=0):
             log.warning("%d of the drafts scored were given a who, when or where, and the baselines were not", helped)
-
-    def is_published(self, output: Output) -> bool:
-        return has_parts(self.data, output, CAPTIONS, SCORES)
 
 
 def _java(task: Stage) -> dict[str, str]:

@@ -1,35 +1,36 @@
 """TrainDecoder."""
 
+import dataclasses
 from pathlib import Path
 
+from pipeline.decoder.kinds import decoder_kind
+from pipeline.estimates import disk
+from pipeline.features import cache_versions_read
 from pipeline.settings.fields import Group
-from pipeline.support import disk
+from pipeline.support.workspace import Workspace
+from tasks.engine.graph import is_trial
 from tasks.engine.stage import Stage
-from tasks.entities import EmbedEntities
-from tasks.features import BuildFeatures, EncodeArticles
+from tasks.features import BuildFeatures, EmbedEntities, EncodeArticles
 from warehouse.errors import JoganicError
-from warehouse.layout import ARTICLE_FEATURES, ENTITY_FEATURES, IMAGE_FEATURES
-from warehouse.stages.manifest import Output, WorkSummary
-from warehouse.stages.publish import has_parts, publish_parts
+from warehouse.stages.details import Trained
+from warehouse.stages.manifest import Output, Recipe, WorkSummary
 from warehouse.tables.schemas import CURVES, RUNS
 from warehouse.trained.runs import RunFolder, find_run, is_linked, link_run, tokenizer_path
 
 
-class TrainDecoder(Stage):
+class TrainDecoder(Stage[Trained]):
     """Train a decoder on the cached features of the train and val samples."""
 
     version = 3
     upstream = (BuildFeatures,)
+    publishes = (RUNS, CURVES)
     resumable = True
-    lasting = 1 / disk.TRAINING_COPIES
+    kept_fraction = 1 / disk.TRAINING_COPIES
 
     def check(self) -> None:
         if self.settings.selection.run:
-            raise JoganicError(
-                "--run applies a finished run and trains nothing. To train on from it, use --warm-start."
-            )
-        if self.settings.decoder.decoder == "bart" and self.settings.text.text_layers != "last":
-            raise JoganicError("--decoder bart reads its encoder's last layer. Set --text-layers last.")
+            raise JoganicError("--run applies a finished run and trains nothing. To train from it, use --warm-start.")
+        decoder_kind(self.settings.decoder.decoder).check(self.settings)
 
     def groups(self) -> tuple[Group, ...]:
         return self.settings.decoder, self.settings.training
@@ -42,26 +43,30 @@ class TrainDecoder(Stage):
         build = self.of(BuildFeatures)
         return {
             "train and val samples": build.digests["training"],
-            **{kind: build.details["editions"][kind] for kind in (IMAGE_FEATURES, ARTICLE_FEATURES, ENTITY_FEATURES)},
-            "warm start": self.start.facts["weights"] if self.start else "",
+            **cache_versions_read(build, self.settings),
+            "warm start": self.start.card.weights if self.start else "",
         }
 
-    def room(self, ingested: Path) -> int:
+    def substitute(self, recipe: Recipe) -> Output[Trained] | None:
+        """The first release listed every feature among a run's inputs, even those that it does not read."""
+        outputs = self.data.outputs(self.task_family)
+        fits = (each for each in outputs if dataclasses.replace(each.recipe, inputs=recipe.inputs) == recipe)
+        return next((each for each in fits if recipe.inputs.items() < each.recipe.inputs.items()), None)
+
+    def estimated_bytes(self, ingested: Path) -> int:
         return disk.for_training(self.settings)
 
-    def work(self, folder: Path) -> WorkSummary:
-        from pipeline.train_decoder.stage import train_run
+    def work(self, work: Workspace) -> WorkSummary[Trained]:
+        from pipeline.train_decoder.stage import train_decoder
 
         name = f"{self.settings.build.preset}-{self.recipe().fingerprint[:8]}"
-        tokenizer, knowledge = tokenizer_path(self.of(EncodeArticles).folder), self.clone(EmbedEntities).knowledge()
-        build = self.of(BuildFeatures)
-        return train_run(name, RunFolder(folder), self.data, build, tokenizer, knowledge, self.start, self.settings)
+        knowledge = self.clone(EmbedEntities).knowledge() if "entities" in self.settings.decoder.input_names else None
+        tokenizer = tokenizer_path(self.of(EncodeArticles).folder)
+        return train_decoder(work, name, self.of(BuildFeatures), tokenizer, knowledge, self.start)
 
-    def publish(self, output: Output) -> None:
-        link_run(self.data, output.details["run"], output.folder, trial=self.is_trial)
-        publish_parts(self.data, output, RUNS, CURVES)
+    def publish(self, output: Output[Trained]) -> None:
+        link_run(self.data, output.details.run, output.folder, trial=is_trial(self))
+        super().publish(output)
 
-    def is_published(self, output: Output) -> bool:
-        return is_linked(self.data, output.details["run"], trial=self.is_trial) and has_parts(
-            self.data, output, RUNS, CURVES
-        )
+    def is_published(self, output: Output[Trained]) -> bool:
+        return is_linked(self.data, output.details.run, trial=is_trial(self)) and super().is_published(output)

@@ -8,7 +8,8 @@ import luigi
 
 import tasks
 from pipeline import sample
-from pipeline.decoder.batches import FeatureCache, SampleKeys
+from pipeline.decoder.cache import FeatureCache, SampleKeys
+from pipeline.features import FEATURES
 from tasks.cli import main
 from tests.knowledge_files import write_vectors
 from warehouse.layout import DataDir
@@ -93,9 +94,9 @@ class Desk:
 
     def features(self, **changes):
         """Every cached number of the current build, by sample."""
-        cache = FeatureCache(self.data, self.task("BuildFeatures", **changes).result.stores)
+        cache = FeatureCache(self.data, self.task("BuildFeatures", **changes).result.stores, FEATURES)
         found = {name: cache[SampleKeys.of(row)] for name, row in self.samples().items()}
-        return {name: (each.image.values(), each.text.vectors, each.entities.vectors) for name, each in found.items()}
+        return {name: [item.vectors for item in each.items.values()] for name, each in found.items()}
 
     def drafts(self, **changes):
         folder = self.task("GenerateCaptions", **changes).result.folder

@@ -7,7 +7,7 @@ from models.context import EOS, State
 from models.objective import Objective
 from models.optimizer import warmup_then_decay
 from models.search import beam
-from pipeline.encode_articles.token_limits import ReadingPlan
+from pipeline.encode_articles.token_limits import TokenLimits
 from pipeline.ingest.normalise import derived_split
 from pipeline.settings import resolve
 from tests.models.making import make_captions, make_context, make_decoder
@@ -29,7 +29,7 @@ def test_the_rate_rises_and_then_falls_to_nothing():
 
 
 def test_the_newest_copy_of_an_item_wins(tmp_path):
-    store = DataDir(tmp_path).blobs("kind", "store")
+    store = DataDir(tmp_path).store("kind", "store")
     for value in (b"old", b"new"):
         with store.writer() as writer:
             writer.put(digest("key"), value)
@@ -37,7 +37,7 @@ def test_the_newest_copy_of_an_item_wins(tmp_path):
 
 
 def test_an_article_shares_its_features_only_if_it_fits(tmp_path):
-    plan = ReadingPlan(tmp_path, resolve({"text_tokens": 512}), {"fits": b"512", "over": b"513"})
+    plan = TokenLimits(tmp_path, resolve({"text_tokens": 512}), {"fits": b"512", "over": b"513"})
     assert [plan.text_key(key) for key in ("fits", "over")] == [digest("fits", None), digest("over", 512)]
 
 

@@ -1,14 +1,16 @@
 """The tables as dask dataframes."""
 
+import dataclasses
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from warehouse.errors import JoganicError, suggest
 from warehouse.layout import DataDir
 from warehouse.tables.parts import part_keys
 from warehouse.tables.schemas import CAPTIONS, RUN_TABLES, RUNS, TABLES
+from warehouse.tables.table import Table
 from warehouse.trained.runs import find_run
 
 if TYPE_CHECKING:
@@ -50,9 +52,18 @@ def open_table(
                 del wanted[key]
     if not parts or not all(wanted.values()):
         return dd.from_pandas(table.schema.empty_table().to_pandas(), npartitions=1)
-    table.check(parts[0])
+    if not all(map(table.is_current, parts)):  # no build has upgraded this directory yet
+        return dd.from_map(_upgraded, parts, table=table, wanted=wanted, meta=table.schema.empty_table().to_pandas())
     filters = [(key, "in", values) for key, values in wanted.items()] or None
     return dd.read_parquet(list(map(str, parts)), filters=filters)
+
+
+def _upgraded(part: Path, table: Table[Any], wanted: dict[str, list[str]]) -> Any:
+    import pyarrow as pa
+
+    rows = map(dataclasses.asdict, table.read_part(part))
+    kept = [row for row in rows if all(row[key] in values for key, values in wanted.items())]
+    return pa.Table.from_pylist(kept, table.schema).to_pandas()
 
 
 def _as_in_tables(data: DataDir, key: str, value: str) -> str:

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from warehouse.errors import JoganicError
+from warehouse.stages.details import Build
 from warehouse.stages.manifest import Output, Recipe, Slot, read_manifest
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from warehouse.items.store import ItemStore
 
 # Kinds of item. Each has a folder under items/, with a store for every encoder and setting that has been used.
@@ -81,8 +80,10 @@ class DataDir:
         found = (read_manifest(path) for path in self.stages.glob(f"{stage}/*.json"))
         return sorted((output for output in found if output.folder.exists()), key=lambda output: -output.finished)
 
-    def store(self, kind: str, store: str) -> "ItemStore[Any]":
-        return self.grids(store) if kind == IMAGE_FEATURES else self.blobs(kind, store)
+    def store(self, kind: str, name: str, not_before: int = 0) -> "ItemStore[Any]":
+        from warehouse.items.store import ItemStore
+
+        return ItemStore(self.items / kind / name, not_before)
 
     def stores(self) -> list["ItemStore[Any]"]:
         return [self.store(path.parent.name, path.name) for path in sorted(self.items.glob("*/*")) if path.is_dir()]
@@ -93,22 +94,10 @@ class DataDir:
             pair: each.finished
             for each in reversed(self.outputs())
             for pair in each.stores.items()
-            if "build" not in each.details
+            if not isinstance(each.details, Build)
         }
         shards = ((path.parts[-3:-1], path.stat()) for path in self.items.glob("*/*/[!.]*"))
         stored = sum(
             status.st_size for store, status in shards if status.st_mtime_ns > finished.get((store[0], store[1]), 0)
         )
         return stored + sum(path.lstat().st_size for path in self.stages.glob("*/*.partial/**/*"))
-
-    def blobs(self, kind: str, store: str, not_before: int = 0) -> "ItemStore[bytes]":
-        from warehouse.items.shards import LmdbShard
-        from warehouse.items.store import ItemStore
-
-        return ItemStore(self.items / kind / store, LmdbShard, not_before)
-
-    def grids(self, store: str, not_before: int = 0) -> "ItemStore[np.ndarray]":
-        from warehouse.items.shards import Hdf5Shard
-        from warehouse.items.store import ItemStore
-
-        return ItemStore(self.items / IMAGE_FEATURES / store, Hdf5Shard, not_before)

@@ -16,13 +16,14 @@ from models.mstr import span_starts
 from models.resnet import build as build_resnet
 from pipeline.download_images.prepare import prepare_photo
 from pipeline.encode_articles.encoder import TextEncoder, TokenCounter
-from pipeline.encode_images.encoder import ImageEncoder, StoredPhotoEncoder
+from pipeline.encode_images.resnet import ResNetEncoder
+from pipeline.encode_images.stage import StoredPhotoEncoder
 from pipeline.settings import resolve
-from pipeline.support.runtime.compute_missing import fill
+from pipeline.support.runtime.compute_missing import compute_missing
 from warehouse.hashing import digest
 from warehouse.items.features import ArticleFeatures
 from warehouse.items.quantised import Quantised
-from warehouse.layout import ARTICLE_FEATURES, ARTICLE_LENGTHS, PHOTOS
+from warehouse.layout import ARTICLE_FEATURES, ARTICLE_LENGTHS, IMAGE_FEATURES, PHOTOS
 
 CACHE_COSINE = 0.9999
 MIXED_COSINE = 0.99  # what mixed precision must keep
@@ -31,7 +32,7 @@ MIXED_COSINE = 0.99  # what mixed precision must keep
 def resnet152(path, hardware):
     """ResNet-152's own weights cannot be had everywhere. This has ResNet-50's, and faint random blocks between."""
     torch.manual_seed(0)
-    resnet, smaller = build_resnet("resnet152").eval(), ImageEncoder(resolve({}).images, hardware).weights_file
+    resnet, smaller = build_resnet("resnet152").eval(), ResNetEncoder(resolve({}).images, hardware).files[0]
     for name, parameter in resnet.named_parameters():
         if name.endswith("bn3.weight"):
             parameter.data.fill_(0.02)
@@ -45,7 +46,7 @@ class Encoders:
         self.pairs, self.data, self.hardware, self.results = pairs, data, hardware, results
         self.resnet = resnet152(data.root / "resnet152.safetensors", hardware)
         self.settings = resolve({"preset": "paper", "image_weights": data.root / "resnet152.safetensors"})
-        self.image, self.text = ImageEncoder(self.settings.images, hardware), TextEncoder(self.settings.text, hardware)
+        self.image, self.text = ResNetEncoder(self.settings.images, hardware), TextEncoder(self.settings.text, hardware)
         self.least = CACHE_COSINE if hardware.dtype == torch.float32 else MIXED_COSINE
         self.sizes, self._stores = {}, 0
 
@@ -62,7 +63,7 @@ class Encoders:
         return str(self._stores)
 
     def _fill(self, store, inputs, job):
-        fill(self.data.root, store, inputs.items, job, "Encoding", "items")
+        compute_missing(self.data.root, store, inputs.items, job, "Encoding", "items")
         return store
 
     def our_articles(self):
@@ -71,9 +72,9 @@ class Encoders:
         self.text([("A warm-up.", limit)])
         rates = [self.hardware.matrix_rate(2.0)]
         with self.results.timing("ours", len(self.pairs), "articles"):
-            self._fill(self.data.blobs(ARTICLE_LENGTHS, self._new_name()), texts, TokenCounter(self.text))
+            self._fill(self.data.store(ARTICLE_LENGTHS, self._new_name()), texts, TokenCounter(self.text))
             inputs = {key: (text, limit) for key, text in texts.items()}
-            self.texts = self._fill(self.data.blobs(ARTICLE_FEATURES, self._new_name()), inputs, self.text)
+            self.texts = self._fill(self.data.store(ARTICLE_FEATURES, self._new_name()), inputs, self.text)
         rates.append(self.hardware.matrix_rate(2.0))
         lengths = [len(ArticleFeatures.unpack(self.texts[key]).tokens) for key in texts]
         seconds = len(self.pairs) / self.results.rates["articles"]["ours"][-1]
@@ -105,17 +106,19 @@ class Encoders:
                     file["grids"] = stock.encode_photos(self.resnet, jpegs).cpu().numpy()
                 with self.results.timing("ours", len(jpegs), name):
                     self.grids = self._our_images(jpegs)
-        ours = [Quantised.parted(self.grids[digest(number)]).values() for number in range(len(originals))]
+        ours = [Quantised.unpack(self.grids[digest(number)]).vectors for number in range(len(originals))]
         self.results.agree("images", centred_cosine(np.vstack(ours), exact), self.least)
         self.sizes["images"] = _bytes(self.grids), 2 * exact.size
 
     def _our_images(self, jpegs):
         """Both stages: the photo is reduced and stored, then read back and encoded."""
-        photos, keys = self.data.blobs(PHOTOS, self._new_name()), {digest(n): digest(n) for n in range(len(jpegs))}
+        photos, keys = self.data.store(PHOTOS, self._new_name()), {digest(n): digest(n) for n in range(len(jpegs))}
         with photos.writer() as writer:
             for key, jpeg in zip(keys, jpegs, strict=True):
                 writer.put(key, prepare_photo(jpeg).pack())
-        return self._fill(self.data.grids(self._new_name()), keys, StoredPhotoEncoder(self.image, photos))
+        return self._fill(
+            self.data.store(IMAGE_FEATURES, self._new_name()), keys, StoredPhotoEncoder(self.image, photos)
+        )
 
 
 def _bytes(store):

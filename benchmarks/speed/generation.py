@@ -9,7 +9,7 @@ from benchmarks import stock
 from benchmarks.speed.training import WIDTHS, paper_decoder
 from models import search
 from models.context import BOS, EOS, PAD, State
-from pipeline.decoder.batches import Features, make_context
+from pipeline.decoder.batches import make_context
 from pipeline.decoder.loading import new_decoder
 from pipeline.encode_articles.encoder import TextEncoder
 from pipeline.generate_captions.drafter import GREEDY_BATCH
@@ -86,11 +86,12 @@ def generate_newsroom(encoders, examples, repeats):
         zip(texts, map(ArticleFeatures.unpack, encoder([(text, 1000) for text in texts.values()])), strict=True)
     )
     cached = [(examples.cache[row.keys], encoded[row.keys.article_key]) for row in examples.rows]
-    features = [Features(each.image, text, each.entities, each.labels, each.place) for each, text in cached]
-    stored = make_context(features * _COPIES, settings.decoder, WIDTHS["image"])
+    features = [each._replace(items=each.items | {"text": text}) for each, text in cached]
+    widths = {**WIDTHS, "text": encoder.config["d_model"]}
+    stored = make_context(features * _COPIES, settings.decoder, widths)
     exact, context = (stored.to(hardware.device, dtype) for dtype in (torch.float32, hardware.dtype))
     lengths = ((examples[list(range(count)) * _COPIES].captions != PAD).sum(1) - 1).to(hardware.device)
-    decoder = new_decoder(settings, len(encoder.tokens), {**WIDTHS, "text": exact.text.shape[-1]})
+    decoder = new_decoder(settings, len(encoder.tokens), widths)
     decoder.pointer.gate.bias.data.fill_(-30)  # it runs, but copies nothing, so that BART's output is left as it is
     decoder, alpha = freeze_decoder(decoder, hardware), torch.ones(_COPIES * count, 5, device=hardware.device)
     baseline = BartForConditionalGeneration.from_pretrained(encoder.folder).to(hardware.device)
@@ -102,7 +103,7 @@ def generate_newsroom(encoders, examples, repeats):
         ends = lengths[:photos].repeat_interleave(each) + len(decoder.prompt)
         written = baseline.generate(
             encoder_outputs=BaseModelOutput(exact.text[:photos]),
-            attention_mask=exact.text_mask[:photos].long(),
+            attention_mask=exact.sources["text"].mask[:photos].long(),
             decoder_input_ids=lengths.new_tensor(decoder.prompt).expand(photos, -1),
             logits_processor=LogitsProcessorList(
                 [lambda ids, scores: _end_at(scores, ends <= ids.shape[1], -torch.inf, 0)]

@@ -29,7 +29,7 @@ def choose(source, folder, seed):
     task = tasks.DownloadImages(source=source, data_dir=folder, limit=_CONSIDERED)
     if not luigi.build([task], local_scheduler=True, log_level="WARNING"):
         raise SystemExit(1)
-    ingested, store = task.of(tasks.Ingest), task.data.blobs(PHOTOS, task.result.stores[PHOTOS])
+    ingested, store = task.of(tasks.Ingest), task.data.store(PHOTOS, task.result.stores[PHOTOS])
     stored = {row.image: row.download_key for row in DOWNLOADS.read(task.result.folder) if row.photo_key}
     texts, by_article = {each.article_key: each.text for each in ARTICLES.read(ingested.folder)}, defaultdict(list)
     for record in sorted(RECORDS.read(ingested.folder), key=lambda record: record.sample_id):
@@ -42,7 +42,7 @@ def choose(source, folder, seed):
     chosen = min((chance.sample(groups, count) for _ in range(1000)), key=lambda some: abs(sum(map(len, some)) - BATCH))
 
     def jpeg(image):
-        original = Path(ingested.details["root"], image)
+        original = Path(ingested.details.root, image)
         return original.read_bytes() if original.is_file() else Photo.unpack(store[stored[image]]).jpeg
 
     return [Pair(record, texts[record.article_key], jpeg(record.image)) for group in chosen for record in group]

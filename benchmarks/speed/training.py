@@ -8,8 +8,8 @@ import torch
 
 from benchmarks import stock
 from benchmarks.speed.measuring import now
-from models.context import PAD, State
-from pipeline.decoder.batches import FeatureCache, SampleKeys
+from models.context import PAD, Source, State
+from pipeline.decoder.cache import FeatureCache, SampleKeys
 from pipeline.decoder.loading import new_decoder
 from pipeline.decoder.photo_position import PhotoPosition
 from pipeline.label_components.labeller import label_article, label_captions
@@ -27,7 +27,7 @@ _SPACY = "en_core_web_sm"
 def cached_examples(encoders):
     """The subset as training reads it. Entity vectors are random, one for each real mention."""
     data, pairs, settings = encoders.data, encoders.pairs, encoders.settings
-    with data.blobs(ARTICLE_LABELS, "0").writer() as labels, data.blobs(ENTITY_FEATURES, "0").writer() as entities:
+    with data.store(ARTICLE_LABELS, "0").writer() as labels, data.store(ENTITY_FEATURES, "0").writer() as entities:
         for key, text in {pair.record.article_key: pair.text for pair in pairs}.items():
             found = label_article(text, _SPACY)
             shape = (min(len(found.mentions), settings.entities.max_entities), WIDTHS["entities"])
@@ -35,7 +35,7 @@ def cached_examples(encoders):
             labels.put(key, found.pack())
             entities.put(key, EntityFeatures(vectors, np.ones(len(found.mentions), bool)).pack())
     stores = {IMAGE_FEATURES: encoders.grids.folder.name, ARTICLE_FEATURES: encoders.texts.folder.name}
-    cache, rows = FeatureCache(data, {**stores, ARTICLE_LABELS: "0", ENTITY_FEATURES: "0"}), []
+    cache, rows = FeatureCache(data, {**stores, ARTICLE_LABELS: "0", ENTITY_FEATURES: "0"}, WIDTHS), []
     for number, labels in enumerate(label_captions([pair.record.caption for pair in pairs], _SPACY)):
         record = pairs[number].record
         keys = SampleKeys(
@@ -45,7 +45,7 @@ def cached_examples(encoders):
             PhotoPosition(record.position, bool(record.headline)),
         )
         rows.append(Example(record.sample_id, keys, record.caption, labels.template, 0))
-    return Examples(rows, cache, encoders.text.tokens, settings.decoder, WIDTHS["image"])
+    return Examples(rows, cache, encoders.text.tokens, settings.decoder, WIDTHS)
 
 
 def paper_decoder(encoders):
@@ -91,7 +91,8 @@ def train(encoders, examples, repeats):
                 text, mask = encoders.stock_articles(pairs)
             image = stock.encode_photos(encoders.resnet, [pair.jpeg for pair in pairs])
             with results.timing("baseline", len(pairs), "training_cached"):
-                stock_step(captions, dataclasses.replace(context, image=image, text=text, text_mask=mask), templates)
+                live = {"image": context.sources["image"]._replace(vectors=image), "text": Source(text, mask)}
+                stock_step(captions, dataclasses.replace(context, sources=context.sources | live), templates)
         with results.timing("ours", len(pairs), "training", "training_cached"):
             trainer.step(next(trainer.timed(batches)))
     encoders.check_articles(text, mask)

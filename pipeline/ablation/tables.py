@@ -14,6 +14,7 @@ from pipeline.score_captions.compare_runs import caption_estimates
 from pipeline.score_captions.tables import HEADINGS
 from pipeline.support.text_tables import markdown_table
 from warehouse.items.labels import COMPONENTS
+from warehouse.stages.details import Trained
 from warehouse.stages.manifest import Output
 from warehouse.tables.schemas import CAPTIONS, SCORES, VariantScore
 
@@ -29,7 +30,7 @@ _IN_10 = ("longformer", "joganic", "mstr-800", "mstr", "mstr-1200", "mstr-1400")
 class Trial(NamedTuple):
     """One seed of one variant."""
 
-    trained: Output
+    trained: Output[Trained]
     scored: Output
 
 
@@ -58,7 +59,7 @@ def variant_scores(
             scores = [score for score in SCORES.read(run.scored.folder) if score.split == split]
             for score in scores:
                 values[score.metric].append(score.value)
-            values[HOURS].append(run.trained.details["seconds_an_epoch"] / 3600)
+            values[HOURS].append(run.trained.details.seconds_an_epoch / 3600)
         if FULL in estimates and name != FULL:
             ours, full = own["cider"], estimates[FULL]["cider"]
             own = own | {GAP: Estimate(ours.value - full.value, ours.resampled - full.resampled)}
@@ -76,7 +77,7 @@ def variant_scores(
                 high=high,
                 seeds=len(runs),
                 samples=scores[0].samples,
-                runs=" ".join(run.scored.details["run"] for run in runs),
+                runs=" ".join(next(SCORES.read(run.scored.folder)).run for run in runs),
                 published=published.get((name, metric)),
             )
 
@@ -84,7 +85,7 @@ def variant_scores(
 def _cell(score: VariantScore | None) -> str:
     if score is None:
         return "-"
-    mean = f"{score.mean:.2g}" if score.metric == HOURS else f"{score.mean:{'+' * (score.metric == GAP)}.1f}"
+    mean = format(score.mean, {HOURS: ".2g", GAP: "+.1f"}.get(score.metric, ".1f"))
     spread = "" if score.sd is None or score.metric == HOURS else f" ± {score.sd:.1f}"
     shown = score.metric in ("cider", GAP) and score.low is not None
     return mean + spread + (f" ({score.low:.1f} to {score.high:.1f})" if shown else "")
@@ -108,7 +109,9 @@ def as_markdown(scores: Sequence[VariantScore], benchmark: str, coverage: str, *
         f"{first.samples:,} {first.split} captions. Scores are x 100: the mean over seeds ± their standard deviation.",
         "Brackets are 95% intervals of that mean over articles, which leave out the luck of the seeds.",
         f"Knowledge base: {coverage}.",
-        "Drafts were chosen among candidates, which are checked against the article even in `zero-text`." * chosen,
+        "Drafts were chosen among candidates, which are checked against the article even in `zero-text`."
+        if chosen
+        else "",
         f"Rows in italics are what Yang et al. (2021) report on the whole of {benchmark}." if benchmark else "",
     ]
     general = {name: heading for name, heading in HEADINGS.items() if not name.startswith("component")}

@@ -2,22 +2,24 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from itertools import chain
-from pathlib import Path
 from typing import TypeVar
 
-from pipeline.encode_articles.token_limits import ReadingPlan
+from pipeline.encode_articles.token_limits import TokenLimits
+from pipeline.features import FEATURES
 from pipeline.label_components.statistics import length_statistics
 from pipeline.support.runtime.progress import progress
+from pipeline.support.workspace import Workspace
 from warehouse.errors import JoganicError
 from warehouse.hashing import SetDigest, digest
 from warehouse.items.features import EntityFeatures
 from warehouse.items.labels import ArticleLabels, CaptionLabels
-from warehouse.layout import ARTICLE_LABELS, CAPTION_LABELS, ENTITY_FEATURES, DataDir
+from warehouse.layout import ARTICLE_LABELS, ARTICLE_LENGTHS, CAPTION_LABELS, ENTITY_FEATURES
 from warehouse.scratch import RowIndex
-from warehouse.stages.manifest import WorkSummary
+from warehouse.stages.details import Build, Encoded
+from warehouse.stages.manifest import Output, WorkSummary
 from warehouse.tables.records import DOWNLOADS, NOTICES, RECORDS, REJECTS, Record, Reject
 from warehouse.tables.schemas import ENTITIES, SAMPLES, STATISTICS, Entity, Sample, Statistic, template_columns
 from warehouse.tables.table import Table
@@ -26,23 +28,25 @@ Row = TypeVar("Row")
 _RECORD_FIELDS = [field.name for field in dataclasses.fields(Record)]
 
 
-def assemble(
-    build: str, data: DataDir, stores: dict[str, str], earlier: list[Path], plan: ReadingPlan, folder: Path
-) -> WorkSummary:
-    """Write the build's tables into `folder`, from those in the folders of the `earlier` stages."""
+def build_features(work: Workspace, build: str, earlier: Mapping[str, Output]) -> WorkSummary[Build]:
+    """Write the build's tables from the outputs of the `earlier` stages, which are given by task."""
 
     def gathered(table: Table[Row]) -> Iterator[Row]:
-        return chain.from_iterable(table.read(source) for source in earlier)
+        return chain.from_iterable(table.read(output.folder) for output in earlier.values())
 
-    captions, articles, entities = (
-        data.blobs(kind, stores[kind]) for kind in (CAPTION_LABELS, ARTICLE_LABELS, ENTITY_FEATURES)
-    )
+    folder, ingested = work.folder, earlier["Ingest"].folder
+    stores = {kind: name for output in earlier.values() for kind, name in output.stores.items()}
+    items = {kind: work.data.store(kind, name) for kind, name in stores.items()}
+    limits = TokenLimits(ingested, work.settings, items[ARTICLE_LENGTHS])
     lengths: dict[tuple[str, str], int] = {}
     splits, reasons, training = Counter[str](), Counter[str](), SetDigest()
 
     def mentions(record: Record) -> Iterator[Entity]:
-        labels, known = ArticleLabels.unpack(articles[record.article_key]), entities[record.article_key]
-        for mention, in_kb in zip(labels.mentions, EntityFeatures.unpack(known).in_kb.tolist(), strict=True):
+        found = ArticleLabels.unpack(items[ARTICLE_LABELS][record.article_key]).mentions
+        known = [None] * len(found)
+        if ENTITY_FEATURES in items:
+            known = EntityFeatures.unpack(items[ENTITY_FEATURES][record.article_key]).in_kb.tolist()
+        for mention, in_kb in zip(found, known, strict=True):
             yield Entity(
                 article_id=record.article_id,
                 article_key=record.article_key,
@@ -56,7 +60,7 @@ def assemble(
         SAMPLES.writer(folder) as samples,
         REJECTS.writer(folder) as rejects,
         ENTITIES.writer(folder) as entity_rows,
-        progress("Joining", sum(RECORDS.count(source) for source in earlier), "photos") as advance,
+        progress("Joining", RECORDS.count(ingested), "photos") as advance,
     ):
         for reject in gathered(REJECTS):
             rejects.add(reject)
@@ -70,12 +74,13 @@ def assemble(
                 )
                 reasons[photo.status] += 1
                 continue
-            text_key, article = plan.text_key(record.article_key), (record.article_id, record.article_key)
+            text_key, article = limits.text_key(record.article_key), (record.article_id, record.article_key)
             if article not in lengths:
-                lengths[article] = plan.length(record.article_key)
+                lengths[article] = limits.length(record.article_key)
                 for entity in mentions(record):
                     entity_rows.add(entity)
-            template = CaptionLabels.unpack(captions[digest(record.caption)]).template if record.caption else None
+            labels = CaptionLabels.unpack(items[CAPTION_LABELS][digest(record.caption)]) if record.caption else None
+            template = labels.template if labels else None
             sample = Sample(
                 **{name: getattr(record, name) for name in _RECORD_FIELDS},
                 **template_columns(template),
@@ -99,10 +104,13 @@ def assemble(
     NOTICES.write(folder, gathered(NOTICES))
     photos = Statistic(topic="summary", name="samples", value=samples.count)
     STATISTICS.write(folder, chain([photos], gathered(STATISTICS), length_statistics(list(lengths.values()), "tokens")))
+    encoded = {name: earlier[FEATURES[name].task].details for name in {"text", *work.settings.feature_names}}
+    encoders = {name: each.encoder for name, each in sorted(encoded.items()) if isinstance(each, Encoded)}
     return WorkSummary(
         digests={"training": training.hex(), "samples": samples.digest},
         computed=samples.count,
         rejected=rejects.count,
         stores=stores,
-        details={"build": build, "articles": len(lengths), "splits": dict(splits), "reasons": dict(reasons)},
+        cache_versions={kind: each for output in earlier.values() for kind, each in output.cache_versions.items()},
+        details=Build(build, len(lengths), dict(splits), dict(reasons), encoders, ingested.name),
     )

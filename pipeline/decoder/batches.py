@@ -1,65 +1,23 @@
 """From cached features to a decoder's batch."""
 
-import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from models.context import PAD, Context
-from pipeline.decoder.photo_position import MARKS_PER_TOKEN, PhotoPosition, focus
+from models.context import PAD, Context, Source
+from pipeline.decoder.cache import SampleFeatures
+from pipeline.decoder.photo_position import MARKS_PER_TOKEN, reading_window
+from pipeline.features import FEATURES
 from pipeline.settings.training import DecoderSettings
-from warehouse.items.features import ArticleFeatures, EntityFeatures
-from warehouse.items.labels import ArticleLabels
 from warehouse.items.quantised import LEVELS, Quantised
-from warehouse.layout import ARTICLE_FEATURES, ARTICLE_LABELS, ENTITY_FEATURES, IMAGE_FEATURES, DataDir
-from warehouse.tables.schemas import Sample
 
-
-class SampleKeys(NamedTuple):
-    """All that decides what a decoder sees of a sample."""
-
-    article_key: str
-    text_key: str
-    photo_key: str | None
-    place: PhotoPosition
-
-    @classmethod
-    def of(cls, sample: Sample) -> "SampleKeys":
-        return cls(
-            sample.article_key, sample.text_key, sample.photo_key, PhotoPosition(sample.position, bool(sample.headline))
-        )
-
-
-@dataclass(frozen=True)
-class Features:
-    """One photo and its article, from the cache or fresh from the encoders."""
-
-    image: Quantised | None
-    text: ArticleFeatures
-    entities: EntityFeatures
-    labels: ArticleLabels
-    place: PhotoPosition
-
-
-class FeatureCache:
-    def __init__(self, data: DataDir, stores: dict[str, str]) -> None:
-        self.images = data.grids(stores[IMAGE_FEATURES])
-        self.texts, self.entities, self.labels = (
-            data.blobs(kind, stores[kind]) for kind in (ARTICLE_FEATURES, ENTITY_FEATURES, ARTICLE_LABELS)
-        )
-
-    def __getitem__(self, keys: SampleKeys) -> Features:
-        return Features(
-            image=Quantised.parted(self.images[keys.photo_key]) if keys.photo_key else None,
-            text=ArticleFeatures.unpack(self.texts[keys.text_key]),
-            entities=EntityFeatures.unpack(self.entities[keys.article_key]),
-            labels=ArticleLabels.unpack(self.labels[keys.article_key]),
-            place=keys.place,
-        )
+# Raise it with any change to what a decoder is given, such as a mark's id, the reading window or a photo's crop.
+# Each run records its own, and must go on getting the inputs of that version.
+INPUT_VERSION = 1
+MAX_CAPTION_TOKENS = 200
 
 
 def padded(arrays: Sequence[np.ndarray], value: int = 0) -> tuple[Tensor, Tensor]:
@@ -74,39 +32,42 @@ def padded(arrays: Sequence[np.ndarray], value: int = 0) -> tuple[Tensor, Tensor
 class StoredContext(NamedTuple):
     """A batch that is still at one byte a number, as it travels from a loader process and on to a GPU."""
 
-    coded: Context
-    image_bounds: Tensor  # [B, 2, width]
-    text_bounds: Tensor
+    sources: dict[str, Source]
+    bounds: dict[str, Tensor]  # [B, 2, width] for each source that is quantised
+    tokens: Tensor
+    marks: Tensor
 
     def to(self, device: torch.device, dtype: torch.dtype) -> Context:
-        coded = self.coded.map(lambda x: x.to(device, non_blocking=True))
+        context = Context(self.sources, self.tokens, self.marks).map(lambda x: x.to(device, non_blocking=True))
+        for name, (vectors, mask) in context.sources.items():
+            if name in self.bounds:
+                low, high = self.bounds[name].to(device, non_blocking=True).float().split(1, 1)
+                vectors = vectors.float().mul_((high - low) / LEVELS).add_(low)
+            context.sources[name] = Source(vectors.to(dtype), mask)
+        return context
 
-        def restored(codes: Tensor, bounds: Tensor) -> Tensor:
-            low, high = bounds.to(device, non_blocking=True).float().split(1, 1)
-            return codes.float().mul_((high - low) / LEVELS).add_(low).to(dtype)
 
-        image, text = restored(coded.image, self.image_bounds), restored(coded.text, self.text_bounds)
-        return dataclasses.replace(coded, image=image, text=text, entities=coded.entities.to(dtype))
+def _tokens_to_read(sample: SampleFeatures, settings: DecoderSettings) -> tuple[Any, np.ndarray, np.ndarray]:
+    """An index of the article's tokens that the decoder reads, their ids, and their marks."""
+    text = sample.items.get("text")
+    ids = np.zeros(0, np.int64) if text is None else text.tokens.astype(np.int64)
+    if text is None or not settings.use_position:
+        return slice(None), ids, np.zeros((len(ids), MARKS_PER_TOKEN), np.int64)
+    kept, marks = reading_window(text, sample.labels, sample.position, settings.window)
+    return kept, ids[kept], marks
 
 
-def make_context(batch: Sequence[Features], settings: DecoderSettings, image_width: int) -> StoredContext:
-    vectors, tokens, marks = [], [], []
-    for item in batch:
-        kept: slice | np.ndarray = slice(None)
-        marked = np.zeros((len(item.text.tokens), MARKS_PER_TOKEN), np.int64)
-        if settings.use_position:
-            kept, marked = focus(item.text, item.labels, item.place, settings.window)
-        vectors.append(item.text.codes[kept])
-        tokens.append(item.text.tokens[kept].astype(np.int64))
-        marks.append(marked)
-    no_photo = Quantised(np.zeros((0, image_width), np.uint8), np.zeros((2, image_width), np.float16))
-    images = [item.image if item.image and "image" in settings.input_names else no_photo for item in batch]
-    coded = Context(
-        *padded([image.codes for image in images]),
-        *padded(vectors),
-        *padded([item.entities.vectors for item in batch]),
-        tokens=padded(tokens, PAD)[0],
-        marks=padded(marks)[0],
-    )
-    bounds = ([image.bounds for image in images], [item.text.bounds for item in batch])
-    return StoredContext(coded, *(torch.from_numpy(np.stack(each)) for each in bounds))
+def make_context(batch: Sequence[SampleFeatures], settings: DecoderSettings, widths: dict[str, int]) -> StoredContext:
+    """Stack the features that `widths` names."""
+    kept, ids, marks = zip(*(_tokens_to_read(sample, settings) for sample in batch), strict=True)
+    sources, bounds = {}, {}
+    for name, width in widths.items():
+        absent = Quantised(np.zeros((0, width), np.uint8), np.zeros((2, width), np.float16))
+        items, quantised = [sample.items.get(name, absent) for sample in batch], FEATURES[name].quantised
+        rows = [item.codes if quantised else item.vectors for item in items]
+        if name == "text":
+            rows = [each[index] for each, index in zip(rows, kept, strict=True)]
+        sources[name] = Source(*padded(rows))
+        if quantised:
+            bounds[name] = torch.from_numpy(np.stack([item.bounds for item in items]))
+    return StoredContext(sources, bounds, padded(ids, PAD)[0], padded(marks)[0])

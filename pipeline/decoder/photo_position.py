@@ -1,4 +1,4 @@
-"""Where a photo stands: which of its article's cached tokens the decoder reads, and how each is marked.
+"""A photo's position decides which of its article's cached tokens the decoder reads, and how each is marked.
 
 A caption mostly names someone from the paragraphs beside its photo. There the person is often only a surname,
 so the sentence that introduces them is read too, however far back it is.
@@ -14,27 +14,26 @@ from warehouse.items.features import ArticleFeatures
 from warehouse.items.labels import ArticleLabels, Mention
 
 _REACH = 4  # paragraphs each way that are told apart
-_DISTANCES = 2 * _REACH + 2  # those, and beyond them on either side
 _KINDS = ("full name", "short name", "who", "when", "where", "misc")
 _COUNTS = 3  # a person is mentioned near the photo once or never, twice, or more often
-# Each range of mark ids. Id 0 is "nothing to say".
-_RANGES = {
+# A mark is the first id of its range, plus an offset; 0 is no mark. Trained embeddings are indexed by these ids,
+# so none may ever move. A range of distances has 10 ids: _REACH each way, and one for beyond that on either side.
+_FIRST_ID = {
     "headline": 1,
-    "inner photo": _DISTANCES,
-    "lead photo": _DISTANCES,
-    "unplaced photo": _DISTANCES,
-    "kind": len(_KINDS),
-    "name": _DISTANCES,
-    "introduction": _DISTANCES,
-    "prominence": 2 * _COUNTS,
+    "inner photo": 2,  # + the paragraph's distance from the photo; likewise the next two
+    "lead photo": 12,
+    "unplaced photo": 22,
+    "kind": 32,  # + the index in _KINDS
+    "name": 38,  # + the distance of the person's nearest mention; likewise the next
+    "introduction": 48,
+    "prominence": 58,  # + the count of mentions near the photo, + _COUNTS if the first of all is among them
 }
-_FIRST_ID = {name: 1 + sum(list(_RANGES.values())[:index]) for index, name in enumerate(_RANGES)}
-MARK_KINDS = 1 + sum(_RANGES.values())
+MARK_KINDS = 64
 MARKS_PER_TOKEN = 4
 
 
 class PhotoPosition(NamedTuple):
-    position: int | None  # paragraphs before the photo
+    paragraphs_before: int | None
     has_headline: bool
 
 
@@ -79,8 +78,8 @@ def _people(mentions: list[Mention], distances: list[int]) -> list[_Person]:
     return list(people.values())
 
 
-def focus(
-    text: ArticleFeatures, labels: ArticleLabels, place: PhotoPosition, window: int
+def reading_window(
+    text: ArticleFeatures, labels: ArticleLabels, photo: PhotoPosition, window: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The indices of at most `window` tokens to read, in order, and their marks [tokens, MARKS_PER_TOKEN]."""
     starts, read_to = text.offsets[1:-1, 0], text.offsets[-1, 1]
@@ -88,24 +87,30 @@ def focus(
     def tokens(start: int, end: int) -> slice:
         return slice(1 + int(starts.searchsorted(start)), 1 + int(starts.searchsorted(end)))
 
-    after_photo = min((place.position or 0) + place.has_headline, int(text.lines[-1]) + 1)
+    after_photo = min((photo.paragraphs_before or 0) + photo.has_headline, int(text.lines[-1]) + 1)
     distance = text.lines - after_photo
     mentions = [mention for mention in labels.mentions if mention.end <= read_to]
     sentences = [span for start, end in labels.sentences if (span := tokens(start, end)).start < span.stop]
     sentence_starts = np.array([span.start for span in sentences])
 
     marks = np.zeros((len(text.tokens), MARKS_PER_TOKEN), np.int64)
-    placing = "unplaced photo" if place.position is None else "inner photo" if place.position else "lead photo"
+    placing = (
+        "unplaced photo"
+        if photo.paragraphs_before is None
+        else "inner photo"
+        if photo.paragraphs_before
+        else "lead photo"
+    )
     marks[:, 0] = _FIRST_ID[placing] + _bucket(distance)
-    if place.has_headline:
+    if photo.has_headline:
         marks[text.lines == 0, 0] = _FIRST_ID["headline"]
     for mention in mentions:
         marks[tokens(mention.start, mention.end), 1] = _FIRST_ID["kind"] + _KINDS.index(mention.component)
 
-    # The lower a sentence's rank, the sooner it is read. The opening says what the story is about.
-    ranks = [0.0 if index <= place.has_headline else _gap(distance[span.start]) for index, span in enumerate(sentences)]
+    # Sentences of lower rank go into the window first. The opening always does: it says what the story is about.
+    ranks = [0.0 if index <= photo.has_headline else _gap(distance[span.start]) for index, span in enumerate(sentences)]
     people = _people(mentions, [int(distance[tokens(m.start, m.end).start]) for m in mentions])
-    people.sort(key=lambda person: -_gap(person.distance))  # the nearest marks a shared sentence last
+    people.sort(key=lambda person: -_gap(person.distance))  # so the nearest person wins a shared sentence
     for person in people:
         first = tokens(person.introduction.start, person.introduction.end).start
         sentence = max(0, int(sentence_starts.searchsorted(first, "right")) - 1)

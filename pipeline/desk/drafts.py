@@ -3,11 +3,12 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from pipeline.generate_captions.lookup import caption_parts
 from pipeline.generate_captions.trace import UNTRACED
+from pipeline.settings.templates import guidance_name
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
 from warehouse.stages.current_build import CurrentBuild
+from warehouse.tables.lookup import caption_parts
 from warehouse.tables.schemas import CAPTIONS, TRACES, Caption, Sample
 
 
@@ -19,7 +20,7 @@ class DeskDraft(NamedTuple):
 
 def desk_drafts(data: DataDir, build: CurrentBuild, run: str, guidance: str, *, everything: bool) -> list[DeskDraft]:
     """The run's drafts for the current build: those of photos without a caption, or `everything`."""
-    if not (parts := caption_parts(data, run, None, guidance).get(build.name)):
+    if not (parts := caption_parts(data, run, None, guidance_name(guidance)).get(build.name)):
         raise JoganicError(
             f"{run} has not captioned the current build. Run `GenerateCaptions --run {run}` on its source."
         )

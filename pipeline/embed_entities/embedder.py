@@ -1,31 +1,34 @@
 """An article's entity features: a known entity's own vector, or else the predictor's for its sentence."""
 
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
-from pipeline.train_entity_predictor.linker import NAME_LABELS, link_mentions
+from pipeline.train_entity_predictor.linker import link_mentions
 from pipeline.train_wikipedia2vec.paragraphs import mean_word_vector
 from warehouse.items.features import EntityFeatures
 from warehouse.items.labels import ArticleLabels, Mention
-from warehouse.tables.schemas import Statistic
-from warehouse.trained.predictor import Layer, PredictorFigures, read_layer
+from warehouse.trained.knowledge_base import KnowledgeBase
+from warehouse.trained.predictor import Layer, read_layer
 from warehouse.trained.vectors import Vectors
 
 
 @dataclass(frozen=True)
 class EntityEmbedder:
-    vectors: Path
-    predictor: Path
+    knowledge: KnowledgeBase
     max_entities: int
     chunk_size = 128
+    files: ClassVar[list[Path]] = []  # a run's folder has the knowledge base already
+
+    def identity(self) -> str:
+        return self.knowledge.digest
 
     def __call__(self, articles: Sequence[tuple[str, ArticleLabels]]) -> list[bytes]:
-        vectors, layer = Vectors(self.vectors), read_layer(self.predictor)
+        vectors, layer = Vectors(self.knowledge.vectors), read_layer(self.knowledge.predictor)
         return [self._embed(text, labels, vectors, layer).pack() for text, labels in articles]
 
     def _embed(self, text: str, labels: ArticleLabels, vectors: Vectors, layer: Layer) -> EntityFeatures:
@@ -49,28 +52,3 @@ def _sentence_of(mention: Mention, text: str, sentences: list[tuple[int, int]]) 
     first, last = (bisect_right(sentences, at, key=lambda span: span[0]) for at in (mention.start, mention.end - 1))
     spans = sentences[max(first - 1, 0) : last]
     return text[spans[0][0] : spans[-1][1]] if spans else mention.text
-
-
-def knowledge_statistics(
-    articles: Iterable[tuple[ArticleLabels, EntityFeatures]], figures: PredictorFigures
-) -> Iterator[Statistic]:
-    """Coverage, and the predictor's accuracy. A figure that could not be measured has no row."""
-    seen: Counter[str] = Counter()
-    known: Counter[str] = Counter()
-    for labels, features in articles:
-        for mention, in_kb in zip(labels.mentions, features.in_kb.tolist(), strict=True):
-            for kind in ("mentions", "names") if mention.label in NAME_LABELS else ("mentions",):
-                seen[kind] += 1
-                known[kind] += in_kb
-    values = {
-        **{kind: seen[kind] for kind in ("mentions", "names")},
-        **{f"% {kind} in the knowledge base": 100 * known[kind] / seen[kind] for kind in seen},
-        "predictor's training texts": figures.training_texts,
-        "predictor's held-out pairs": figures.held_out_pairs,
-        "% held-out accuracy of the predictor": figures.accuracy,
-        "% held-out accuracy of the untrained layer": figures.untrained_accuracy,
-        "% held-out accuracy by chance": figures.chance,
-    }
-    for name, value in values.items():
-        if value is not None:
-            yield Statistic(topic="knowledge", name=name, value=float(value))

@@ -1,6 +1,5 @@
 """Articles to one vector a token."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,24 +12,15 @@ from torch import Tensor
 
 from models.context import BOS, EOS, PAD
 from models.mstr import SPAN_TOKENS, read_articles
+from pipeline.encode_articles.config import has_decoder, layer_count, text_config
 from pipeline.encode_articles.tokenizer import ArticleTokens, TextTokenizer
 from pipeline.settings.features import RANDOM, TextSettings
+from pipeline.settings.weights import TEXT_MODEL_FILES, model_folder
 from pipeline.support.runtime.hardware import Hardware
-from pipeline.support.weights import TEXT_MODEL_FILES, model_folder
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest, digest_file
 from warehouse.items.features import ArticleFeatures
 from warehouse.items.quantised import Quantised
-
-_RANDOM_CONFIG = {
-    "model_type": "roberta",
-    "hidden_size": 32,
-    "intermediate_size": 64,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 1,
-    "max_position_embeddings": SPAN_TOKENS + 2,
-}
-_FAMILIES = ("roberta", "bart", "longformer")  # all share RoBERTa's tokeniser and special ids
 
 
 @dataclass(frozen=True)
@@ -44,14 +34,13 @@ class TextEncoder:
         name = self.settings.text_encoder
         return None if name == RANDOM else model_folder(name, TEXT_MODEL_FILES, "--text-encoder")
 
+    @property
+    def files(self) -> list[Path]:
+        return [self.folder / name for name in TEXT_MODEL_FILES] if self.folder else []
+
     @cached_property
     def config(self) -> dict[str, Any]:
-        config = json.loads((self.folder / "config.json").read_text()) if self.folder else _RANDOM_CONFIG
-        if config.get("model_type") not in _FAMILIES:
-            raise JoganicError(
-                f"--text-encoder is a {config.get('model_type')} model. Use one of: {', '.join(_FAMILIES)}."
-            )
-        return config
+        return text_config(self.settings)
 
     @cached_property
     def tokens(self) -> TextTokenizer:
@@ -60,7 +49,7 @@ class TextEncoder:
     @cached_property
     def layers(self) -> list[int]:
         """The hidden states to average; 0 is the embeddings."""
-        last, wanted = self.config.get("encoder_layers") or self.config["num_hidden_layers"], self.settings.text_layers
+        last, wanted = layer_count(self.config), self.settings.text_layers
         if wanted in ("last", "all"):
             return [last] if wanted == "last" else list(range(last + 1))
         layers = sorted({int(number) for number in wanted.split(",")})
@@ -69,8 +58,7 @@ class TextEncoder:
         return layers
 
     def identity(self) -> str:
-        """The same for the same weights and layers, wherever they are kept."""
-        return digest(self.layers, self.folder and [digest_file(self.folder / name) for name in TEXT_MODEL_FILES])
+        return digest(self.layers, [digest_file(path) for path in self.files] or None)
 
     @cached_property
     def model(self) -> Any:
@@ -84,12 +72,12 @@ class TextEncoder:
                 model = AutoModel.from_config(AutoConfig.for_model(**self.config, vocab_size=len(self.tokens)))
             else:
                 model = AutoModel.from_pretrained(self.folder, dtype=torch.float32)
-        model = model.get_encoder() if self.config["model_type"] == "bart" else model
+        model = model.get_encoder() if has_decoder(self.config) else model
         return self.hardware.freeze(model)
 
     def tokenise(self, text: str) -> ArticleTokens:
-        # BART's decoder copies names token for token, so a name must look the same wherever it stands.
-        return self.tokens.article(text, leading_space=self.config["model_type"] == "bart")
+        # A pretrained decoder copies names token for token, so a name must have the same tokens wherever it is.
+        return self.tokens.article(text, leading_space=has_decoder(self.config))
 
     def _encode(self, ids: Tensor) -> Tensor:
         ids = ids.to(self.hardware.device)
@@ -101,15 +89,17 @@ class TextEncoder:
 
     def read(self, articles: Sequence[list[int]]) -> list[Tensor]:
         """float32 [tokens + 2, width] for each article's tokens."""
-        family, _ = self.config["model_type"], self.model
-        span = self.config["max_position_embeddings"] - 2 if family == "longformer" else SPAN_TOKENS
+        is_long = self.model.config.model_type == "longformer"
+        span = self.config["max_position_embeddings"] - 2 if is_long else SPAN_TOKENS
         with torch.inference_mode(), self.hardware.autocast():
             return read_articles(self._encode, articles, self.settings.text_batch, span)
 
     def __call__(self, articles: Sequence[tuple[str, int | None]]) -> list[bytes]:
         """Features of each (text, token limit). The limit counts `<s>` and `</s>`; None reads to the end."""
         tokenised = [self.tokenise(text) for text, _ in articles]
-        kept = [tokens.ids[: limit and limit - 2] for tokens, (_, limit) in zip(tokenised, articles, strict=True)]
+        kept = [
+            tokens.ids[: limit - 2 if limit else None] for tokens, (_, limit) in zip(tokenised, articles, strict=True)
+        ]
         return [
             ArticleFeatures(
                 *Quantised.of(vectors.numpy()),

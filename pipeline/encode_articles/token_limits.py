@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from pipeline.settings import Settings
 from warehouse.hashing import digest
-from warehouse.tables.records import ARTICLES, RECORDS
+from warehouse.tables.records import RECORDS, article_texts
 
 if TYPE_CHECKING:
     from warehouse.items.store import ItemStore
@@ -17,10 +17,10 @@ def token_limit(settings: Settings, *, has_inner_photo: bool) -> int | None:
     return None if has_inner_photo and settings.decoder.use_position else settings.text.text_tokens
 
 
-class ReadingPlan:
-    """An article that fits its limit is keyed as having none, so that every limit that it fits shares its features."""
+class TokenLimits:
+    """An article that fits its limit is keyed as having none, so all the limits that it fits share its features."""
 
-    def __init__(self, ingested: Path, settings: Settings, lengths: "ItemStore[bytes] | None") -> None:
+    def __init__(self, ingested: Path, settings: Settings, lengths: "ItemStore[bytes] | dict[str, bytes]") -> None:
         self._ingested = ingested
         self._settings = settings
         self._lengths = lengths
@@ -29,7 +29,7 @@ class ReadingPlan:
 
     def length(self, article_key: str) -> int:
         """Tokens in the whole article, with `<s>` and `</s>`; 0 if they have not been counted."""
-        return int(self._lengths[article_key]) if self._lengths is not None and article_key in self._lengths else 0
+        return int(self._lengths[article_key]) if article_key in self._lengths else 0
 
     def _limit(self, article_key: str) -> int | None:
         limit = token_limit(self._settings, has_inner_photo=article_key in self._with_inner_photo)
@@ -39,6 +39,4 @@ class ReadingPlan:
         return digest(article_key, self._limit(article_key))
 
     def articles(self) -> Iterator[tuple[str, tuple[str, int | None]]]:
-        for article in ARTICLES.read(self._ingested):
-            limit = self._limit(article.article_key)
-            yield digest(article.article_key, limit), (article.text, limit)
+        return ((self.text_key(key), (text, self._limit(key))) for key, text in article_texts(self._ingested))

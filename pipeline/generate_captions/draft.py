@@ -41,7 +41,7 @@ class DraftRequest:
 
     text: str
     labels: ArticleLabels
-    place: PhotoPosition
+    position: PhotoPosition
     template: Template | None = None  # None leaves it to the component head
     facts: Facts = field(default_factory=Facts)
 
@@ -52,12 +52,12 @@ class DraftRequest:
 
     @cached_property
     def photo_offset(self) -> int:
-        """The character of the text before which the photo stands."""
-        lines = self.text.split("\n")[: (self.place.position or 0) + self.place.has_headline]
+        """The character of the text that follows the photo."""
+        lines = self.text.split("\n")[: (self.position.paragraphs_before or 0) + self.position.has_headline]
         return sum(len(line) + 1 for line in lines)
 
     def check(self, caption: str, labels: CaptionLabels) -> Draft:
-        """Trace a caption and hold it against what was asked for."""
+        """Trace a caption's names, and compare its components with those that were asked for."""
         present = {name for name, found in zip(COMPONENTS, labels.template, strict=True) if found}
         for name, fact in self.facts.supplied().items():  # the editor's word counts, whatever spaCy makes of it
             present = present | {name} if contains(caption, fact) else present - {name}

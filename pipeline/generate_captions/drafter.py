@@ -1,6 +1,8 @@
-"""Drafting: search; then, if asked, sample candidates, check them, mend what is missing and choose."""
+"""Drafting: search; then, if asked, sample candidates, check them, add what is missing and choose."""
 
 import dataclasses
+import json
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,24 +12,26 @@ from typing import NamedTuple
 
 import torch
 
-from pipeline.decoder.batches import FeatureCache, Features, SampleKeys
+from pipeline.decoder.cache import FeatureCache, SampleFeatures, SampleKeys
 from pipeline.generate_captions.consensus import Consensus
 from pipeline.generate_captions.draft import Draft, DraftRequest
 from pipeline.generate_captions.rank import rank
 from pipeline.generate_captions.repair import endings, opening, tidied, with_ending
 from pipeline.generate_captions.text_decoder import Prompt, TextDecoder
 from pipeline.generate_captions.trace import occurrences
-from pipeline.label_components.labeller import label_captions
+from pipeline.label_components.labeller import label_captions, spacy_version
 from pipeline.settings.drafting import DecodingSettings
 from pipeline.support.runtime.hardware import Hardware
 from warehouse.hashing import digest
+from warehouse.tables.schemas import RUNS
 from warehouse.trained.runs import PHRASES, RunFolder
 
+log = logging.getLogger(__name__)
 GREEDY_BATCH = 64
-_MENDED = 4  # how many of the best candidates are mended when none has all that was asked for
+_REPAIRED = 4  # how many of the best candidates are repaired when none has all that was asked for
 
 
-class _Pool(NamedTuple):
+class _Candidates(NamedTuple):
     """One photo's candidates."""
 
     request: DraftRequest
@@ -43,7 +47,10 @@ class Drafter:
     hardware: Hardware
 
     @cached_property
-    def writer(self) -> TextDecoder:
+    def decoder(self) -> TextDecoder:
+        (row,) = RUNS.read(self.run)
+        if (trained := json.loads(row.versions)["spacy_model"]) != (installed := spacy_version(self.spacy_model)):
+            log.warning("%s was trained with %s and runs with %s, so drafts may differ", row.run, trained, installed)
         return TextDecoder(RunFolder(self.run), self.decoding, self.hardware)
 
     @cached_property
@@ -51,17 +58,17 @@ class Drafter:
         return Consensus(PHRASES.read(self.run))
 
     def draft(
-        self, features: Sequence[Features], requests: Sequence[DraftRequest], candidates: int | None = None
+        self, features: Sequence[SampleFeatures], requests: Sequence[DraftRequest], candidates: int | None = None
     ) -> list[list[Draft]]:
         """Each photo's distinct drafts, best first."""
         count = self.decoding.candidates if candidates is None else candidates
-        writer, choosing = self.writer, count > 0
+        decoder, choosing = self.decoder, count > 0
         with torch.inference_mode(), self.hardware.autocast():
-            prompt = writer.prompt([_beside_who(*pair) for pair in zip(features, requests, strict=True)], requests)
+            prompt = decoder.prompt([focused_on_who(*pair) for pair in zip(features, requests, strict=True)], requests)
             openings = [request.facts.who for request in requests]
-            searched = writer.search(prompt, openings)
+            searched = decoder.search(prompt, openings)
             pools = [
-                _Pool(request, [tidied(found.text) if choosing else found.text], {})
+                _Candidates(request, [tidied(found.text) if choosing else found.text], {})
                 for request, found in zip(requests, searched, strict=True)
             ]
             if choosing:
@@ -69,33 +76,33 @@ class Drafter:
             for pool in pools:
                 self._check(pool, pool.samples)
             if choosing:
-                self._reopen(prompt, pools, count)
+                self._add_who(prompt, pools, count)
             for photo, pool in enumerate(pools):
                 for component in ("where", "when"):
                     if choosing or component in pool.request.facts.supplied():
-                        self._mend(prompt, photo, pool, component)
+                        self._repair(prompt, photo, pool, component)
         results = []
         for pool, found, alpha in zip(pools, searched, prompt.alpha.tolist(), strict=True):
-            shared: dict[str, object] = {"alpha": alpha if writer.decoder.config.guided else None}
+            shared: dict[str, object] = {"alpha": alpha if decoder.model.config.guided else None}
             shared |= {"unchosen": found.text} if choosing else {"confidence": math.exp(found.mean_log_prob)}
             results.append([dataclasses.replace(draft, **shared) for draft in self._ranked(pool)])  # type: ignore[arg-type]
         return results
 
-    def _ranked(self, pool: _Pool) -> list[Draft]:
+    def _ranked(self, pool: _Candidates) -> list[Draft]:
         return rank(list(pool.drafts.values()), pool.samples, pool.request, self.consensus)
 
-    def _check(self, pool: _Pool, captions: Sequence[str]) -> None:
+    def _check(self, pool: _Candidates, captions: Sequence[str]) -> None:
         new = [caption for caption in dict.fromkeys(captions) if caption not in pool.drafts]
         for caption, labels in zip(new, label_captions(new, self.spacy_model), strict=True):
             pool.drafts[caption] = pool.request.check(caption, labels)
 
-    def _sample(self, prompt: Prompt, pools: Sequence[_Pool], openings: Sequence[str | None], count: int) -> None:
-        seeds = [digest(pool.request.text, pool.request.place) for pool in pools]
-        for pool, found in zip(pools, self.writer.sample(prompt, openings, seeds, count), strict=True):
+    def _sample(self, prompt: Prompt, pools: Sequence[_Candidates], openings: Sequence[str | None], count: int) -> None:
+        seeds = [digest(pool.request.text, pool.request.position) for pool in pools]
+        for pool, found in zip(pools, self.decoder.sample(prompt, openings, seeds, count), strict=True):
             pool.samples.extend(tidied(each.text) for each in found if each.finished)
 
-    def _reopen(self, prompt: Prompt, pools: Sequence[_Pool], count: int) -> None:
-        """Where no sound candidate has the who that was asked for, write more that start with one from the article."""
+    def _add_who(self, prompt: Prompt, pools: Sequence[_Candidates], count: int) -> None:
+        """If the best candidate lacks a who that was asked for, sample more that start with one from the article."""
         lacking = {
             photo: words
             for photo, pool in enumerate(pools)
@@ -106,35 +113,35 @@ class Drafter:
             for photo in lacking:
                 self._check(pools[photo], pools[photo].samples)
 
-    def _mend(self, prompt: Prompt, photo: int, pool: _Pool, component: str) -> None:
+    def _repair(self, prompt: Prompt, photo: int, pool: _Candidates, component: str) -> None:
         if component not in pool.request.asked or not (phrases := endings(pool.request, component)):
             return
-        lacking = [draft.caption for draft in self._ranked(pool)[:_MENDED] if component in draft.unmet]
+        lacking = [draft.caption for draft in self._ranked(pool)[:_REPAIRED] if component in draft.unmet]
         if lacking:
             options = {with_ending(lacking[0], phrase): phrase for phrase in phrases}
-            phrase = options[self.writer.likeliest(prompt.only([photo]), list(options))]
+            phrase = options[self.decoder.likeliest(prompt.only([photo]), list(options))]
             self._check(pool, [with_ending(caption, phrase) for caption in lacking])
 
 
-def _beside_who(features: Features, request: DraftRequest) -> Features:
+def focused_on_who(features: SampleFeatures, request: DraftRequest) -> SampleFeatures:
     """If the editor names someone whom the article has, read around that person rather than around the photo."""
     found = next(occurrences(request.facts.who, request.text), None) if request.facts.who else None
-    if found is None or found.end() > features.text.offsets[-1, 1]:
+    if found is None or "text" not in features.items or found.end() > features.items["text"].offsets[-1, 1]:
         return features
-    position = max(0, request.text.count("\n", 0, found.start()) - request.place.has_headline)
-    return dataclasses.replace(features, place=request.place._replace(position=position))
+    paragraphs = max(0, request.text.count("\n", 0, found.start()) - request.position.has_headline)
+    return features._replace(position=request.position._replace(paragraphs_before=paragraphs))
 
 
 @dataclass(frozen=True)
 class CachedDrafter:
-    """Drafts from the feature cache, for `fill`."""
+    """Drafts from the feature cache, as a job for `compute_missing`."""
 
     drafter: Drafter
     cache: FeatureCache
 
     @property
     def chunk_size(self) -> int:
-        """A step reads every weight, however few captions it extends."""
+        """Large, since a step reads every weight however few captions it extends."""
         return 16 if self.drafter.decoding.candidates or self.drafter.decoding.beam_size > 1 else GREEDY_BATCH
 
     def __call__(self, inputs: Sequence[tuple[SampleKeys, DraftRequest]]) -> list[bytes]:

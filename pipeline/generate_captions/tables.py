@@ -7,7 +7,7 @@ from typing import Any
 
 from pipeline.generate_captions.draft import Draft
 from pipeline.generate_captions.workload import Assignment
-from warehouse.hashing import SetDigest
+from warehouse.hashing import digest
 from warehouse.tables.parts import drafts_part
 from warehouse.tables.schemas import CAPTIONS, TRACES, Caption, Trace, alpha_columns
 from warehouse.tables.table import TableWriter
@@ -16,7 +16,6 @@ from warehouse.tables.table import TableWriter
 def write_drafts(folder: Path, run: str, drafted: Iterable[tuple[Assignment, Draft]]) -> str:
     """Write a part of `captions` and of `traces` for each split and guidance. Return the captions' digest."""
     writers: dict[str, tuple[TableWriter[Caption], TableWriter[Trace]]] = {}
-    written = SetDigest()
     with ExitStack() as stack:
         for (sample, guidance, request), draft in drafted:
             part = drafts_part(run, sample.build, sample.split, guidance, captioned=sample.caption is not None)
@@ -46,7 +45,6 @@ def write_drafts(folder: Path, run: str, drafted: Iterable[tuple[Assignment, Dra
                 confidence=draft.confidence,
             )
             writers[part][0].add(row)
-            written.add(repr(row))
             for traced in draft.traces:
                 writers[part][1].add(Trace(**keys, guidance=guidance, **traced._asdict()))
-    return written.hex()
+    return digest({part: captions.digest for part, (captions, _) in writers.items()})

@@ -12,14 +12,15 @@ from models import search
 from models.attention import CrossAttention
 from models.context import COMPONENT_COUNT, PAD, Context, State
 from models.decoder import Decoder
-from pipeline.decoder.batches import Features, make_context, padded
+from pipeline.decoder.batches import MAX_CAPTION_TOKENS, make_context, padded
+from pipeline.decoder.cache import SampleFeatures
+from pipeline.decoder.kinds import has_leading_space
 from pipeline.decoder.loading import load_decoder
 from pipeline.encode_articles.tokenizer import TextTokenizer
 from pipeline.generate_captions.draft import DraftRequest
 from pipeline.settings.drafting import DecodingSettings
 from pipeline.settings.of_run import settings_of
 from pipeline.support.runtime.hardware import Hardware
-from pipeline.train_decoder.examples import MAX_CAPTION_TOKENS
 from warehouse.hashing import digest
 from warehouse.items.labels import COMPONENTS
 from warehouse.trained.runs import RunFolder
@@ -54,12 +55,12 @@ class TextDecoder:
     def __init__(self, run: RunFolder, decoding: DecodingSettings, hardware: Hardware) -> None:
         self.settings, self.decoding, self.hardware = settings_of(run).decoder, decoding, hardware
         self.tokens = TextTokenizer.load(run.tokenizer)
-        self.decoder = freeze_decoder(load_decoder(run), hardware)
+        self.model = freeze_decoder(load_decoder(run), hardware)
 
-    def prompt(self, features: Sequence[Features], requests: Sequence[DraftRequest]) -> Prompt:
-        stored = make_context(features, self.settings, self.decoder.config.sources.get("image", 1))
+    def prompt(self, features: Sequence[SampleFeatures], requests: Sequence[DraftRequest]) -> Prompt:
+        stored = make_context(features, self.settings, self.model.config.sources)
         context = stored.to(self.hardware.device, self.hardware.dtype).zeroed(self.decoding.zeroed)
-        logits = self.decoder.component_logits(context)
+        logits = self.model.component_logits(context)
         alpha = torch.zeros(len(requests), COMPONENT_COUNT) if logits is None else logits.sigmoid()
         for weights, request in zip(alpha, requests, strict=True):
             if request.template is not None:
@@ -68,7 +69,8 @@ class TextDecoder:
         return Prompt(context, alpha.to(self.hardware.device))
 
     def _ids(self, caption: str) -> np.ndarray:
-        return np.array(self.tokens.caption(caption, MAX_CAPTION_TOKENS, leading_space=self.settings.leading_space))
+        space = has_leading_space(self.settings)
+        return np.array(self.tokens.caption(caption, MAX_CAPTION_TOKENS, leading_space=space))
 
     def _state(self, prompt: Prompt, slots: int, openings: Sequence[str | None]) -> State:
         starts = padded([self._ids(opening)[:-1] if opening else np.zeros(0, int) for opening in openings], PAD)[0]
@@ -80,7 +82,7 @@ class TextDecoder:
     def search(self, prompt: Prompt, openings: Sequence[str | None]) -> list[Written]:
         size, limit = self.decoding.beam_size, self.decoding.max_caption_tokens
         method = search.greedy if size == 1 else search.beam
-        return [self._written(found) for found in method(self.decoder, self._state(prompt, size, openings), limit)]
+        return [self._written(found) for found in method(self.model, self._state(prompt, size, openings), limit)]
 
     def sample(
         self, prompt: Prompt, openings: Sequence[str | None], seeds: Sequence[str], count: int
@@ -90,11 +92,11 @@ class TextDecoder:
             np.random.default_rng(int(digest(*pair), 16)).random(shape) for pair in zip(seeds, openings, strict=True)
         ]
         uniform = torch.tensor(np.stack(draws), dtype=torch.float32, device=self.hardware.device)
-        found = search.sample(self.decoder, self._state(prompt, count, openings), uniform, TEMPERATURE)
+        found = search.sample(self.model, self._state(prompt, count, openings), uniform, TEMPERATURE)
         return [[self._written(each) for each in photo] for photo in found]
 
     def likeliest(self, prompt: Prompt, captions: Sequence[str]) -> str:
-        """Which of these captions the decoder would sooner write for a single photo."""
+        """Of these captions for a single photo, the one with the highest mean log-probability."""
         ids, real = padded([self._ids(caption) for caption in captions], PAD)
-        totals = self.decoder.log_likelihoods(ids.to(self.hardware.device), State(*prompt, len(captions))).sum(1)
+        totals = self.model.log_likelihoods(ids.to(self.hardware.device), State(*prompt, len(captions))).sum(1)
         return captions[int((totals.cpu() / real.sum(1)).argmax())]

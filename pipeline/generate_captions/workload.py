@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from pipeline.decoder.photo_position import PhotoPosition
+from pipeline.decoder.cache import SampleKeys
 from pipeline.generate_captions.draft import DraftRequest
 from pipeline.generate_captions.facts import Facts
 from pipeline.settings.drafting import SelectionSettings
@@ -13,6 +13,7 @@ from pipeline.settings.templates import AUTO, ORACLE, template_of
 from warehouse.errors import JoganicError
 from warehouse.items.labels import ArticleLabels, Template
 from warehouse.layout import ARTICLE_LABELS, DataDir
+from warehouse.stages.details import Build
 from warehouse.stages.manifest import Output
 from warehouse.tables.records import ARTICLES
 from warehouse.tables.schemas import SAMPLES, Sample
@@ -30,7 +31,7 @@ class Workload:
     """The samples of a build that are to be captioned."""
 
     data: DataDir
-    build: Output
+    build: Output[Build]
     ingested: Path
     selection: SelectionSettings
     use_metadata: bool = False
@@ -43,25 +44,25 @@ class Workload:
         if not wanted:
             raise JoganicError(
                 f"There is nothing to caption: every sample has a caption, and none has the split "
-                f"{self.selection.splits}. The build has {self.build.details['splits']}; choose with --splits."
+                f"{self.selection.splits}. The build has {self.build.details.splits}; choose with --splits."
             )
-        labels = self.data.blobs(ARTICLE_LABELS, self.build.stores[ARTICLE_LABELS])
+        labels = self.data.store(ARTICLE_LABELS, self.build.stores[ARTICLE_LABELS])
         for article in ARTICLES.read(self.ingested):
             for sample in wanted.get(article.article_key, ()):
                 found = ArticleLabels.unpack(labels[article.article_key])
                 for guidance in guidances:
                     if guidance != ORACLE or sample.template is not None:
-                        yield Assignment(sample, guidance, self._brief(sample, guidance, article.text, found))
+                        yield Assignment(sample, guidance, self._request(sample, guidance, article.text, found))
 
     def seen_by(self, run: RunFolder) -> set[str]:
         """Ids of this build's articles whose text `run` was trained on."""
         trained = {row.article_key for row in TRAINING_ARTICLES.read(run.path)}
         return {sample.article_id for sample in SAMPLES.read(self.build.folder) if sample.article_key in trained}
 
-    def _brief(self, sample: Sample, guidance: str, text: str, labels: ArticleLabels) -> DraftRequest:
+    def _request(self, sample: Sample, guidance: str, text: str, labels: ArticleLabels) -> DraftRequest:
         template: Template | None = None
         if guidance != AUTO:
             template = sample.template if guidance == ORACLE else template_of(guidance)
         metadata = (sample.photo_taken, sample.photo_place) if self.use_metadata else (None, None)
         facts = Facts.gather(Facts(sample.given_who, sample.given_when, sample.given_where), *metadata, template)
-        return DraftRequest(text, labels, PhotoPosition(sample.position, bool(sample.headline)), template, facts)
+        return DraftRequest(text, labels, SampleKeys.of(sample).position, template, facts)

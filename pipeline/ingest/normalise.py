@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
 from functools import lru_cache
 from itertools import accumulate, chain
 from typing import NamedTuple
@@ -27,27 +26,21 @@ class Usable(NamedTuple):
     notices: list[tuple[str, str]]
 
 
-class _Text(NamedTuple):
-    text: str
+class PreparedArticle(NamedTuple):
+    headline: str | None
+    text: str  # the headline, if any, then the body: one paragraph a line, none of them empty
     key: str
-    kept: list[int]  # for each number of the source's lines, the paragraphs among them
-
-
-def article_text(headline: str | None, body: str) -> str:
-    """The headline, if any, then the body: one non-empty paragraph a line."""
-    return _joined(map(one_line, [headline, *body.splitlines()]))
-
-
-def _joined(lines: Iterable[str | None]) -> str:
-    return "\n".join(filter(None, lines))
+    paragraphs: list[int]  # for each number of the source's lines, the paragraphs among them
 
 
 @lru_cache(4)  # an article's photos come one after another
-def _prepare(headline: str | None, body: str, prepared: bool) -> _Text:
-    found = [[line] for line in body.splitlines()] if prepared else paragraphs_by_line(body)
+def prepare_article(headline: str | None, body: str, *, plain: bool) -> PreparedArticle:
+    """The one way in which builds and the captioner clean an article. A `plain` one has no markup to remove."""
+    headline = one_line(headline if plain else without_markup(headline or ""))
+    found = [[line] for line in body.splitlines()] if plain else paragraphs_by_line(body)
     lines = [[*filter(None, map(one_line, paragraphs))] for paragraphs in found]
-    text = _joined(chain([headline], *lines))
-    return _Text(text, digest(text), list(accumulate(map(len, lines), initial=0)))
+    text = "\n".join(filter(None, chain([headline], *lines)))
+    return PreparedArticle(headline, text, digest(text), list(accumulate(map(len, lines), initial=0)))
 
 
 def derived_split(name: str) -> str:
@@ -88,13 +81,8 @@ def record_of(entry: Entry, settings: SourceSettings, prepared: bool) -> Usable 
     for field in _SHORT_FIELDS:
         if len(getattr(entry, field) or "") > MAX_FIELD_CHARACTERS:
             return unusable("field too long", f"{field} is over {MAX_FIELD_CHARACTERS:,} characters")
-    headline, caption, credit, image = (
-        clean(entry.headline),
-        clean(entry.caption),
-        clean(entry.credit),
-        _image(entry.image),
-    )
-    text, key, kept = _prepare(headline, entry.article or "", prepared)
+    caption, credit, image = clean(entry.caption), clean(entry.credit), _image(entry.image)
+    headline, text, key, kept = prepare_article(entry.headline, entry.article or "", plain=prepared)
     if not kept[-1]:
         return unusable("no article", image)
     split = (one_line(entry.split) or "").lower()

@@ -13,13 +13,14 @@ from pipeline.support.runtime.progress import progress
 from pipeline.support.text_tables import counted
 from warehouse.errors import JoganicError
 from warehouse.hashing import SetDigest, digest
+from warehouse.stages.details import Ingested
 from warehouse.stages.manifest import WorkSummary
 from warehouse.tables.records import ARTICLES, NOTICES, RECORDS, REJECTS
 
 log = logging.getLogger(__name__)
 
 
-def ingest(source: Source, settings: SourceSettings, folder: Path) -> WorkSummary:
+def ingest(source: Source, settings: SourceSettings, folder: Path) -> WorkSummary[Ingested]:
     """Write the four tables into `folder`."""
     log.info("Reading %s as %s", _name(source), source.format)
     with closing(Staging(settings.limit)) as staging:
@@ -45,14 +46,13 @@ def ingest(source: Source, settings: SourceSettings, folder: Path) -> WorkSummar
     for verb, counts, table in (("Rejected", reasons, REJECTS), ("Noticed", kinds, NOTICES)):
         if counts:
             log.warning("%s: %s. See the table `%s`.", verb, counted(counts), table.name)
-    details = {
+    details = Ingested(root=str(source.root), benchmark=source.benchmark)
+    figures = {
         "format": source.format,
-        "benchmark": source.benchmark,
-        "root": str(source.root),
         "records_in": kept + rejected if settings.limit else read,
         "beyond_limit": read - kept - rejected,
     }
-    return WorkSummary(digests=digests, computed=kept, rejected=rejected, details=details)
+    return WorkSummary(digests=digests, computed=kept, rejected=rejected, details=details, figures=figures)
 
 
 def _write_problems(staging: Staging, folder: Path) -> tuple[str, Counter[str], Counter[str]]:
@@ -61,7 +61,7 @@ def _write_problems(staging: Staging, folder: Path) -> tuple[str, Counter[str], 
         for own_id, reject in staging.rejects():
             rejects.add(reject)
             reasons[reject.reason] += 1
-            problems.add(own_id, reject.reason, reject.detail)  # not its place, which a shuffle changes
+            problems.add(own_id, reject.reason, reject.detail)  # not its location, which a shuffle changes
         for notice in staging.notices():
             notices.add(notice)
             kinds[notice.kind] += 1

@@ -1,7 +1,8 @@
-"""Each row of the paper's Tables 3, 8 and 10, as changes to the settings."""
+"""Each row of the paper's Tables 3, 8 and 10, as settings."""
 
 from typing import NamedTuple
 
+from pipeline.decoder.kinds import decoder_kind
 from pipeline.settings import Settings
 from pipeline.settings.templates import AUTO, ORACLE
 from warehouse.errors import JoganicError, suggest
@@ -42,39 +43,40 @@ VARIANTS = {
 }
 
 
-def why_not(name: str, settings: Settings) -> str | None:
+def why_not_applicable(name: str, settings: Settings) -> str | None:
     """The reason why a variant does not apply, if there is one."""
     variant = VARIANTS[name]
     if variant.about_length and settings.decoder.use_position:
         return "with --use-position the decoder reads around the photo, whatever the article's length"
-    if settings.decoder.decoder == "bart" and (variant.long_encoder or "text" not in variant.inputs):
-        return "--decoder bart always reads its own encoder's text"
+    if decoder_kind(settings.decoder.decoder).FROM_TEXT_ENCODER and (
+        variant.long_encoder or "text" not in variant.inputs
+    ):
+        return f"--decoder {settings.decoder.decoder} always reads its own encoder's text"
     return "it needs --long-encoder" if variant.long_encoder and not settings.ablation.long_encoder else None
 
 
-def chosen(settings: Settings) -> dict[str, int]:
+def chosen_variants(settings: Settings) -> dict[str, int]:
     """The variants to run, in the paper's order, each with its number of seeds."""
     counts: dict[str, int] = {}
     for part in filter(str.strip, settings.ablation.variants.lower().split(",")):
         name, colon, seeds = (each.strip() for each in part.partition(":"))
         if name != "all" and name not in VARIANTS:
             raise JoganicError(f"--variants names no variant {name!r}. {suggest(name, VARIANTS)}")
-        if name != "all" and (reason := why_not(name, settings)):
+        if name != "all" and (reason := why_not_applicable(name, settings)):
             raise JoganicError(f"The variant {name} does not apply: {reason}.")
         if colon and not (seeds.isdecimal() and 1 <= int(seeds) <= 100):
             raise JoganicError(f"--variants takes 1 to 100 seeds after a colon, as in full:3, not {part!r}.")
         count = int(seeds) if colon else settings.ablation.seeds
-        counts = (
-            {each: count for each in VARIANTS if not why_not(each, settings)} | counts
-            if name == "all"
-            else counts | {name: count}
-        )
+        if name == "all":
+            counts = {each: count for each in VARIANTS if not why_not_applicable(each, settings)} | counts
+        else:
+            counts[name] = count
     if not counts:
         raise JoganicError("--variants is empty. Give `all`, or a list such as full,no-template.")
     return {name: counts[name] for name in VARIANTS if name in counts}
 
 
-def changes(name: str, repeat: int, settings: Settings) -> dict[str, str]:
+def overrides_for(name: str, repeat: int, settings: Settings) -> dict[str, str]:
     """What one run of a variant changes in the user's settings."""
     variant = VARIANTS[name]
     options: dict[str, object] = {

@@ -17,9 +17,8 @@ from pipeline.score_captions.bootstrap import estimate
 from pipeline.score_captions.metrics.base import mean
 from pipeline.support.files.formula_guard import guarded
 from pipeline.support.text_tables import markdown_table
-from warehouse.atomic import read_document
 from warehouse.errors import JoganicError
-from warehouse.tables.surveys import RATINGS, Rating, SurveyFolder
+from warehouse.tables.surveys import RATINGS, SURVEY_KEY, Rating, SurveyFolder
 
 log = logging.getLogger(__name__)
 _RESAMPLES = 1000
@@ -101,7 +100,7 @@ def import_ratings(folder: SurveyFolder, paths: Sequence[Path]) -> str:
         raise JoganicError(
             f"{folder.key} is missing. Give the folder that `joganic survey` wrote, then the raters' files."
         )
-    key = read_document(folder.key)
+    key = SURVEY_KEY.read(folder.key)
     ratings, rejected = read_ratings(paths, key)
     _note_rejects(folder, rejected)
     if not ratings:

@@ -3,16 +3,15 @@
 import random
 from collections.abc import Sequence
 
-from pipeline.generate_captions.lookup import caption_parts, name_in_tables
-from pipeline.settings.templates import AUTO
+from pipeline.settings.templates import AUTO, guidance_name
 from pipeline.support.pages import data_address, write_page
-from warehouse.atomic import write_document
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest
 from warehouse.layout import DataDir
 from warehouse.stages.current_build import CurrentBuild
+from warehouse.tables.lookup import caption_parts, name_in_tables
 from warehouse.tables.schemas import CAPTIONS
-from warehouse.tables.surveys import SurveyFolder
+from warehouse.tables.surveys import SURVEY_KEY, SurveyFolder
 
 PUBLISHED = "published"
 MAX_PHOTOS = 2_000
@@ -51,7 +50,7 @@ def _captions(data: DataDir, build: CurrentBuild, system: str, split: str) -> tu
     """`RUN` or `RUN:GUIDANCE`, spelled as in the tables, and its captions by sample."""
     name, _, guidance = system.partition(":")
     run = name_in_tables(data, name)
-    builds = caption_parts(data, run, split, guidance or AUTO)
+    builds = caption_parts(data, run, split, guidance_name(guidance or AUTO))
     parts = builds.get(build.name) or list(builds.values())[-1]
     rows = {row.sample_id: row for part in parts for row in CAPTIONS.read_part(part)}
     # Another build may be of another source, in which the same id is another photo.
@@ -100,5 +99,5 @@ def export_survey(
     name = f"s{digest(photos, items)[:10]}"
     folder.path.mkdir(parents=True, exist_ok=True)
     write_page(folder.page, "rating", survey={"id": name, "questions": QUESTIONS, "photos": photos})
-    write_document(folder.key, {"survey": name, "systems": [PUBLISHED, *list(captions)[:-1]], "items": items})
+    SURVEY_KEY.write(folder.key, {"survey": name, "systems": [PUBLISHED, *list(captions)[:-1]], "items": items})
     return len(items)

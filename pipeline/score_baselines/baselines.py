@@ -12,11 +12,11 @@ def _sentence_from(request: DraftRequest, offset: int) -> str:
 
 
 def lead(request: DraftRequest) -> str:
-    return _sentence_from(request, request.text.find("\n") + 1 if request.place.has_headline else 0)
+    return _sentence_from(request, request.text.find("\n") + 1 if request.position.has_headline else 0)
 
 
 def headline(request: DraftRequest) -> str:
-    return request.text.partition("\n")[0] if request.place.has_headline else lead(request)
+    return request.text.partition("\n")[0] if request.position.has_headline else lead(request)
 
 
 def nearest(request: DraftRequest) -> str:

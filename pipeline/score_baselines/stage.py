@@ -1,10 +1,9 @@
-"""ScoreBaselines' work."""
+"""Writing each baseline's captions as a run, and scoring them."""
 
 import datetime
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from pipeline.generate_captions.draft import Draft, DraftRequest
 from pipeline.generate_captions.facts import Facts
@@ -12,13 +11,19 @@ from pipeline.generate_captions.tables import write_drafts
 from pipeline.generate_captions.workload import Assignment, Workload
 from pipeline.label_components.labeller import label_captions
 from pipeline.score_baselines.baselines import BASELINES
+from pipeline.score_captions.stage import score_captions
 from pipeline.settings.templates import AUTO
 from pipeline.support.runtime.progress import progress
+from pipeline.support.workspace import Workspace
+from warehouse.stages.details import Derived
+from warehouse.stages.manifest import WorkSummary
 from warehouse.tables.parts import part_name
 from warehouse.tables.schemas import RUNS, Run
 
 
-def write_baselines(folder: Path, workload: Workload, spacy_model: str) -> None:
+def score_baselines(work: Workspace, workload: Workload) -> WorkSummary[Derived]:
+    folder, spacy_model = work.folder, work.settings.labels.spacy_model
+
     def assignments() -> Iterator[Assignment]:
         return (each._replace(request=replace(each.request, facts=Facts())) for each in workload.assignments([AUTO]))
 
@@ -34,3 +39,5 @@ def write_baselines(folder: Path, workload: Workload, spacy_model: str) -> None:
             now, versions = datetime.datetime.now(datetime.UTC), json.dumps({"spacy_model": spacy_model})
             row = Run(run=name, build=None, preset="baseline", created=now, settings="{}", versions=versions)
             RUNS.write(folder, [row], part_name(name))
+
+    return score_captions(work, folder)

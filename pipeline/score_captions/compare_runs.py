@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.generate_captions.lookup import caption_parts
 from pipeline.score_captions.bootstrap import Estimate, estimate
 from pipeline.score_captions.metrics import bleu, entities, untraced
 from pipeline.score_captions.metrics.base import mean
+from pipeline.settings.templates import guidance_name
 from pipeline.support.metric_protocol import prepare
 from pipeline.support.text_tables import aligned
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
+from warehouse.tables.lookup import caption_parts
 from warehouse.tables.schemas import CAPTIONS, Caption
 
 _RESAMPLES = 2000
@@ -34,14 +35,13 @@ class Difference:
 
 def compare_runs(data: DataDir, first: str, second: str, split: str, guidance: str) -> list[Difference]:
     """Compare two runs on the newest build that both have captioned."""
-    ours, theirs = (caption_parts(data, run, split, guidance) for run in (first, second))
-    if not (builds := sorted(ours.keys() & theirs.keys())):
+    ours, theirs = (caption_parts(data, run, split, guidance_name(guidance)) for run in (first, second))
+    if not (builds := [build for build in ours if build in theirs]):
         raise JoganicError(
             f"{first} and {second} captioned different builds. "
             "Caption one source with both, using `ScoreCaptions --run RUN --source SOURCE`."
         )
-    build = max(builds, key=lambda build: max(path.stat().st_mtime_ns for path in ours[build] + theirs[build]))
-    our_rows, their_rows = _scored_rows(ours[build]), _scored_rows(theirs[build])
+    our_rows, their_rows = _scored_rows(ours[builds[-1]]), _scored_rows(theirs[builds[-1]])
     if not (shared := sorted(our_rows.keys() & their_rows.keys())):
         raise JoganicError(f"{first} and {second} share no {split} photo that has a published caption to compare with.")
     of_first, of_second = (caption_estimates([rows[sample] for sample in shared]) for rows in (our_rows, their_rows))

@@ -1,9 +1,8 @@
 """Scoring captions against their references: each caption, and each run with its intervals."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from pipeline.label_components.labeller import CaptionLabeller, spacy_version
@@ -23,9 +22,8 @@ from pipeline.score_captions.metrics.base import Corpus, Tally
 from pipeline.settings.drafting import ScoringSettings
 from pipeline.support.chunks import chunked
 from pipeline.support.metric_protocol import PROTOCOL
-from pipeline.support.runtime.progress import progress
 from warehouse.items.labels import CaptionLabels
-from warehouse.tables.schemas import CAPTIONS, SCORES, Caption, Score
+from warehouse.tables.schemas import Caption, Score
 
 # A metric gives None where it does not apply.
 METRICS: tuple[Callable[[Corpus], Tally | None], ...] = (
@@ -106,29 +104,3 @@ def _columns_by_caption(tallies: Sequence[Tally]) -> Iterator[dict[str, Any]]:
 def open_scorer(settings: ScoringSettings, spacy_model: str) -> Iterator[Scorer]:
     with meteor.meteor_process(settings.meteor) as process:
         yield Scorer(settings.resamples, spacy_model, process)
-
-
-def score_captions(
-    source: Path,
-    target: Path,
-    settings: ScoringSettings,
-    spacy_model: str,
-    seen_articles: Mapping[str, Collection[str]],
-) -> int:
-    """Write each part of `source`'s captions to `target`, scored, with a part of scores. Return the number scored.
-
-    A part holds one run, build, split and guidance. `seen_articles` has the articles that each run trained on.
-    """
-    scored = 0
-    with (
-        open_scorer(settings, spacy_model) as scorer,
-        progress("Scoring", CAPTIONS.count(source), "captions") as advance,
-    ):
-        for part in CAPTIONS.parts(source):
-            rows = list(CAPTIONS.read_part(part))
-            rows, scores = scorer.score(rows, seen_articles.get(rows[0].run, ()) if rows else ())
-            CAPTIONS.write(target, rows, part.stem)
-            SCORES.write(target, scores, part.stem)
-            scored += sum(row.reference is not None for row in rows)
-            advance(len(rows))
-    return scored

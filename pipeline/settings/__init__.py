@@ -14,7 +14,8 @@ from pipeline.settings.features import ImageSettings, LabelSettings, TextSetting
 from pipeline.settings.fields import Group, parse, setting
 from pipeline.settings.presets import PRESETS
 from pipeline.settings.source import SourceSettings
-from pipeline.settings.training import DecoderSettings, TrainingSettings
+from pipeline.settings.templates import AUTO, names
+from pipeline.settings.training import INPUTS, DecoderSettings, TrainingSettings
 from warehouse.errors import JoganicError, suggest
 
 
@@ -25,6 +26,9 @@ class BuildSettings(Group):
     data_dir: str = setting("data", "Where everything is stored", fingerprinted=False)
     preset: str = setting("base", "A set of defaults", choices=tuple(PRESETS), fingerprinted=False)
     force: str = setting("", "Tasks to rebuild although they are up to date, with commas between", fingerprinted=False)
+    features: str = setting(
+        "auto", "What to cache besides `--inputs`; `auto` adds only what is up to date already", fingerprinted=False
+    )
     device: str = setting("auto", "`auto` is CUDA where present", choices=("auto", "cpu", "cuda"), fingerprinted=False)
     precision: str = setting(
         "auto",
@@ -54,12 +58,20 @@ class Settings:
     ablation: AblationSettings
     report: ReportSettings
 
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        """The features that the build caches. Tasks replace `auto` with a list when the build starts."""
+        extra = "" if self.build.features == AUTO else self.build.features
+        return names(f"{self.decoder.inputs},{extra}", INPUTS, "a feature")
+
     def flat(self) -> dict[str, Any]:
         return {name: value for group in dataclasses.asdict(self).values() for name, value in group.items()}
 
 
 GROUPS: dict[str, type[Group]] = typing.get_type_hints(Settings)
 FIELDS = {field.name: field for group in GROUPS.values() for field in dataclasses.fields(group)}
+# Each feature that has pretrained weights, with the setting that locates them.
+WEIGHTS = {field.metadata["weights_of"]: name for name, field in FIELDS.items() if field.metadata["weights_of"]}
 
 
 def resolve(options: Mapping[str, object]) -> Settings:

@@ -27,4 +27,6 @@ class PredictorSettings(Group):
 class EntitySettings(Group):
     """Entity features"""
 
+    not_in_store_name = ("max_entities",)  # EmbedEntities adds it
+
     max_entities: int = setting(70, "Mentions of an article that get a vector, from its start", minimum=1)

@@ -1,56 +1,62 @@
 """The settings that come with a trained run."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
-from pipeline.settings import FIELDS, GROUPS, Settings, resolve
-from pipeline.settings.features import local_path
+from pipeline.settings import FIELDS, GROUPS, WEIGHTS, Settings, resolve
 from pipeline.settings.fields import flag, parse, shown
+from pipeline.settings.weights import cached_revision
 from warehouse.errors import JoganicError
 from warehouse.trained.runs import RunFolder
 
 # A decoder understands only the features that it was trained on.
-_FIXED_GROUPS = ("labels", "entities", "images", "text", "decoder")
-_FIXED = {"preset"} | {
+_FIXED = {"preset", "photo_side"} | {
     field.name
-    for group in _FIXED_GROUPS
+    for group in ("labels", "entities", "images", "text", "decoder")
     for field in dataclasses.fields(GROUPS[group])
     if field.metadata["fingerprinted"]
 }
-DECODING = tuple(field.name for field in dataclasses.fields(GROUPS["decoding"]))
+_DECODING = [field.name for field in dataclasses.fields(GROUPS["decoding"])]
 
 
-def local_weights(settings: Settings) -> dict[str, str]:
-    """The full path of each encoder that is no download."""
-    paths = {name: local_path(settings.flat()[name]) for name in ("text_encoder", "image_weights")}
-    return {name: str(path.resolve()) for name, path in paths.items() if path}
+def stored_values(stored: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """These settings of a stored run or recipe. One that it lacks was added later, and has its `before` value."""
+    return {name: stored.get(name, FIELDS[name].metadata["before"]) for name in names}
 
 
 def options_with(run: RunFolder, given: Mapping[str, object]) -> dict[str, str]:
     """The `given` options, completed with those that `run` was trained under."""
-    trained = {name: value for name, value in run.facts["settings"].items() if name in _FIXED}
+    card, trained = run.card, stored_values(run.card.settings, _FIXED)
     for name in trained.keys() & given.keys() - {"preset"}:
         if parse(FIELDS[name], given[name]) != trained[name]:
             raise JoganicError(
                 f"{run.name} was trained with {flag(name)} {trained[name]}, so it cannot use {given[name]}. "
                 "Leave that setting out, or train again without --run."
             )
-    for name, path in run.facts["local_weights"].items():  # a relative path, from another working directory
-        if Path(path).exists() and Path(trained[name]).expanduser().resolve() != Path(path):
-            trained[name] = path
-    if run.text_encoder.exists():
-        trained["text_encoder"] = run.text_encoder
-    if run.image_encoder.exists():
-        trained["image_weights"] = next(run.image_encoder.iterdir())
-    return {name: str(value) for name, value in {**given, **trained}.items()}
+    for feature, name in WEIGHTS.items():
+        path, revision = card.local_weights.get(name), card.hub_revisions.get(name)
+        if exported := list(run.encoder(feature).glob("[!.]*")):
+            trained[name] = exported[0] if len(exported) == 1 else run.encoder(feature)
+        elif path and Path(path).exists() and Path(trained[name]).expanduser().resolve() != Path(path):
+            trained[name] = path  # it was given as a relative path, from another working directory
+        elif revision and revision != cached_revision(trained[name]):
+            trained[name] = f"{trained[name].partition('@')[0]}@{revision}"
+    options = {**stored_values(card.decoding_defaults, _DECODING), **given, **trained}
+    return {name: str(value) for name, value in options.items()}
 
 
 def settings_of(run: RunFolder, given: Mapping[str, object] | None = None) -> Settings:
     return resolve(options_with(run, given or {}))
 
 
+def changed_decoding(run: RunFolder, settings: Settings) -> dict[str, Any]:
+    """The decoding settings that differ from the defaults that the run was trained with."""
+    usual, used = stored_values(run.card.decoding_defaults, _DECODING), settings.flat()
+    return {name: used[name] for name in _DECODING if used[name] != usual[name]}
+
+
 def variant_name(run: RunFolder, settings: Settings) -> str:
-    """The run's name, followed by each decoding setting that is not its preset's: `base-1a2b3c4d+beam_size=4`."""
-    usual, used = resolve({"preset": run.facts["settings"]["preset"]}).flat(), settings.flat()
-    return run.name + "".join(f"+{name}={shown(used[name])}" for name in DECODING if used[name] != usual[name])
+    """The name of its drafts in the tables, such as `base-1a2b3c4d+beam_size=4`."""
+    return run.name + "".join(f"+{name}={shown(value)}" for name, value in changed_decoding(run, settings).items())

@@ -6,8 +6,8 @@ from pipeline.settings.fields import Group, setting
 from pipeline.settings.templates import names
 from warehouse.errors import JoganicError
 
-DECODERS = ("paper", "bart")  # the modules of pipeline/decoders
-INPUTS = ("image", "text", "entities")
+DECODERS = ("paper", "bart")  # the modules of pipeline/decoder
+INPUTS = ("image", "text", "entities")  # the modules of pipeline/features
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,17 +32,10 @@ class DecoderSettings(Group):
             raise JoganicError(f"--inputs is empty. Name at least one of {', '.join(INPUTS)}.")
         if self.width % self.heads or self.width % 2:
             raise JoganicError(f"--width ({self.width}) must be even and a multiple of --heads ({self.heads}).")
-        if self.decoder == "bart" and "text" not in self.input_names:
-            raise JoganicError("--decoder bart always reads the article. Add text to --inputs, or use --decoder paper.")
 
     @property
     def input_names(self) -> tuple[str, ...]:
         return names(self.inputs, INPUTS, "an input")
-
-    @property
-    def leading_space(self) -> bool:
-        """Whether captions get one, so that a name that opens a caption has the tokens that it has in the article."""
-        return self.copy_pointer or self.decoder == "bart"
 
 
 @dataclass(frozen=True, kw_only=True)

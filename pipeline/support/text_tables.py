@@ -1,4 +1,4 @@
-"""Rows and counts as text."""
+"""Rows, counts and sizes as text."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,3 +18,10 @@ def aligned(rows: Sequence[Sequence[str]], left: int) -> str:
     widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
     padded = ([c.ljust(widths[i]) if i < left else c.rjust(widths[i]) for i, c in enumerate(row)] for row in rows)
     return "\n".join("  ".join(row).rstrip() for row in padded)
+
+
+def readable_bytes(size: float) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size / 1e3:.0f} kB"

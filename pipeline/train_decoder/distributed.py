@@ -35,12 +35,12 @@ def fit(
     work = pickle.dumps((decoder.config, train, val, settings, hardware, run))
     threads = torch.get_num_threads()
     with tempfile.TemporaryDirectory(prefix="joganic-") as scratch:
-        meeting, spawn = Path(scratch) / "meeting", multiprocessing.get_context("spawn")
-        others = [spawn.Process(target=_other, args=(rank, meeting, work)) for rank in range(1, count)]
+        rendezvous, spawn = Path(scratch) / "meeting", multiprocessing.get_context("spawn")
+        others = [spawn.Process(target=_start_rank, args=(rank, rendezvous, work)) for rank in range(1, count)]
         try:
             for process in others:
                 process.start()
-            return _member(0, meeting, decoder, train, val, settings, hardware, run)
+            return _train_rank(0, rendezvous, decoder, train, val, settings, hardware, run)
         finally:
             torch.set_num_threads(threads)
             for process in others:
@@ -48,14 +48,14 @@ def fit(
                 process.join()
 
 
-def _other(rank: int, meeting: Path, work: bytes) -> None:
+def _start_rank(rank: int, rendezvous: Path, work: bytes) -> None:
     config, *rest = pickle.loads(work)
-    _member(rank, meeting, empty_decoder(config), *rest)
+    _train_rank(rank, rendezvous, empty_decoder(config), *rest)
 
 
-def _member(
+def _train_rank(
     rank: int,
-    meeting: Path,
+    rendezvous: Path,
     decoder: Decoder,
     train: Examples,
     val: Examples,
@@ -67,7 +67,7 @@ def _member(
     torch.set_num_threads(max(1, cores() // count))
     if cuda:
         torch.cuda.set_device(rank)
-    distributed.init_process_group("nccl" if cuda else "gloo", meeting.as_uri(), _TIMEOUT, count, rank)
+    distributed.init_process_group("nccl" if cuda else "gloo", rendezvous.as_uri(), _TIMEOUT, count, rank)
     try:
         return Trainer(decoder, train, val, settings, hardware, rank).fit(run)
     finally:

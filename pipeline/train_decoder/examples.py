@@ -10,14 +10,15 @@ import torch
 from torch import Tensor
 
 from models.context import PAD
-from pipeline.decoder.batches import FeatureCache, SampleKeys, StoredContext, make_context, padded
+from pipeline.decoder.batches import MAX_CAPTION_TOKENS, StoredContext, make_context, padded
+from pipeline.decoder.cache import FeatureCache, SampleKeys
+from pipeline.decoder.kinds import has_leading_space
 from pipeline.encode_articles.tokenizer import TextTokenizer
 from pipeline.settings.training import DecoderSettings
 from warehouse.items.labels import Template
-from warehouse.items.shards import MAX_OPEN_SHARDS
 
-MAX_CAPTION_TOKENS = 200
-SHUFFLE_WINDOW = 8_192
+SHUFFLE_WINDOW = 8_192  # examples
+_BLOCK = 512
 
 
 class Example(NamedTuple):
@@ -42,35 +43,37 @@ class Examples(torch.utils.data.Dataset[Batch]):
     cache: FeatureCache
     tokens: TextTokenizer
     settings: DecoderSettings
-    image_width: int
+    widths: dict[str, int]  # of each feature that the decoder reads
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, indices: Sequence[int]) -> Batch:
         rows = [self.rows[index] for index in indices]
-        space = self.settings.leading_space
+        space = has_leading_space(self.settings)
         captions = [np.array(self.tokens.caption(row.caption, MAX_CAPTION_TOKENS, leading_space=space)) for row in rows]
         return Batch(
-            make_context([self.cache[row.keys] for row in rows], self.settings, self.image_width),
+            make_context([self.cache[row.keys] for row in rows], self.settings, self.widths),
             padded(captions, PAD)[0],
             torch.tensor([row.template for row in rows], dtype=torch.float32),
         )
 
-    def shards(self) -> np.ndarray:
-        """Which shard holds each example's article. A set that fits one window is all one, however it is stored."""
-        if len(self) <= SHUFFLE_WINDOW:
-            return np.zeros(len(self), int)
-        numbers: dict[object, int] = {}
-        places = (self.cache.texts.locate(row.keys.text_key) for row in self.rows)
-        shards = np.array([numbers.setdefault(place and place[0], len(numbers)) for place in places])
-        return shards if len(numbers) > MAX_OPEN_SHARDS // 4 else np.zeros(len(self), int)
+
+def blocks_of(rows: Sequence[Example]) -> np.ndarray:
+    """Number the examples in blocks of neighbouring article keys. A set that fits one window is a single block.
+
+    Articles are stored in the order of their keys, so a window of a few blocks reads only a few shards. The blocks
+    depend on the examples alone, and not on how the shards fell.
+    """
+    if len(rows) <= SHUFFLE_WINDOW:
+        return np.zeros(len(rows), int)
+    return np.argsort(np.argsort([row.keys.article_key for row in rows], kind="stable")) // _BLOCK
 
 
-def epoch_batches(lengths: np.ndarray, shards: np.ndarray, size: int, random: np.random.Generator) -> list[list[int]]:
-    """Shuffle the shards, then each window of examples, and batch articles of like length within a window."""
+def epoch_batches(lengths: np.ndarray, blocks: np.ndarray, size: int, random: np.random.Generator) -> list[list[int]]:
+    """Shuffle the blocks, then each window of examples, and batch articles of like length within a window."""
     order = random.permutation(len(lengths))
-    order = order[np.argsort(random.permutation(shards.max() + 1)[shards[order]], kind="stable")]
+    order = order[np.argsort(random.permutation(blocks.max() + 1)[blocks[order]], kind="stable")]
     span = max(size, SHUFFLE_WINDOW // size * size)
     batches = []
     for start in range(0, len(order), span):
@@ -81,10 +84,10 @@ def epoch_batches(lengths: np.ndarray, shards: np.ndarray, size: int, random: np
     return batches
 
 
-def schedule(examples: Examples, size: int, seed: int, first_step: int, steps: int) -> Iterator[list[int]]:
+def schedule(rows: Sequence[Example], size: int, seed: int, first_step: int, steps: int) -> Iterator[list[int]]:
     """The batches of steps `first_step` onwards. They depend on the seed and step alone, which makes resuming exact."""
-    lengths, shards = np.array([row.length for row in examples.rows]), examples.shards()
-    per_epoch = math.ceil(len(examples) / size)
+    lengths, blocks = np.array([row.length for row in rows]), blocks_of(rows)
+    per_epoch = math.ceil(len(rows) / size)
     for epoch in range(first_step // per_epoch, math.ceil(steps / per_epoch)):
-        batches = epoch_batches(lengths, shards, size, np.random.default_rng([seed, epoch]))
+        batches = epoch_batches(lengths, blocks, size, np.random.default_rng([seed, epoch]))
         yield from batches[max(0, first_step - epoch * per_epoch) : steps - epoch * per_epoch]

@@ -58,7 +58,7 @@ class Trainer:
         groups = [
             {"params": parameters, "scale": scale} for parameters, scale in decoder.parameter_groups() if parameters
         ]
-        # The paper's optimiser takes large first steps, which suits only a decoder that starts from nothing.
+        # The paper's optimiser takes large first steps, which suits only a decoder that is trained from scratch.
         self.optimizer = (
             torch.optim.AdamW(groups, settings.learning_rate, betas=(0.9, 0.98), fused=True)
             if decoder.fine_tuned
@@ -78,15 +78,16 @@ class Trainer:
                 self.scaler.load_state_dict(self.history.scaler)
             log.info("Resuming from step %d of %d", self.history.step, self.steps)
         history, settings, saved = self.history, self.settings, time.monotonic()
-        order = schedule(self.train, settings.batch_size, settings.seed, history.step, self.steps)
+        order = schedule(self.train.rows, settings.batch_size, settings.seed, history.step, self.steps)
         with ExitStack() as stack:
-            advance: Callable[[int], object] = int
+            advance: Callable[[int], object] | None = None
             if self.rank == 0:
                 self._board = stack.enter_context(SummaryWriter(run.tensorboard, purge_step=history.step + 1))
                 advance = stack.enter_context(progress("Training", self.steps, "steps", history.step))
             for batch in self.timed(self.loader(self.train, order)):
                 self.step(batch)
-                advance(1)
+                if advance:
+                    advance(1)
                 if history.step % self.validate_every == 0 or history.step == self.steps:
                     self._validate()
                 if history.stale_validations >= settings.patience:

@@ -1,4 +1,4 @@
-"""TrainDecoder's work: from a build to a run's folder."""
+"""From a build to a run's folder."""
 
 import dataclasses
 import datetime
@@ -13,29 +13,32 @@ from pathlib import Path
 
 from safetensors.torch import save_file
 
-from pipeline.decoder.batches import FeatureCache, SampleKeys
+from pipeline.decoder.batches import INPUT_VERSION
+from pipeline.decoder.cache import FeatureCache, SampleKeys
 from pipeline.decoder.loading import new_decoder, warm_start
 from pipeline.encode_articles.tokenizer import TextTokenizer
+from pipeline.features import FEATURES
 from pipeline.label_components.labeller import load_spacy, spacy_version
-from pipeline.settings import Settings
-from pipeline.settings.of_run import local_weights
+from pipeline.settings import WEIGHTS, Settings, resolve
+from pipeline.settings.weights import cached_revision, local_path
 from pipeline.support.runtime.hardware import Hardware
+from pipeline.support.workspace import Workspace
+from pipeline.train_decoder.checkpoint import History
 from pipeline.train_decoder.distributed import fit
 from pipeline.train_decoder.examples import Example, Examples
 from pipeline.train_decoder.phrases import count_phrases
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest, digest_file
-from warehouse.layout import DataDir
+from warehouse.stages.details import Build, Trained
 from warehouse.stages.manifest import Output, WorkSummary
 from warehouse.tables.parts import part_name
 from warehouse.tables.schemas import CURVES, RUNS, SAMPLES, CurvePoint, Run
 from warehouse.trained.knowledge_base import KnowledgeBase
-from warehouse.trained.runs import PHRASES, TRAINING_ARTICLES, RunFolder, TrainingArticle
+from warehouse.trained.runs import PHRASES, RUN_CARD, TRAINING_ARTICLES, RunCard, RunFolder, TrainingArticle
 
 log = logging.getLogger(__name__)
 MAX_VALIDATION = 5_120
 FEW_CAPTIONS = 100
-PAPER_PARAMETERS = "205M"
 _LIBRARIES = ("joganic", "torch", "torchvision", "transformers", "spacy", "gensim", "wikipedia2vec", "lmdb", "h5py")
 
 
@@ -62,88 +65,89 @@ def read_examples(build: Output, settings: Settings) -> tuple[list[Example], lis
     return train, val[:MAX_VALIDATION]
 
 
-def train_run(
+def train_decoder(
+    work: Workspace,
     name: str,
-    run: RunFolder,
-    data: DataDir,
-    build: Output,
+    build: Output[Build],
     tokenizer: Path,
-    knowledge: KnowledgeBase,
+    knowledge: KnowledgeBase | None,
     start: RunFolder | None,
-    settings: Settings,
-) -> WorkSummary:
+) -> WorkSummary[Trained]:
     load_spacy.cache_clear()  # an earlier stage of this process may have left most of a gigabyte there
     gc.collect()
-    cache, tokens, hardware = (
-        FeatureCache(data, build.stores),
-        TextTokenizer.load(tokenizer),
-        Hardware.of(settings.build),
-    )
+    run, settings, hardware = RunFolder(work.folder), work.settings, Hardware.of(work.settings.build)
+    cache, tokens = FeatureCache(work.data, build.stores, settings.decoder.input_names), TextTokenizer.load(tokenizer)
     rows = read_examples(build, settings)
-    first = cache[rows[0][0].keys]
+    first = cache[rows[0][0].keys].items
     widths = {
-        "image": settings.images.width,
-        "text": first.text.codes.shape[1],
-        "entities": first.entities.vectors.shape[1],
+        each: first[each].vectors.shape[1] if each in first else FEATURES[each].size(settings).width
+        for each in settings.decoder.input_names
     }
-    decoder = new_decoder(settings, len(tokens), widths)
-    seen = {row.keys.article_key for row in rows[0]}
+    decoder, seen = new_decoder(settings, len(tokens), widths), {row.keys.article_key for row in rows[0]}
     if start is not None:
-        if start.facts["encoders"]["text"] != build.details["encoders"]["text"]:
+        if start.card.encoders["text"] != build.details.encoders["text"]:
             raise JoganicError(f"--warm-start {start.name} was trained on another --text-encoder or --text-layers.")
         warm_start(decoder, start)
         log.info("Starting from %s", start.name)
         seen |= {row.article_key for row in TRAINING_ARTICLES.read(start.path)}
     parameters = sum(parameter.numel() for parameter in decoder.parameters())
-    beside = f" (the paper reports {PAPER_PARAMETERS}; docs/paper.md explains)" * (settings.build.preset == "paper")
-    log.info("%s has %.1fM parameters%s and trains on %s", name, parameters / 1e6, beside, hardware.describe())
+    note = " (the paper reports 205M; docs/paper.md explains)" if settings.build.preset == "paper" else ""
+    log.info("%s has %.1fM parameters%s and trains on %s", name, parameters / 1e6, note, hardware.describe())
 
-    train, val = (Examples(part, cache, tokens, settings.decoder, widths["image"]) for part in rows)
+    train, val = (Examples(part, cache, tokens, settings.decoder, widths) for part in rows)
     history = fit(decoder, train, val, settings.training, hardware, run)
 
     save_file({key: tensor.contiguous() for key, tensor in decoder.state_dict().items()}, run.weights)
     shutil.copyfile(tokenizer, run.tokenizer)
-    run.link_knowledge(knowledge)
+    if knowledge:
+        run.link_knowledge(knowledge)
     TRAINING_ARTICLES.write(run.path, (TrainingArticle(article_key=key) for key in sorted(seen)))
-    PHRASES.write(
-        run.path, count_phrases((row.caption for row in train.rows), PHRASES.read(start.path) if start else ())
-    )
-    weights = digest_file(run.weights)
-    run.write_facts(
-        {
-            "run": name,
-            "created": time.time_ns(),
-            "settings": settings.flat(),
-            "local_weights": local_weights(settings),
-            "decoder": dataclasses.asdict(decoder.config),
-            "captions": len(train),
-            "weights": weights,
-            "encoders": build.details["encoders"],
-            "knowledge": knowledge.digest,
-        }
-    )
-    versions = {library: importlib.metadata.version(library) for library in _LIBRARIES}
-    models = {
-        "spacy_model": spacy_version(settings.labels.spacy_model),
-        **build.stores,
-        "hardware": hardware.describe(),
-    }
-    row = Run(
+    earlier_phrases = PHRASES.read(start.path) if start else ()
+    PHRASES.write(run.path, count_phrases((row.caption for row in train.rows), earlier_phrases))
+    weights = {each: settings.flat()[each] for each in WEIGHTS.values()}
+    card = RunCard(
         run=name,
-        build=build.details["build"],
-        preset=settings.build.preset,
+        created=time.time_ns(),
+        settings=settings.flat(),
+        decoding_defaults=dataclasses.asdict(resolve({"preset": settings.build.preset}).decoding),
+        local_weights={each: str(path.resolve()) for each, value in weights.items() if (path := local_path(value))},
+        hub_revisions={each: commit for each, value in weights.items() if (commit := cached_revision(value))},
+        decoder=dataclasses.asdict(decoder.config),
+        input_version=INPUT_VERSION,
+        captions=len(train),
+        weights=digest_file(run.weights),
+        encoders=build.details.encoders,
+        knowledge=knowledge.digest if knowledge else None,
+    )
+    RUN_CARD.write(run.card_path, dataclasses.asdict(card))
+    _write_tables(run, build, parameters, history, hardware)
+    run.checkpoint.unlink(missing_ok=True)
+    epochs = history.step / math.ceil(len(train) / settings.training.batch_size)
+    figures = {"best_step": history.best_step, "waiting_for_data": history.waited / history.seconds}
+    return WorkSummary(
+        details=Trained(name, seconds_an_epoch=history.seconds / epochs),
+        digests={"weights": card.weights},
+        computed=len(train),
+        figures={**figures, "hardware": hardware.describe()},
+    )
+
+
+def _write_tables(run: RunFolder, build: Output[Build], parameters: int, history: History, hardware: Hardware) -> None:
+    settings, versions = run.card.settings, {library: importlib.metadata.version(library) for library in _LIBRARIES}
+    versions |= {"spacy_model": spacy_version(settings["spacy_model"]), **build.stores, "hardware": hardware.describe()}
+    row = Run(
+        run=run.name,
+        build=build.details.build,
+        preset=settings["preset"],
         created=datetime.datetime.now(datetime.UTC),
         parameters=parameters,
         steps=history.step,
         val_loss=history.best_loss,
-        settings=json.dumps(settings.flat()),
-        versions=json.dumps(versions | models),
+        settings=json.dumps(settings),
+        versions=json.dumps(versions),
+        trained_run=run.name,
+        decoding="{}",
     )
-    RUNS.write(run.path, [row], part_name(name))
-    points = (CurvePoint(run=name, step=step, name=curve, value=value) for step, curve, value in history.curve)
-    CURVES.write(run.path, points, part_name(name))
-    run.checkpoint.unlink(missing_ok=True)
-    details = {"run": name, "best_step": history.best_step, "hardware": hardware.describe()}
-    epochs = history.step / math.ceil(len(train) / settings.training.batch_size)
-    details |= {"seconds_an_epoch": history.seconds / epochs, "waiting_for_data": history.waited / history.seconds}
-    return WorkSummary(digests={"weights": weights}, computed=len(train), details=details)
+    RUNS.write(run.path, [row], part_name(run.name))
+    points = (CurvePoint(run=run.name, step=step, name=curve, value=value) for step, curve, value in history.curve)
+    CURVES.write(run.path, points, part_name(run.name))

@@ -18,8 +18,8 @@ def main() -> None:
     captioner = Captioner("newsroom", given_options().get("data_dir", "data"))
     print(f"\n{captioner.run.name} on {photo.name}, from the invented story {record['headline']!r}")
     for template in _TEMPLATES:
-        place = {"headline": record["headline"], "position": record.get("position")}
-        (draft,) = captioner(photo, record["article"], template=template, **place)
+        story = {"headline": record["headline"], "position": record.get("position")}
+        (draft,) = captioner(photo, record["article"], template=template, **story)
         print(f"\n--template {template}\n{draft_text(draft)}")
     print(f"\nThe sample's own caption:\n{record['caption']}")
     print("\nOpen the reports in a browser. So few captions are too few for `base`, which learns from nothing.")

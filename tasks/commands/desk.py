@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.generate_captions.draft import draft_text
-from pipeline.generate_captions.lookup import name_in_tables
 from pipeline.score_baselines.baselines import BASELINES
 from pipeline.settings.presets import PRESETS
-from pipeline.support.disk import readable_bytes
+from pipeline.support.text_tables import readable_bytes
 from tasks.commands.base import RUN_HELP, Arguments, command, data_of, options_of
 from warehouse.errors import JoganicError
+from warehouse.tables.lookup import name_in_tables, trained_run
 from warehouse.trained.runs import find_run, name_run, run_names
 
 log = logging.getLogger(__name__)
@@ -23,10 +23,10 @@ def _caption(arguments: Arguments) -> None:
     """Draft a caption for one photo."""
     options = options_of(arguments)
     run = find_run(data_of(arguments), options.get("run", ""))
-    from pipeline.captioner import WISHES, Captioner, as_json
+    from pipeline.captioner import CALL_KEYWORDS, Captioner, as_json
 
     captioner = Captioner(run.path, **{name: options[name] for name in _CAPTION_SETTINGS if name in options})
-    drafts = captioner(arguments.photo, arguments.article, **{name: getattr(arguments, name) for name in WISHES})
+    drafts = captioner(arguments.photo, arguments.article, **{name: getattr(arguments, name) for name in CALL_KEYWORDS})
     if arguments.json:
         print(json.dumps({"run": run.name, "drafts": [as_json(draft) for draft in drafts]}, indent=1))
     else:
@@ -48,9 +48,8 @@ def _drafts(arguments: Arguments) -> None:
     drafts = desk_drafts(data, build, run, arguments.guided, everything=arguments.all)
     if arguments.csv:
         write_spreadsheet(arguments.csv, drafts, build.bodies([each.sample for each in drafts]))
-        again = shlex.join(
-            ["--source", str(arguments.csv), "--images", str(build.photo_root), "--warm-start", run.partition("+")[0]]
-        )
+        start = trained_run(data, run) or run
+        again = shlex.join(["--source", str(arguments.csv), "--images", str(build.photo_root), "--warm-start", start])
         print(
             f"Wrote {len(drafts):,} drafts of {run} to {arguments.csv}."
             f" To train on what you put under `caption`, pass {again}"
@@ -79,7 +78,8 @@ def _name(arguments: Arguments) -> None:
         raise JoganicError(f"{arguments.name} is a preset or a baseline. Choose another name, such as desk-2026.")
     former = find_run(data, arguments.name).name if arguments.name in run_names(data) else run.name
     name_run(data, run, arguments.name)
-    print(f"{arguments.name} now means {run.name}" + f", and no longer keeps {former} from gc" * (former != run.name))
+    note = "" if former == run.name else f", and no longer keeps {former} from gc"
+    print(f"{arguments.name} now means {run.name}{note}")
 
 
 def register(commands: Any) -> None:

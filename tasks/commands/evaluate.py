@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from pipeline.generate_captions.lookup import name_in_tables
 from pipeline.score_captions.compare_runs import difference_table
 from pipeline.score_captions.tables import score_table
 from pipeline.settings import resolve
 from tasks.commands.base import Arguments, command, data_of, json_rows, options_of
+from warehouse.tables.lookup import name_in_tables
 from warehouse.tables.surveys import SurveyFolder
 
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from pipeline.estimates.disk import free_bytes
 from pipeline.settings import FIELDS
-from pipeline.support.disk import free_bytes, readable_bytes
-from pipeline.support.text_tables import aligned
+from pipeline.support.text_tables import aligned, readable_bytes
 from tasks.commands.base import Arguments, command, data_of, json_rows, options_of
 from tasks.engine.options import commented_config
 from tasks.engine.stage import Stage
@@ -33,18 +33,15 @@ def _status(arguments: Arguments) -> None:
         print(json_rows(stages))
         return
     rows = [
-        [
-            each.stage,
-            "fresh" if each.fresh else "stale",
-            readable_bytes(each.room) if each.room else "",
-            "; ".join(each.reasons),
-        ]
-        for each in stages
+        [s.stage, "fresh" if s.fresh else "stale", readable_bytes(s.room) if s.room else "", "; ".join(s.reasons)]
+        for s in stages
     ]
     print(aligned([["stage", "state", "disk", "why"], *rows], left=4))
     free = f"{readable_bytes(free_bytes(goal.data.root))} is free"
     if any(each.room is None for each in stages):
-        print(f"The disk needed is known once the task Ingest has read this source; {free}.")
+        print(
+            f"The disk needed is known once the task Ingest has read this source and the models can be reached; {free}."
+        )
     else:
         print(f"The build needs about {readable_bytes(sum(each.room or 0 for each in stages))}; {free}.")
 

@@ -57,13 +57,10 @@ def _mistake(words: Sequence[str]) -> str | None:
 
 
 def check_command_line() -> None:
-    """Luigi imports this package while it parses, which is the only moment at which we can speak first."""
+    """Runs at import, the only hook before Luigi prints its own argument errors."""
     program, words = Path(sys.argv[0]), sys.argv[1:]
     is_luigi = program.name == "luigi" or program.parts[-2:] == ("luigi", "__main__.py")
-    if not is_luigi or not {"--module tasks", "--module=tasks"} & {
-        *words,
-        *map(" ".join, pairwise(words)),
-    }:
+    if not is_luigi or not ("--module=tasks" in words or ("--module", "tasks") in pairwise(words)):
         return
     if "--help" in words or "-h" in words:
         print(_help())

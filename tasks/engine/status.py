@@ -2,12 +2,18 @@
 
 import logging
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipeline.settings import FIELDS
 from pipeline.settings.fields import flag
+from pipeline.settings.of_run import stored_values
+from pipeline.support.workspace import Workspace
+from tasks.engine.graph import graph
 from tasks.engine.stage import Stage
 from tasks.ingest import Ingest
+from warehouse.errors import JoganicError
 from warehouse.stages.manifest import Output
 
 
@@ -16,14 +22,14 @@ class StageStatus:
     stage: str
     fresh: bool
     reasons: list[str]
-    room: int | None  # bytes that it would add; None until the source has been read
+    room: int | None  # bytes that it would add; None if that is not known yet
 
 
 def status(goal: Stage) -> list[StageStatus]:
-    graph = goal.graph()
+    tasks = graph(goal)
     with tempfile.TemporaryDirectory(prefix="joganic-") as scratch:
-        ingested = _records(goal.clone(Ingest), Path(scratch)) if any(not task.built() for task in graph) else None
-        return [_status(task, ingested) for task in graph]
+        ingested = _records(goal.clone(Ingest), Path(scratch)) if any(not task.built() for task in tasks) else None
+        return [_status(task, ingested) for task in tasks]
 
 
 def _records(ingest: Ingest, scratch: Path) -> Path | None:
@@ -34,7 +40,7 @@ def _records(ingest: Ingest, scratch: Path) -> Path | None:
         return None
     logging.disable(logging.WARNING)
     try:
-        ingest.work(scratch)
+        ingest.work(Workspace(scratch, ingest.data, ingest.settings))
     finally:
         logging.disable(logging.NOTSET)
     return scratch
@@ -44,7 +50,10 @@ def _status(task: Stage, ingested: Path | None) -> StageStatus:
     if output := task.built():
         published = task.is_published(output)
         return StageStatus(task.task_family, published, [] if published else ["built, but not in the tables"], 0)
-    return StageStatus(task.task_family, False, _reasons(task), task.room(ingested) if ingested else None)
+    estimated_bytes = None
+    with suppress(JoganicError):  # a model's size is unknown while its config cannot be downloaded
+        estimated_bytes = task.estimated_bytes(ingested) if ingested else None
+    return StageStatus(task.task_family, False, _reasons(task), estimated_bytes)
 
 
 def _reasons(task: Stage) -> list[str]:
@@ -57,14 +66,11 @@ def _reasons(task: Stage) -> list[str]:
     settings, inputs = task.own_settings(), {} if waiting else task.inputs()
 
     def changes(output: Output) -> list[str]:
-        was = output.recipe
+        was, names = output.recipe, [name for name in FIELDS if name in settings or name in output.recipe.settings]
+        old, new = stored_values(was.settings, names), task.settings.flat()
         return [
             *(["a new version of the stage"] if was.version != task.version else []),
-            *(
-                f"{flag(k)} was {was.settings.get(k)!r}, is {v!r}"
-                for k, v in settings.items()
-                if was.settings.get(k) != v
-            ),
+            *(f"{flag(name)} was {old[name]!r}, is {new[name]!r}" for name in names if old[name] != new[name]),
             *(f"input changed: {name}" for name, value in inputs.items() if was.inputs.get(name) != value),
         ]
 

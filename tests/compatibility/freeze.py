@@ -22,6 +22,7 @@ from transformers import BartConfig, BartModel
 
 from models import resnet
 from pipeline.captioner import Captioner, caption
+from tasks.engine.graph import graph
 from tests.building import Desk, write_bart
 from warehouse.tables.schemas import TABLES
 
@@ -88,7 +89,7 @@ def newsroom(desk):
     outputs = []
     for task, options in BUILDS:
         desk.build(task, **options)
-        outputs.append({each.task_family: each.result.folder.name for each in desk.task(task, **options).graph()})
+        outputs.append({each.task_family: each.result.folder.name for each in graph(desk.task(task, **options))})
     assert desk.command("export", "newsroom", "exported") == 0
     return {"outputs": outputs, "drafts": drafts_with_log_probs(desk, "exported")}
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tasks.engine.graph import graph
 from tests.building import Desk
 from tests.compatibility.freeze import BUILDS, NEWSROOM, PAPER, drafted, drafts_with_log_probs
 from tests.compatibility.interface import offered, promised
@@ -62,7 +63,7 @@ def test_a_released_newsroom_run_drafts_as_it_did(unpack, run):
 def test_released_fingerprints_never_move(unpack):
     desk, expected = unpack("version-1-newsroom")
     (name, options), folders = BUILDS[-1], expected["outputs"][-1]
-    for task in desk.task(name, **options).graph():
+    for task in graph(desk.task(name, **options)):
         frozen = read_manifest(desk.data.stages / task.task_family / folders[task.task_family] / OWN_MANIFEST)
         recipe = task.recipe()
         stamps = {key: frozen.recipe.inputs[key] for key in recipe.inputs.keys() & STAMPS}

@@ -2,7 +2,7 @@
 
 import torch
 
-from models.context import BOS, EOS, PAD, Context
+from models.context import BOS, EOS, PAD, Context, Source
 from models.decoder import DecoderConfig
 from pipeline.decoder.loading import empty_decoder
 
@@ -32,13 +32,13 @@ def make_decoder(variant, *, disturbed=True, **changes):
 def make_context(lengths=(9, 5, 7), entities=(3, 0, 1), cells=(4, 4, 0)):
     """By default the second photo's article has no entity, and the third record no photo."""
     torch.manual_seed(1)
-    parts = []
-    for counts, width in zip((cells, lengths, entities), SOURCES.values(), strict=True):
+    sources = {}
+    for counts, (name, width) in zip((cells, lengths, entities), SOURCES.items(), strict=True):
         mask = torch.arange(max(1, *counts)) < torch.tensor(counts)[:, None]
-        parts += [torch.randn(*mask.shape, width) * mask[..., None], mask]
-    tokens = torch.randint(3, VOCABULARY, parts[3].shape).masked_fill(~parts[3], PAD)
+        sources[name] = Source(torch.randn(*mask.shape, width) * mask[..., None], mask)
+    tokens = torch.randint(3, VOCABULARY, sources["text"].mask.shape).masked_fill(~sources["text"].mask, PAD)
     tokens[:, 0] = BOS
-    return Context(*parts, tokens=tokens, marks=torch.randint(0, 9, (*tokens.shape, 4)))
+    return Context(sources, tokens=tokens, marks=torch.randint(0, 9, (*tokens.shape, 4)))
 
 
 def make_captions(count=3, length=36):

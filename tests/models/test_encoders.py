@@ -15,7 +15,7 @@ from pipeline import sample
 from pipeline.decoder.loading import new_decoder
 from pipeline.download_images.prepare import prepare_photo
 from pipeline.encode_articles.encoder import TextEncoder
-from pipeline.encode_images.encoder import ImageEncoder
+from pipeline.encode_images.resnet import ResNetEncoder
 from pipeline.settings import resolve
 from pipeline.support.runtime.hardware import Hardware
 from tests.models.making import SOURCES, make_captions, make_context
@@ -64,14 +64,14 @@ def test_resnet152_from_a_local_file_equals_torchvisions(tmp_path):
                 module.weight.uniform_(0.5, 1)
     torch.save(stock.eval().state_dict(), tmp_path / "weights.pth")
     options = {"preset": "paper", "image_weights": tmp_path / "weights.pth"}
-    (grid,) = ImageEncoder(resolve(options).images, CPU).grids([JPEG])
+    (grid,) = ResNetEncoder(resolve(options).images, CPU).grids([JPEG])
     pixels = torchvision.models.ResNet152_Weights.IMAGENET1K_V1.transforms()(Image.open(io.BytesIO(JPEG)))
     with torch.no_grad():
         expected = torch.nn.Sequential(*list(stock.children())[:-2])(pixels[None])[0].flatten(1).T
     assert grid.shape == (49, 2048)
     np.testing.assert_allclose(grid, expected, atol=1e-4 * float(expected.max()))
     with pytest.raises(JoganicError, match="does not hold resnet50 weights"):
-        ImageEncoder(resolve({**options, "image_encoder": "resnet50"}).images, CPU)([JPEG])
+        ResNetEncoder(resolve({**options, "image_encoder": "resnet50"}).images, CPU)([JPEG])
 
 
 @torch.no_grad()
@@ -80,7 +80,7 @@ def test_the_newsroom_decoder_starts_as_plain_bart(bart):
     ours, context, captions = new_decoder(settings, 260, SOURCES).eval(), make_context(), make_captions()
     logits = BartForConditionalGeneration.from_pretrained(bart)(
         encoder_outputs=(context.text,),
-        attention_mask=context.text_mask,
+        attention_mask=context.sources["text"].mask,
         decoder_input_ids=torch.cat([torch.tensor([[EOS, BOS]] * 3), captions[:, :-1]], 1),
     ).logits
     expected = logits[:, 1:].log_softmax(-1).gather(2, captions[..., None])[..., 0]
@@ -110,7 +110,7 @@ def test_the_paper_preset_is_the_papers():
 @pytest.mark.gpu
 def test_features_from_cuda_agree_with_the_cpus():
     settings, text = resolve({"preset": "tiny"}), [("The ferry is back.", 512)]
-    grids = [ImageEncoder(settings.images, hardware).grids([JPEG])[0] for hardware in (CPU, Hardware("cuda"))]
+    grids = [ResNetEncoder(settings.images, hardware).grids([JPEG])[0] for hardware in (CPU, Hardware("cuda"))]
     texts = [
         ArticleFeatures.unpack(TextEncoder(settings.text, each)(text)[0]).vectors for each in (CPU, Hardware("cuda"))
     ]

@@ -18,9 +18,11 @@ from models.kernels import PackedLinear, has_onednn
 from models.optimizer import BertAdam
 from models.resnet import build, encode_pixels, freeze
 from models.winograd import WinogradConvolution
-from pipeline.decoder.batches import FeatureCache, SampleKeys, make_context
+from pipeline.decoder.batches import make_context
+from pipeline.decoder.cache import FeatureCache, SampleKeys
 from pipeline.encode_articles.encoder import TextEncoder
 from pipeline.encode_articles.tokenizer import TextTokenizer
+from pipeline.features import FEATURES
 from pipeline.generate_captions.text_decoder import freeze_decoder
 from pipeline.settings import resolve
 from pipeline.support.runtime.hardware import Hardware
@@ -119,7 +121,7 @@ def test_the_decoder_equals_the_benchmarks_stock_one():
 def test_quantising_is_within_half_a_level_of_each_channel(rows, width, scale, seed):
     random = np.random.default_rng(seed)
     values = (scale * random.normal(size=(rows, width)) * random.choice([0, 0.01, 1], width)).astype(np.float32)
-    restored = Quantised.parted(Quantised.of(values).joined()).values()
+    restored = Quantised.unpack(Quantised.of(values).as_array()).vectors
     assert (abs(restored - values) <= np.ptp(values, 0) / 509 + abs(values).max(0) / 1000 + 1e-7).all()
 
 
@@ -132,12 +134,14 @@ def test_what_cannot_be_quantised_is_refused(value):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_batch_restores_what_was_cached(desk, device):
     task = desk.task("BuildFeatures")
-    cache = FeatureCache(desk.data, task.result.stores)
+    cache = FeatureCache(desk.data, task.result.stores, FEATURES)
     batch = [cache[SampleKeys.of(sample)] for sample in desk.samples().values()]
-    context = make_context(batch, task.settings.decoder, 32).to(torch.device(device), torch.float32)
+    context = make_context(batch, task.settings.decoder, {"image": 32, "text": 32, "entities": 16}).to(
+        torch.device(device), torch.float32
+    )
     for row, features in enumerate(batch):
-        np.testing.assert_allclose(context.text[row][context.text_mask[row]].cpu(), features.text.vectors, atol=1e-5)
-        np.testing.assert_allclose(context.image[row].cpu(), features.image.values(), atol=1e-5)
+        for name, (vectors, mask) in context.sources.items():
+            np.testing.assert_allclose(vectors[row][mask[row]].cpu(), features.items[name].vectors, atol=1e-5)
 
 
 @pytest.mark.gpu
@@ -145,7 +149,7 @@ def test_a_batch_restores_what_was_cached(desk, device):
 def test_a_whole_build_runs_on_cuda(desk, precision):
     done = desk.build(device="cuda", precision=precision, force="EncodeImages,EncodeArticles", candidates=2, epochs=3)
     assert done["ScoreCaptions"] == 8
-    assert desk.task("TrainDecoder", epochs=3).result.details["hardware"].startswith("cuda")
+    assert desk.task("TrainDecoder", epochs=3).result.figures["hardware"].startswith("cuda")
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from models import search
-from models.context import EOS, PAD, Context, State
+from models.context import EOS, PAD, Context, Source, State
 from models.objective import Objective
 from models.optimizer import BertAdam, warmup_then_decay
 from tests.models.making import SOURCES, make_decoder
@@ -23,7 +23,8 @@ def batch(cases):
     image[range(len(cases)), torch.randint(4, things.shape), things] += 3
     text[range(len(cases)), torch.randint(1, 4, names.shape), names] += 3
     full, entities = torch.ones(len(cases), 4, dtype=torch.bool), torch.zeros(len(cases), 4, SOURCES["entities"])
-    context = Context(image, full, text, full, entities, ~full, tokens=full * 5, marks=full[..., None] * 0)
+    sources = {"image": Source(image, full), "text": Source(text, full), "entities": Source(entities, ~full)}
+    context = Context(sources, tokens=full * 5, marks=full[..., None] * 0)
     ends = torch.tensor([[EOS, PAD], [DAY, EOS]])[dated]
     templates = torch.tensor([[1.0, 0, 0, 0, 0], [1, 1, 0, 0, 0]])[dated]
     return context, torch.cat([torch.stack([THING + things, NAME + names], 1), ends], 1), templates

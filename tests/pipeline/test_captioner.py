@@ -66,14 +66,14 @@ def test_a_run_finds_weights_that_were_named_from_another_folder(desk, bart, mon
     with monkeypatch.context() as patch:
         patch.chdir(bart.parent)
         desk.build("TrainDecoder", text_encoder=bart.name)
-    assert Captioner(data_dir=desk.data.root).text_encoder.folder == bart
+    assert Captioner(data_dir=desk.data.root).encoders["text"].folder == bart
 
 
 def test_photos_without_a_caption_displace_no_scores_and_supplied_facts_are_counted(desk):
     records = desk.records()
     desk.write([*records[:-1], {**records[-1], "who": "Zed"}, {**records[8], "id": "new", "caption": None}])
     desk.build(splits="val,test", guidance="auto")
-    build, scores = desk.task("BuildFeatures").result.details["build"], set(SCORES.read(desk.data.tables))
+    build, scores = desk.task("BuildFeatures").result.details.build, set(SCORES.read(desk.data.tables))
     counts = {(row.run[:4], row.split, row.with_facts) for row in scores if row.build == build}
     assert {("tiny", "val", 0), ("tiny", "test", 1), ("lead", "test", 0)} <= counts
     desk.build(guidance="auto")

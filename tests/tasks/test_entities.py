@@ -10,7 +10,8 @@ import pytest
 from pipeline.embed_entities.embedder import EntityEmbedder
 from pipeline.label_components.labeller import label_article
 from pipeline.train_wikipedia2vec.dump_training import Training
-from tasks.entities import EmbedEntities, TrainEntityPredictor, TrainWikipedia2Vec
+from tasks.entities import TrainEntityPredictor, TrainWikipedia2Vec
+from tasks.features import EmbedEntities
 from tasks.ingest import Ingest
 from tests.knowledge_files import TOPICS, write_dump, write_vectors
 from warehouse.errors import JoganicError
@@ -18,7 +19,7 @@ from warehouse.items.features import EntityFeatures
 from warehouse.layout import ENTITY_FEATURES
 from warehouse.tables.records import ARTICLES
 from warehouse.tables.schemas import STATISTICS
-from warehouse.trained.knowledge_base import linked_texts_file, step_files, vectors_folder
+from warehouse.trained.knowledge_base import KnowledgeBase, linked_texts_file, step_files, vectors_folder
 from warehouse.trained.predictor import read_linked_texts
 from warehouse.trained.vectors import Vectors
 
@@ -66,7 +67,7 @@ def test_a_dump_gives_titles_redirects_anchors_and_linked_paragraphs(trained):
 
 def test_features_are_stored_and_copied_folders_give_the_same(trained, tmp_path):
     task = trained[0]
-    store, knowledge = task.data.blobs(ENTITY_FEATURES, task.result.stores[ENTITY_FEATURES]), task.knowledge()
+    store, knowledge = task.data.store(ENTITY_FEATURES, task.result.stores[ENTITY_FEATURES]), task.knowledge()
     items = {article.text: store[article.article_key] for article in ARTICLES.read(task.of(Ingest).folder)}
     labels = label_article(STORY, "en_core_web_sm")
     assert [mention.text for mention in labels.mentions] == ["William Pedersen", "Friday", "Pedersen", "Olga Brandt"]
@@ -76,7 +77,7 @@ def test_features_are_stored_and_copied_folders_give_the_same(trained, tmp_path)
     assert statistics(task)["% mentions in the knowledge base"] == 50
     assert statistics(task)["% names in the knowledge base"] == pytest.approx(200 / 3)
     copies = [shutil.copytree(folder, tmp_path / folder.name) for folder in knowledge[:2]]
-    assert EntityEmbedder(*copies, 70)([(STORY, labels)]) == [items[STORY]]
+    assert EntityEmbedder(KnowledgeBase(*copies, ""), 70)([(STORY, labels)]) == [items[STORY]]
 
 
 def test_forcing_the_vectors_rebuilds_what_follows(trained, tmp_path):
@@ -103,7 +104,7 @@ def test_an_interrupted_training_resumes_after_its_last_whole_step(tmp_path, mon
         training.run()
     training.database.close()
     capfd.readouterr()
-    assert build(TrainWikipedia2Vec, **options).result.details["anchors"] > 0
+    assert build(TrainWikipedia2Vec, **options).result.figures["anchors"] > 0
     log = capfd.readouterr().err
     assert "resuming after the link graph" in log and "4/7" in log and "3/7" not in log
 
@@ -144,8 +145,8 @@ def test_with_imported_vectors_the_predictor_learns_from_training_articles_until
     articles = [(f"{STORY} It has {number} floors.", "train" if number < 20 else "test") for number in range(25)]
     options = {"entity_vectors": vectors, "data_dir": tmp_path / "data", "source": write_source(tmp_path, articles)}
     first = build(EmbedEntities, **options)
-    figures = first.of(TrainEntityPredictor).details
-    assert figures["training_texts"] + figures["held_out_pairs"] == 20 * 2 and first.result.details["width"] == 6
+    figures = first.of(TrainEntityPredictor).figures
+    assert figures["training_texts"] + figures["held_out_pairs"] == 20 * 2 and first.result.figures["width"] == 6
 
     write_source(tmp_path, articles, caption="Ines Okafor in Port Ansel.")
     assert build(EmbedEntities, **options).result == first.result

@@ -31,6 +31,7 @@ NO_ITEMS = {"EncodeImages": 0, "EncodeArticles": 0, "EmbedEntities": 0}
 SETTINGS = {
     "device": ("cpu", {}),
     "precision": ("bfloat16", {}),
+    "features": ("entities", {}),
     "cluster": ("tcp://127.0.0.1:1", {}),
     "limit": (100, INGEST),
     "columns": ("caption=caption", INGEST),

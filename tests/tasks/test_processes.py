@@ -19,7 +19,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 from benchmarks.kill_builds import rounds
-from pipeline.support.runtime.compute_missing import fill
+from pipeline.support.runtime.compute_missing import compute_missing
 from tests.building import Desk, assert_same_features
 from tests.servers import reply, serve
 from warehouse.hashing import digest
@@ -137,10 +137,13 @@ class Fatal:
 
 
 def test_a_worker_killed_mid_run_loses_nothing(cluster, tmp_path):
-    store, job = DataDir(tmp_path).blobs("numbers", "store"), Fatal(tmp_path / "killed")
+    store, job = DataDir(tmp_path).store("numbers", "store"), Fatal(tmp_path / "killed")
     assert job.model[0] == os.getpid()  # which must not travel
     inputs = [(digest(number), number) for number in range(40)]
-    assert fill(tmp_path, store, lambda: inputs, job, "Counting", "numbers", cluster.scheduler_address).computed == 40
+    assert (
+        compute_missing(tmp_path, store, lambda: inputs, job, "Counting", "numbers", cluster.scheduler_address).computed
+        == 40
+    )
     numbers, processes, loads = zip(*(json.loads(store[key]) for key, _ in inputs), strict=True)
     assert job.mark.exists() and list(numbers) == list(range(40))
     assert os.getpid() not in processes and 2 <= len(set(processes)) == len(set(loads))
@@ -158,7 +161,7 @@ def test_a_cluster_builds_what_one_machine_does(desk, empty, cluster):
     jobs = {
         "pipeline.download_images.scheduler",
         "spacy",
-        "pipeline.encode_images.encoder",
+        "pipeline.encode_images.resnet",
         "pipeline.generate_captions.drafter",
     }
     assert jobs <= set().union(*loaded.values())

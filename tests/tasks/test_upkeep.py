@@ -47,7 +47,7 @@ def test_status_names_the_setting_or_input_and_writes_nothing(desk, capsys):
 
 def test_a_build_that_cannot_fit_stops_before_it_starts(tmp_path, monkeypatch):
     desk = Desk(tmp_path).furnish()
-    monkeypatch.setattr("pipeline.support.disk.free_bytes", lambda root: 100_000)
+    monkeypatch.setattr("pipeline.estimates.disk.free_bytes", lambda root: 100_000)
     assert not luigi.build([desk.task()], local_scheduler=True)
     assert [row.stage for row in desk.executions()] == ["Ingest"]
     assert not desk.data.items.exists()
@@ -58,7 +58,7 @@ def test_an_interrupted_build_needs_room_only_for_the_rest(tmp_path, monkeypatch
     desk.build("EncodeArticles")
     desk.task("EncodeArticles").slot().manifest.unlink()
     (needed,) = (each.room for each in status(desk.task("EncodeArticles")) if not each.fresh)
-    monkeypatch.setattr("pipeline.support.disk.free_bytes", lambda root: needed // 2)
+    monkeypatch.setattr("pipeline.estimates.disk.free_bytes", lambda root: needed // 2)
     assert desk.build("EncodeArticles") == {"EncodeArticles": 0}
 
 
@@ -96,7 +96,7 @@ def test_verify_has_damaged_weights_trained_again(desk):
 
 def test_verify_mends_what_stops_gc(desk):
     run = find_run(desk.data, "")
-    for path in (run.card, desk.data.current / "manifest.json"):
+    for path in (run.card_path, desk.data.current / "manifest.json"):
         path.write_text("{")
     assert [joganic(desk, command) for command in ("gc", "verify", "verify", "gc")] == [1, 1, 0, 0]
     assert desk.build()["TrainDecoder"] == 8
@@ -105,7 +105,7 @@ def test_verify_mends_what_stops_gc(desk):
 def test_the_newest_run_does_not_depend_on_file_times_and_cannot_be_shadowed(desk):
     first = find_run(desk.data, "tiny")
     desk.build("TrainDecoder", seed=1)
-    first.card.touch()
+    first.card_path.touch()
     assert find_run(desk.data, "tiny").path != first.path
     assert joganic(desk, "name", first.name, "tiny") == 1
 

@@ -1,5 +1,6 @@
 """The pipeline from end to end."""
 
+import re
 import subprocess
 import sys
 from unittest.mock import Mock
@@ -10,12 +11,11 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from pipeline.captioner import Captioner
+from pipeline.captioner import Captioner, read_story
 from pipeline.decoder.photo_position import PhotoPosition
 from pipeline.download_images.prepare import prepare_photo
 from pipeline.encode_articles.encoder import TextEncoder
 from pipeline.encode_images.encoder import ImageEncoder
-from pipeline.ingest.normalise import article_text
 from pipeline.train_decoder import loop
 from tests.building import Desk, assert_same_features
 from warehouse.errors import JoganicError
@@ -77,8 +77,10 @@ def test_cached_features_equal_live_ones(desk):
     captioner, live = Captioner(data_dir=desk.data.root, precision="float32"), {}
     for record in desk.records():
         photo = prepare_photo((desk.source.parent / record["image"]).read_bytes())
-        found = captioner.features(photo, article_text(record["headline"], record["article"]), PhotoPosition(0, True))
-        live[record["id"]] = found.image.values(), found.text.vectors, found.entities.vectors
+        found = captioner.features(
+            photo, read_story(record["article"], record["headline"], 0)[0], PhotoPosition(0, True)
+        )
+        live[record["id"]] = [item.vectors for item in found.items.values()]
     assert_same_features(live, desk.features())
 
 
@@ -127,7 +129,7 @@ def test_training_resumes_in_another_precision_and_outlasts_a_validation_that_is
     with pytest.raises(KeyboardInterrupt):
         desk.task("TrainDecoder", **options).run()
     desk.build("TrainDecoder", **options, precision="float16")
-    assert desk.task("TrainDecoder", **options).result.details["best_step"] == 2
+    assert desk.task("TrainDecoder", **options).result.figures["best_step"] == 2
 
 
 def test_two_training_processes_equal_one(desk):
@@ -143,7 +145,7 @@ def test_bart_warm_starts_from_records_without_photos(desk, bart):
     desk.write([{**row, "image": None, "position": None, "split": "train"} for row in records])
     desk.build("TrainDecoder", **options)
     first = weights(desk, **options)
-    start = desk.task("TrainDecoder", **options).result.details["run"]
+    start = desk.task("TrainDecoder", **options).result.details.run
     desk.write(records)
     options |= {"warm_start": start, "learning_rate": 0}
     desk.build(**options)
@@ -173,7 +175,7 @@ def test_an_unknown_format_version_is_refused(desk):
     with pytest.raises(JoganicError, match="format version 99"):
         list(CAPTIONS.read_part(part))
     for path in (next(desk.data.items.glob("image_features/*/*.json")), desk.task("Ingest").slot().manifest):
-        path.write_text(path.read_text().replace('"format": 1', '"format": 99'))
+        path.write_text(re.sub(r'"format": \d+', '"format": 99', path.read_text()))
         with pytest.raises(JoganicError, match="format version 99"):
             desk.features()
 
@@ -182,4 +184,4 @@ def test_an_unknown_format_version_is_refused(desk):
 def test_a_build_on_cuda_in_mixed_precision(desk):
     options = {"device": "cuda", "precision": "auto", "candidates": 3}
     assert desk.build(force="EncodeImages,EncodeArticles", **options)["GenerateCaptions"] == 8
-    assert desk.task("TrainDecoder", **options).result.details["hardware"].startswith("cuda")
+    assert desk.task("TrainDecoder", **options).result.figures["hardware"].startswith("cuda")

@@ -38,7 +38,7 @@ def test_every_table_opens_and_a_filter_skips_files(desk):
     for part in CAPTIONS.parts(desk.data.tables):
         if not part.name.startswith("headline"):
             part.write_bytes(b"never opened")
-    wanted = {"run": "headline", "split": ["test"], "build": desk.task("BuildFeatures").result.details["build"]}
+    wanted = {"run": "headline", "split": ["test"], "build": desk.task("BuildFeatures").result.details.build}
     assert list(open_table("captions", desk.data.root, **wanted).compute().run) == ["headline"] * 4
     assert len(open_table("captions", desk.data.root, split="val")) == 0
     assert len(open_table("samples", desk.data.root, split="val")) == 2

@@ -32,7 +32,7 @@ class ArticleFeatures(_Arrays):
 
     @property
     def vectors(self) -> np.ndarray:
-        return Quantised(self.codes, self.bounds).values()
+        return Quantised(self.codes, self.bounds).vectors
 
 
 @dataclass(frozen=True)

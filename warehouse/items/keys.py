@@ -1,4 +1,4 @@
-"""The keys that a stage's output refers to, kept with it so that collection knows which items are in use."""
+"""The keys that a stage's output refers to, kept with it so that gc knows which items are in use."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -13,8 +13,8 @@ def key_array(keys: Iterable[str]) -> np.ndarray:
     return np.unique(np.fromiter((key.encode() for key in keys), KEY))
 
 
-def write_keys(folder: Path, store: Path, keys: np.ndarray) -> None:
-    (folder / f"{store.parent.name}.{store.name}.keys").write_bytes(keys.tobytes())
+def write_keys(folder: Path, kind: str, store: str, keys: np.ndarray) -> None:
+    (folder / f"{kind}.{store}.keys").write_bytes(keys.tobytes())
 
 
 def read_keys(folder: Path) -> Iterator[tuple[str, str, np.ndarray]]:

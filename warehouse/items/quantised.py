@@ -7,6 +7,7 @@ which RoBERTa's values are far larger than in the rest.
 from typing import NamedTuple
 
 import numpy as np
+from safetensors.numpy import load, save
 
 from warehouse.errors import JoganicError
 
@@ -30,14 +31,22 @@ class Quantised(NamedTuple):
         scale = np.divide(LEVELS, high - low, out=np.zeros_like(low), where=high > low)
         return cls(np.rint((values - low) * scale).clip(0, LEVELS).astype(np.uint8), bounds)
 
-    def values(self) -> np.ndarray:
+    @property
+    def vectors(self) -> np.ndarray:
         low, high = self.bounds.astype(np.float32)
         return self.codes * ((high - low) / LEVELS) + low
 
-    def joined(self) -> np.ndarray:
+    def as_array(self) -> np.ndarray:
         """One array, for HDF5: the codes, then the bytes of the bounds."""
         return np.vstack([self.codes, np.frombuffer(self.bounds.astype("<f2").tobytes(), np.uint8).reshape(4, -1)])
 
+    def pack(self) -> bytes:
+        """For LMDB, whose items may differ in length."""
+        return save({name: np.ascontiguousarray(array) for name, array in self._asdict().items()})
+
     @classmethod
-    def parted(cls, joined: np.ndarray) -> "Quantised":
-        return cls(joined[:-_BOUNDS_ROWS], joined[-_BOUNDS_ROWS:].reshape(2, -1).view("<f2"))
+    def unpack(cls, item: np.ndarray | bytes) -> "Quantised":
+        """The inverse of `as_array` and of `pack`."""
+        if isinstance(item, bytes):
+            return cls(**load(item))
+        return cls(item[:-_BOUNDS_ROWS], item[-_BOUNDS_ROWS:].reshape(2, -1).view("<f2"))

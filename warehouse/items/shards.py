@@ -125,14 +125,17 @@ class Hdf5Shard:
         return np.asarray(handle[Hdf5Shard._DATASET][row])
 
 
-# One handle a file and process: LMDB refuses a second, and neither library survives a fork.
+SHARD_KINDS: dict[str, type[Shard[Any]]] = {LmdbShard.suffix: LmdbShard, Hdf5Shard.suffix: Hdf5Shard}
+
+# A process keeps one handle for each file: LMDB refuses a second, and neither library survives a fork.
 _handles: OrderedDict[Path, Any] = OrderedDict()
 _guard = threading.RLock()
 _read_bytes = 0
 
 
-def read_item(kind: type[Shard[Value]], path: Path, key: str, row: int) -> Value:
+def read_item(key: str, path: Path, row: int) -> Any:
     global _read_bytes
+    kind = SHARD_KINDS[path.suffix]
     with _guard:
         if _read_bytes >= _MAPPED_BYTES:  # pages read through LMDB's map count as this process's memory until it closes
             close_shards()

@@ -1,7 +1,7 @@
 """Costly results, keyed by content, in write-once shards.
 
-A shard counts once its listing (keys, checksum) stands beside it. The index is the union of the listings,
-so writers share no file and a killed one leaves nothing that passes for complete.
+A shard counts only once its listing, a JSON file of its keys and checksum, is beside it. The store's index is the
+union of the listings. So writers share no file, and one that is killed leaves nothing that looks complete.
 """
 
 import shutil
@@ -15,15 +15,16 @@ from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
-from warehouse.atomic import locked, read_document, replacing, write_document
+from warehouse.atomic import locked, replacing
 from warehouse.errors import JoganicError
+from warehouse.formats import MARKER, Format
 from warehouse.hashing import digest_file
 from warehouse.items.keys import KEY
-from warehouse.items.shards import Shard, Value, read_item
+from warehouse.items.shards import Hdf5Shard, LmdbShard, Shard, Value, read_item
 
 SHARD_BYTES = 2**30
 SHARD_SECONDS = 300.0
-_FORCED = "forced"
+LISTING = Format("shard listing")
 
 
 class _Index(NamedTuple):
@@ -34,14 +35,13 @@ class _Index(NamedTuple):
 
 
 class ItemStore(Generic[Value]):
-    """Items made by one encoder with one set of settings. Keys are digests from `warehouse.hashing`.
+    """Items made by one encoder with one set of settings. Keys are digests, and values are bytes or arrays.
 
     Shards made before `not_before` (nanoseconds since the epoch) are ignored, which forces their items to be redone.
     """
 
-    def __init__(self, folder: Path, kind: type[Shard[Value]], not_before: int = 0) -> None:
-        self.folder = folder.resolve()
-        self.kind = kind
+    def __init__(self, folder: Path, not_before: int = 0) -> None:
+        self.folder, self.kind, self.name = folder.resolve(), folder.parent.name, folder.name
         self._not_before = not_before
         self._loaded: _Index | None = None
 
@@ -55,7 +55,7 @@ class ItemStore(Generic[Value]):
     @property
     def _index(self) -> _Index:
         if self._loaded is None:
-            listed = [(read_document(listing), shard) for listing, shard in self.shards()]
+            listed = [(LISTING.read(listing), shard) for listing, shard in self.shards()]
             listed = [pair for pair in listed if pair[0]["created"] >= self._not_before]
             listed.sort(key=lambda pair: -pair[0]["created"])  # the newest copy of a key wins
             keys = np.frombuffer("".join(listing["keys"] for listing, _ in listed).encode(), KEY)
@@ -79,7 +79,8 @@ class ItemStore(Generic[Value]):
 
     def shards(self) -> list[tuple[Path, Path]]:
         """Each listing, with its shard."""
-        return [(path, path.with_suffix(self.kind.suffix)) for path in sorted(self.folder.glob("*.json"))]
+        suffix = Hdf5Shard.suffix if any(self.folder.glob(f"*{Hdf5Shard.suffix}")) else LmdbShard.suffix
+        return [(path, path.with_suffix(suffix)) for path in sorted(self.folder.glob("*.json"))]
 
     def keys(self) -> Iterator[str]:
         return (key.decode() for key in self._index.keys)
@@ -87,26 +88,26 @@ class ItemStore(Generic[Value]):
     def has(self, keys: np.ndarray) -> np.ndarray:
         return np.isin(keys, self._index.keys)
 
-    def edition(self) -> str:
-        """The store's name, which a forced rebuild extends, so that what was made from its items is made again."""
-        marker = self.folder / _FORCED
+    def cache_version(self) -> str:
+        """The store's name, and the time of its last `--force`. What was made from its items depends on this."""
+        marker = self.folder / "forced"
         if self._not_before:
-            write_document(marker, {"at": self._not_before})
-        return f"{self.folder.name}.{read_document(marker)['at']}" if marker.exists() else self.folder.name
+            MARKER.write(marker, {"at": self._not_before})
+        return f"{self.name}.{MARKER.read(marker)['at']}" if marker.exists() else self.name
 
     def __len__(self) -> int:
         return len(self._index.keys)
 
     def __getitem__(self, key: str) -> Value:
-        place = self.locate(key)
-        if place is None:
+        location = self.locate(key)
+        if location is None:
             raise JoganicError(f"Item {key} is missing from {self.folder}. Run `joganic verify`, then build again.")
-        return read_item(self.kind, place[0], key, place[1])
+        return read_item(key, *location)
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
         """Keep other builds from computing the same items meanwhile."""
-        with locked(self.folder / ".lock", f"adding to {self.folder.parent.name}"):
+        with locked(self.folder / ".lock", f"adding to {self.kind}"):
             self.refresh()
             yield
 
@@ -141,7 +142,8 @@ class ItemWriter(Generic[Value]):
             raise ValueError(f"{key!r} is not a digest")
         shard, self._shard = self._shard, None  # a write that fails half-way must never be sealed
         if shard is None:
-            shard, self._keys, self._bytes, self._opened = self._store.kind(self._path), [], 0, time.monotonic()
+            kind: Any = LmdbShard if isinstance(value, bytes) else Hdf5Shard
+            shard, self._keys, self._bytes, self._opened = kind(self._path), [], 0, time.monotonic()
         self._bytes += shard.put(key, value)
         self._keys.append(key)
         self._shard = shard
@@ -154,8 +156,8 @@ class ItemWriter(Generic[Value]):
             return
         shard.close()
         checksum = digest_file(self._path)
-        target = self._store.folder / (uuid.uuid4().hex + self._store.kind.suffix)
+        target = self._store.folder / (uuid.uuid4().hex + shard.suffix)
         with replacing(target) as temporary:
             shutil.move(self._path, temporary)
         listing = {"created": self._created or time.time_ns(), "checksum": checksum, "keys": "".join(self._keys)}
-        write_document(target.with_suffix(".json"), listing)
+        LISTING.write(target.with_suffix(".json"), listing)

@@ -6,7 +6,8 @@ from pathlib import Path
 from warehouse.errors import JoganicError
 from warehouse.items.photos import Photo
 from warehouse.layout import PHOTOS, DataDir
-from warehouse.stages.manifest import OWN_MANIFEST, read_manifest
+from warehouse.stages.details import Build, Ingested
+from warehouse.stages.manifest import OWN_MANIFEST, Output, read_manifest
 from warehouse.tables.records import ARTICLES
 from warehouse.tables.schemas import SAMPLES, Sample
 
@@ -15,15 +16,16 @@ class CurrentBuild:
     def __init__(self, data: DataDir) -> None:
         if not data.current.exists():
             raise JoganicError(f"{data.root} holds no build. Give the right --data-dir.")
-        self._output = read_manifest(data.current.resolve() / OWN_MANIFEST)
-        self._ingested = read_manifest(data.stages / "Ingest" / self._output.made_from[0] / OWN_MANIFEST)
-        self._photos = data.blobs(PHOTOS, self._output.stores[PHOTOS])
-        self.name: str = self._output.details["build"]
+        self._output: Output[Build] = read_manifest(data.current.resolve() / OWN_MANIFEST)
+        ingested = data.stages / "Ingest" / self._output.details.ingested
+        self._ingested: Output[Ingested] = read_manifest(ingested / OWN_MANIFEST)
+        self._photos = data.store(PHOTOS, self._output.stores[PHOTOS])
+        self.name = self._output.details.build
 
     @property
     def photo_root(self) -> Path:
         """The folder or archive in which the samples' relative paths were looked up."""
-        return Path(self._ingested.details["root"])
+        return Path(self._ingested.details.root)
 
     def samples(self, ids: Collection[str]) -> dict[str, Sample]:
         return {sample.sample_id: sample for sample in SAMPLES.read(self._output.folder) if sample.sample_id in ids}

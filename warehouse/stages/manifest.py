@@ -7,12 +7,17 @@ import uuid
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from warehouse.atomic import flush, locked, read_document, write_document
+from warehouse.atomic import flush, locked
+from warehouse.formats import Format
 from warehouse.hashing import digest
+from warehouse.stages.details import ROLES, Details
+from warehouse.upgrades import manifest_1_to_2
 
 OWN_MANIFEST = "manifest.json"  # the copy inside an output, which outlives a forced rebuild
+MANIFEST = Format("manifest", {1: manifest_1_to_2})
+D = TypeVar("D", bound=Details, covariant=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,20 +35,22 @@ class Recipe:
 
 
 @dataclass(frozen=True, kw_only=True)
-class WorkSummary:
-    """What a stage reports of its work."""
+class WorkSummary(Generic[D]):
+    """What a stage's function returns."""
 
-    digests: dict[str, str]  # one for each thing that a later stage may depend on
+    details: D = field(default_factory=Details)  # type: ignore[assignment]
+    digests: dict[str, str] = field(default_factory=dict)  # one for each thing that a later stage may depend on
     computed: int = 0
     reused: int = 0
     rejected: int = 0
     stores: dict[str, str] = field(default_factory=dict)  # kind of item -> the store that this output refers to
-    details: dict[str, Any] = field(default_factory=dict)
+    cache_versions: dict[str, str] = field(default_factory=dict)  # kind of item -> `ItemStore.cache_version`
+    figures: dict[str, Any] = field(default_factory=dict)  # for the table `stages`; no code reads them
 
 
 @dataclass(frozen=True, kw_only=True)
-class Output(WorkSummary):
-    """A finished stage."""
+class Output(WorkSummary[D]):
+    """A finished stage: its summary, with the folder that it wrote."""
 
     recipe: Recipe
     folder: Path
@@ -52,13 +59,14 @@ class Output(WorkSummary):
 
 
 def read_manifest(path: Path) -> Output:
-    content = read_document(path)
+    content = MANIFEST.read(path)
     folder = path.parent if path.name == OWN_MANIFEST else path.parent / content["folder"]
+    content["details"] = ROLES[content.pop("role")](**content["details"])
     return Output(**{**content, "recipe": Recipe(**content["recipe"]), "folder": folder})
 
 
 class Slot:
-    """The place of one recipe's output."""
+    """Where one recipe's output is built and found."""
 
     def __init__(self, stages: Path, recipe: Recipe) -> None:
         self.recipe = recipe
@@ -81,19 +89,20 @@ class Slot:
         self._partial.mkdir(parents=True, exist_ok=True)
         return self._partial
 
-    def finish(self, outcome: WorkSummary, made_from: list[Output]) -> Output:
+    def finish(self, summary: WorkSummary, made_from: list[Output]) -> Output:
         for path in self._partial.rglob("*"):
             if path.is_file():
                 flush(path)
         # A forced rebuild gets a folder of its own: older runs may still need the former one.
         folder = self._partial.with_name(f"{self.recipe.fingerprint}-{uuid.uuid4().hex[:8]}")
-        content = dataclasses.asdict(outcome) | {
+        content = dataclasses.asdict(summary) | {
             "recipe": dataclasses.asdict(self.recipe),
+            "role": summary.details.role,
             "folder": folder.name,
             "finished": time.time_ns(),
             "made_from": [output.folder.name for output in made_from],
         }
-        write_document(self._partial / OWN_MANIFEST, content)
+        MANIFEST.write(self._partial / OWN_MANIFEST, content)
         self._partial.rename(folder)
-        write_document(self.manifest, content)
+        MANIFEST.write(self.manifest, content)
         return read_manifest(self.manifest)

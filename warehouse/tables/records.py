@@ -89,3 +89,7 @@ def record_images(folder: Path) -> Iterator[str | None]:
         with pq.ParquetFile(path) as file:
             for group in range(file.num_row_groups):
                 yield from file.read_row_group(group, ["image"], use_threads=False).column(0).to_pylist()
+
+
+def article_texts(folder: Path) -> Iterator[tuple[str, str]]:
+    return ((article.article_key, article.text) for article in ARTICLES.read(folder))

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from warehouse.items.labels import COMPONENTS, Template
 from warehouse.tables.records import DOWNLOADS, NOTICES, REJECTS, Record
-from warehouse.tables.table import Table
+from warehouse.tables.table import ADDED, Table
+from warehouse.upgrades import runs_row_1_to_2
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -42,7 +43,7 @@ class Entity:
     component: Annotated[str, "`who`, `when`, `where` or `misc`"]
     start: Annotated[int, "First character in the article's text, which begins with its headline"]
     end: Annotated[int, "The character after its last"]
-    in_kb: Annotated[bool, "Wikipedia2Vec knows the entity; otherwise the predictor stands in"]
+    in_kb: Annotated[bool | None, "Wikipedia2Vec knows the entity; null in a build without entity features"]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -65,7 +66,7 @@ class Caption:
     split: Annotated[str, "`train`, `val` or `test`"]
     guidance: Annotated[str, "`auto`, `oracle`, or the components asked for, such as `who+when`"]
     caption: Annotated[str, "The draft"]
-    unchosen: Annotated[str | None, "What plain search gave, if the draft was chosen among checked candidates"] = None
+    unchosen: Annotated[str | None, "The plain search's caption, if the draft was chosen among candidates"] = None
     reference: Annotated[str | None, "The published caption"]
     template: Annotated[str, "The components that spaCy finds in the draft"]
     unmet: Annotated[str | None, "Components that were asked for and are missing, each with the reason"] = None
@@ -146,6 +147,8 @@ class Run:
     val_loss: Annotated[float | None, "Validation loss of the checkpoint kept, in bits a token"] = None
     settings: Annotated[str, "Every setting, as JSON"]
     versions: Annotated[str, "Models and libraries, as JSON"]
+    trained_run: Annotated[str | None, "The decoder's own name; null for a baseline", ADDED] = None
+    decoding: Annotated[str | None, "Decoding settings that differ from its defaults, as JSON", ADDED] = None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -197,7 +200,7 @@ STATISTICS = Table("statistics", Statistic)
 CAPTIONS = Table("captions", Caption)
 TRACES = Table("traces", Trace)
 SCORES = Table("scores", Score)
-RUNS = Table("runs", Run)
+RUNS = Table("runs", Run, {1: runs_row_1_to_2})
 CURVES = Table("curves", CurvePoint)
 ABLATIONS = Table("ablations", VariantScore)
 STAGES = Table("stages", Execution)

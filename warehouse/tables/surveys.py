@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
+from warehouse.formats import Format
 from warehouse.tables.table import Table
 
 
@@ -21,6 +22,7 @@ class Rating:
 
 
 RATINGS = Table("ratings", Rating)
+SURVEY_KEY = Format("survey key")
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,20 @@
 
 import dataclasses
 import datetime
+import filecmp
+import shutil
 import types
 import typing
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from warehouse.atomic import FORMAT_VERSION, check_format, replacing
-from warehouse.hashing import SetDigest
+from warehouse.atomic import replacing
+from warehouse.errors import JoganicError
+from warehouse.formats import Format, Upgrade
+from warehouse.hashing import SetDigest, digest_file
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -19,6 +23,8 @@ if TYPE_CHECKING:
 Row = TypeVar("Row")
 _GROUP_ROWS = 16_384
 _GROUP_CHARACTERS = 8_000_000  # bounds memory when the rows are articles
+_VERSION, _ORIGIN = b"joganic_format", b"joganic_origin"  # keys of a part's metadata
+ADDED = "added"  # annotates a nullable column that was added after a release
 
 
 class Column(NamedTuple):
@@ -26,17 +32,18 @@ class Column(NamedTuple):
     kind: type
     nullable: bool
     description: str
+    added: bool
 
 
 class TableWriter(Generic[Row]):
     """Takes rows one by one, counting and digesting them."""
 
-    def __init__(self, path: Path, schema: "pa.Schema") -> None:
+    def __init__(self, path: Path, schema: "pa.Schema", columns: list[Column]) -> None:
         import pyarrow.parquet as pq
 
         self.count = 0
         self._schema = schema
-        self._names = schema.names
+        self._columns = columns
         self._file = pq.ParquetWriter(path, schema, compression="zstd")
         self._digest = SetDigest()
         self._pending: list[list[Any]] = []
@@ -47,9 +54,11 @@ class TableWriter(Generic[Row]):
         return self._digest.hex()
 
     def add(self, row: Row) -> None:
-        values = [getattr(row, name) for name in self._names]
+        values = [getattr(row, column.name) for column in self._columns]
         self.count += 1
-        self._digest.add(values)
+        # An added column counts only where it has a value, so that adding one makes no later stage stale.
+        pairs = zip(self._columns, values, strict=True)
+        self._digest.add([{c.name: v} if c.added else v for c, v in pairs if not (c.added and v is None)])
         self._pending.append(values)
         self._characters += sum(len(value) for value in values if isinstance(value, str))
         if len(self._pending) >= _GROUP_ROWS or self._characters >= _GROUP_CHARACTERS:
@@ -70,18 +79,20 @@ class TableWriter(Generic[Row]):
 class Table(Generic[Row]):
     """A table kept as `FOLDER/NAME/PART.parquet`. Its row's fields are `Annotated[type, "description"]`."""
 
-    def __init__(self, name: str, row: type[Row]) -> None:
+    def __init__(self, name: str, row: type[Row], upgrades: Mapping[int, Upgrade] | None = None) -> None:
         self.name = name
         self.row = row
+        self.format = Format(f"part of `{name}`", upgrades or {})
 
     @cached_property
     def columns(self) -> list[Column]:
         hints = typing.get_type_hints(self.row, include_extras=True)
         columns = []
         for field in dataclasses.fields(self.row):  # type: ignore[arg-type]
-            kind, description = typing.get_args(hints[field.name])
+            kind, description, *marks = typing.get_args(hints[field.name])
             nullable = isinstance(kind, types.UnionType)
-            columns.append(Column(field.name, typing.get_args(kind)[0] if nullable else kind, nullable, description))
+            kind = typing.get_args(kind)[0] if nullable else kind
+            columns.append(Column(field.name, kind, nullable, description, ADDED in marks))
         return columns
 
     @cached_property
@@ -96,19 +107,18 @@ class Table(Generic[Row]):
             datetime.datetime: pa.timestamp("us", "UTC"),
         }
         fields = [pa.field(column.name, kinds[column.kind], column.nullable) for column in self.columns]
-        return pa.schema(fields, metadata={"joganic_format": str(FORMAT_VERSION)})
+        return pa.schema(fields, metadata={_VERSION: str(self.format.version)})
 
     def path(self, folder: Path, part: str = "part") -> Path:
         return folder / self.name / f"{part}.parquet"
 
+    def writer(self, folder: Path, part: str = "part") -> AbstractContextManager[TableWriter[Row]]:
+        return self._writer(self.path(folder, part), self.schema)
+
     @contextmanager
-    def writer(self, folder: Path, part: str = "part") -> Iterator[TableWriter[Row]]:
-        with replacing(self.path(folder, part)) as temporary:
-            writer: TableWriter[Row] = TableWriter(temporary, self.schema)
-            try:
-                yield writer
-            finally:
-                writer.close()
+    def _writer(self, path: Path, schema: "pa.Schema") -> Iterator[TableWriter[Row]]:
+        with replacing(path) as temporary, closing(TableWriter[Row](temporary, schema, self.columns)) as writer:
+            yield writer
 
     def write(self, folder: Path, rows: Iterable[Row], part: str = "part") -> str:
         """Write all of `rows` and return their digest."""
@@ -130,16 +140,57 @@ class Table(Generic[Row]):
         for path in self.parts(folder):
             yield from self.read_part(path)
 
-    def check(self, path: Path) -> None:
+    def _upgrades(self, path: Path, found: "pa.Schema") -> list[Upgrade]:
+        upgrades = self.format.upgrades_from((found.metadata or {}).get(_VERSION, b"none").decode(), path)
+        if not upgrades and (unknown := set(found.names) - set(self.schema.names)):
+            raise JoganicError(f"{path} has the column {min(unknown)!r} of a later release. Upgrade joganic.")
+        return upgrades
+
+    def is_current(self, path: Path) -> bool:
+        """Whether a part has today's version and columns."""
         import pyarrow.parquet as pq
 
-        check_format(path, (pq.read_schema(path).metadata or {}).get(b"joganic_format", b"none").decode())
+        found = pq.read_schema(path)
+        return not self._upgrades(path, found) and found.names == self.schema.names
 
     def read_part(self, path: Path) -> Iterator[Row]:
+        """Rows as they are today, whichever release wrote them. A column that the part lacks is null."""
         import pyarrow.parquet as pq
 
-        self.check(path)
         with pq.ParquetFile(path) as file:
+            upgrades = self._upgrades(path, file.schema_arrow)
             for group in range(file.num_row_groups):
                 for batch in file.read_row_group(group, use_threads=False).to_batches(1024):
-                    yield from (self.row(**values) for values in batch.to_pylist())
+                    for values in batch.to_pylist():
+                        yield self.row(**reduce(lambda row, upgrade: upgrade(row), upgrades, values))
+
+    def copy(self, part: Path, target: Path) -> None:
+        """Copy a part, upgrading it if it is old."""
+        if self.is_current(part):
+            with replacing(target) as temporary:
+                shutil.copy2(part, temporary)
+            return
+        with self._writer(target, self.schema.with_metadata(self.schema.metadata | {_ORIGIN: _origin(part)})) as writer:
+            for row in self.read_part(part):
+                writer.add(row)
+
+    def upgrade(self, folder: Path) -> None:
+        """Rewrite the parts that are old, each in one step."""
+        for part in self.parts(folder):
+            if not self.is_current(part):
+                self.copy(part, part)
+
+
+def _origin(part: Path) -> str:
+    """A digest of the part as it was first written, which upgrading it does not change."""
+    import pyarrow.parquet as pq
+
+    return (pq.read_schema(part).metadata or {}).get(_ORIGIN, b"").decode() or digest_file(part)
+
+
+def is_copy(part: Path, other: Path) -> bool:
+    """Whether two files are the same part, although either may have been upgraded."""
+    try:
+        return filecmp.cmp(part, other) or _origin(part) == _origin(other)
+    except ValueError:  # Arrow cannot read one of them
+        return False

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from safetensors.numpy import load_file, save
 
-from warehouse.atomic import read_document, replacing, write_document
+from warehouse.atomic import replacing
+from warehouse.formats import Format
 from warehouse.hashing import digest_file
 
 _LAYER, _FIGURES = "layer.safetensors", "figures.json"
+_FORMAT = Format("entity predictor")
 
 
 class LinkedTexts(NamedTuple):
@@ -53,7 +55,7 @@ class PredictorFigures:
 
 def write_predictor(folder: Path, layer: Layer, figures: PredictorFigures) -> str:
     """Return a digest of the layer."""
-    write_document(folder / _FIGURES, asdict(figures))
+    _FORMAT.write(folder / _FIGURES, asdict(figures))
     (folder / _LAYER).write_bytes(save({name: np.ascontiguousarray(array) for name, array in layer._asdict().items()}))
     return digest_file(folder / _LAYER)
 
@@ -63,4 +65,4 @@ def read_layer(folder: Path) -> Layer:
 
 
 def read_figures(folder: Path) -> PredictorFigures:
-    return PredictorFigures(**read_document(folder / _FIGURES))
+    return PredictorFigures(**_FORMAT.read(folder / _FIGURES))

@@ -1,17 +1,20 @@
 """A trained run's folder, and its export: all that captioning needs, in one place."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
-from warehouse.atomic import link, read_document, write_document
+from warehouse.atomic import link
 from warehouse.errors import JoganicError, suggest
+from warehouse.formats import MARKER, Format
 from warehouse.layout import DataDir
 from warehouse.stages.manifest import OWN_MANIFEST
 from warehouse.tables.table import Table
 from warehouse.trained.knowledge_base import KnowledgeBase
+from warehouse.upgrades import run_card_1_to_2
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -31,6 +34,25 @@ class Phrase:
 
 TRAINING_ARTICLES = Table("training_articles", TrainingArticle)
 PHRASES = Table("phrases", Phrase)
+RUN_CARD = Format("run", {1: run_card_1_to_2})
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunCard:
+    """The content of run.json."""
+
+    run: str
+    created: int  # nanoseconds since the epoch
+    settings: dict[str, Any]
+    decoding_defaults: dict[str, Any]  # those of its preset when it was trained
+    local_weights: dict[str, str]  # setting -> full path, for each encoder that is no download
+    hub_revisions: dict[str, str]  # setting -> commit, for each that is
+    decoder: dict[str, Any]  # the fields of `DecoderConfig`
+    input_version: int  # how features and marks were turned into the decoder's input
+    captions: int
+    weights: str  # a digest of decoder.safetensors
+    encoders: dict[str, str]  # feature -> a digest of its encoder's weights
+    knowledge: str | None  # a digest of the entity vectors and predictor, if it reads entities
 
 
 def tokenizer_path(folder: Path) -> Path:
@@ -42,7 +64,7 @@ class RunFolder:
     path: Path
 
     @property
-    def card(self) -> Path:
+    def card_path(self) -> Path:
         return self.path / "run.json"
 
     @property
@@ -62,53 +84,45 @@ class RunFolder:
     def tokenizer(self) -> Path:
         return tokenizer_path(self.path)
 
-    @property
-    def text_encoder(self) -> Path:
-        """Only an export has its own encoders."""
-        return self.path / "text_encoder"
+    def encoder(self, feature: str) -> Path:
+        """Only an export has its own copy of each encoder."""
+        return self.path / f"{feature}_encoder"
 
     @property
-    def image_encoder(self) -> Path:
-        return self.path / "image_encoder"
-
-    @property
-    def knowledge(self) -> KnowledgeBase:
-        return KnowledgeBase(self.path / "vectors", self.path / "predictor", self.facts["knowledge"])
+    def knowledge(self) -> KnowledgeBase | None:
+        digest = self.card.knowledge
+        return KnowledgeBase(self.path / "vectors", self.path / "predictor", digest) if digest else None
 
     def link_knowledge(self, knowledge: KnowledgeBase) -> None:
         link(self.path / "vectors", knowledge.vectors)
         link(self.path / "predictor", knowledge.predictor)
 
     @cached_property
-    def facts(self) -> dict[str, Any]:
-        """The content of run.json, as `train_run` writes it."""
-        return read_document(self.card)
+    def card(self) -> RunCard:
+        return RunCard(**RUN_CARD.read(self.card_path))
 
-    def write_facts(self, facts: dict[str, Any]) -> None:
-        write_document(self.card, facts)
-
-    def check_encoders(self, text: str, image: str) -> None:
+    def check_encoders(self, identities: Mapping[str, str]) -> None:
         """A decoder understands only the features of the very weights that it was trained on."""
-        for kind, identity, flag in (("text", text, "--text-encoder"), ("image", image, "--image-weights")):
-            if self.facts["encoders"][kind] != identity:
+        for name in self.card.decoder["sources"].keys() & self.card.encoders.keys():
+            if self.card.encoders[name] != identities[name]:
                 raise JoganicError(
-                    f"The weights behind {flag} have changed since {self.name} was trained. Restore them."
+                    f"The weights of the {name} encoder have changed since {self.name} was trained. Restore them."
                 )
 
     def not_exported(self) -> tuple[str, ...]:
-        """What an export leaves behind."""
+        """Files that `export` does not copy."""
         return self.tensorboard.name, OWN_MANIFEST
 
     @property
     def name(self) -> str:
-        return str(self.facts["run"])
+        return self.card.run
 
 
 def run_names(data: DataDir) -> list[str]:
     """Trained runs and the names given to them, newest first. The trials of an ablation come after all others."""
     runs = [RunFolder(path) for path in data.runs.glob("[!.]*")]
-    finished = [run for run in runs if run.card.exists()]
-    finished.sort(key=lambda run: (_trial_mark(data, run.path.name).exists(), -run.facts["created"]))
+    finished = [run for run in runs if run.card_path.exists()]
+    finished.sort(key=lambda run: (_trial_mark(data, run.path.name).exists(), -run.card.created))
     return [run.path.name for run in finished]
 
 
@@ -119,7 +133,7 @@ def _trial_mark(data: DataDir, name: str) -> Path:
 def find_run(data: DataDir, name: str) -> RunFolder:
     """The run of this name or in this exported folder. A preset's name means its newest run; no name, the newest."""
     for folder in (Path(name).expanduser(), data.runs / name):
-        if name and RunFolder(folder).card.exists():
+        if name and RunFolder(folder).card_path.exists():
             return RunFolder(folder.resolve())
     known = run_names(data)
     newest = (run for run in known if not name or re.fullmatch(re.escape(name) + "-[0-9a-f]{8}", run))
@@ -134,11 +148,11 @@ def find_run(data: DataDir, name: str) -> RunFolder:
 
 
 def link_run(data: DataDir, name: str, folder: Path, *, trial: bool = False) -> None:
-    """A run that was ever asked for in its own right is no trial."""
+    """Mark it as a trial only if it has never been asked for outside an ablation."""
     if not trial:
         _trial_mark(data, name).unlink(missing_ok=True)
     elif not (data.runs / name).exists():
-        write_document(_trial_mark(data, name), {})
+        MARKER.write(_trial_mark(data, name), {})
     link(data.runs / name, folder)
 
 

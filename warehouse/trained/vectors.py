@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from marisa_trie import RecordTrie, Trie
 
-from warehouse.atomic import flush, read_document, write_document
+from warehouse.atomic import flush
+from warehouse.formats import Format
 from warehouse.hashing import digest, digest_file
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ Block = tuple[list[str], np.ndarray]  # keys and their vectors
 
 _MATRIX, _KEYS, _KEY_OF_ROW, _ROW_OF_KEY = "matrix.f32", "keys.marisa", "key_of_row.npy", "row_of_key.npy"
 _ENTITY_ROWS, _REDIRECTS, _ANCHORS, _SUMMARY = "entity_rows.npy", "redirects.marisa", "anchors.marisa", "vectors.json"
+_FORMAT = Format("set of entity vectors")
 _ROW = "<I"
 _RESIDENT_BYTES = 2**28
 
@@ -43,7 +45,7 @@ def has_vectors(folder: Path) -> bool:
 
 
 def read_summary(folder: Path) -> VectorsSummary:
-    return VectorsSummary(**read_document(folder / _SUMMARY))
+    return VectorsSummary(**_FORMAT.read(folder / _SUMMARY))
 
 
 def write_vectors(
@@ -80,7 +82,7 @@ def write_vectors(
         flush(path)
     counts = len(keys) - len(entity_rows), len(entity_rows), len(key_of_row) - len(keys)
     summary = VectorsSummary(width, *counts, *aliases, digest(*map(digest_file, files)))
-    write_document(folder / _SUMMARY, asdict(summary))
+    _FORMAT.write(folder / _SUMMARY, asdict(summary))
     return summary
 
 

@@ -8,12 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
+from warehouse.hashing import digest
 from warehouse.items.keys import KEY, key_array, read_keys
 from warehouse.items.photos import wanted_receipts
 from warehouse.items.shards import close_shards
 from warehouse.layout import PHOTOS, DataDir
+from warehouse.stages.details import Derived, Trained
 from warehouse.stages.lease import sole_lease
 from warehouse.stages.manifest import OWN_MANIFEST, Output, read_manifest
+from warehouse.stages.publish import published_at
 from warehouse.tables.records import DOWNLOADS
 from warehouse.trained.runs import RunFolder, find_run, run_names
 from warehouse.upkeep.compact import compact
@@ -43,8 +46,11 @@ def _collect(data: DataDir, newest: int, keep: Iterable[str], dry_run: bool) -> 
     own = [run.path for name, run in runs.items() if name == run.name]
     named = [run.path for name, run in runs.items() if name != run.name]
     kept_runs = {*own[:newest], *named, *(find_run(data, name).path for name in keep)}
-    since = data.current.lstat().st_mtime_ns if data.current.exists() else 0
-    kept = _kept_outputs(data, outputs, kept_runs, since)
+    # A run needs its entity vectors, but not the features that it was trained on.
+    knowledge = (RunFolder(run).knowledge for run in kept_runs)
+    needed = [folder.resolve().parent.name for each in knowledge if each for folder in (each.vectors, each.predictor)]
+    since = published_at(data)
+    kept = kept_outputs(outputs, [data.current.resolve().name, *needed], [run.name for run in kept_runs], since)
 
     result = Collected()
     for name, run in runs.items():
@@ -55,7 +61,7 @@ def _collect(data: DataDir, newest: int, keep: Iterable[str], dry_run: bool) -> 
     result.freed = sum(file.lstat().st_size for folder in folders for file in folder.rglob("*") if not file.is_dir())
     live = _live_keys(outputs[name] for name in kept)
     if not dry_run:
-        # Manifests go first, so that a collection that is cut short leaves nothing that passes for complete.
+        # Manifests go first, so that a collection that is cut short leaves nothing that looks complete.
         for path in data.stages.glob("*/*.json"):
             if read_manifest(path).folder.name not in kept:
                 path.unlink()
@@ -66,8 +72,8 @@ def _collect(data: DataDir, newest: int, keep: Iterable[str], dry_run: bool) -> 
         for folder in folders:
             shutil.rmtree(folder)
     for store in data.stores():
-        wanted = np.unique(np.concatenate([np.zeros(0, KEY), *live[store.folder.parent.name, store.folder.name]]))
-        if store.folder.parent.name == PHOTOS:
+        wanted = np.unique(np.concatenate([np.zeros(0, KEY), *live[store.kind, store.name]]))
+        if store.kind == PHOTOS:
             wanted = np.union1d(wanted, key_array(wanted_receipts(store, wanted)))
         items, shards, freed = compact(store, wanted, since, dry_run=dry_run)
         result.items, result.shards, result.freed = result.items + items, result.shards + shards, result.freed + freed
@@ -79,34 +85,25 @@ def _last_change(folder: Path) -> int:
     return max(path.lstat().st_mtime_ns for path in (folder, *folder.rglob("*")))
 
 
-def _kept_outputs(data: DataDir, outputs: dict[str, Output], runs: set[Path], since: int) -> set[str]:
+def kept_outputs(outputs: dict[str, Output], roots: Iterable[str], runs: Iterable[str], since: int) -> set[str]:
+    """Which outputs stay, by folder name. `roots` stay with all that they were made from, and `runs` alone."""
+
     def with_upstream(names: Iterable[str]) -> set[str]:
         found = {name for name in names if name in outputs}
         return found | with_upstream({up for name in found for up in outputs[name].made_from}) if found else found
 
-    def is_run(name: str) -> bool:
-        return RunFolder(outputs[name].folder).card.exists()
-
-    # A run needs its entity vectors, but not the features that it was trained on.
-    knowledge = (folder.resolve().parent.name for run in runs for folder in RunFolder(run).knowledge[:2])
-    kept = with_upstream([data.current.resolve().name, *knowledge]) | {run.name for run in runs if run.name in outputs}
-    # What came after the current build may belong to the next one.
-    later = {name for name, output in outputs.items() if output.finished > since and not is_run(name)}
-    kept |= {name for name in later if not _follows_a_build(outputs[name], outputs)}
-    # A stage that ran again to the same result did not rebuild what follows it, and yet it is the one in use.
-    results = [(outputs[name].recipe.stage, outputs[name].digests) for name in kept if not is_run(name)]
-    newest_first = sorted(outputs.items(), key=lambda pair: -pair[1].finished)
-    for result in results:
-        kept.add(next(name for name, each in newest_first if (each.recipe.stage, each.digests) == result))
-    for name, output in reversed(newest_first):  # drafts and scores stay while all that they come from stays
-        if not is_run(name) and _follows_a_build(output, outputs) and kept.issuperset(output.made_from):
+    oldest_first = sorted(outputs.items(), key=lambda pair: pair[1].finished)
+    preparing = {name: each for name, each in oldest_first if not isinstance(each.details, Trained | Derived)}
+    # What was prepared after the current build was published may belong to the next one.
+    kept = with_upstream(roots) | {name for name, each in preparing.items() if each.finished > since}
+    # If a stage ran again and gave the same digests, nothing after it was rebuilt, but its newest output is in use.
+    results = {name: digest(each.recipe.stage, each.digests) for name, each in preparing.items()}
+    newest = {result: name for name, result in results.items()}
+    kept |= {newest[results[name]] for name in kept & results.keys()} | (outputs.keys() & runs)
+    for name, output in oldest_first:
+        if isinstance(output.details, Derived) and kept.issuperset(output.made_from):
             kept.add(name)
     return kept
-
-
-def _follows_a_build(output: Output, outputs: dict[str, Output]) -> bool:
-    earlier = (outputs[name] for name in output.made_from if name in outputs)
-    return any("build" in each.details or "run" in each.details for each in earlier)
 
 
 def _live_keys(outputs: Iterable[Output]) -> dict[tuple[str, str], list[np.ndarray]]:

@@ -1,18 +1,18 @@
 """Finding damaged files, and leaving the data directory so that the next build redoes just those."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from warehouse.atomic import DamagedFile, read_document, write_document
+from warehouse.formats import DamagedFile, Format
 from warehouse.hashing import digest_file
 from warehouse.items.keys import read_keys
+from warehouse.items.store import LISTING
 from warehouse.layout import PHOTOS, DataDir
 from warehouse.stages.lease import join_lease, leave_lease, sole_lease
-from warehouse.stages.manifest import OWN_MANIFEST, Output, read_manifest
+from warehouse.stages.manifest import MANIFEST, OWN_MANIFEST, Output, read_manifest
 from warehouse.tables.records import DOWNLOADS
-from warehouse.trained.runs import RunFolder
+from warehouse.trained.runs import RUN_CARD, RunFolder
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Findings:
 
 
 def verify(data: DataDir) -> Findings:
-    """Check each shard and each run's weights, and delete what is damaged, with the manifests that vouch for it."""
+    """Check each shard and each run's weights, and delete what is damaged, with the manifests that refer to it."""
     checking = time.time_ns()
     join_lease(data.lease, checking)  # or shards that gc is merging would seem to be lost
     try:
@@ -34,34 +34,34 @@ def verify(data: DataDir) -> Findings:
 
 
 def _verify(data: DataDir) -> Findings:
-    found, doomed = Findings(), []
-    for listing, shard in _shards(data):
+    found, to_delete = Findings(), []
+    for listing, shard in (pair for store in data.stores() for pair in store.shards()):
         if not _is_intact(shard, _checksum(listing), found):
-            doomed += [listing, shard]
+            to_delete += [listing, shard]
     outputs: dict[Path, Output] = {}
     for path in data.stages.glob("*/*.json"):
         try:
             outputs[path] = read_manifest(path)
         except DamagedFile:
             found.damaged.append(path)
-            doomed.append(path)
+            to_delete.append(path)
     for path, output in outputs.items():
         run = RunFolder(output.folder)
-        if run.card.exists() and not (
-            _is_readable(run.card, found) and _is_intact(run.weights, output.digests["weights"], found)
+        if run.card_path.exists() and not (
+            _is_readable(RUN_CARD, run.card_path, found) and _is_intact(run.weights, output.digests["weights"], found)
         ):
-            doomed += [path, run.card]
+            to_delete += [path, run.card_path]
             found.stale.append(output.recipe.stage)
     copies = {output.folder / OWN_MANIFEST: path for path, output in outputs.items()}
     for own in data.stages.glob(f"*/*-*/{OWN_MANIFEST}"):
-        if not _is_readable(own, found):
+        if not _is_readable(MANIFEST, own, found):
             if own in copies:
-                write_document(own, read_document(copies[own]))
+                MANIFEST.write(own, MANIFEST.read(copies[own]))
             else:
-                doomed.append(own)
-    if doomed:
+                to_delete.append(own)
+    if to_delete:
         with sole_lease(data.lease):
-            for path in doomed:
+            for path in to_delete:
                 path.unlink(missing_ok=True)
     # Asked of every output, so that a shard that vanished together with its listing is noticed too.
     for path, output in outputs.items():
@@ -71,22 +71,16 @@ def _verify(data: DataDir) -> Findings:
     return found
 
 
-def _shards(data: DataDir) -> Iterator[tuple[Path, Path]]:
-    for store in data.stores():
-        yield from store.shards()
-
-
 def _checksum(listing: Path) -> str:
     try:
-        content = read_document(listing)
+        return str(LISTING.read(listing)["checksum"])
     except DamagedFile:
         return ""
-    return str(content["checksum"])
 
 
-def _is_readable(document: Path, found: Findings) -> bool:
+def _is_readable(kind: Format, document: Path, found: Findings) -> bool:
     try:
-        read_document(document)
+        kind.read(document)
     except DamagedFile:
         found.damaged.append(document)
         return False

@@ -16,14 +16,16 @@ from pipeline.ingest.source import Request
 from pipeline.support.files.json_stream import dig
 from pipeline.support.http.fetcher import Fetcher
 from pipeline.support.http.replies import THROTTLED, FetchFailure, Reply
-from warehouse.atomic import locked, read_document, replacing, write_document
+from warehouse.atomic import locked, replacing
 from warehouse.errors import JoganicError
+from warehouse.formats import Format
 from warehouse.hashing import digest
 
 log = logging.getLogger(__name__)
 KEY_VARIABLE = "NYT_API_KEY"
 SPACING_SECONDS = 12.0  # five a minute
 DAILY_REQUESTS = 500
+_REQUEST_LOG = Format("log of API requests")
 _DAY = 86_400
 _ATTEMPTS = 3
 _MINUTE = 60.0
@@ -80,7 +82,7 @@ class Client:
         ledger = self._folder / ".requests.json"
         with locked(ledger.with_suffix(".lock"), "asking the NYT API"):
             now = self._clock.now()
-            times = [at for at in (read_document(ledger)["times"] if ledger.exists() else []) if at > now - _DAY]
+            times = [at for at in (_REQUEST_LOG.read(ledger)["times"] if ledger.exists() else []) if at > now - _DAY]
             if len(times) >= DAILY_REQUESTS:
                 free = datetime.datetime.fromtimestamp(times[-1] + _DAY, datetime.UTC)
                 raise JoganicError(
@@ -88,7 +90,7 @@ class Client:
                 )
             if times:
                 self._clock.sleep(min(SPACING_SECONDS, max(0.0, times[-1] + SPACING_SECONDS - now)))
-            write_document(ledger, {"times": [*times, self._clock.now()]})
+            _REQUEST_LOG.write(ledger, {"times": [*times, self._clock.now()]})
 
 
 def _content(reply: Reply, endpoint: str) -> bytes:

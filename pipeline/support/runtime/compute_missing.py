@@ -29,24 +29,7 @@ class Job(Protocol[_In, _Out]):
     def __call__(self, inputs: Sequence[_In], /) -> Iterable[_Out]: ...
 
 
-@dataclass(frozen=True)
-class Computed:
-    computed: int
-    reused: int
-    edition: str  # of the store
-    digest: str  # of the set of keys, and of the edition
-
-    def outcome(self, kind: str, store: str, **details: object) -> WorkSummary:
-        return WorkSummary(
-            digests={kind: self.digest},
-            computed=self.computed,
-            reused=self.reused,
-            stores={kind: store},
-            details={**details, "editions": {kind: self.edition}},
-        )
-
-
-def fill(
+def compute_missing(
     folder: Path,
     store: "ItemStore[Result]",
     inputs: Callable[[], Iterable[tuple[str, Input]]],
@@ -54,7 +37,7 @@ def fill(
     description: str,
     unit: str,
     cluster: str = "",
-) -> Computed:
+) -> WorkSummary:
     """Store `job`'s result for each (key, input) whose key is missing, and list the keys in the stage's `folder`.
 
     `inputs` is read twice: to count, then to do.
@@ -63,8 +46,8 @@ def fill(
 
     with store.exclusive():
         keys = key_array(key for key, _ in inputs())
-        write_keys(folder, store.folder, keys)
-        missing, edition = ~store.has(keys), store.edition()
+        write_keys(folder, store.kind, store.name, keys)
+        missing, cache_version = ~store.has(keys), store.cache_version()
         count = int(missing.sum())
 
         def pending() -> Iterator[tuple[str, Input]]:
@@ -76,34 +59,40 @@ def fill(
         if count:
             with progress(description, count, unit) as advance:
                 if cluster:
-                    _spread(_Shard(store, job), pending(), count, cluster, advance)
+                    _on_cluster(_WorkerJob(store, job), pending(), count, cluster, advance)
                 else:
-                    compute(store, pending(), job, advance)
-    return Computed(count, len(keys) - count, edition, digest(edition, digest_bytes(keys.tobytes())))
+                    _compute(store, pending(), job, advance)
+    return WorkSummary(
+        digests={store.kind: digest(cache_version, digest_bytes(keys.tobytes()))},
+        computed=count,
+        reused=len(keys) - count,
+        stores={store.kind: store.name},
+        cache_versions={store.kind: cache_version},
+    )
 
 
 @dataclass(frozen=True)
-class _Shard:
+class _WorkerJob:
     """What a cluster's worker does with a group of inputs. Results go to the store and never over the network."""
 
     store: "ItemStore[Any]"
     job: Job[Any, Any]
 
     def __call__(self, pairs: list[tuple[str, Any]]) -> None:
-        compute(self.store, pairs, self.job, lambda _: None)
+        _compute(self.store, pairs, self.job, lambda count: None)
 
 
-def _spread(
-    shard: _Shard, pairs: Iterable[tuple[str, Any]], count: int, address: str, advance: Callable[[int], object]
+def _on_cluster(
+    work: _WorkerJob, pairs: Iterable[tuple[str, Any]], count: int, address: str, advance: Callable[[int], object]
 ) -> None:
-    with connect(address, str(shard.store.folder)) as cluster, cluster.doing(shard) as do:
-        groups, width = chunked(pairs, cluster.group_size(count, shard.job.chunk_size)), 2 * cluster.workers
+    with connect(address, str(work.store.folder)) as cluster, cluster.doing(work) as do:
+        groups, width = chunked(pairs, cluster.group_size(count, work.job.chunk_size)), 2 * cluster.workers
         for group, _ in run_fairly([address], lambda _: next(groups, None), do, width, width):
             advance(len(group))
-    shard.store.refresh()
+    work.store.refresh()
 
 
-def compute(
+def _compute(
     store: "ItemStore[Result]",
     pairs: Iterable[tuple[str, Input]],
     job: Job[Input, Result],

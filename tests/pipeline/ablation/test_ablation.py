@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.ablation.published import BENCHMARKS, published_scores
 from pipeline.ablation.tables import Trial, as_markdown, variant_scores
-from pipeline.plan_ablation.variants import VARIANTS, changes, chosen
+from pipeline.plan_ablation.variants import VARIANTS, chosen_variants, overrides_for
 from pipeline.settings import resolve
 from tasks import TrainDecoder
 from warehouse.errors import JoganicError
@@ -35,7 +35,7 @@ def test_variants_share_their_work_and_get_means_and_spreads(desk, caplog):
         "+max_caption_tokens=12", "+max_caption_tokens=12+zero_out=text"
     )
     assert (full.seeds, full.samples, full.published, full.mean > 0) == (2, 4, None, True)
-    build = desk.task("BuildFeatures").result.details["build"]
+    build = desk.task("BuildFeatures").result.details.build
     for metric in ("rouge_l", "who_recall"):
         own = [
             s.value
@@ -75,14 +75,16 @@ def test_the_published_figures_add_up(benchmark):
 def test_under_paper_auto_and_oracle_are_trained_apart():
     for preset, apart in (("paper", True), ("base", False)):
         settings = resolve({"preset": preset})
-        auto, oracle = (resolve({"preset": preset, **changes(name, 0, settings)}) for name in ("full", "full-oracle"))
+        auto, oracle = (
+            resolve({"preset": preset, **overrides_for(name, 0, settings)}) for name in ("full", "full-oracle")
+        )
         assert (auto.training != oracle.training) == apart
         assert (auto.decoder, auto.text, auto.training) == (settings.decoder, settings.text, settings.training)
 
 
 def test_which_variants_apply():
-    assert chosen(resolve({"long_encoder": "x"})).keys() == VARIANTS.keys()
-    counts = chosen(resolve({"preset": "newsroom", "variants": "all,full:3", "seeds": 1}))
+    assert chosen_variants(resolve({"long_encoder": "x"})).keys() == VARIANTS.keys()
+    counts = chosen_variants(resolve({"preset": "newsroom", "variants": "all,full:3", "seeds": 1}))
     assert counts["full"] == 3 and counts["tell"] == 1 and not counts.keys() & {"mstr", "image-only", "longformer"}
 
 
@@ -92,7 +94,7 @@ def test_which_variants_apply():
 )
 def test_a_wrong_variant_stops_before_any_work(variants, message):
     with pytest.raises(JoganicError, match=message):
-        chosen(resolve({"variants": variants}))
+        chosen_variants(resolve({"variants": variants}))
 
 
 def test_articles_that_fit_both_limits_are_encoded_once(desk):

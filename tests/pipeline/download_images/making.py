@@ -55,7 +55,7 @@ class Built:
         return {image: row.status for image, row in self.rows.items()}
 
     def photo(self, image: str) -> Photo:
-        store = self.task.data.blobs(PHOTOS, self.output.stores[PHOTOS])
+        store = self.task.data.store(PHOTOS, self.output.stores[PHOTOS])
         return Photo.unpack(store[self.rows[image].download_key])
 
     def level(self, image: str) -> int:

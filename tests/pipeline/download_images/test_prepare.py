@@ -10,7 +10,6 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from pipeline.download_images import prepare as photos
 from pipeline.download_images.prepare import BadPhoto, prepare_photo
-from pipeline.encode_images.encoder import photo_pixels
 from tests.pipeline.download_images.making import encoded, grey
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP")

@@ -8,6 +8,7 @@ from pipeline.embed_entities.embedder import EntityEmbedder
 from pipeline.train_entity_predictor.linker import link_mentions
 from warehouse.items.features import EntityFeatures
 from warehouse.items.labels import ArticleLabels, Mention
+from warehouse.trained.knowledge_base import KnowledgeBase
 from warehouse.trained.predictor import Layer, PredictorFigures, write_predictor
 
 TITLES = ["William Pedersen", "Anna Pedersen", "Pedersen", "Port Ansel", "The Marlow Post", "Tuesday", "Anna", "Dane"]
@@ -62,7 +63,7 @@ def layer(tmp_path):
 
 
 def embed(folder, limit, *texts):
-    job = pickle.loads(pickle.dumps(EntityEmbedder(folder / "vectors", folder / "predictor", limit)))
+    job = pickle.loads(pickle.dumps(EntityEmbedder(KnowledgeBase(folder / "vectors", folder / "predictor", ""), limit)))
     return job([labelled(text) for text in texts])
 
 

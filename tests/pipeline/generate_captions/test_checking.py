@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.decoder.photo_position import PhotoPosition, focus
+from pipeline.decoder.photo_position import PhotoPosition, reading_window
 from pipeline.encode_articles.encoder import TextEncoder
 from pipeline.encode_articles.token_limits import token_limit
 from pipeline.generate_captions.consensus import Consensus
@@ -159,7 +159,7 @@ def test_a_photo_beyond_the_token_limit_has_its_neighbours_read(position):
     text, settings = "\n".join([*lines, "Ms. Lopez waved."]), resolve({"preset": "tiny", "use_position": True})
     limit = token_limit(settings, has_inner_photo=bool(position))
     features = ArticleFeatures.unpack(TextEncoder(settings.text, Hardware("cpu"))([(text, limit)])[0])
-    kept, marks = focus(features, label_article(text, MODEL), PhotoPosition(position, True), 128)
+    kept, marks = reading_window(features, label_article(text, MODEL), PhotoPosition(position, True), 128)
     read = "".join(text[start:end] for start, end in features.offsets[kept])
     assert len(kept) == len(marks) == 128
     assert read.startswith("Ferry returns") and "Maria Lopez is the captain." in read

@@ -58,7 +58,7 @@ def test_goodnews_prefers_photos_that_are_there(goodnews):
     (goodnews / "images").mkdir()
     result = load(goodnews / "article+caption.json")
     assert result.pairs["b_3.jpg"] == "Second."
-    assert result.outcome.details["root"] == str(goodnews / "images")
+    assert result.outcome.details.root == str(goodnews / "images")
 
 
 def test_goodnews_without_a_url_list_checks_the_names_in_the_archive(tmp_path):
@@ -85,7 +85,7 @@ def test_nytimes_dump(tmp_path, gzipped):
     assert result.reasons == {"pier_4": "empty caption", "brief": "no photo", "late_1": "no official split"}
     photos = write(tmp_path / "nytimes/images_processed.tar.gz", b"")
     local = load(path)
-    assert local.outcome.details["root"] == str(photos)
+    assert local.outcome.details.root == str(photos)
     assert local.records[0].image == hashlib.sha256(b"https://example.org/lead.jpg").hexdigest() + ".jpg"
 
 
@@ -125,4 +125,4 @@ def test_visualnews(tmp_path):
     result = load(tmp_path)
     assert (result.pairs, [*result.texts.values()]) == ({"bbc/1.jpg": "Ana Ruiz"}, ["Zoë Li said.The pier\nopened."])
     assert result.reasons == {"2": "article file unreadable", "3": "article file outside the source's folder"}
-    assert result.outcome.details["root"] == str(tmp_path / "origin")
+    assert result.outcome.details.root == str(tmp_path / "origin")

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.ingest.credits import split_credit
-from pipeline.ingest.normalise import MAX_ARTICLE_CHARACTERS, article_text
+from pipeline.ingest.normalise import MAX_ARTICLE_CHARACTERS
 from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text
 from tasks.ingest import Ingest
 from tests.pipeline.ingest.importing import load, write
@@ -36,7 +36,7 @@ def test_the_task_writes_four_tables_and_notices_a_changed_source(tmp_path):
     output = task().result
     assert [table.count(output.folder) for table in (RECORDS, ARTICLES, REJECTS, NOTICES)] == [4, 2, 0, 0]
     assert REJECTS.parts(output.folder) and NOTICES.parts(output.folder)
-    assert output.details["root"] == str(tmp_path)
+    assert output.details.root == str(tmp_path)
     write(tmp_path / "in/records.jsonl", stories(3))
     assert not task().complete()
 

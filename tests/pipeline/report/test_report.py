@@ -87,7 +87,7 @@ def test_the_report_is_redone_only_when_there_is_news(desk):
     other = desk.task("TrainDecoder", seed=1)
     desk.build(seed=1)
     assert desk.build("Report", report_templates="") == {"Report": 4}
-    assert other.result.details["run"] in desk.task("Report").document.read_text()
+    assert other.result.details.run in desk.task("Report").document.read_text()
 
 
 def test_photos_without_captions_get_a_report(desk):

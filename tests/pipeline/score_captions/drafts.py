@@ -1,10 +1,14 @@
 """Invented, model-written captions for the scoring tests."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
-from pipeline.score_captions.scorer import score_captions
+from pipeline.score_captions.stage import score_captions
+from pipeline.settings import resolve
 from pipeline.settings.drafting import ScoringSettings
+from pipeline.support.workspace import Workspace
+from warehouse.layout import DataDir
 from warehouse.tables.schemas import CAPTIONS, SCORES, Caption, Score
 
 MODEL = "en_core_web_sm"
@@ -29,7 +33,11 @@ def drafts(pairs: list[tuple[str, str]] = PAIRS, **columns: Any) -> list[Caption
     return [draft(number, *pair, **columns) for number, pair in enumerate(pairs)]
 
 
+def workspace(folder: Path, scoring: ScoringSettings = WITHOUT_METEOR) -> Workspace:
+    return Workspace(folder, DataDir(folder), resolve({"spacy_model": MODEL, **dataclasses.asdict(scoring)}))
+
+
 def scored(folder: Path, rows: list[Caption]) -> tuple[list[Caption], dict[str, Score]]:
     CAPTIONS.write(folder / "in", rows)
-    score_captions(folder / "in", folder / "out", WITHOUT_METEOR, MODEL, {})
+    score_captions(workspace(folder / "out"), folder / "in")
     return list(CAPTIONS.read(folder / "out")), {score.metric: score for score in SCORES.read(folder / "out")}

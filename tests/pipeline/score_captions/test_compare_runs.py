@@ -1,9 +1,8 @@
-import os
-
 import pytest
 
 from pipeline.score_captions.compare_runs import compare_runs
 from tests.pipeline.score_captions.drafts import PAIRS, drafts, scored
+from tests.tables import note_execution, note_run
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
 from warehouse.tables.parts import part_name
@@ -19,11 +18,11 @@ def data(tmp_path):
     return DataDir(tmp_path / "data")
 
 
-def publish(data, pairs, modified=1, **columns):
+def publish(data, pairs, day=1, **columns):
     rows, scores = scored(data.root / "work", drafts(pairs, **columns))
     name = part_name(rows[0].run, rows[0].build, rows[0].split, rows[0].guidance)
     CAPTIONS.write(data.tables, rows, name)
-    os.utime(CAPTIONS.path(data.tables, name), (modified, modified))
+    note_execution(data, "BuildFeatures", day, build=rows[0].build)
     return scores
 
 
@@ -60,15 +59,16 @@ def test_gains_that_cancel_are_no_evidence(data):
 def test_only_shared_photos_count_and_a_baseline_stands_for_any_guidance(data):
     publish(data, GOOD, run="ours", guidance="who+when")
     publish(data, GOOD[:10], run="lead")
+    note_run(data, "lead", preset="baseline")
     rouge = compare(data, second="lead", guidance="when+who")["rouge_l"]
     assert (rouge.samples, rouge.articles, rouge.difference, rouge.p) == (10, 10, 0, 1)
 
 
 def test_the_newest_shared_build_is_used(data):
-    for build, size, modified in (("b1", 3, 10), ("b2", 1, 30), ("b3", 5, 20)):
+    for build, size, day in (("b1", 3, 10), ("b2", 1, 30), ("b3", 5, 20)):
         for run in ("ours", "other"):
-            publish(data, GOOD[:size], modified, run=run, build=build)
-    publish(data, GOOD, 40, run="ours", build="b4")
+            publish(data, GOOD[:size], day, run=run, build=build)
+    publish(data, GOOD, 31, run="ours", build="b4")
     cider = compare(data)["cider"]
     assert (cider.samples, cider.low, cider.p) == (1, None, None)
 

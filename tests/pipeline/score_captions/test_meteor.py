@@ -5,7 +5,7 @@ import pytest
 from pycocoevalcap.meteor.meteor import Meteor
 
 from pipeline.score_captions.metrics.java import has_java
-from pipeline.score_captions.scorer import score_captions
+from pipeline.score_captions.stage import score_captions
 from pipeline.settings.drafting import ScoringSettings
 from pipeline.support.metric_protocol import prepare
 from tests.pipeline.score_captions.drafts import MODEL, PAIRS, drafts

@@ -1,3 +1,4 @@
+import dataclasses
 import subprocess
 import sys
 
@@ -13,9 +14,9 @@ from pipeline.label_components import labeller
 from pipeline.score_captions.bootstrap import estimate
 from pipeline.score_captions.metrics import bleu, components, entities
 from pipeline.score_captions.metrics.base import Corpus, mean
-from pipeline.score_captions.scorer import score_captions
+from pipeline.score_captions.stage import score_captions
 from pipeline.support.metric_protocol import prepare
-from tests.pipeline.score_captions.drafts import MODEL, PAIRS, WITHOUT_METEOR, draft, drafts, scored
+from tests.pipeline.score_captions.drafts import MODEL, PAIRS, draft, drafts, scored, workspace
 from warehouse.items.labels import CaptionLabels, Mention
 from warehouse.tables.schemas import CAPTIONS, SCORES
 
@@ -125,12 +126,17 @@ def test_parts_keep_their_names_and_unreferenced_rows_pass_through(tmp_path, mon
         labeller, "label_captions", lambda texts, model: labelled.extend(texts) or label_captions(texts, model)
     )
     waiting = draft(99, "A photo that awaits its caption.", None)
-    parts = {"a--v1.5": [waiting, *drafts()], "b": drafts(run="lead"), "c": [waiting], "d": []}
+    parts = {
+        "a--v1.5": [waiting, *drafts()],
+        "b": [dataclasses.replace(row, article_id=f"other {row.article_id}") for row in drafts(run="lead")],
+        "c": [waiting],
+        "d": [],
+    }
     for name, rows in parts.items():
         CAPTIONS.write(tmp_path, rows, name)
     out = tmp_path / "out"
 
-    assert score_captions(tmp_path, out, WITHOUT_METEOR, MODEL, {"ours": ["a0", "a1", "a99"]}) == 2 * len(PAIRS)
+    assert score_captions(workspace(out), tmp_path, ["a0", "a1", "a99"]).computed == 2 * len(PAIRS)
 
     captions, scores = ({path.stem: list(t.read_part(path)) for path in t.parts(out)} for t in (CAPTIONS, SCORES))
     assert list(captions) == list(scores) == list(parts)

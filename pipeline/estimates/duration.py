@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from models.mstr import SPAN_TOKENS, span_starts
-from pipeline.encode_articles.token_limits import ReadingPlan
+from pipeline.encode_articles.token_limits import TokenLimits
+from pipeline.estimates.disk import decoder_size
+from pipeline.features import FEATURES
+from pipeline.features.text import CHARACTERS_A_TOKEN
 from pipeline.settings import Settings
-from pipeline.settings.features import IMAGE_ENCODERS
-from pipeline.support.disk import CHARACTERS_A_TOKEN, decoder_parameters, text_width
+from pipeline.support.feature import Feature
 from warehouse.tables.records import RECORDS
 
 # Shares of the matrix-multiply rate that were reached on a CPU. A GPU's have not been measured, and are taken as half.
@@ -30,7 +32,7 @@ class DataSizes:
     @classmethod
     def read(cls, ingested: Path, settings: Settings) -> "DataSizes":
         lengths, characters = Counter[int](), 0
-        for _, (text, limit) in ReadingPlan(ingested, settings, None).articles():
+        for _, (text, limit) in TokenLimits(ingested, settings, {}).articles():
             lengths[min(math.ceil(len(text) / CHARACTERS_A_TOKEN), limit or len(text))] += 1
             characters += len(text)
         captions, written = Counter[str | None](), 0
@@ -46,40 +48,36 @@ class DataSizes:
         )
 
 
-def _encoding(sizes: DataSizes, settings: Settings) -> float:
-    width = text_width(settings)
-    layers = {32: 2, 768: 12, 1024: 24}[width] // (2 if "bart" in settings.text.text_encoder.lower() else 1)
-    spans = (
-        n * min(size, SPAN_TOKENS) * len(span_starts(size, SPAN_TOKENS)) for size, n in sizes.article_tokens.items()
-    )
-    return sum(spans) * layers * (24 * width**2 + 4 * SPAN_TOKENS * width)
+def _encoding(feature: Feature, sizes: DataSizes, settings: Settings) -> float:
+    """Operations to encode everything."""
+    size, lengths = feature.size(settings), sizes.article_tokens.items()
+    rows = {
+        "photo_key": sizes.captions.total() * size.rows,
+        "article_key": sum(count * size.rows_for(tokens * CHARACTERS_A_TOKEN) for tokens, count in lengths),
+        "text_key": sum(count * min(n, SPAN_TOKENS) * len(span_starts(n, SPAN_TOKENS)) for n, count in lengths),
+    }
+    return rows[feature.key] * size.operations_a_row
 
 
 def _caption(sizes: DataSizes, settings: Settings) -> float:
     """Operations in one forward pass."""
-    decoder, lengths = settings.decoder, sizes.article_tokens
-    read = (
-        decoder.window
-        if decoder.use_position
-        else sum(size * n for size, n in lengths.items()) / max(1, lengths.total())
-    )
-    heads = 6 * 12 if decoder.decoder == "bart" else 8 * decoder.heads
-    return sizes.caption_tokens * (2 * decoder_parameters(settings) + 4 * heads * read * text_width(settings))
+    (parameters, heads), lengths = decoder_size(settings), sizes.article_tokens
+    mean_length = sum(tokens * count for tokens, count in lengths.items()) / max(1, lengths.total())
+    read = settings.decoder.window if settings.decoder.use_position else mean_length
+    return sizes.caption_tokens * (2 * parameters + 4 * heads * read * FEATURES["text"].size(settings).width)
 
 
 def expected_seconds(stage: str, sizes: DataSizes, settings: Settings, rate: float) -> float:
     """0 for what is quick, and for what depends on the network or on a Wikipedia dump."""
+    for name, feature in FEATURES.items():
+        if feature.task == stage:
+            return _encoding(feature, sizes, settings) / _ENCODING / rate if name in settings.feature_names else 0.0
     training, selection = settings.training, settings.selection
     examples = training.steps * training.batch_size or training.epochs * sizes.captions["train"]
     drafts = sum(sizes.captions[split] for split in (*selection.split_names, None)) * len(selection.guidance_names)
     written = drafts * (settings.decoding.beam_size + settings.decoding.candidates)
     return {
         "LabelComponents": sizes.characters / _LABELLED_CHARACTERS + sizes.captions.total() / _CHECKED_CAPTIONS,
-        "EncodeImages": sizes.captions.total()
-        * IMAGE_ENCODERS[settings.images.image_encoder].operations
-        / _ENCODING
-        / rate,
-        "EncodeArticles": _encoding(sizes, settings) / _ENCODING / rate,
         "TrainDecoder": examples * 3 * _caption(sizes, settings) / _TRAINING / rate,
         "GenerateCaptions": written * (_caption(sizes, settings) / _DRAFTING / rate + 1 / _CHECKED_CAPTIONS),
         "ScoreBaselines": _SCORER_START + 9 * drafts / _CHECKED_CAPTIONS,
@@ -90,7 +88,6 @@ def expected_seconds(stage: str, sizes: DataSizes, settings: Settings, rate: flo
 def readable_time(seconds: float) -> str:
     for unit, size in (("days", 86_400), ("hours", 3_600), ("minutes", 60)):
         if seconds >= 2 * size:
-            return (
-                f"{seconds / size:.0f} {unit}" if seconds >= 10 * size or size == 60 else f"{seconds / size:.1f} {unit}"
-            )
+            decimals = 0 if seconds >= 10 * size or unit == "minutes" else 1
+            return f"{seconds / size:.{decimals}f} {unit}"
     return f"{seconds:.0f} seconds"

@@ -1,0 +1,30 @@
+"""Caching the features of each article."""
+
+import dataclasses
+from pathlib import Path
+from typing import cast
+
+from pipeline.encode_articles.encoder import TextEncoder, TokenCounter
+from pipeline.encode_articles.token_limits import TokenLimits
+from pipeline.support.feature import Feature
+from pipeline.support.workspace import Inputs, Workspace
+from warehouse.hashing import digest
+from warehouse.layout import ARTICLE_LENGTHS
+from warehouse.stages.details import Encoded
+from warehouse.stages.manifest import WorkSummary
+from warehouse.tables.records import article_texts
+from warehouse.trained.runs import tokenizer_path
+
+
+def encode_articles(work: Workspace, feature: Feature, ingested: Path) -> WorkSummary[Encoded]:
+    """Count each article's tokens, and encode them unless the build leaves out the feature `text`."""
+    settings, encoder = work.settings, cast(TextEncoder, feature.encoder(work.settings, None))
+    encoder.tokens.save(tokenizer_path(work.folder))
+    identity = encoder.identity()
+    lengths = dataclasses.replace(work, not_before=0).store(ARTICLE_LENGTHS, settings.text, identity)
+    work.compute(lengths, lambda: article_texts(ingested), TokenCounter(encoder), "Counting tokens", "articles")
+    wanted = "text" in settings.feature_names
+    inputs: Inputs = TokenLimits(ingested, settings, lengths).articles if wanted else lambda: ()
+    summary = work.encode(feature, identity, inputs, encoder, "articles")
+    digests = summary.digests if wanted else {ARTICLE_LENGTHS: digest(lengths.name, settings.text.text_tokens)}
+    return dataclasses.replace(summary, digests=digests, stores=summary.stores | {ARTICLE_LENGTHS: lengths.name})

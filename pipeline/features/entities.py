@@ -1,0 +1,28 @@
+"""A vector for each of an article's first entity mentions."""
+
+from pipeline.settings import Settings
+from pipeline.support.feature import Encoder, Feature, Size
+from warehouse.items.features import EntityFeatures
+from warehouse.layout import ENTITY_FEATURES
+from warehouse.trained.knowledge_base import KnowledgeBase
+
+_CHARACTERS_A_MENTION = 70  # measured on English news
+
+
+def _encoder(settings: Settings, knowledge: KnowledgeBase | None) -> Encoder:
+    from pipeline.embed_entities.embedder import EntityEmbedder
+
+    assert knowledge is not None
+    return EntityEmbedder(knowledge, settings.entities.max_entities)
+
+
+FEATURE = Feature(
+    task="EmbedEntities",
+    kind=ENTITY_FEATURES,
+    key="article_key",
+    encoder=_encoder,
+    size=lambda settings: Size(settings.wikipedia.entity_width, settings.entities.max_entities, _CHARACTERS_A_MENTION),
+    group=lambda settings: settings.entities,
+    unpack=EntityFeatures.unpack,
+    quantised=False,
+)

@@ -1,0 +1,47 @@
+"""A grid of vectors for each photo."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from pipeline.settings import Settings
+from pipeline.settings.features import RESNETS, TRANSFORMERS
+from pipeline.support.feature import Feature, Size
+from warehouse.layout import IMAGE_FEATURES
+
+if TYPE_CHECKING:
+    from pipeline.encode_images.encoder import ImageEncoder
+
+
+def image_encoder(settings: Settings, _: object = None) -> "ImageEncoder":
+    from pipeline.support.runtime.hardware import Hardware
+
+    name = settings.images.image_encoder
+    if name in RESNETS:
+        from pipeline.encode_images.resnet import ResNetEncoder
+
+        return ResNetEncoder(settings.images, Hardware.of(settings.build))
+    if name == TRANSFORMERS:
+        from pipeline.encode_images.transformers_model import TransformersEncoder
+
+        return TransformersEncoder(settings.images, Hardware.of(settings.build))
+    from pipeline.encode_images.timm_model import TimmEncoder
+
+    return TimmEncoder(settings.images, Hardware.of(settings.build))
+
+
+@lru_cache(8)
+def _size(settings: Settings) -> Size:
+    if settings.images.image_encoder not in RESNETS:
+        return image_encoder(settings).size()
+    width, operations = RESNETS[settings.images.image_encoder]
+    return Size(width, 49, operations_a_row=operations / 49, side=224)
+
+
+FEATURE = Feature(
+    task="EncodeImages",
+    kind=IMAGE_FEATURES,
+    key="photo_key",
+    encoder=image_encoder,
+    size=_size,
+    group=lambda settings: settings.images,
+)

@@ -1,0 +1,80 @@
+"""Finding the pretrained weights that a setting names. If they cannot be found, no others are swapped in."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from pipeline.settings.features import RANDOM
+from warehouse.errors import JoganicError
+from warehouse.hashing import digest, stamp
+
+WEIGHTS_FILE = "model.safetensors"
+TEXT_MODEL_FILES = ("config.json", "tokenizer.json", WEIGHTS_FILE)
+_REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\w+)?")
+_FILE_ENDINGS = (".pth", ".pt", ".bin", ".safetensors")
+
+
+def local_path(name: str) -> Path | None:
+    path = Path(name).expanduser()
+    return path if name and name != RANDOM and path.exists() else None
+
+
+def cached_revision(name: str) -> str | None:
+    """The commit that this machine's cache has of a hub repository."""
+    if name == RANDOM or local_path(name) or not _REPOSITORY.fullmatch(name):
+        return None
+    from huggingface_hub import try_to_load_from_cache
+
+    repository, _, revision = name.partition("@")
+    path = try_to_load_from_cache(repository, WEIGHTS_FILE, revision=revision or None)
+    return Path(path).parent.name if isinstance(path, str) else None
+
+
+def check_weights(name: str, flag: str) -> None:
+    if local_path(name) is None and (not _REPOSITORY.fullmatch(name) or name.endswith(_FILE_ENDINGS)):
+        raise JoganicError(f"{flag}: there is nothing at {Path(name).expanduser().resolve()}. Correct the path.")
+
+
+def weights_stamp(name: str) -> str:
+    """Changes when local weights are replaced."""
+    if (path := local_path(name)) is None:
+        return ""
+    return digest([stamp(file) for file in (sorted(path.iterdir()) if path.is_dir() else [path])])
+
+
+def model_folder(name: str, files: tuple[str, ...], flag: str) -> Path:
+    """The folder that has these files of a local or hub model. The hub is asked only for what its cache lacks."""
+    if (folder := local_path(name)) is not None:
+        if missing := [file for file in files if not (folder / file).exists()]:
+            raise JoganicError(f"{flag}: {folder} lacks {', '.join(missing)}. Give a folder made by `save_pretrained`.")
+        return folder
+    import httpx
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    repository, _, revision = name.partition("@")
+    try:
+        cached = [try_to_load_from_cache(repository, file, revision=revision or None) for file in files]
+        if all(isinstance(path, str) for path in cached):
+            return Path(str(cached[0])).parent
+        return [Path(hf_hub_download(repository, file, revision=revision or None)) for file in files][-1].parent
+    except (OSError, ValueError, httpx.HTTPError) as error:
+        raise JoganicError(
+            f"{flag}: could not download {name!r} ({str(error).splitlines()[0]}). Check the name, or run "
+            f"`hf download {repository} --local-dir FOLDER` on a connected machine and give that folder."
+        ) from error
+
+
+def model_config(name: str, flag: str) -> dict[str, Any]:
+    """A model's config.json, which gives its size without the download of its weights."""
+    return dict(json.loads((model_folder(name, ("config.json",), flag) / "config.json").read_text()))
+
+
+def model_files(name: str, files: tuple[str, ...], flag: str) -> list[Path]:
+    """These files of a model. A setting may also name one file of weights, or `random`, which has none."""
+    if name == RANDOM:
+        return []
+    if (path := local_path(name)) is not None and path.is_file():
+        return [path]
+    folder = model_folder(name, files, flag)
+    return [folder / file for file in files]

@@ -1,0 +1,52 @@
+"""A cached feature: what a frozen model says of a photo or an article, for the decoder to attend to."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Protocol
+
+from pipeline.settings import Settings
+from pipeline.settings.fields import Group
+from pipeline.support.runtime.compute_missing import Job
+from warehouse.items.quantised import Quantised
+from warehouse.trained.knowledge_base import KnowledgeBase
+
+
+class Encoder(Job[Any, Any], Protocol):
+    """It gives one item for each input, usually a `Quantised`'s `pack()`, or `as_array()` if all have one shape."""
+
+    @property
+    def files(self) -> list[Path]:
+        """The weights that an export must copy."""
+
+    def identity(self) -> str:
+        """A digest that is the same for the same weights, wherever they are kept."""
+
+
+class Size(NamedTuple):
+    """Of one item, for estimates."""
+
+    width: int
+    rows: float  # for an article, the most that it gets
+    characters_a_row: float = 0  # 0 if the number of rows is fixed
+    operations_a_row: float = 0
+    side: int = 0  # in pixels, of the photo that the model takes
+
+    def rows_for(self, characters: float) -> float:
+        return min(self.rows, characters / self.characters_a_row) if self.characters_a_row else self.rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    """All that the tasks, the batches, the captioner, export and the estimates know of a feature."""
+
+    task: str  # the Luigi task that computes it
+    kind: str  # its folder under items/
+    # The column of `samples` that keys its items. That also decides what the encoder is given for each:
+    # a JPEG for `photo_key`, (text, labels) for `article_key`, and (text, token limit) for `text_key`.
+    key: Literal["photo_key", "article_key", "text_key"]
+    encoder: Callable[[Settings, KnowledgeBase | None], Encoder]  # it imports the heavy libraries itself
+    size: Callable[[Settings], Size]
+    group: Callable[[Settings], Group] = lambda _: Group()  # the settings that its items depend on
+    unpack: Callable[[Any], Any] = Quantised.unpack
+    quantised: bool = True  # whether an unpacked item has `codes` and `bounds`, or only float16 `vectors`
