@@ -29,7 +29,7 @@ class Staging:
             CREATE TABLE records (rank, content, {_COLUMNS});
             CREATE TABLE articles (article_key PRIMARY KEY, text);
             CREATE TABLE notices (record, kind, detail);
-            CREATE TABLE rejects (rank, sample_id, place, reason, detail);
+            CREATE TABLE rejects (rank, sample_id, location, reason, detail);
         """)
 
     def close(self) -> None:
@@ -49,7 +49,7 @@ class Staging:
 
     def reject(self, bad: Unusable) -> None:
         rank = limit_rank(bad.article_id) if bad.article_id else ""
-        texts = [text and storable(text[:500]) for text in (bad.id, bad.place, bad.reason, bad.detail)]
+        texts = [text and storable(text[:500]) for text in (bad.id, bad.location_in_source, bad.reason, bad.detail)]
         self._database.execute("INSERT INTO rejects VALUES (?, ?, ?, ?, ?)", (rank, *texts))
 
     def _admit(self, rank: str) -> bool:
@@ -85,9 +85,9 @@ class Staging:
 
     def rejects(self) -> Iterator[tuple[str | None, Reject]]:
         """Each with its own id, if it has one."""
-        query = "SELECT sample_id, place, reason, detail FROM rejects"
-        for sample_id, place, reason, detail in self._database.execute(query):
-            yield sample_id, Reject(sample_id=sample_id or place, stage=STAGE, reason=reason, detail=detail)
+        query = "SELECT sample_id, location, reason, detail FROM rejects"
+        for sample_id, location, reason, detail in self._database.execute(query):
+            yield sample_id, Reject(sample_id=sample_id or location, stage=STAGE, reason=reason, detail=detail)
 
     def notices(self) -> Iterator[Notice]:
         query = "SELECT sample_id, kind, detail FROM notices JOIN records ON records.rowid = record"

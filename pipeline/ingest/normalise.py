@@ -78,7 +78,13 @@ def record_of(entry: Entry, settings: SourceSettings, prepared: bool) -> Usable 
     own_id, own_article_id, url = storable(entry.id), storable(entry.article_id), storable(entry.url)
 
     def unusable(reason: str, detail: str | None = None) -> Unusable:
-        return Unusable(place=entry.place, id=own_id, article_id=own_article_id, reason=reason, detail=detail)
+        return Unusable(
+            location_in_source=entry.location_in_source,
+            id=own_id,
+            article_id=own_article_id,
+            reason=reason,
+            detail=detail,
+        )
 
     def clean(text: str | None) -> str | None:
         return one_line(text if prepared else without_markup(text or ""))

@@ -17,7 +17,7 @@ from warehouse.errors import JoganicError
 class Entry:
     """One photo or caption as its source has it. Ingest derives whatever is missing."""
 
-    place: str  # where it stands in the source, such as "line 12"
+    location_in_source: str  # where it stands in the source, such as "line 12"
     article: str | None  # the body
     id: str | None = None
     article_id: str | None = None
@@ -40,7 +40,7 @@ class Entry:
 class Unusable:
     """A record that its reader could not make sense of."""
 
-    place: str
+    location_in_source: str
     reason: str
     detail: str | None = None
     id: str | None = None

@@ -50,20 +50,20 @@ def read_captions(path: Path) -> list[Caption]:
     """The file's captions that have a reference. A warning names the records that are left out."""
     if not path.is_file():
         raise JoganicError(f"{path} is not a file. Give a JSON, JSON Lines, CSV or TSV file of captions.")
-    rows = {place: _known_columns(row) for place, row in _rows(Peek(path))} if path.stat().st_size else {}
+    rows = {location: _known_columns(row) for location, row in _rows(Peek(path))} if path.stat().st_size else {}
     if not rows:
         raise JoganicError(f"{path} has no records.")
     if not (columns := _text_columns({name for row in rows.values() for name in row})):
         raise _lacks_columns(path)
     log.info("Scoring the column %r against %r", *columns)
     captions, left_out = [], defaultdict(list)
-    for place, row in rows.items():
-        if isinstance(caption := _caption(row, place, *columns, run=path.stem), Caption):
+    for location, row in rows.items():
+        if isinstance(caption := _caption(row, location, *columns, run=path.stem), Caption):
             captions.append(caption)
         else:
-            left_out[caption].append(place)
-    for reason, places in left_out.items():
-        log.warning("Left out %d of %d records (first: %s): %s", len(places), len(rows), places[0], reason)
+            left_out[caption].append(location)
+    for reason, locations in left_out.items():
+        log.warning("Left out %d of %d records (first: %s): %s", len(locations), len(rows), locations[0], reason)
     if not captions:
         raise JoganicError(f"{path} has nothing to score: {'; '.join(left_out)}.")
     return captions
@@ -84,7 +84,7 @@ def _text_columns(names: Collection[str | None]) -> tuple[str, str] | None:
     return (candidate, reference) if candidate and reference and candidate != reference else None
 
 
-def _caption(row: Row, place: str, candidate_column: str, reference_column: str, run: str) -> Caption | str:
+def _caption(row: Row, location: str, candidate_column: str, reference_column: str, run: str) -> Caption | str:
     """A record's caption, or the reason why it has none."""
     if candidate_column not in row:
         return f"no {candidate_column}" if row else "not a JSON object with the columns"
@@ -107,8 +107,8 @@ def _caption(row: Row, place: str, candidate_column: str, reference_column: str,
         build=str(row.get("build") or "").strip(),
         split=str(row.get("split") or "").strip(),
         guidance=str(row.get("guidance") or "").strip(),
-        sample_id=place,
-        article_id=next((str(row[name]).strip() for name in _ARTICLES if row.get(name) not in (None, "")), place),
+        sample_id=location,
+        article_id=next((str(row[name]).strip() for name in _ARTICLES if row.get(name) not in (None, "")), location),
         caption=texts[0],
         reference=texts[1],
         template="",

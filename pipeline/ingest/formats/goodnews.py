@@ -111,7 +111,7 @@ def _read(captions: Path, url_lists: list[Path], splits: list[Peek], local: Path
                 reason = "caption and photo indices disagree" if listed else "not in the URL list"
                 yield from (
                     Unusable(
-                        place=article_id,
+                        location_in_source=article_id,
                         id=f"{article_id}_{index}",
                         article_id=article_id,
                         reason=reason,
@@ -146,7 +146,7 @@ def article_entries(
 ) -> Iterator[Entry | Unusable]:
     """An article's captions, prepared as in Transform and Tell: tags and [bracketed notes] removed."""
     if not photos:
-        yield Unusable(place=article_id, id=article_id, article_id=article_id, reason="no photo")
+        yield Unusable(location_in_source=article_id, id=article_id, article_id=article_id, reason="no photo")
     url = text_at(article, "article_url") or text_at(article, "web_url")
     day = re.search(r"/(\d{4}/\d\d/\d\d)/", url or "")
     own_indices = [own for own, _ in photos.values()]
@@ -156,13 +156,13 @@ def article_entries(
         split = split_of and (split_of(name) or split_of(f"{article_id}_{own}"))
         if not caption.strip() or (split_of and not split):
             reason = "no official split" if caption.strip() else "empty caption"
-            yield Unusable(place=name, id=name, article_id=article_id, reason=reason)
+            yield Unusable(location_in_source=name, id=name, article_id=article_id, reason=reason)
             continue
         notices = [("paired by rank", _compared([*photos], own_indices))] if own_indices != [*photos] else []
         if image is None:
             notices.append(("imported without its photo", "give --images"))
         yield Entry(
-            place=name,
+            location_in_source=name,
             id=name,
             article_id=article_id,
             article=text_at(article, "article"),

@@ -33,16 +33,16 @@ def _matches(file: Peek, columns: Columns) -> bool:
 def _read(path: Path, columns: Columns) -> Iterator[Entry | Unusable]:
     with open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES), ""), 1):
-            place = f"line {number}"
+            location = f"line {number}"
             if len(line) == MAX_RECORD_BYTES and not line.endswith("\n"):
-                yield Unusable(place=place, reason="record too large", detail=line[:80])
+                yield Unusable(location_in_source=location, reason="record too large", detail=line[:80])
                 while line and not line.endswith("\n"):
                     line = file.readline(MAX_RECORD_BYTES)
             elif line := line.strip(" \t\n\ufeff\x1a"):  # files that were joined keep their byte-order marks
                 try:
                     row = json.loads(line.removesuffix(","), strict=False)
                 except (ValueError, RecursionError):
-                    yield Unusable(place=place, reason="not valid JSON", detail=line[:80])
+                    yield Unusable(location_in_source=location, reason="not valid JSON", detail=line[:80])
                 else:
-                    yield from columns.entries(row, place)
+                    yield from columns.entries(row, location)
     columns.report(str(path))

@@ -63,7 +63,9 @@ def _read(path: Path, local: bool) -> Iterator[Entry | Unusable]:
             photos: Photos = {i: (i, f"{name}_{i}.jpg" if local else None) for i in caption_indices(article)}
             yield from article_entries(name, article, photos, split_of if has_splits else None)
         for name, article_id in database.execute("SELECT name, article_id FROM splits WHERE NOT used"):
-            yield Unusable(place=name, id=name, article_id=article_id, reason="in the splits but not the articles")
+            yield Unusable(
+                location_in_source=name, id=name, article_id=article_id, reason="in the splits but not the articles"
+            )
 
 
 def _nytimes_entries(article_id: str, article: dict[str, Any], local: bool) -> Iterator[Entry | Unusable]:
@@ -75,7 +77,7 @@ def _nytimes_entries(article_id: str, article: dict[str, Any], local: bool) -> I
         elif section.get("type") == "paragraph" and (text := text_at(section, "text")):
             paragraphs.append(" ".join(text.split()))
     if not photos:
-        yield Unusable(place=article_id, id=article_id, article_id=article_id, reason="no photo")
+        yield Unusable(location_in_source=article_id, id=article_id, article_id=article_id, reason="no photo")
     body, split = "\n".join(paragraphs), text_at(article, "split")
     for name, position, section in photos:
         caption, image = text_at(section, "text"), text_at(section, "url")
@@ -84,10 +86,10 @@ def _nytimes_entries(article_id: str, article: dict[str, Any], local: bool) -> I
             image = stem and f"{stem}.jpg"
         if not (caption and split and image):
             reason = "empty caption" if not caption else "no official split" if not split else "no photo"
-            yield Unusable(place=name, id=name, article_id=article_id, reason=reason)
+            yield Unusable(location_in_source=name, id=name, article_id=article_id, reason=reason)
             continue
         yield Entry(
-            place=name,
+            location_in_source=name,
             id=name,
             article_id=article_id,
             article=body,

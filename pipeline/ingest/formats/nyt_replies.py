@@ -53,16 +53,16 @@ def reply_entries(
     for path in replies:
         if fault := dig(Peek(path).json(), "fault"):
             code = text_at(fault, "detail", "errorcode")  # its message can echo the key
-            yield Unusable(place=path.name, id=path.name, reason="saved reply is an error", detail=code)
+            yield Unusable(location_in_source=path.name, id=path.name, reason="saved reply is an error", detail=code)
     chosen = None
     if fetch_pages and request.settings.limit:  # so that no page is fetched only to be left out
         ids = {_article_id(document) or "" for _, document in _documents(replies) if wanted(document)}
         chosen = set(heapq.nsmallest(request.settings.limit, ids, key=limit_rank))
     with ExitStack() as stack:
         pages = stack.enter_context(PageCache(request.fetched, request.download)) if fetch_pages else None
-        for place, document in _documents(replies):
+        for location, document in _documents(replies):
             if wanted(document) and (chosen is None or _article_id(document) in chosen):
-                yield from _entries(document, place, pages)
+                yield from _entries(document, location, pages)
 
 
 def _lead_photo(document: Any) -> list[Figure]:
@@ -86,7 +86,7 @@ def _summary(document: Any) -> list[str]:
     return [lead] if lead.startswith(abstract.removesuffix("...")) else [abstract, lead]
 
 
-def _entries(document: Any, place: str, pages: PageCache | None) -> Iterator[Entry | Unusable]:
+def _entries(document: Any, location: str, pages: PageCache | None) -> Iterator[Entry | Unusable]:
     article_id, address = _article_id(document), text_at(document, "web_url")
     url = address and absolute_url(address, _SITE)
     fetched = pages.get(url) if pages and url else None
@@ -95,10 +95,12 @@ def _entries(document: Any, place: str, pages: PageCache | None) -> Iterator[Ent
     figures = (page and page.figures) or _lead_photo(document)
     if not figures:
         detail = notices[0][0] if notices else None
-        yield Unusable(place=place, id=article_id, article_id=article_id, reason="no photo", detail=detail)
+        yield Unusable(
+            location_in_source=location, id=article_id, article_id=article_id, reason="no photo", detail=detail
+        )
     for number, figure in enumerate(figures):
         yield Entry(
-            place=place,
+            location_in_source=location,
             id=article_id and f"{article_id}_{number}",
             article_id=article_id,
             article="\n".join(page.paragraphs if page else _summary(document)),

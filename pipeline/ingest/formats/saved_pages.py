@@ -54,19 +54,21 @@ def _entries(path: Path, name: str, root: Path) -> Iterator[Entry | Unusable]:
         with open_bytes(path) as file:
             content = file.read(MAX_RECORD_BYTES + 1)
     except JoganicError as error:
-        yield Unusable(place=name, id=name, reason="page unreadable", detail=str(error).replace(str(path), name))
+        yield Unusable(
+            location_in_source=name, id=name, reason="page unreadable", detail=str(error).replace(str(path), name)
+        )
         return
     if len(content) > MAX_RECORD_BYTES:
-        yield Unusable(place=name, id=name, reason="record too large")
+        yield Unusable(location_in_source=name, id=name, reason="record too large")
         return
     page = parse_page(decode_text(content))
     if page.blocked or not page.paragraphs or not page.figures:
         reason = BLOCKED if page.blocked else "no photo" if page.paragraphs else "no article"
-        yield Unusable(place=name, id=name, reason=reason)
+        yield Unusable(location_in_source=name, id=name, reason=reason)
         return
     for number, figure in enumerate(page.figures, 1):
         yield Entry(
-            place=f"{name}, photo {number}",
+            location_in_source=f"{name}, photo {number}",
             article="\n".join(page.paragraphs),
             headline=page.headline,
             date=page.date,

@@ -31,16 +31,16 @@ def _read(path: Path) -> Iterator[Entry | Unusable]:
     return (_entry(record, f"record {number}", path.parent.resolve()) for number, record in enumerate(items(path), 1))
 
 
-def _entry(record: Any, place: str, root: Path) -> Entry | Unusable:
+def _entry(record: Any, location: str, root: Path) -> Entry | Unusable:
     name = None if dig(record, "id") is None else str(record["id"])
     relative = text_at(record, "article_path")
     if relative is None or "\0" in relative:
-        return Unusable(place=place, id=name, reason="no article")
+        return Unusable(location_in_source=location, id=name, reason="no article")
     relative = posixpath.normpath(relative.replace("\\", "/"))
     article_id = relative.removesuffix(".txt")
 
     def unusable(reason: str, detail: str) -> Unusable:
-        return Unusable(place=place, id=name, article_id=article_id, reason=reason, detail=detail)
+        return Unusable(location_in_source=location, id=name, article_id=article_id, reason=reason, detail=detail)
 
     try:
         if not (root / relative).resolve().is_relative_to(root):
@@ -50,7 +50,7 @@ def _entry(record: Any, place: str, root: Path) -> Entry | Unusable:
     except OSError as error:
         return unusable("article file unreadable", f"{relative} ({error.strerror})")
     return Entry(
-        place=place,
+        location_in_source=location,
         id=name,
         article_id=article_id,
         article=decode_text(content),

@@ -87,22 +87,22 @@ class Columns:
             if [*map(_plain, names)].count(_plain(name)) > 1:
                 raise JoganicError(f"{where} has two columns named {name!r}. Rename or delete one.")
 
-    def entries(self, row: object, place: str, *notices: tuple[str, str]) -> Iterator[Entry | Unusable]:
+    def entries(self, row: object, location: str, *notices: tuple[str, str]) -> Iterator[Entry | Unusable]:
         """One entry, or one for each photo if the row lists its photos as objects."""
         if not isinstance(row, dict):
-            yield Unusable(place=place, reason="not a JSON object", detail=str(row)[:80])
+            yield Unusable(location_in_source=location, reason="not a JSON object", detail=str(row)[:80])
             return
         cells = self._cells(row)
         photos = cells.get("image")
         if not (isinstance(photos, list) and photos and all(isinstance(photo, dict) for photo in photos)):
-            yield _entry(cells, place, notices)
+            yield _entry(cells, location, notices)
             return
         shared = {**cells, "article_id": cells.get("article_id") or cells.get("id"), "id": None, "image": None}
         for number, photo in enumerate(photos, 1):
             own = self._cells(photo)
             own["image"] = own.get("image") or own.get("url") or photo.get("src")
             own = {field: own[field] for field in _PHOTO_FIELDS if field in own}
-            yield _entry({**shared, **own}, f"{place}, photo {number}", notices)
+            yield _entry({**shared, **own}, f"{location}, photo {number}", notices)
             shared |= dict.fromkeys(("caption", "position", "who"))  # an article's own are those of its lead photo
 
     def _cells(self, row: Mapping[str, Any]) -> dict[str, Any]:
@@ -146,7 +146,7 @@ def _text(field: str, cell: object) -> str | None:
     raise TypeError(f"{field} holds {str(cell)[:60]}")
 
 
-def _entry(cells: Mapping[str, Any], place: str, notices: tuple[tuple[str, str], ...]) -> Entry | Unusable:
+def _entry(cells: Mapping[str, Any], location: str, notices: tuple[tuple[str, str], ...]) -> Entry | Unusable:
     values: dict[str, Any] = {"article": None}
     for field in filter(cells.__contains__, ("id", *NAMES)):
         try:
@@ -155,7 +155,9 @@ def _entry(cells: Mapping[str, Any], place: str, notices: tuple[tuple[str, str],
             if field in _OPTIONAL:
                 notices = (*notices, ("a value is not text", str(error)))
                 continue
-            return Unusable(place=place, id=values.get("id"), reason="a value is not text", detail=str(error))
+            return Unusable(
+                location_in_source=location, id=values.get("id"), reason="a value is not text", detail=str(error)
+            )
     for field in ("who", "when", "where"):
         if (values.get(field) or "").strip().lower() in ("true", "false"):  # component flags, as in `samples`
             values[field] = None
@@ -164,4 +166,4 @@ def _entry(cells: Mapping[str, Any], place: str, notices: tuple[tuple[str, str],
             values["position"] = int(whole[1])
         else:
             notices = (*notices, ("unreadable position", position))
-    return Entry(place=place, notices=notices, **values)
+    return Entry(location_in_source=location, notices=notices, **values)

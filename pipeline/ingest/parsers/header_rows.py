@@ -55,11 +55,13 @@ def grid_entries(rows: Iterable[Row], columns: Columns, where: str, unit: str) -
         if header_score(cells, columns)[0]:  # a title block may share names such as `date`
             repeats_header(number, _names(cells))
     for number, cells in chain(top[at + 1 :], rows):
-        place, names = f"{unit} {number}", _names(cells)
+        location, names = f"{unit} {number}", _names(cells)
         if repeats_header(number, names):
-            yield Unusable(place=place, reason="repeated header")
+            yield Unusable(location_in_source=location, reason="repeated header")
         elif any(names[len(header) :]):
-            yield Unusable(place=place, reason="more cells than the header", detail=" | ".join(names)[:80])
+            yield Unusable(
+                location_in_source=location, reason="more cells than the header", detail=" | ".join(names)[:80]
+            )
         else:
             notices = []
             if len(cells) < width:
@@ -68,4 +70,4 @@ def grid_entries(rows: Iterable[Row], columns: Columns, where: str, unit: str) -
                 notices.append(("cell under no heading", " | ".join(filter(None, names[width:]))[:80]))
             if any(isinstance(cell, str) and len(cell) == EXCEL_CELL for cell in cells):
                 notices.append(("text cut by Excel", f"a cell holds at most {EXCEL_CELL:,} characters"))
-            yield from columns.entries(dict(zip(header, cells, strict=False)), place, *notices)
+            yield from columns.entries(dict(zip(header, cells, strict=False)), location, *notices)
