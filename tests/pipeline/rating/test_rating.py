@@ -4,7 +4,7 @@ import csv
 import json
 
 import pytest
-from selenium.webdriver import SampleKeys
+from selenium.webdriver import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
 from pipeline.rating.agreement import agreement
@@ -31,11 +31,11 @@ def test_a_rater_can_stop_come_back_and_save(desk, browser, tmp_path):
     folder, key = survey(desk, tmp_path / "survey")
     assert not any(system in folder.page.read_text() for system in (key["systems"][1], "published", "tiny"))
     browser.get(folder.page.as_uri())
-    find(browser, "#rater")[0].send_keys('=Al "x"', SampleKeys.ENTER)
+    find(browser, "#rater")[0].send_keys('=Al "x"', Keys.ENTER)
     assert_fits_and_is_inert(browser)
     assert MARKUP in [each.text for each in find(browser, "blockquote")]
     for group in find(browser, "fieldset"):
-        find(group, "input")[0].send_keys(SampleKeys.SPACE, SampleKeys.ARROW_DOWN)
+        find(group, "input")[0].send_keys(Keys.SPACE, Keys.ARROW_DOWN)
     find(browser, "#next")[0].click()
     find(browser, "fieldset input")[3].click()
 
