@@ -1,19 +1,26 @@
-"""urllib3 connections that reach only public addresses, and whose time-out covers a whole response."""
+"""One request over urllib3, limited in size and in total time, on connections that reach only public addresses."""
 
 import http.client
 import io
 import ipaddress
 import socket
+import ssl
 import time
+from contextlib import suppress
 from typing import Any
 
 import urllib3
+from urllib3 import exceptions
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from pipeline.settings.download import DownloadSettings
 from pipeline.settings.fields import flag
-from pipeline.support.http.replies import BAD_URL, PRIVATE_ADDRESS, UNKNOWN_HOST, FetchFailure
+from pipeline.support.http import replies
+from pipeline.support.http.replies import AGENT, FetchFailure, Reply
 
+_HEADERS = {"User-Agent": AGENT, "Accept": "*/*", "Accept-Encoding": "gzip"}
+_READ_BYTES = 2**16
+_ERROR_PAGE_BYTES = 2**18
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 _IDLE_POOLS = 32  # hosts whose connections are kept alive; each holds open files
 
@@ -29,14 +36,14 @@ def is_public(text: str) -> bool:
     return address.is_global and not (address.is_multicast or address.is_reserved)
 
 
-def _left(deadline: float) -> float:
+def _seconds_left(deadline: float) -> float:
     if (seconds := deadline - time.monotonic()) <= 0:
         raise TimeoutError
     return seconds
 
 
 class _TimedReader(io.RawIOBase):
-    """A socket's time-out starts afresh with each byte, so a server that drips could hold a thread for ever."""
+    """Enforces one deadline. A socket's time-out restarts with each byte, so a slow server could block for ever."""
 
     def __init__(self, raw: Any, sock: socket.socket) -> None:
         self._raw = raw
@@ -47,7 +54,7 @@ class _TimedReader(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._socket.settimeout(_left(self._deadline))
+        self._socket.settimeout(_seconds_left(self._deadline))
         return int(self._raw.readinto(buffer))
 
     def close(self) -> None:
@@ -69,25 +76,23 @@ class _Connection(HTTPConnection):
         try:
             found = socket.getaddrinfo(self.host.strip("[]"), self.port, type=socket.SOCK_STREAM)
         except socket.gaierror as error:
-            raise FetchFailure(UNKNOWN_HOST, f"{self.host}: {error.strerror}") from None
+            raise FetchFailure(replies.UNKNOWN_HOST, f"{self.host}: {error.strerror}") from None
         except UnicodeError:
-            raise FetchFailure(BAD_URL, "the host's name is not valid") from None
+            raise FetchFailure(replies.BAD_URL, "the host's name is not valid") from None
         allowed = [entry for entry in found if not self.public_only or is_public(str(entry[4][0]))]
         if not allowed:
             advice = f"if you trust the source, pass {flag('allow_private_hosts')} true"
-            raise FetchFailure(PRIVATE_ADDRESS, f"{self.host} is at {found[0][4][0]}; {advice}")
+            raise FetchFailure(replies.PRIVATE_ADDRESS, f"{self.host} is at {found[0][4][0]}; {advice}")
         return allowed
 
     def _new_conn(self) -> socket.socket:
-        """Connect to the very address that was checked: a second look-up could get another answer."""
+        """Connect to the same IP address that was checked, since a second DNS look-up could give a private one."""
         deadline = time.monotonic() + float(self.timeout)  # type: ignore[arg-type]
         *others, last = self._addresses()
         for entry in others:
-            try:
-                return _connect(entry, _left(deadline) / 3, deadline)
-            except OSError:
-                continue
-        return _connect(last, _left(deadline), deadline)
+            with suppress(OSError):
+                return _connect(entry, _seconds_left(deadline) / 3, deadline)
+        return _connect(last, _seconds_left(deadline), deadline)
 
 
 def _connect(entry: Any, seconds: float, deadline: float) -> socket.socket:
@@ -97,7 +102,7 @@ def _connect(entry: Any, seconds: float, deadline: float) -> socket.socket:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         sock.settimeout(seconds)
         sock.connect(address)
-        sock.settimeout(_left(deadline))  # for the TLS handshake
+        sock.settimeout(_seconds_left(deadline))  # for the TLS handshake
     except OSError:
         sock.close()
         raise
@@ -120,3 +125,51 @@ def pool_manager(settings: DownloadSettings) -> urllib3.PoolManager:
     manager = urllib3.PoolManager(max(_IDLE_POOLS, settings.download_threads), maxsize=settings.host_connections)
     manager.pool_classes_by_scheme = {"http": PlainPool, "https": SecurePool}
     return manager
+
+
+def get(pools: urllib3.PoolManager, url: str, seconds: float, max_bytes: int, truncate: bool) -> Reply:
+    """A body of over `max_bytes`, once decompressed, is a failure unless `truncate` is set."""
+    try:
+        timeout = urllib3.Timeout(total=seconds)
+        response = pools.urlopen(
+            "GET", url, headers=_HEADERS, timeout=timeout, retries=False, redirect=False, preload_content=False
+        )
+        try:
+            if response.status >= 300:  # report the status, even if the error page is too large
+                max_bytes, truncate = min(max_bytes, _ERROR_PAGE_BYTES), True
+            body = _body(response, max_bytes, truncate)
+        finally:
+            response.close()  # a fully read response has already returned its connection to the pool
+            response.release_conn()
+    except (exceptions.LocationValueError, http.client.InvalidURL, UnicodeError):
+        raise FetchFailure(replies.BAD_URL, "it cannot be read as an address") from None
+    except (exceptions.HTTPError, http.client.HTTPException, OSError) as error:
+        raise _failure(error, seconds) from None
+    headers = {name.lower(): "\n".join(response.headers.getlist(name)) for name in response.headers}
+    return Reply(url, response.status, headers, body)
+
+
+def _body(response: urllib3.BaseHTTPResponse, max_bytes: int, truncate: bool) -> bytes:
+    too_large = FetchFailure(replies.TOO_LARGE, f"the limit is {max_bytes:,} bytes")
+    if not truncate and (response.length_remaining or 0) > max_bytes:
+        raise too_large
+    body = bytearray()
+    while piece := response.read(_READ_BYTES, decode_content=True):
+        body += piece
+        if len(body) > max_bytes:
+            if truncate:
+                return bytes(body[:max_bytes])
+            raise too_large
+    return bytes(body)
+
+
+def _failure(error: BaseException, seconds: float) -> FetchFailure:
+    # Use the innermost cause: urllib3's own messages may quote the URL, which can hold an API key.
+    while inner := next((part for part in error.args if isinstance(part, BaseException)), None):
+        error = inner
+    if isinstance(error, TimeoutError | exceptions.TimeoutError):
+        return FetchFailure(replies.TIMED_OUT, f"no whole response in {seconds:g} s")
+    if isinstance(error, ssl.SSLError):
+        return FetchFailure(replies.TLS_FAILED, getattr(error, "verify_message", None) or str(error))
+    detail = error.strerror if isinstance(error, OSError) else None
+    return FetchFailure(replies.CONNECTION_FAILED, detail or type(error).__name__)

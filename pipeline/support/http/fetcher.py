@@ -1,4 +1,4 @@
-"""One URL from start to end: robots.txt, redirects, retries and limits."""
+"""Fetching a URL, with robots.txt, redirects, retries and limits: `fetcher.get(url).checked().body`."""
 
 import functools
 import logging
@@ -27,10 +27,11 @@ class Fetcher:
     """Safe to share between threads. A pickled copy has connections and limits of its own."""
 
     def __init__(self, settings: DownloadSettings) -> None:
-        from pipeline.support.http.request import Client
+        from pipeline.support.http import connections  # urllib3 is slow to import
 
         self.settings = settings
-        self._client = Client(settings)
+        self._pools = connections.pool_manager(settings)
+        self._get_once = functools.partial(connections.get, self._pools, seconds=settings.download_timeout)
         self._lock = threading.Lock()
         self._closed = closed = threading.Event()
         self._hosts = functools.lru_cache(_REMEMBERED_HOSTS)(lambda origin: Host(settings.host_connections, closed))
@@ -43,27 +44,27 @@ class Fetcher:
 
     def __exit__(self, *error: object) -> None:
         self._closed.set()
-        self._client.close()
+        self._pools.clear()
 
     def get(self, url: str, *, max_bytes: int = MAX_PAGE_BYTES, robots: bool = True) -> Reply:
-        """The last reply, whatever its status, or a FetchFailure if there is none to give.
+        """The final reply after redirects, whatever its status. Raises FetchFailure if there is none.
 
-        Pass `robots=False` for an API that the user has a key to: robots.txt speaks to crawlers.
+        Pass `robots=False` for an API that the user has a key to, since robots.txt is meant for crawlers.
         """
         robots = robots and self.settings.obey_robots
-        reply = self._follow(url, max_bytes, robots=robots, cut=False)
+        reply = self._follow_redirects(url, max_bytes, robots=robots, truncate=False)
         if robots and not reply.failure and (directive := reply.opt_out):
             raise FetchFailure(replies.ROBOTS_TAG, directive)
         return reply
 
-    def _follow(self, url: str, max_bytes: int, *, robots: bool, cut: bool) -> Reply:
+    def _follow_redirects(self, url: str, max_bytes: int, *, robots: bool, truncate: bool) -> Reply:
         for _ in range(MAX_REDIRECTS + 1):
             origin = origin_of(url)
             with self._lock:
                 host = self._hosts(origin)
             if robots:
-                self._ask_robots(host, origin, url)
-            reply = self._get_with_retries(host, url, max_bytes, cut)
+                self._check_robots(host, origin, url)
+            reply = self._get_with_retries(host, url, max_bytes, truncate)
             if reply.status not in _REDIRECTS or "location" not in reply.headers:
                 return reply
             # http.client reads headers as Latin-1, and servers write them in UTF-8.
@@ -74,23 +75,23 @@ class Fetcher:
                 raise FetchFailure(replies.BAD_URL, "redirected to an address that cannot be read") from None
         raise FetchFailure(replies.REDIRECT_LOOP, f"more than {MAX_REDIRECTS}")
 
-    def _ask_robots(self, host: Host, origin: str, url: str) -> None:
+    def _check_robots(self, host: Host, origin: str, url: str) -> None:
         from protego import Protego
 
-        with host.reading_robots:
+        with host.robots_lock:
             if host.robots is None:
-                host.check()
+                host.raise_if_given_up()
                 host.robots = Protego.parse(self._robots_text(host, origin))
-                host.spacing = min(host.robots.crawl_delay(AGENT) or 0.0, MAX_WAIT_SECONDS)
-                if host.spacing >= 1:
-                    log.info("%s asks in its robots.txt for %g s between requests", origin, host.spacing)
+                host.crawl_delay = min(host.robots.crawl_delay(AGENT) or 0.0, MAX_WAIT_SECONDS)
+                if host.crawl_delay >= 1:
+                    log.info("%s asks in its robots.txt for %g s between requests", origin, host.crawl_delay)
         if not host.robots.can_fetch(url, AGENT):
             raise FetchFailure(replies.ROBOTS_TXT, f"{origin}/robots.txt")
 
     def _robots_text(self, host: Host, origin: str) -> str:
         """By RFC 9309, a missing robots.txt allows everything and an unreachable one nothing."""
         try:
-            reply = self._follow(f"{origin}/robots.txt", _ROBOTS_BYTES, robots=False, cut=True)
+            reply = self._follow_redirects(f"{origin}/robots.txt", _ROBOTS_BYTES, robots=False, truncate=True)
             return reply.checked().body.decode("utf-8-sig", "replace")
         except FetchFailure as failure:
             if not failure.is_transient:
@@ -99,22 +100,22 @@ class Fetcher:
             host.give_up(failure.reason, detail)
             raise FetchFailure(failure.reason, detail) from None
 
-    def _get_with_retries(self, host: Host, url: str, max_bytes: int, cut: bool) -> Reply:
-        """Ask until the answer is final or the attempts are spent."""
+    def _get_with_retries(self, host: Host, url: str, max_bytes: int, truncate: bool) -> Reply:
+        """Retry transient failures, after the pause that the server asks for or else with exponential backoff."""
         for attempt in range(1, self.settings.download_attempts + 1):
             outcome: Reply | FetchFailure
-            with host.turn():
+            with host.request_slot():
                 try:
-                    outcome = self._client.get(url, max_bytes, cut)
-                    failure, asked = outcome.failure, outcome.retry_after or 0.0
+                    outcome = self._get_once(url, max_bytes=max_bytes, truncate=truncate)
+                    failure, retry_after = outcome.failure, outcome.retry_after or 0.0
                 except FetchFailure as error:
-                    outcome, failure, asked = error, error, 0.0
-                if failure is None or not failure.is_transient or asked > MAX_WAIT_SECONDS:
+                    outcome, failure, retry_after = error, error, 0.0
+                if failure is None or not failure.is_transient or retry_after > MAX_WAIT_SECONDS:
                     break
-                host.pause(asked)
-            if attempt < self.settings.download_attempts and not asked:
+                host.pause(retry_after)
+            if attempt < self.settings.download_attempts and not retry_after:
                 host.wait(min(BACKOFF_SECONDS * 2 ** (attempt - 1) * random.uniform(0.5, 1), MAX_WAIT_SECONDS))
-        host.note(failure)
+        host.record_result(failure)
         if isinstance(outcome, FetchFailure):
             raise outcome
         return outcome

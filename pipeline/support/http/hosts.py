@@ -1,4 +1,4 @@
-"""What is known of each host while fetching: its load, its wishes and its health."""
+"""The state of each host while fetching: requests in progress, rate limits and recent failures."""
 
 import threading
 import time
@@ -14,11 +14,11 @@ if TYPE_CHECKING:
 
 MAX_URL_CHARACTERS = 8192
 GIVE_UP_AFTER = 50  # URLs in a row that failed every attempt
-REST_SECONDS = 600.0  # for which a host that was given up is left alone
+GIVE_UP_SECONDS = 600.0  # how long a host gets no requests after we give up on it
 
 
 def origin_of(url: str) -> str:
-    """The scheme, host and port: what limits and robots.txt apply to."""
+    """The scheme, host and port. Limits and robots.txt apply to each origin separately."""
     if len(url) > MAX_URL_CHARACTERS:
         raise FetchFailure(BAD_URL, f"longer than {MAX_URL_CHARACTERS:,} characters")
     try:
@@ -36,8 +36,8 @@ def origin_of(url: str) -> str:
 class Host:
     def __init__(self, connections: int, closed: threading.Event) -> None:
         self.robots: Protego | None = None
-        self.reading_robots = threading.Lock()
-        self.spacing = 0.0  # seconds between requests
+        self.robots_lock = threading.Lock()
+        self.crawl_delay = 0.0  # seconds between requests
         self._closed = closed
         self._slots = threading.BoundedSemaphore(connections)
         self._lock = threading.Lock()
@@ -46,20 +46,21 @@ class Host:
         self._given_up = (0.0, "", "")  # until when, reason, detail
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def request_slot(self) -> Iterator[None]:
         """Wait until the host may be sent a request."""
         with self._slots:
-            self.check()
+            self.raise_if_given_up()
             while (seconds := self._claim()) > 0:
                 self.wait(seconds)
             yield
 
     def _claim(self) -> float:
+        """Take the next request time and return 0, or return the seconds until it comes."""
         with self._lock:
             now = time.monotonic()
             if now < self._next_request:
                 return self._next_request - now
-            self._next_request = now + self.spacing
+            self._next_request = now + self.crawl_delay
             return 0
 
     def wait(self, seconds: float) -> None:
@@ -71,19 +72,18 @@ class Host:
         with self._lock:
             self._next_request = max(self._next_request, time.monotonic() + seconds)
 
-    def note(self, failure: FetchFailure | None) -> None:
-        """Count a URL's end. Waiting out every URL of a dead host would take weeks."""
+    def record_result(self, failure: FetchFailure | None) -> None:
+        """Give up after too many failed URLs in a row: retrying every URL of a dead host would take weeks."""
         with self._lock:
             self._failures = self._failures + 1 if failure and failure.is_transient else 0
             if failure and self._failures >= GIVE_UP_AFTER:
-                self.give_up(
-                    HOST_FAILING, f"not requested after {GIVE_UP_AFTER} failures in a row, the last: {failure}"
-                )
+                detail = f"not requested after {GIVE_UP_AFTER} failures in a row, the last: {failure}"
+                self.give_up(HOST_FAILING, detail)
 
     def give_up(self, reason: str, detail: str) -> None:
-        self._given_up = (time.monotonic() + REST_SECONDS, reason, detail)
+        self._given_up = (time.monotonic() + GIVE_UP_SECONDS, reason, detail)
 
-    def check(self) -> None:
+    def raise_if_given_up(self) -> None:
         until, reason, detail = self._given_up
         if time.monotonic() < until:
             raise FetchFailure(reason, detail)

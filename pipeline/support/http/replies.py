@@ -1,4 +1,4 @@
-"""What a request ends in: a reply, or a failure with a reason."""
+"""The result of a request: a reply, or a failure with a reason."""
 
 import datetime
 import time
@@ -27,7 +27,7 @@ THROTTLED = "throttled"
 SERVER_ERROR = "server error"
 HTTP_ERROR = "HTTP error"
 
-# Failures that may be gone the next time.
+# Failures that are worth retrying.
 TRANSIENT = frozenset({UNKNOWN_HOST, CONNECTION_FAILED, TLS_FAILED, TIMED_OUT, HOST_FAILING, THROTTLED, SERVER_ERROR})
 
 _STATUS_REASONS = {401: FORBIDDEN, 403: FORBIDDEN, 404: NOT_FOUND, 408: TIMED_OUT, 410: NOT_FOUND, 429: THROTTLED}
@@ -36,7 +36,7 @@ _VALUED_DIRECTIVES = frozenset({"unavailable_after", "max-snippet", "max-image-p
 
 
 class FetchFailure(ItemFailure):
-    """`reason` is one of the constants above. `detail` never holds the URL's query, where a key may be."""
+    """`reason` is one of the constants above. `detail` omits the URL's query, which may hold an API key."""
 
     @property
     def is_transient(self) -> bool:
@@ -58,7 +58,7 @@ class Reply:
         return FetchFailure(reason, f"HTTP {self.status}")
 
     def checked(self) -> "Reply":
-        """This reply, if its status is success."""
+        """Return this reply if its status means success, and otherwise raise its failure."""
         if failure := self.failure:
             raise failure
         return self
