@@ -1,4 +1,4 @@
-"""The distinct images of a build and the work left on them, in a scratch database so that memory stays flat."""
+"""A build's distinct images and the work left on them, in a scratch database so that memory use stays constant."""
 
 import random
 from collections.abc import Iterable, Iterator
@@ -9,21 +9,21 @@ from warehouse.scratch import scratch_database
 from warehouse.tables.records import Download
 
 
-class Wanted(NamedTuple):
+class PendingPhoto(NamedTuple):
     image: str
     key: str
-    place: str  # a URL, a full path or a path in an archive
+    address: str  # a URL, a full path or a path in an archive
 
 
 class Backlog:
-    """Each image is either finished or waits in a lane: its host, or the local source."""
+    """Each image is either finished or pending in a queue. There is a queue for each host, and one for local files."""
 
     def __init__(self, images: Iterable[str | None]) -> None:
         self._database = scratch_database()
         self._database.executescript("""
             CREATE TABLE images (image TEXT UNIQUE);
-            CREATE TABLE waiting (lane TEXT, turn REAL, image TEXT, key TEXT, place TEXT);
-            CREATE INDEX lanes ON waiting (lane, turn);
+            CREATE TABLE pending (queue TEXT, priority REAL, image TEXT, key TEXT, address TEXT);
+            CREATE INDEX queues ON pending (queue, priority);
             CREATE TABLE receipts (image TEXT PRIMARY KEY, photo_key TEXT, receipt BLOB);
             CREATE TABLE members (key TEXT PRIMARY KEY, receipt BLOB);
         """)
@@ -35,28 +35,28 @@ class Backlog:
     def images(self) -> Iterator[str]:
         return (image for (image,) in self._database.execute("SELECT image FROM images ORDER BY rowid"))
 
-    def queue(self, lane: str, wanted: Wanted, tried_before: bool) -> None:
-        """Retries go last and shuffled, or one run of bad URLs would have their host given up every time."""
-        turn = random.random() if tried_before else 0
-        self._database.execute("INSERT INTO waiting VALUES (?, ?, ?, ?, ?)", (lane, turn, *wanted))
+    def enqueue(self, queue: str, photo: PendingPhoto, tried_before: bool) -> None:
+        """Retries go last, shuffled. In a fixed order, the same run of bad URLs would make us give up on their host."""
+        priority = random.random() if tried_before else 0
+        self._database.execute("INSERT INTO pending VALUES (?, ?, ?, ?, ?)", (queue, priority, *photo))
 
-    def lanes(self) -> list[str]:
-        return [lane for (lane,) in self._database.execute("SELECT DISTINCT lane FROM waiting")]
+    def queues(self) -> list[str]:
+        return [queue for (queue,) in self._database.execute("SELECT DISTINCT queue FROM pending")]
 
-    def take(self, lane: str, count: int) -> list[Wanted]:
-        query = "SELECT rowid, image, key, place FROM waiting WHERE lane = ? ORDER BY turn, rowid LIMIT ?"
-        rows = self._database.execute(query, (lane, count)).fetchall()
-        self._database.executemany("DELETE FROM waiting WHERE rowid = ?", (row[:1] for row in rows))
-        return [Wanted(*row[1:]) for row in rows]
+    def take(self, queue: str, count: int) -> list[PendingPhoto]:
+        query = "SELECT rowid, image, key, address FROM pending WHERE queue = ? ORDER BY priority, rowid LIMIT ?"
+        rows = self._database.execute(query, (queue, count)).fetchall()
+        self._database.executemany("DELETE FROM pending WHERE rowid = ?", (row[:1] for row in rows))
+        return [PendingPhoto(*row[1:]) for row in rows]
 
     def finish(self, image: str, receipt: Receipt) -> None:
         self._database.execute("INSERT INTO receipts VALUES (?, ?, ?)", (image, receipt.photo_key, receipt.pack()))
 
-    def note_member(self, key: str, receipt: Receipt) -> None:
-        """Keep what became of an archive's member until it is known which images mean it."""
+    def add_member(self, key: str, receipt: Receipt) -> None:
+        """Keep the receipt of a tar archive's member until we know which images refer to it."""
         self._database.execute("INSERT INTO members VALUES (?, ?)", (key, receipt.pack()))
 
-    def member(self, key: str) -> Receipt:
+    def member_receipt(self, key: str) -> Receipt:
         return Receipt.unpack(self._database.execute("SELECT receipt FROM members WHERE key = ?", (key,)).fetchone()[0])
 
     def rows(self) -> Iterator[Download]:

@@ -5,7 +5,6 @@ import os
 import re
 import stat
 from collections.abc import Iterable
-from contextlib import ExitStack
 from pathlib import Path
 
 from pipeline.download_images.prepare import BadPhoto
@@ -23,32 +22,32 @@ def is_url(image: str) -> bool:
     return ":" in image and _URL.match(image) is not None
 
 
-def outside(path: object, root: Path) -> BadPhoto:
-    return BadPhoto(
-        OUTSIDE, f"{path} is not in {root}; if you trust the source, pass {flag('allow_outside_paths')} true"
-    )
+def outside_error(path: object, root: Path) -> BadPhoto:
+    advice = f"if you trust the source, pass {flag('allow_outside_paths')} true"
+    return BadPhoto(OUTSIDE, f"{path} is not in {root}; {advice}")
 
 
 def local_stamps(images: Iterable[str | None], root: Path) -> str:
-    """A digest, whatever their order, that changes when a local photo is replaced, added or removed."""
+    """A digest that changes when a local photo is replaced, added or removed. The images' order does not matter."""
     paths = (image for image in images if image and not is_url(image))
     if root.is_file():
         return stamp(root) if any(paths) else ""
     # This runs before every build, so it avoids pathlib and digests, which would cost more than the system calls.
     # Names are left out: the records have them, and renaming a file changes its ctime.
+    try:
+        folder = os.open(root, os.O_RDONLY)
+    except OSError:
+        return ""
     total = 0
-    with ExitStack() as stack:
-        try:
-            folder = os.open(root, os.O_RDONLY)
-            stack.callback(os.close, folder)
-        except OSError:
-            return ""
+    try:
         for image in paths:
             try:
                 status = os.stat(image, dir_fd=folder)
             except (OSError, ValueError):
                 continue
-            total += hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))  # of integers, so it is not salted
+            total += hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))  # the same in every process
+    finally:
+        os.close(folder)
     return digest(total)
 
 
@@ -59,16 +58,16 @@ class Folder:
         self._resolved = functools.lru_cache(1024)(Path.resolve)
 
     def find(self, image: str) -> tuple[str, str]:
-        """The photo's download key and its file, links followed."""
+        """The photo's download key, and its path with links resolved."""
         path = self._root / image
         try:
             real = path.resolve() if path.name == ".." or path.is_symlink() else self._resolved(path.parent) / path.name
             if not self._allow_outside and not real.is_relative_to(self._root):
-                raise outside(real, self._root)
+                raise outside_error(real, self._root)
             if not stat.S_ISREG(real.stat().st_mode):  # reading a pipe or a device might never end
                 raise BadPhoto(UNREADABLE, f"{path} is not a plain file")
             return digest(str(real), stamp(real)), str(real)
         except (FileNotFoundError, NotADirectoryError):
             raise BadPhoto(MISSING, str(path)) from None
-        except (OSError, ValueError, RuntimeError) as error:  # the last is a loop of links
+        except (OSError, ValueError, RuntimeError) as error:  # RuntimeError means a loop of links
             raise BadPhoto(UNREADABLE, f"{path}: {getattr(error, 'strerror', error)}") from None

@@ -1,4 +1,4 @@
-"""What a photo says of itself in EXIF, IPTC and XMP. Metadata that cannot be read never costs the photo."""
+"""A photo's orientation, date and place, from EXIF, IPTC and XMP. Unreadable metadata is ignored."""
 
 import datetime
 import re
@@ -11,7 +11,7 @@ from PIL import ExifTags, IptcImagePlugin
 from PIL.Image import Image, Transpose
 from PIL.ImageFile import ImageFile
 
-_TURNS = {
+_TRANSPOSES = {
     2: Transpose.FLIP_LEFT_RIGHT,
     3: Transpose.ROTATE_180,
     4: Transpose.FLIP_TOP_BOTTOM,
@@ -36,23 +36,20 @@ _UNREADABLE = (OSError, ValueError, SyntaxError, TypeError, LookupError, Attribu
 
 
 class Metadata(NamedTuple):
-    turn: Transpose | None  # what makes the photo upright
+    transpose: Transpose | None  # the flip or rotation that makes the photo upright
     taken: str | None
     place: str | None
 
 
 def read_metadata(image: ImageFile) -> Metadata:
-    """Call this once the image is loaded. What an editor wrote (XMP, then IPTC) goes before the camera's clock."""
-    xmp, iptc, exif = (_fields(reader, image) for reader in (_xmp, _iptc, _exif))
+    """Call this once the image is loaded. A date that an editor wrote (XMP, then IPTC) wins over the camera's."""
+    xmp, iptc, exif = (_read_or_empty(reader, image) for reader in (_xmp, _iptc, _exif))
     dates = (_date(value) for value in (xmp.get("date"), iptc.get("date"), exif.get("date"), xmp.get("camera_date")))
-    return Metadata(
-        turn=_fields(_orientation, image).get("turn"),
-        taken=next(filter(None, dates), None),
-        place=_place(xmp) or _place(iptc),
-    )
+    transpose = _read_or_empty(_orientation, image).get("transpose")
+    return Metadata(transpose, taken=next(filter(None, dates), None), place=_place(xmp) or _place(iptc))
 
 
-def _fields(reader: Callable[[ImageFile], dict[str, Any]], image: ImageFile) -> dict[str, Any]:
+def _read_or_empty(reader: Callable[[ImageFile], dict[str, Any]], image: ImageFile) -> dict[str, Any]:
     try:
         return reader(image)
     except _UNREADABLE:
@@ -60,7 +57,7 @@ def _fields(reader: Callable[[ImageFile], dict[str, Any]], image: ImageFile) -> 
 
 
 def _orientation(image: Image) -> dict[str, Any]:
-    return {"turn": _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))}
+    return {"transpose": _TRANSPOSES.get(image.getexif().get(ExifTags.Base.Orientation, 1))}
 
 
 def _exif(image: Image) -> dict[str, Any]:
@@ -74,7 +71,7 @@ def _iptc(image: ImageFile) -> dict[str, Any]:
 
 def _xmp(image: Image) -> dict[str, Any]:
     packet = _decoded(image.info.get("xmp")).strip("\0 \r\n")
-    if not packet or "<!DOCTYPE" in packet:  # XMP has none, and it could define entities that expand without end
+    if not packet or "<!DOCTYPE" in packet:  # valid XMP has no DOCTYPE, and its entities could expand without limit
         return {}
     return {
         _XMP[name]: value

@@ -1,4 +1,4 @@
-"""Any photo as a small upright JPEG."""
+"""Converting any photo to a small upright JPEG."""
 
 import io
 import os
@@ -23,15 +23,15 @@ DAMAGED = "damaged image"
 TOO_LARGE = "too large"
 TOO_MANY_PIXELS = "too many pixels"
 
-# Pillow knows many more, among them EPS, which it hands to Ghostscript.
+# Pillow's other formats are unsafe to allow: for EPS, it would run Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP")
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError, ArithmeticError)
-_SCAN = 0xDA
-_METADATA_SEGMENTS = {*range(0xE1, 0xEE), 0xEF, 0xFE}  # APP0 and APP14 say how the colours are coded
+_START_OF_SCAN = 0xDA
+_METADATA_SEGMENTS = {*range(0xE1, 0xEE), 0xEF, 0xFE}  # not APP0 or APP14, which describe the colours
 # Many threads download, but decoding more photos at once than there are cores only multiplies the memory.
 _decoding = threading.BoundedSemaphore(min(os.cpu_count() or 1, 16))
 
-# Pillow warns, without naming the file, of sizes that are within our limit and of metadata that it skips.
+# Pillow's warnings name no file, and are about sizes within our limit or metadata that it skips.
 warnings.filterwarnings("ignore", module=r"PIL\.(Image|TiffImagePlugin|JpegImagePlugin)$")
 
 
@@ -50,12 +50,12 @@ def prepare_photo(content: bytes, side: int = DownloadSettings.photo_side) -> Ph
         raise BadPhoto(TOO_LARGE, f"the limit is {MAX_BYTES:,} bytes")
     try:
         with _decoding, Image.open(io.BytesIO(content), formats=_FORMATS) as original:
-            if original.width * original.height > MAX_PIXELS:
+            if (pixels := original.width * original.height) > MAX_PIXELS:
                 raise BadPhoto(TOO_MANY_PIXELS, f"{original.width} x {original.height}; the limit is {MAX_PIXELS:,}")
-            if _is_ready(original, side):
+            if _needs_no_conversion(original, side):
                 metadata = read_metadata(original)
-                if metadata.turn is None and (bare := _without_metadata(content, original.width * original.height)):
-                    return Photo(jpeg=bare, taken=metadata.taken, place=metadata.place)
+                if metadata.transpose is None and (stripped := _without_metadata(content, pixels)):
+                    return Photo(jpeg=stripped, taken=metadata.taken, place=metadata.place)
             small = _in_srgb(_reduced(original, side), original.info.get("icc_profile"))
             metadata = read_metadata(original)
     except Image.DecompressionBombError:
@@ -64,39 +64,39 @@ def prepare_photo(content: bytes, side: int = DownloadSettings.photo_side) -> Ph
         raise _unrecognised(content) from None
     except (*_DECODING_ERRORS, struct.error) as error:
         raise BadPhoto(DAMAGED, str(error) or type(error).__name__) from None
-    if metadata.turn is not None:
-        small = small.transpose(metadata.turn)
+    if metadata.transpose is not None:
+        small = small.transpose(metadata.transpose)
     small.info.clear()  # Pillow would copy a comment, and equal pixels must give equal bytes
     jpeg = io.BytesIO()
     small.save(jpeg, "JPEG", quality=95)
     return Photo(jpeg=jpeg.getvalue(), taken=metadata.taken, place=metadata.place)
 
 
-def _is_ready(image: "Image", side: int) -> bool:
-    """A JPEG that is small already is not compressed a second time, which would cost time and detail."""
+def _needs_no_conversion(image: "Image", side: int) -> bool:
+    """Whether it is a small plain JPEG already. Compressing that again would cost time and detail."""
     plain = (image.format, image.mode) == ("JPEG", "RGB") and not image.info.get("icc_profile")
     small = min(image.size) <= side and max(image.size) <= MAX_ASPECT * min(image.size)
     return plain and small
 
 
 def _without_metadata(jpeg: bytes, max_bytes: int) -> bytes | None:
-    """Only the segments that make the picture, or None if they are too large or do not decode."""
+    """The JPEG without its metadata segments, or None if that is over `max_bytes` or does not decode."""
     from PIL import Image
 
     kept, at = [jpeg[:2]], 2
-    while len(marker := jpeg[at : at + 2]) == 2 and marker[0] == 0xFF and marker[1] != _SCAN:
+    while len(marker := jpeg[at : at + 2]) == 2 and marker[0] == 0xFF and marker[1] != _START_OF_SCAN:
         end = at + 2 + int.from_bytes(jpeg[at + 2 : at + 4])
         if marker[1] not in _METADATA_SEGMENTS:
             kept.append(jpeg[at:end])
         at = end
-    bare = b"".join([*kept, *jpeg[at:].partition(b"\xff\xd9")[:2]])
+    stripped = b"".join([*kept, *jpeg[at:].partition(b"\xff\xd9")[:2]])
     try:
-        with Image.open(io.BytesIO(bare), formats=("JPEG",)) as image:
+        with Image.open(io.BytesIO(stripped), formats=("JPEG",)) as image:
             image.draft(None, (1, 1))
             image.load()
     except _DECODING_ERRORS:
         return None
-    return bare if len(bare) <= max_bytes else None
+    return stripped if len(stripped) <= max_bytes else None
 
 
 def _unrecognised(content: bytes) -> BadPhoto:
@@ -128,7 +128,7 @@ def _reduced(image: "Image", side: int) -> "Image":
 
 
 def _opaque(image: "Image") -> "Image":
-    """Eight bits a channel, and white where it was transparent, as on a page."""
+    """The image with eight bits per channel, and white where it was transparent."""
     import numpy as np
     from PIL import Image
 

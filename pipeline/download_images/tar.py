@@ -1,7 +1,7 @@
-"""Photos in a tar archive, compressed or not, in one pass. Nothing is extracted, so no member's name is ever a path.
+"""Reading photos from a tar archive, compressed or not, in one pass. Nothing is extracted to disk.
 
-An image is the member with its path; else the one whose path ends with it; else one with which its own path ends, if no
-other image has that name. Two equally good members are a failure: a guess could pair a caption with the wrong photo.
+An image matches the member with the same path; else a member whose path ends with the image's; else, if no other image
+has its file name, a member that the image's path ends with. A tie fails, since a guess could give the wrong photo.
 """
 
 import lzma
@@ -12,17 +12,17 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from pipeline.download_images.folder import MISSING, outside
+from pipeline.download_images.folder import MISSING, outside_error
 from pipeline.download_images.prepare import BadPhoto
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest, stamp
 from warehouse.scratch import scratch_database
 
 AMBIGUOUS = "several files match"
-_BY_NAME, _BY_ENDING, _BY_PATH = 1, 2, 3
+_BY_NAME, _BY_ENDING, _BY_PATH = 1, 2, 3  # how well a member matches; higher is better
 
 
-def _normal(path: str) -> str:
+def _normalised(path: str) -> str:
     return posixpath.normpath(path.encode(errors="replace").decode().replace("\\", "/"))
 
 
@@ -40,7 +40,7 @@ class TarArchive:
         self._database = scratch_database()
         self._database.executescript("""
             CREATE TABLE paths (
-                path TEXT PRIMARY KEY, name TEXT, wanted DEFAULT 0, rank DEFAULT 0, member TEXT, key TEXT, rival TEXT
+                path TEXT PRIMARY KEY, name TEXT, wanted DEFAULT 0, rank DEFAULT 0, member TEXT, key TEXT, tied TEXT
             );
             CREATE INDEX names ON paths (name);
         """)
@@ -50,27 +50,26 @@ class TarArchive:
 
     def find(self, image: str) -> tuple[str, str]:
         """The key of the image's receipt, and its path in the archive."""
-        path = _normal(image)
+        path = _normalised(image)
         if _escapes(path) and not self._allow_outside:
-            raise outside(image, self._path)
-        self._database.execute(
-            "INSERT OR IGNORE INTO paths (path, name) VALUES (?, ?)", (path, posixpath.basename(path))
-        )
+            raise outside_error(image, self._path)
+        name = posixpath.basename(path)
+        self._database.execute("INSERT OR IGNORE INTO paths (path, name) VALUES (?, ?)", (path, name))
         return digest(self._identity, path, self._allow_outside), path
 
     def want(self, path: str) -> None:
         self._database.execute("UPDATE paths SET wanted = 1 WHERE path = ?", (path,))
 
-    def scan(self, known: Callable[[str], bool], max_bytes: int) -> Iterator[tuple[str, str, bytes]]:
-        """The download key, place and first `max_bytes` of each member that may be wanted and is not yet `known`."""
+    def scan(self, is_cached: Callable[[str], bool], max_bytes: int) -> Iterator[tuple[str, str, bytes]]:
+        """The download key, address and first `max_bytes` of each member that may be wanted and is not cached."""
         try:
             with closing(tarfile.open(self._path, "r:*")) as tar:
                 while member := tar.next():
-                    tar.members.clear()  # type: ignore[attr-defined]  # tarfile would remember a million of them
-                    path, key = _normal(member.name), digest(self._identity, member.offset)
+                    tar.members.clear()  # type: ignore[attr-defined]  # or tarfile keeps them all in memory
+                    path, key = _normalised(member.name), digest(self._identity, member.offset)
                     if not member.isfile() or (_escapes(path) and not self._allow_outside):
                         continue
-                    if self._offer(path, key) and not known(key) and (file := tar.extractfile(member)):
+                    if self._record_matches(path, key) and not is_cached(key) and (file := tar.extractfile(member)):
                         yield key, f"{self._path}/{path}", file.read(min(member.size, max_bytes))
                 _check_end(tar)
         except (tarfile.TarError, EOFError, OSError, zlib.error, lzma.LZMAError) as error:
@@ -79,42 +78,42 @@ class TarArchive:
                 "Copy or download it again."
             ) from None
 
-    def _offer(self, member: str, key: str) -> bool:
-        """Note a member, and say whether it is the best match so far for a wanted path."""
+    def _record_matches(self, member: str, key: str) -> bool:
+        """Record which wanted paths this member matches. Return whether it is the best match so far for any."""
         parts, run = member.split("/"), self._database.execute
         ranks = {"/".join(parts[start:]): _BY_ENDING for start in range(1, len(parts))} | {member: _BY_PATH}
-        namesakes = run("SELECT path FROM paths WHERE name = ? LIMIT 2", parts[-1:]).fetchall()
-        if not namesakes:
+        same_name = run("SELECT path FROM paths WHERE name = ? LIMIT 2", parts[-1:]).fetchall()
+        if not same_name:
             return False
-        if len(namesakes) == 1 and namesakes[0][0].endswith(f"/{member}"):
-            ranks.setdefault(namesakes[0][0], _BY_NAME)
+        if len(same_name) == 1 and same_name[0][0].endswith(f"/{member}"):
+            ranks.setdefault(same_name[0][0], _BY_NAME)
         best = False
         for path, rank in ranks.items():
-            held = run("SELECT rank, member FROM paths WHERE path = ? AND wanted", (path,)).fetchone()
-            if held is None or rank < held[0]:
+            so_far = run("SELECT rank, member FROM paths WHERE path = ? AND wanted", (path,)).fetchone()
+            if so_far is None or rank < so_far[0]:
                 continue
-            if rank > held[0]:
-                run("UPDATE paths SET rank = ?, member = ?, rival = NULL WHERE path = ?", (rank, member, path))
-            elif member != held[1]:
-                run("UPDATE paths SET rival = ? WHERE path = ?", (member, path))
+            if rank > so_far[0]:
+                run("UPDATE paths SET rank = ?, member = ?, tied = NULL WHERE path = ?", (rank, member, path))
+            elif member != so_far[1]:
+                run("UPDATE paths SET tied = ? WHERE path = ?", (member, path))
                 continue
             run("UPDATE paths SET key = ? WHERE path = ?", (key, path))  # as in tar itself, a later copy wins
             best = True
         return best
 
     def match(self, path: str) -> str:
-        """The download key of the member that `path` means."""
-        query = "SELECT member, key, rival FROM paths WHERE path = ?"
-        member, key, rival = self._database.execute(query, (path,)).fetchone()
+        """The download key of the member that matches `path`."""
+        query = "SELECT member, key, tied FROM paths WHERE path = ?"
+        member, key, tied = self._database.execute(query, (path,)).fetchone()
         if member is None:
             raise BadPhoto(MISSING, f"{self._path}/{path}")
-        if rival is not None:
-            raise BadPhoto(AMBIGUOUS, f"{member} and {rival} in {self._path}; give more of the path")
+        if tied is not None:
+            raise BadPhoto(AMBIGUOUS, f"{member} and {tied} in {self._path}; give more of the path")
         return str(key)
 
 
 def _check_end(tar: tarfile.TarFile) -> None:
-    """tarfile takes a cut-off or damaged header for the end, which would turn the rest into missing photos."""
+    """tarfile treats a damaged or cut-off header as the end, so the later photos would only seem to be missing."""
     stream = tar.fileobj
     if stream is None or stream.tell() != tar.offset + tarfile.BLOCKSIZE or any(stream.read(tarfile.BLOCKSIZE)):
         raise tarfile.ReadError(f"no valid header at byte {tar.offset:,}")

@@ -1,4 +1,4 @@
-"""Running a module in a process of its own, which ends with its parent however that ends."""
+"""Running a module in a process of its own, which ends when its parent does, even if the parent is killed."""
 
 import logging
 import os
@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from warehouse.errors import JoganicError
 
-_REFUSED = 3  # the exit status of a child that printed a message for the user
+_USER_ERROR = 3  # the exit status of a child that printed a message for the user
 
 
 def run_child(module: str, purpose: str, *arguments: object) -> None:
@@ -26,7 +26,7 @@ def run_child(module: str, purpose: str, *arguments: object) -> None:
         status = child.wait()
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGKILL)  # workers that a killed child left behind
-        if status == _REFUSED and child.stdout:
+        if status == _USER_ERROR and child.stdout:
             raise JoganicError(child.stdout.read().strip())
     if status:
         cause = "was killed, perhaps for want of memory" if status == -signal.SIGKILL else f"failed (status {status})"
@@ -45,7 +45,7 @@ def serve(work: Callable[..., None]) -> None:
         work(*sys.argv[1:])
     except JoganicError as error:
         print(error)
-        sys.exit(_REFUSED)
+        sys.exit(_USER_ERROR)
 
 
 def _end_with_parent() -> None:

@@ -1,30 +1,30 @@
-"""Work on a dask.distributed cluster whose workers see the same data directory."""
+"""Running work on a dask.distributed cluster whose workers see the same data directory."""
 
 import copyreg
 import dataclasses
 import io
+import os
 import pickle
 import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, TypeVar
 
 from warehouse.errors import JoganicError
 
-Work = TypeVar("Work")
+Input = TypeVar("Input")
 _CONNECT_SECONDS = 15
-_LARGEST_GROUP = 2048  # inputs sent at once; a lost worker costs at most one group
-_GROUPS_A_WORKER = 4
+_MAX_GROUP_SIZE = 2048  # inputs sent at once; a lost worker costs at most one group
+_GROUPS_PER_WORKER = 4
 
-# On a worker: each running stage's task, unpickled once so that its model is loaded once.
+# On a worker: the function of each running stage. It is unpickled once, so that its model is loaded once.
 _tasks: dict[str, Callable[[Any], Any]] = {}
 _busy = threading.Lock()  # one group at a time: a model uses all of the worker's cores
 
 
 class _Pickler(pickle.Pickler):
-    """Sends a dataclass's fields without what it has cached, such as this machine's device or a loaded model."""
+    """Pickles a dataclass's fields but not its cached properties, such as this machine's device or a loaded model."""
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type) or not (dataclasses.is_dataclass(value) and hasattr(value, "__dict__")):
@@ -33,26 +33,22 @@ class _Pickler(pickle.Pickler):
         return copyreg.__newobj__, (type(value),), state  # type: ignore[attr-defined]
 
 
-def _packed(value: object) -> bytes:
-    """As plain bytes, which dask passes on without looking inside."""
+def _pickled(value: object) -> bytes:
+    """Pickle it ourselves, since dask passes plain bytes on without inspecting them."""
     packed = io.BytesIO()
     _Pickler(packed).dump(value)
     return packed.getvalue()
 
 
-def _perform(token: str, task: bytes, work: bytes) -> Any:
+def _run_task(token: str, task: bytes, argument: bytes) -> Any:
     with _busy:
         if token not in _tasks:
             _tasks[token] = pickle.loads(task)
-        return _tasks[token](pickle.loads(work))
+        return _tasks[token](pickle.loads(argument))
 
 
 def _forget(token: str) -> None:
     _tasks.pop(token, None)
-
-
-def _sees(path: str) -> bool:
-    return Path(path).exists()
 
 
 class Cluster:
@@ -60,15 +56,15 @@ class Cluster:
         self._client = client
         self.workers = max(1, len(client.nthreads()))
 
-    def group_size(self, inputs: int, least: int) -> int:
-        return max(least, min(_LARGEST_GROUP, inputs // (self.workers * _GROUPS_A_WORKER)))
+    def group_size(self, inputs: int, minimum: int) -> int:
+        return max(minimum, min(_MAX_GROUP_SIZE, inputs // (self.workers * _GROUPS_PER_WORKER)))
 
     @contextmanager
-    def doing(self, task: Callable[[Work], Any]) -> Iterator[Callable[[Work], Any]]:
-        """Yield a function that has a worker do `task` and waits for it. If the worker dies, another takes over."""
-        token, packed = uuid.uuid4().hex, _packed(task)
+    def doing(self, task: Callable[[Input], Any]) -> Iterator[Callable[[Input], Any]]:
+        """Yield a function that runs `task` on a worker and returns its result. If the worker dies, another retries."""
+        token, packed = uuid.uuid4().hex, _pickled(task)
         try:
-            yield lambda work: self._client.submit(_perform, token, packed, _packed(work), pure=False).result()
+            yield lambda value: self._client.submit(_run_task, token, packed, _pickled(value), pure=False).result()
         finally:
             with suppress(OSError):
                 self._client.run(_forget, token, on_error="ignore")
@@ -88,6 +84,7 @@ def connect(address: str, shared: str) -> Iterator[Cluster]:
             client.wait_for_workers(1, timeout=4 * _CONNECT_SECONDS)
         except TimeoutError:
             raise JoganicError(f"--cluster {address} has no worker. Start one with `dask worker {address}`.") from None
-        if blind := [worker for worker, sees in client.run(_sees, shared, on_error="ignore").items() if not sees]:
-            raise JoganicError(f"The worker {blind[0]} cannot see {shared}. Mount it there under the same path.")
+        for worker, exists in client.run(os.path.exists, shared, on_error="ignore").items():
+            if not exists:
+                raise JoganicError(f"The worker {worker} cannot see {shared}. Mount it there under the same path.")
         yield Cluster(client)

@@ -14,7 +14,7 @@ def cores() -> int:
 
 
 def share_cores(processes: int) -> None:
-    """Give each of the `processes` about to start an equal part. Call it before torch is imported."""
+    """Divide the cores equally among the `processes` about to start. Call it before torch is imported."""
     if processes > 1 and _SHARE not in os.environ:
         share = str(max(1, cores() // processes))
         for name in (_SHARE, *_THREAD_VARIABLES):

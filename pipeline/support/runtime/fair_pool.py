@@ -1,4 +1,4 @@
-"""Sharing threads between hosts, so that a slow one holds up only its own photos."""
+"""A thread pool shared between queues, so that a slow queue (such as a slow host) delays only its own work."""
 
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator
@@ -6,47 +6,47 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import TypeVar
 
-Work = TypeVar("Work")
-Done = TypeVar("Done")
+Item = TypeVar("Item")
+Value = TypeVar("Value")
 
 
 def run_fairly(
-    lanes: Iterable[str], take: Callable[[str], Work | None], do: Callable[[Work], Done], threads: int, width: int
-) -> Iterator[tuple[Work, Done]]:
-    """Yield work as it is finished. A free thread goes to the least busy lane, and no lane gets more than `width`.
+    queues: Iterable[str], take: Callable[[str], Item | None], do: Callable[[Item], Value], threads: int, per_queue: int
+) -> Iterator[tuple[Item, Value]]:
+    """Yield (item, do(item)) as each finishes. A free thread goes to the least busy queue, up to `per_queue` threads.
 
-    `take` gives a lane's next work, or nothing when it has run out. It is called in this thread only.
+    `take` returns a queue's next item, or an empty value when there is none. It is called in this thread only.
     """
-    load: Counter[str] = Counter()
-    by_load: list[OrderedDict[str, None]] = [OrderedDict.fromkeys(lanes), *(OrderedDict() for _ in range(width))]
-    running: dict[Future[Done], tuple[str, Work]] = {}
-    finished: SimpleQueue[Future[Done]] = SimpleQueue()
+    load: Counter[str] = Counter()  # running items of each queue; `by_load[n]` holds the unfinished queues with n
+    by_load: list[OrderedDict[str, None]] = [OrderedDict.fromkeys(queues), *(OrderedDict() for _ in range(per_queue))]
+    running: dict[Future[Value], tuple[str, Item]] = {}
+    finished: SimpleQueue[Future[Value]] = SimpleQueue()
 
-    def shift(lane: str, step: int) -> None:
-        if lane in by_load[load[lane]]:
-            del by_load[load[lane]][lane]
-            load[lane] += step
-            by_load[load[lane]][lane] = None
-            # Staying with a host uses the connection that is open and the robots.txt that was read.
-            by_load[load[lane]].move_to_end(lane, last=False)
+    def change_load(queue: str, step: int) -> None:
+        if queue in by_load[load[queue]]:
+            del by_load[load[queue]][queue]
+            load[queue] += step
+            by_load[load[queue]][queue] = None
+            # Put it first: staying with a host reuses its open connection and its cached robots.txt.
+            by_load[load[queue]].move_to_end(queue, last=False)
 
     pool = ThreadPoolExecutor(threads)
     try:
         while True:
-            while len(running) < threads and (idlest := next(filter(None, by_load[:width]), None)):
-                lane = next(iter(idlest))
-                if work := take(lane):
-                    shift(lane, 1)
-                    future = pool.submit(do, work)
-                    running[future] = lane, work
+            while len(running) < threads and (least_busy := next(filter(None, by_load[:per_queue]), None)):
+                queue = next(iter(least_busy))
+                if item := take(queue):
+                    change_load(queue, 1)
+                    future = pool.submit(do, item)
+                    running[future] = queue, item
                     future.add_done_callback(finished.put)
                 else:
-                    del idlest[lane], load[lane]
+                    del least_busy[queue], load[queue]
             if not running:
                 return
             future = finished.get()
-            lane, ended = running.pop(future)
-            shift(lane, -1)
-            yield ended, future.result()
+            queue, done = running.pop(future)
+            change_load(queue, -1)
+            yield done, future.result()
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # after Ctrl-C, saving what is finished must not wait
+        pool.shutdown(wait=False, cancel_futures=True)  # after Ctrl-C, save what is finished without waiting

@@ -12,7 +12,7 @@ _LOG_SECONDS = 30
 
 @contextmanager
 def progress(description: str, total: int | None, unit: str, done: int = 0) -> Iterator[Callable[[int], object]]:
-    """Yield a function to call with each number of units finished."""
+    """Yield `advance(n)`, to be called whenever n more units are finished."""
     from tqdm import tqdm
 
     if sys.stderr.isatty():

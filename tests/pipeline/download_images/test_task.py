@@ -119,15 +119,15 @@ def test_what_is_requested_again_and_when(tmp_path, server):
 def test_an_interrupted_download_resumes(tmp_path, server, monkeypatch):
     server.routes["/p"] = reply(grey(1))
     source = write_source(tmp_path / "source", [server.url(f"/p?{n}") for n in range(10)])
-    enter, left = scheduler.enter, iter(range(6))
+    save, left = scheduler.save, iter(range(6))
 
     def interrupted(*arguments):
         if next(left, None) is None:
             raise KeyboardInterrupt
-        return enter(*arguments)
+        return save(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(scheduler, "enter", interrupted)
+        patch.setattr(scheduler, "save", interrupted)
         run(source, **WEB)
     assert build(source, **WEB).counts == (4, 6, 0)
 

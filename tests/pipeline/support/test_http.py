@@ -10,7 +10,7 @@ from email.utils import formatdate
 
 import pytest
 
-from pipeline.download_images.jobs import FetchPhotos
+from pipeline.download_images.results import fetch_photo
 from pipeline.settings.download import DownloadSettings
 from pipeline.support.http import connections, hosts
 from pipeline.support.http.fetcher import Fetcher
@@ -199,8 +199,9 @@ def test_https_checks_the_certificate(tmp_path, monkeypatch):
         assert failure(hasty, server.url("/slow", "photos.test")).reason == "timed out"
 
 
-def test_the_job_and_its_results_can_travel_between_processes(server):
+def test_a_fetcher_and_its_results_can_travel_between_processes(server):
     server.routes["/a"] = reply(grey(9))
-    job = pickle.loads(pickle.dumps(FetchPhotos(client())))
-    photo, missing = pickle.loads(pickle.dumps(list(job([server.url("/a"), server.url("/b")]))))
+    fetcher = pickle.loads(pickle.dumps(client()))
+    results = [fetch_photo(fetcher, server.url(path), 256) for path in ("/a", "/b")]
+    photo, missing = pickle.loads(pickle.dumps(results))
     assert (photo.jpeg[:2], missing.reason) == (b"\xff\xd8", "not found")

@@ -1,0 +1,71 @@
+"""Getting one photo, and caching the result. A failure is returned and cached too, not raised."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.download_images.folder import UNREADABLE
+from pipeline.download_images.prepare import MAX_BYTES, BadPhoto, prepare_photo
+from pipeline.settings.download import DownloadSettings
+from pipeline.support.http import replies
+from pipeline.support.http.fetcher import Fetcher
+from warehouse.hashing import digest_bytes
+from warehouse.items.photos import OK, Photo, Receipt
+
+if TYPE_CHECKING:
+    from warehouse.items.store import ItemStore, ItemWriter
+
+# Retried on each run: transient errors, and refusals that are cheap to check and that a changed setting may now allow.
+_ALWAYS_RETRIED = replies.TRANSIENT | {UNREADABLE, replies.PRIVATE_ADDRESS, replies.ROBOTS_TXT}
+_DETAIL_CHARACTERS = 1000
+
+
+def try_prepare(content: bytes, address: str, side: int) -> Photo | BadPhoto:
+    try:
+        return prepare_photo(content, side)
+    except BadPhoto as error:
+        return BadPhoto(error.reason, f"{address}: {error.detail}")
+
+
+def fetch_photo(fetcher: Fetcher, url: str, side: int) -> Photo | BadPhoto:
+    try:
+        return prepare_photo(fetcher.get(url, max_bytes=MAX_BYTES).checked().body, side)
+    except (replies.FetchFailure, BadPhoto) as error:
+        return BadPhoto(error.reason, error.detail)  # a copy, since the traceback would keep the content in memory
+
+
+def read_photo(address: str, side: int) -> Photo | BadPhoto:
+    path = Path(address)
+    try:
+        with path.open("rb") as file:
+            return try_prepare(file.read(min(path.stat().st_size, MAX_BYTES + 1)), address, side)
+    except OSError as error:
+        return BadPhoto(UNREADABLE, f"{path}: {error.strerror}")
+
+
+def receipt_of(key: str, result: Photo | BadPhoto) -> Receipt:
+    if isinstance(result, BadPhoto):
+        # A file's name may hold bytes that are not UTF-8, which Parquet refuses.
+        detail = result.detail[:_DETAIL_CHARACTERS].encode(errors="replace").decode()
+        return Receipt(status=result.reason, detail=detail)
+    photo_key = digest_bytes(result.jpeg)
+    return Receipt(status=OK, download_key=key, photo_key=photo_key, taken=result.taken, place=result.place)
+
+
+def save(writer: "ItemWriter[bytes]", key: str, result: Photo | BadPhoto) -> Receipt:
+    receipt = receipt_of(key, result)
+    if isinstance(result, Photo):
+        writer.put(key, result.pack())
+    writer.put(Receipt.key(key), receipt.pack())
+    return receipt
+
+
+def cached_receipt(store: "ItemStore[bytes]", key: str, settings: DownloadSettings) -> Receipt | None:
+    """The receipt of an earlier attempt, or None if there was none or it should be retried."""
+    receipt_key = Receipt.key(key)
+    if receipt_key not in store:
+        return receipt_of(key, Photo.unpack(store[key])) if key in store else None
+    receipt = Receipt.unpack(store[receipt_key])
+    if receipt.download_key:
+        return receipt if receipt.download_key in store else None
+    now_allowed = receipt.status == replies.ROBOTS_TAG and not settings.obey_robots
+    return None if settings.retry_failed or now_allowed or receipt.status in _ALWAYS_RETRIED else receipt
