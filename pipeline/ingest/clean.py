@@ -1,4 +1,4 @@
-"""Texts, dates and split names as people write them, brought to one form."""
+"""Normalising texts, dates and split names, which people write in many ways."""
 
 import datetime
 import html
@@ -15,7 +15,7 @@ SPLIT_NAMES = {
 
 # Control characters, invisible ones, and halves of surrogate pairs, which no file can store.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\ufeff\ud800-\udfff]")
-# Only real tags: "<5 percent" and "<unknown>" are text.
+# These match only known HTML tags: "<5 percent" and "<unknown>" are text.
 _BREAK = re.compile(r"</?(?:br|p|div|li|h[1-6]|figcaption)\b[^<>]*>", re.IGNORECASE)
 _TAG = re.compile(r"</?(?:a|b|i|u|em|strong|span|font|small|sub|sup|cite|img|time|abbr)(?:\s[^<>]*)?/?>", re.IGNORECASE)
 _ENTITY = re.compile(r"&#?\w+;")
@@ -23,7 +23,7 @@ _WORDED_DATES = ("%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y", "%d %b %y")
 
 
 def storable(text: str | None) -> str | None:
-    """For ids and paths, which must not be changed any further."""
+    """Remove unprintable characters and outer spaces only. For ids and paths, which must otherwise stay as they are."""
     return _UNPRINTABLE.sub("", text or "").strip() or None
 
 
@@ -43,8 +43,9 @@ class AmbiguousDate(ValueError):
 
 def _parsed(text: str, pattern: str) -> str:
     day = datetime.datetime.strptime(text, pattern).date()
-    ahead = pattern.endswith("%y") and day.year > datetime.date.today().year + 1  # an archive's 65 is 1965
-    return day.replace(year=day.year - 100 * ahead).isoformat()
+    if pattern.endswith("%y") and day.year > datetime.date.today().year + 1:  # in an archive, 65 means 1965
+        day = day.replace(year=day.year - 100)
+    return day.isoformat()
 
 
 @lru_cache(4096)
@@ -59,7 +60,7 @@ def iso_date(text: str, order: str) -> str:
         day_first = order == "dmy" or (order == "auto" and (first > 12 or (parts[2] == "." and second <= 12)))
         pattern = ("%d %m " if day_first else "%m %d ") + ("%Y" if len(year) == 4 else "%y")
         return _parsed(f"{first} {second} {year}", pattern)
-    if re.fullmatch(r"\d{10}|\d{12,13}", text):  # Unix time, in seconds or as pandas writes it
+    if re.fullmatch(r"\d{10}|\d{12,13}", text):  # Unix time, in seconds or (from pandas) in milliseconds
         seconds = int(text) / (1 if len(text) == 10 else 1000)
         return datetime.datetime.fromtimestamp(seconds, datetime.UTC).date().isoformat()
     if re.fullmatch(r"[2-5]\d{4}(\.\d+)?", text):  # a spreadsheet's day number

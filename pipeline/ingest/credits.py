@@ -13,7 +13,7 @@ _LEAD_IN = (
     r"(?: by\b| courtesy\b| provided\b| credit\b| ?[:/])|credit ?:|courtesy(?: of\b|:| photo)|©)"
 )
 _BRACKETED = re.compile(r"\s*(?:\(((?:[^()]|\([^()]*\))+)\)|\[([^][]+)\])\.?$")
-_SURE = re.compile(
+_CERTAIN_CREDIT = re.compile(
     rf"^{_LEAD_IN}|^(?i:file|provided|submitted|contributed|courtesy|handout)(?:$|[,:/]| (?i:photo|by)\b)"
     rf"|^[A-ZÀ-Þ].*[,/] ?(?i:file(?: photo)?|pool)$|\bAP Photo|(?:^|/ ?|(?i:via) ){_AGENCY}(?:$| ?[,/])"
 )
@@ -26,8 +26,8 @@ _NOT_A_PERSON = re.compile(
     r"\b(?:The|New|North|South|East|West|United|City|County|State|Street|Avenue|Park|Island|Party|Democrat\w*|Republican|"
     r"University|College|School|Museum|Company|Corp|Inc|Group|Part|Act|[A-Z]{2,})\b|\d|\.$"
 )
-# "Photographs by Ansel Adams fill the wing." opens like a credit, and goes on as a sentence.
-_GOES_ON = re.compile(
+# "Photographs by Ansel Adams fill the wing." starts like a credit, but is part of the caption.
+_CONTINUES_AS_SENTENCE = re.compile(
     rf"^\w+ by (?:{_WORD} )+(?!(?:for|of|via|and|on|from|at|in|with|de|del|van|von|la|courtesy|used)\b)[a-z]+ .*\.$"
 )
 _SENTENCE_END = r"[.!?][\"'”’)]?"
@@ -59,21 +59,21 @@ def _last_credit(caption: str, article: str) -> re.Match[str] | None:
     if bracketed and _is_credit((bracketed[1] or bracketed[2]).strip(), caption[: bracketed.start()], article):
         return bracketed
     found = (pattern.search(caption, tail) for pattern in _UNBRACKETED)
-    return next((match for match in found if match and not _GOES_ON.match(match[1])), None)
+    return next((match for match in found if match and not _CONTINUES_AS_SENTENCE.match(match[1])), None)
 
 
 def _is_credit(words: str, before: str, article: str) -> bool:
-    if _SURE.search(words):
+    if _CERTAIN_CREDIT.search(words):
         return True
     if _DIRECTION.search(words):
         return False
     after_sentence = re.search(_SENTENCE_END + "$", before) is not None
     if _BYLINE.fullmatch(words):
         return after_sentence or words.split("/")[0].strip() not in article
-    # A bare name may be an actor's, or a place. A photographer's is one that the article does not mention.
+    # A name alone could be an actor or a place. Take it for the photographer only if the article never mentions it.
     return is_bare_name(words) and not _NOT_A_PERSON.search(words) and words not in article
 
 
 def is_bare_name(credit: str) -> bool:
-    """Such a credit is a guess."""
-    return _BARE_NAME.fullmatch(credit) is not None and not _SURE.search(credit)
+    """Whether a credit is only a name, so that taking it for a credit was a guess."""
+    return _BARE_NAME.fullmatch(credit) is not None and not _CERTAIN_CREDIT.search(credit)

@@ -1,4 +1,4 @@
-"""Records on their way in, held in a scratch database so that a whole source is compared in flat memory."""
+"""Removing duplicate ids and applying `--limit`, in a scratch database so that memory use stays constant."""
 
 import dataclasses
 import heapq
@@ -17,11 +17,14 @@ _LAST_RANK = "g"  # after every hexadecimal digest
 
 
 class Staging:
-    """With a `limit`, keeps the articles whose ids hash lowest: a subset that grows with the limit."""
+    """Holds a source's records until all are read: call `add` and `reject`, then `settle`, then read the results.
+
+    With a `limit`, it keeps the articles whose ids hash lowest, so a larger limit includes what a smaller one chose.
+    """
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._lowest: list[int] = []  # negated, so that the highest comes first
+        self._lowest: list[int] = []  # a heap of the kept ranks, negated so that the highest is on top
         self._ranks: set[str] = set()
         self._cutoff = _LAST_RANK
         self._database = scratch_database()
@@ -43,9 +46,8 @@ class Staging:
         insert = f"INSERT INTO records VALUES (?, ?{', ?' * len(values)})"
         row = self._database.execute(insert, (rank, digest(values, notices), *values)).lastrowid
         self._database.execute("INSERT OR IGNORE INTO articles VALUES (?, ?)", (record.article_key, text))
-        self._database.executemany(
-            "INSERT INTO notices VALUES (?, ?, ?)", [(row, kind, storable(detail)) for kind, detail in notices]
-        )
+        for kind, detail in notices:
+            self._database.execute("INSERT INTO notices VALUES (?, ?, ?)", (row, kind, storable(detail)))
 
     def reject(self, bad: Unusable) -> None:
         rank = limit_rank(bad.article_id) if bad.article_id else ""
@@ -63,7 +65,7 @@ class Staging:
         return rank <= self._cutoff
 
     def settle(self) -> None:
-        """Apply the limit, and keep one record of each id: chosen by content, so that row order plays no part."""
+        """Apply the limit, and keep one record of each id. It is chosen by content, so row order does not matter."""
         for table in ("records", "rejects"):
             self._database.execute(f"DELETE FROM {table} WHERE rank > ?", (self._cutoff,))
         self._database.executescript("""
@@ -84,7 +86,7 @@ class Staging:
         return (Article(article_key=key, text=text) for key, text in self._database.execute(query))
 
     def rejects(self) -> Iterator[tuple[str | None, Reject]]:
-        """Each with its own id, if it has one."""
+        """Each reject, with the id that the source gave it, if any."""
         query = "SELECT sample_id, location, reason, detail FROM rejects"
         for sample_id, location, reason, detail in self._database.execute(query):
             yield sample_id, Reject(sample_id=sample_id or location, stage=STAGE, reason=reason, detail=detail)
@@ -104,9 +106,8 @@ class Staging:
             ) USING ({column})"""
             for column in columns
         )
-        for sample_id, splits in self._database.execute(
-            f"SELECT sample_id, group_concat(splits) FROM ({shared}) GROUP BY 1"
-        ):
+        query = f"SELECT sample_id, group_concat(splits) FROM ({shared}) GROUP BY 1"
+        for sample_id, splits in self._database.execute(query):
             yield Notice(sample_id=sample_id, stage=STAGE, kind=kind, detail=", ".join(sorted(set(splits.split(",")))))
 
 

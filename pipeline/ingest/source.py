@@ -2,22 +2,23 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from pipeline.ingest.clean import SPLIT_NAMES
 from pipeline.settings.download import DownloadSettings
 from pipeline.settings.source import SourceSettings
-from pipeline.support.files.peek import Peek, peek_into
+from pipeline.support.files.head import FileHead, file_heads
 from warehouse.errors import JoganicError
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Entry:
-    """One photo or caption as its source has it. Ingest derives whatever is missing."""
+    """One photo or caption as the source gives it. Ingest derives the missing fields."""
 
-    location_in_source: str  # where it stands in the source, such as "line 12"
+    location_in_source: str  # such as "line 12"
+    _: KW_ONLY
     article: str | None  # the body
     id: str | None = None
     article_id: str | None = None
@@ -33,12 +34,12 @@ class Entry:
     who: str | None = None
     when: str | None = None
     where: str | None = None
-    notices: tuple[tuple[str, str], ...] = ()  # each a kind and its detail
+    notices: tuple[tuple[str, str], ...] = ()  # (kind, detail) pairs
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, slots=True)
 class Unusable:
-    """A record that its reader could not make sense of."""
+    """A record that cannot be imported. It becomes a row of `rejects`."""
 
     location_in_source: str
     reason: str
@@ -47,8 +48,11 @@ class Unusable:
     article_id: str | None = None
 
 
-def in_split(entries: Iterable[Entry | Unusable], part: str) -> Iterator[Entry | Unusable]:
-    """A list, sheet or file named like `test` or `train-00001` gives the split of entries that have none."""
+Entries = Iterator[Entry | Unusable]
+
+
+def in_split(entries: Iterable[Entry | Unusable], part: str) -> Entries:
+    """If a list, sheet or file is named like `test` or `train-00001`, give that split to its entries without one."""
     split = SPLIT_NAMES.get(re.sub(r"[\W_\d]+(of[\W\d]+)?$", "", part.lower()))
     for entry in entries:
         yield replace(entry, split=split) if split and isinstance(entry, Entry) and not entry.split else entry
@@ -61,31 +65,31 @@ class Request:
     path: Path
     settings: SourceSettings
     download: DownloadSettings
-    fetched: Path  # where a source that uses the network keeps what it got
+    fetched: Path  # the cache folder for API replies and pages
 
     @property
     def folder(self) -> Path:
         return self.path if self.path.is_dir() else self.path.parent
 
     @cached_property
-    def files(self) -> list[Peek]:
+    def files(self) -> list[FileHead]:
         """The file given, or those at the top of the folder given."""
-        return peek_into(self.path) if self.path.is_dir() else [Peek(self.path)]
+        return file_heads(self.path) if self.path.is_dir() else [FileHead(self.path)]
 
-    def one(self, matches: Callable[[Peek], bool]) -> Peek | None:
-        """The file that `matches`. Choosing among several is left to the user."""
+    def only_file(self, matches: Callable[[FileHead], bool]) -> FileHead | None:
+        """The only file that `matches`, or None. Several matches are an error, since the user must choose."""
         found = [file for file in self.files if matches(file)]
         if len(found) > 1:
-            raise self.several([file.path for file in found])
+            raise self.several_sources_error([file.path for file in found])
         return found[0] if found else None
 
-    def several(self, files: Sequence[Path]) -> JoganicError:
+    def several_sources_error(self, files: Sequence[Path]) -> JoganicError:
         names = ", ".join(file.name for file in files[:5])
         return JoganicError(f"{self.path} holds several sources ({names}). Give one of them as --source.")
 
     @cached_property
     def images(self) -> Path | None:
-        """What `--images` names."""
+        """The folder or archive given as `--images`, if any."""
         if not self.settings.images:
             return None
         path = Path(self.settings.images).expanduser().resolve()
@@ -95,22 +99,22 @@ class Request:
 
     def benchmark_photos(self, *other_folders: Path) -> Path | None:
         """The folder or archive of photos that comes with GoodNews or NYTimes800k, originals first."""
-        places = (
+        candidates = (
             folder / (name + suffix)
             for folder in (self.folder, *other_folders)
             for name in ("images", "images_processed", "resized")
             for suffix in ("", ".tar", ".tar.gz", ".tgz")
         )
-        return self.images or next(filter(Path.exists, places), None)
+        return self.images or next(filter(Path.exists, candidates), None)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
-    """A recognised source. Making one reads no more than the start of any file."""
+    """A recognised source. Recognising is quick: only the start of each file is read until `read` is called."""
 
     format: str
-    files: Sequence[Path]  # those whose change calls for a new import
+    files: Sequence[Path]  # Ingest runs again when one of these changes
     root: Path  # the folder or tar archive under which relative image paths lie
     read: Callable[[], Iterable[Entry | Unusable]]
     prepared: bool = False  # a benchmark, whose captions stay as its authors prepared them
-    benchmark: str = ""  # its name, if the paper has figures for it
+    benchmark: str = ""  # the benchmark's name, if the paper reports results on it

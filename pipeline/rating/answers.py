@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipeline.ingest.formats.delimited import under_header
+from pipeline.ingest.formats.delimited import read_table
 from pipeline.rating.survey import QUESTIONS
-from pipeline.support.files.peek import Peek
+from pipeline.support.files.head import FileHead
 from warehouse.errors import JoganicError
 from warehouse.tables.surveys import Rating
 
 _COLUMNS = ("survey", "rater", "item", *QUESTIONS)
-_MAX_BYTES = 64 * 2**20
+_MAX_MB = 64
 
 
 class Rejected(NamedTuple):
@@ -30,15 +30,12 @@ def _is_header(cells: Sequence[str]) -> bool:
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row by column; empty if its cells do not match the header's."""
-    if not path.is_file() or path.stat().st_size > _MAX_BYTES:
-        raise JoganicError(
-            f"{path} is not a file of at most {_MAX_BYTES // 2**20} MB. Give the files that the raters saved."
-        )
-    if (table := under_header(Peek(path), _is_header)) is None:
-        raise JoganicError(
-            f"{path} was not saved by the rating page: it needs one column each of {', '.join(_COLUMNS)}."
-        )
+    """Each row's line number and its cells by column. A row whose cells do not match the header is empty."""
+    if not path.is_file() or path.stat().st_size > _MAX_MB * 2**20:
+        raise JoganicError(f"{path} is not a file of at most {_MAX_MB} MB. Give the files that the raters saved.")
+    if (table := read_table(FileHead(path), _is_header)) is None:
+        columns = ", ".join(_COLUMNS)
+        raise JoganicError(f"{path} was not saved by the rating page: it needs one column each of {columns}.")
     header, rows = _names(table[0]), table[1]
     for line, cells in rows:
         if not _is_header(cells):
@@ -47,7 +44,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             yield line, dict(zip(header, values, strict=False)) if fits else {}
 
 
-def _fault(row: Mapping[str, str], key: Mapping[str, Any]) -> str | None:
+def _reason_to_reject(row: Mapping[str, str], key: Mapping[str, Any]) -> str | None:
     if not row:
         return "its cells do not match the header"
     if row["survey"].lower() != key["survey"]:
@@ -65,8 +62,8 @@ def read_ratings(paths: Sequence[Path], key: Mapping[str, Any]) -> tuple[list[Ra
     rejected = []
     for path in paths:
         for line, row in _rows(path):
-            if fault := _fault(row, key):
-                rejected.append(Rejected(str(path), line, fault))
+            if reason := _reason_to_reject(row, key):
+                rejected.append(Rejected(str(path), line, reason))
                 continue
             rater = " ".join(row["rater"].casefold().split())
             for question in filter(row.get, QUESTIONS):
@@ -75,18 +72,10 @@ def read_ratings(paths: Sequence[Path], key: Mapping[str, Any]) -> tuple[list[Ra
                     rejected.append(answers[asked][1])
                 if_replaced = Rejected(str(path), line, f"its answer on {question} was replaced by a later one")
                 answers[asked] = value, if_replaced
-    ratings = [
-        Rating(
-            system=system,
-            sample_id=of["sample_id"],
-            article_id=of["article_id"],
-            item=item,
-            rater=rater,
-            question=question,
-            value=value,
-        )
-        for (item, rater, question), (value, _) in answers.items()
-        for of in [key["items"][item]]
-        for system in of["systems"]
-    ]
+    ratings: list[Rating] = []
+    for (item, rater, question), (value, _) in answers.items():
+        caption = key["items"][item]
+        ids = {"sample_id": caption["sample_id"], "article_id": caption["article_id"], "item": item}
+        for system in caption["systems"]:  # systems that wrote the same caption share its rating
+            ratings.append(Rating(system=system, rater=rater, question=question, value=value, **ids))
     return ratings, rejected

@@ -13,14 +13,14 @@ from pipeline.ingest.parsers.header_rows import HEADER_ROWS
 from pipeline.score_captions.scorer import open_scorer
 from pipeline.settings.drafting import ScoringSettings
 from pipeline.support.files import json_stream
+from pipeline.support.files.head import FileHead
 from pipeline.support.files.opening import open_text
-from pipeline.support.files.peek import Peek
 from warehouse.errors import JoganicError
 from warehouse.tables.schemas import Caption, Score
 
 log = logging.getLogger(__name__)
 
-# Best first. `caption` is our name for the candidate and others' for the reference, so it takes the free role.
+# Best first. `caption` is our name for the candidate and others' for the reference, so both lists end with it.
 _CANDIDATES = (
     *("generation", "generated", "generated_caption", "prediction", "predicted", "predicted_caption", "pred"),
     *("candidate", "hypothesis", "hyp", "draft", "caption"),
@@ -32,13 +32,13 @@ _REFERENCES = (
 _ARTICLES = ("article_id", "web_url", "url")
 _GROUPS = ("run", "build", "split", "guidance")
 _KNOWN = {name.replace("_", ""): name for name in (*_CANDIDATES, *_REFERENCES, *_ARTICLES, *_GROUPS)}
-MAX_CHARACTERS = 5000  # of one caption; ROUGE-L and METEOR slow down with its square
+MAX_CHARACTERS = 5000  # of one caption; ROUGE-L and METEOR take quadratic time
 
 Row = dict[str, Any]
 
 
 def score_file(path: Path, settings: ScoringSettings, spacy_model: str) -> list[Score]:
-    """The scores of a JSON, JSON Lines, CSV or TSV file, apart for each run, build, split and guidance in it."""
+    """The scores of a JSON, JSON Lines, CSV or TSV file, separately for each run, build, split and guidance in it."""
     groups: dict[tuple[str, ...], list[Caption]] = defaultdict(list)
     for caption in read_captions(path):
         groups[caption.run, caption.build, caption.split, caption.guidance].append(caption)
@@ -50,11 +50,11 @@ def read_captions(path: Path) -> list[Caption]:
     """The file's captions that have a reference. A warning names the records that are left out."""
     if not path.is_file():
         raise JoganicError(f"{path} is not a file. Give a JSON, JSON Lines, CSV or TSV file of captions.")
-    rows = {location: _known_columns(row) for location, row in _rows(Peek(path))} if path.stat().st_size else {}
+    rows = {location: _known_columns(row) for location, row in _rows(FileHead(path))} if path.stat().st_size else {}
     if not rows:
         raise JoganicError(f"{path} has no records.")
     if not (columns := _text_columns({name for row in rows.values() for name in row})):
-        raise _lacks_columns(path)
+        raise _missing_columns_error(path)
     log.info("Scoring the column %r against %r", *columns)
     captions, left_out = [], defaultdict(list)
     for location, row in rows.items():
@@ -74,7 +74,7 @@ def _known_name(name: object) -> str | None:
 
 
 def _known_columns(row: object) -> Row:
-    """Keeps memory small: Transform and Tell's records also hold whole articles."""
+    """Drop the other columns to save memory: Transform and Tell's records also hold whole articles."""
     items = row.items() if isinstance(row, Mapping) else ()
     return {known: value for name, value in items if (known := _known_name(name))}
 
@@ -99,7 +99,7 @@ def _caption(row: Row, location: str, candidate_column: str, reference_column: s
             return f"{column} is not text"
         if len(text) > MAX_CHARACTERS:
             return f"{column} is over {MAX_CHARACTERS:,} characters"
-        texts.append(text.encode(errors="replace").decode())  # JSON can spell half a character, which spaCy refuses
+        texts.append(text.encode(errors="replace").decode())  # JSON allows lone surrogates, and spaCy does not
     if not texts[1].strip():
         return f"no {reference_column}"
     return Caption(
@@ -115,12 +115,12 @@ def _caption(row: Row, location: str, candidate_column: str, reference_column: s
     )
 
 
-def _rows(file: Peek) -> Iterator[tuple[str, object]]:
+def _rows(file: FileHead) -> Iterator[tuple[str, object]]:
     start = file.text().lstrip()
     lines = start.split("\n")
     if file.suffix not in (".csv", ".tsv") and not start.startswith("[") and _holds_a_record(lines):
         with open_text(file.path) as text:
-            yield from ((f"line {number}", _object(line)) for number, line in enumerate(text, 1) if line.strip())
+            yield from ((f"line {number}", _parse_line(line)) for number, line in enumerate(text, 1) if line.strip())
     elif start.startswith(("{", "[")):
         records = json_stream.items(file.path, "item" if start.startswith("[") else "")
         yield from ((f"record {number}", record) for number, record in enumerate(records, 1))
@@ -128,7 +128,7 @@ def _rows(file: Peek) -> Iterator[tuple[str, object]]:
         yield from _delimited_rows(file)
 
 
-def _object(line: str) -> object:
+def _parse_line(line: str) -> object:
     try:
         return json.loads(line.strip("\ufeff\x1a\n ,"), strict=False, parse_constant=lambda _: None)
     except ValueError:
@@ -136,17 +136,17 @@ def _object(line: str) -> object:
 
 
 def _holds_a_record(lines: Sequence[str]) -> bool:
-    return any(line.startswith("{") and _known_columns(_object(line)) for line in lines[:HEADER_ROWS])
+    return any(line.startswith("{") and _known_columns(_parse_line(line)) for line in lines[:HEADER_ROWS])
 
 
 def _is_header(cells: Sequence[str]) -> bool:
     return _text_columns([_known_name(cell) for cell in cells]) is not None
 
 
-def _delimited_rows(file: Peek) -> Iterator[tuple[str, object]]:
-    path, table = file.path, delimited.under_header(file, _is_header)
+def _delimited_rows(file: FileHead) -> Iterator[tuple[str, object]]:
+    path, table = file.path, delimited.read_table(file, _is_header)
     if table is None:
-        raise _lacks_columns(path)
+        raise _missing_columns_error(path)
     header, rows = table
     known = [name for name in map(_known_name, header) if name]
     if repeated := [name for name in known if known.count(name) > 1]:
@@ -158,7 +158,7 @@ def _delimited_rows(file: Peek) -> Iterator[tuple[str, object]]:
             yield f"line {number}", {name: cell.strip() for name, cell in zip(header, cells, strict=False)}
 
 
-def _lacks_columns(path: Path) -> JoganicError:
+def _missing_columns_error(path: Path) -> JoganicError:
     return JoganicError(
         f"{path} must be JSON, JSON Lines, CSV or TSV with a column of captions to score ({', '.join(_CANDIDATES)}) "
         f"and another of references ({', '.join(_REFERENCES)})."

@@ -19,7 +19,7 @@ from pipeline.ingest.source import Request, Source
 from pipeline.support.files.opening import open_bytes
 from warehouse.errors import JoganicError
 
-# The first to recognise a source reads it, so the particular come before the general.
+# The first to recognise a source reads it, so specific formats come before general ones.
 _TABLES = (jsonl, json_records, parquet, xlsx, delimited)
 FORMATS = (nyt_api, mongodump, goodnews, visualnews, nyt_replies, *_TABLES, saved_pages)
 
@@ -36,20 +36,16 @@ def recognise(request: Request) -> Source:
     if not request.path.exists() and request.settings.source != nyt_api.NAME:
         raise JoganicError(f"--source {request.path} does not exist.")
     native = next((request.path / name for name in jsonl.NATIVE_NAMES if (request.path / name).is_file()), None)
-    if native:  # whatever else its folder holds
+    if native:  # records.jsonl wins over anything else in its folder
         request = dataclasses.replace(request, path=native)
-    for module in FORMATS:
+    for index, module in enumerate(FORMATS):
         if source := module.recognise(request):
-            if module in _TABLES and request.path.is_dir():
-                _refuse_rivals(request, source)
+            if module in _TABLES and request.path.is_dir():  # it must be the folder's only table
+                tables = (other.recognise(request) for other in FORMATS[index + 1 :] if other in _TABLES)
+                if others := sorted({file for table in tables if table for file in table.files} - set(source.files)):
+                    raise request.several_sources_error([source.files[0], *others])
             return dataclasses.replace(source, root=request.images or source.root)
     raise JoganicError(f"{_unrecognised(request)} The formats are listed in docs/sources.md.")
-
-
-def _refuse_rivals(request: Request, source: Source) -> None:
-    tables = filter(None, (module.recognise(request) for module in _TABLES))
-    if rivals := sorted({file for table in tables for file in table.files} - set(source.files)):
-        raise request.several([source.files[0], *rivals])
 
 
 def _unrecognised(request: Request) -> str:

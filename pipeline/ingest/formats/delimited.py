@@ -8,11 +8,11 @@ from itertools import islice
 from pathlib import Path
 
 from pipeline.ingest.parsers.columns import Columns
-from pipeline.ingest.parsers.header_rows import HEADER_ROWS, Row, filled, grid_entries, header_score
-from pipeline.ingest.source import Entry, Request, Source, Unusable
+from pipeline.ingest.parsers.header_rows import HEADER_ROWS, Row, grid_entries, header_score, non_blank
+from pipeline.ingest.source import Entries, Request, Source
 from pipeline.support.files.formula_guard import unguarded
+from pipeline.support.files.head import FileHead
 from pipeline.support.files.opening import MAX_RECORD_BYTES, open_text
-from pipeline.support.files.peek import Peek
 from warehouse.errors import JoganicError
 
 _DELIMITERS = ",;\t|"
@@ -21,21 +21,21 @@ _DELIMITERS = ",;\t|"
 def recognise(request: Request) -> Source | None:
     columns = Columns(request.settings.columns)
 
-    def matches(file: Peek) -> bool:
+    def matches(file: FileHead) -> bool:
         if file.suffix in (".csv", ".tsv") and not request.path.is_dir():
             return bool(file.text()) or not file.start()
-        if file.text(1024).lstrip().startswith("<"):  # a page
+        if file.text(1024).lstrip().startswith("<"):  # HTML
             return False
         (has_article, known, _), _ = _best_header(file, columns)
         return has_article and (known > 1 or file.suffix in (".csv", ".tsv"))
 
-    file = request.one(matches)
+    file = request.only_file(matches)
     if file is None:
         return None
     return Source(format="csv", files=[file.path], root=request.folder, read=lambda: _read(file, columns))
 
 
-def _best_header(file: Peek, columns: Columns) -> tuple[tuple[bool, int, int], str]:
+def _best_header(file: FileHead, columns: Columns) -> tuple[tuple[bool, int, int], str]:
     """The score of the likeliest header, and the delimiter that gives it."""
     text, scores = file.text(), [((False, 0, 0), ",")]
     for delimiter in _DELIMITERS:
@@ -49,10 +49,9 @@ def _cells(path: Path, delimiter: str, quoted: bool) -> Iterator[Row]:
     csv.field_size_limit(MAX_RECORD_BYTES)
     with open_text(path, newline="") as file:
         lines = iter(lambda: file.readline(2 * MAX_RECORD_BYTES), "")
+        quote = '"' if quoted else None
         # Without `strict`, one stray quote swallows the rows after it.
-        reader = csv.reader(
-            lines, delimiter=delimiter, quotechar='"' if quoted else None, skipinitialspace=True, strict=True
-        )
+        reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True)
         start = 1
         try:
             for cells in reader:
@@ -65,38 +64,40 @@ def _cells(path: Path, delimiter: str, quoted: bool) -> Iterator[Row]:
             ) from None
 
 
-def _quotes_cells(path: Path) -> bool:
-    """Spreadsheets quote the cells of a TSV file; databases do not, and a cell of theirs may begin with a quotation."""
+def _is_quoted_tsv(path: Path) -> bool:
+    """Whether a TSV file quotes its cells. Spreadsheets do. Databases do not, and their cells may start with a `"`."""
 
-    def is_even_unquoted() -> bool:
+    def is_rectangular_unquoted() -> bool:
         return len({len(cells) for _, cells in _cells(path, "\t", quoted=False) if cells}) == 1
 
     try:
         rows = _cells(path, "\t", quoted=True)
         swallowed = sum("\t" in cell and "\n" in cell for _, cells in rows for cell in cells)
     except JoganicError:
-        if not is_even_unquoted():
+        if not is_rectangular_unquoted():
             raise
         return False
-    return not (swallowed and is_even_unquoted())
+    return not (swallowed and is_rectangular_unquoted())
 
 
-def under_header(file: Peek, is_header: Callable[[Sequence[str]], bool]) -> tuple[Sequence[str], Iterator[Row]] | None:
-    """The first row that `is_header`, and the filled rows after it. None if the file's start has no such row."""
+def read_table(
+    file: FileHead, is_header: Callable[[Sequence[str]], bool]
+) -> tuple[Sequence[str], Iterator[Row]] | None:
+    """The first row that `is_header`, and the non-blank rows below it. None if the file's start has no such row."""
     lines = file.text().split("\n")[:HEADER_ROWS]
     delimiter = next((mark for line in lines for mark in _DELIMITERS if is_header(line.split(mark))), None)
     if delimiter is None:
         return None
-    rows = filled(_rows(file.path, delimiter))
+    rows = non_blank(_rows(file.path, delimiter))
     header = next((cells for _, cells in rows if is_header(cells)), None)
     return None if header is None else (header, rows)
 
 
 def _rows(path: Path, delimiter: str) -> Iterator[Row]:
-    return _cells(path, delimiter, quoted=delimiter != "\t" or _quotes_cells(path))
+    return _cells(path, delimiter, quoted=delimiter != "\t" or _is_quoted_tsv(path))
 
 
-def _read(file: Peek, columns: Columns) -> Iterator[Entry | Unusable]:
+def _read(file: FileHead, columns: Columns) -> Entries:
     _, delimiter = _best_header(file, columns)
     yield from grid_entries(_rows(file.path, delimiter), columns, str(file.path), "line")
     columns.report(str(file.path))

@@ -1,4 +1,4 @@
-"""GoodNews as released: captions, URL list and split file, each known by its shape, and any photos beside them."""
+"""GoodNews as released: captions, URL list and split file (recognised by content), and any photos beside them."""
 
 import os
 import re
@@ -9,20 +9,20 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pipeline.ingest.clean import SPLIT_NAMES, without_markup
-from pipeline.ingest.source import Entry, Request, Source, Unusable
+from pipeline.ingest.source import Entries, Entry, Request, Source, Unusable
+from pipeline.support.files.head import FileHead, file_heads
 from pipeline.support.files.json_stream import dig, items, members, text_at
-from pipeline.support.files.peek import Peek, peek_into
 from warehouse.errors import JoganicError
 from warehouse.scratch import scratch_database
 
-Photos = dict[str, tuple[str, str | None]]  # a caption's index -> its photo's index, and that photo's path or URL
+PhotoByCaption = dict[str, tuple[str, str | None]]  # caption index -> (photo index, photo address)
 
 
 def recognise(request: Request) -> Source | None:
-    captions = request.one(_is_captions)
+    captions = request.only_file(_is_captions)
     if captions is None:
         return None
-    beside = [file for file in peek_into(request.folder) if file.suffix == ".json"]
+    beside = [file for file in file_heads(request.folder) if file.suffix == ".json"]
     urls = [file.path for file in beside if _is_urls(file)]
     splits = [file for file in beside if _is_splits(file)]
     local = request.benchmark_photos()
@@ -36,11 +36,11 @@ def recognise(request: Request) -> Source | None:
     )
 
 
-def _is_captions(file: Peek) -> bool:
+def _is_captions(file: FileHead) -> bool:
     return isinstance(dig(file.first_item(), "images"), dict) and isinstance(file.json(), dict)
 
 
-def _is_urls(file: Peek) -> bool:
+def _is_urls(file: FileHead) -> bool:
     document = file.json()
     first = next(filter(None, document.values()), None) if isinstance(document, dict) else None
     if not isinstance(first, dict):
@@ -48,15 +48,15 @@ def _is_urls(file: Peek) -> bool:
     return all(map(str.isdecimal, first)) and any(str(url).startswith("http") for url in first.values())
 
 
-def _is_splits(file: Peek) -> bool:
+def _is_splits(file: FileHead) -> bool:
     first = file.first_item()
     if isinstance(first, str):
         return first in SPLIT_NAMES and isinstance(file.json(), dict)
     return isinstance(first, dict) and {"imgid", "split"} <= first.keys()
 
 
-def _splits(files: list[Peek]) -> Iterator[tuple[str, str]]:
-    """Those of img_splits.json first, then those of news_dataset.json and its subsets."""
+def _splits(files: list[FileHead]) -> Iterator[tuple[str, str]]:
+    """(photo name, split) pairs: from img_splits.json first, then from news_dataset.json and its subsets."""
     for file in sorted(files, key=lambda file: isinstance(file.json(), list)):
         if isinstance(file.json(), dict):
             yield from ((name, str(split)) for name, split in members(file.path))
@@ -88,7 +88,7 @@ def _listed_photos(url_lists: list[Path], local: Path | None) -> Iterator[tuple[
         yield from ((name[1], name[2], None) for name in names if name)
 
 
-def _read(captions: Path, url_lists: list[Path], splits: list[Peek], local: Path | None) -> Iterator[Entry | Unusable]:
+def _read(captions: Path, url_lists: list[Path], splits: list[FileHead], local: Path | None) -> Entries:
     with closing(scratch_database()) as database:
         database.executescript("""
             CREATE TABLE photos (article_id, number, url, PRIMARY KEY (article_id, number)) WITHOUT ROWID;
@@ -98,9 +98,8 @@ def _read(captions: Path, url_lists: list[Path], splits: list[Peek], local: Path
         database.executemany("INSERT OR IGNORE INTO splits VALUES (?, ?)", _splits(splits))
 
         def split_of(name: str) -> str | None:
-            return next(
-                (split for (split,) in database.execute("SELECT split FROM splits WHERE name = ?", [name])), None
-            )
+            row = database.execute("SELECT split FROM splits WHERE name = ?", [name]).fetchone()
+            return row[0] if row else None
 
         for article_id, article in members(captions):
             listed = dict(database.execute("SELECT number, url FROM photos WHERE article_id = ?", [article_id]))
@@ -109,21 +108,14 @@ def _read(captions: Path, url_lists: list[Path], splits: list[Peek], local: Path
                 listed = dict.fromkeys(indices)
             if len(listed) != len(indices) and indices:
                 reason = "caption and photo indices disagree" if listed else "not in the URL list"
-                yield from (
-                    Unusable(
-                        location_in_source=article_id,
-                        id=f"{article_id}_{index}",
-                        article_id=article_id,
-                        reason=reason,
-                        detail=_compared(indices, _in_order(listed)),
-                    )
-                    for index in indices
-                )
+                detail = _describe_indices(indices, _in_order(listed))
+                for index in indices:
+                    yield Unusable(article_id, reason, detail, id=f"{article_id}_{index}", article_id=article_id)
                 continue
-            # The data set's downloader names each file after its index in the URL list, not its caption's.
-            photos: Photos = {
-                index: (own, f"{article_id}_{own}.jpg" if local else listed[own])
-                for index, own in zip(indices, _in_order(listed), strict=False)
+            # The data set's downloader names each file after its index in the URL list, not the caption's index.
+            photos: PhotoByCaption = {
+                index: (photo_index, f"{article_id}_{photo_index}.jpg" if local else listed[photo_index])
+                for index, photo_index in zip(indices, _in_order(listed), strict=False)
             }
             yield from article_entries(article_id, article, photos, split_of if splits else None)
 
@@ -132,7 +124,7 @@ def _in_order(indices: dict[str, Any]) -> list[str]:
     return sorted(indices, key=lambda index: (len(index), index))
 
 
-def _compared(captions: list[str], photos: list[str]) -> str:
+def _describe_indices(captions: list[str], photos: list[str]) -> str:
     return f"captions {', '.join(captions)}; photos {', '.join(photos) or 'none'}"
 
 
@@ -142,27 +134,29 @@ def caption_indices(article: Any) -> list[str]:
 
 
 def article_entries(
-    article_id: str, article: Any, photos: Photos, split_of: Callable[[str], str | None] | None
-) -> Iterator[Entry | Unusable]:
+    article_id: str, article: Any, photos: PhotoByCaption, split_of: Callable[[str], str | None] | None
+) -> Entries:
     """An article's captions, prepared as in Transform and Tell: tags and [bracketed notes] removed."""
     if not photos:
-        yield Unusable(location_in_source=article_id, id=article_id, article_id=article_id, reason="no photo")
+        yield Unusable(article_id, "no photo", id=article_id, article_id=article_id)
     url = text_at(article, "article_url") or text_at(article, "web_url")
     day = re.search(r"/(\d{4}/\d\d/\d\d)/", url or "")
-    own_indices = [own for own, _ in photos.values()]
-    for index, (own, image) in photos.items():
+    photo_indices = [photo_index for photo_index, _ in photos.values()]
+    for index, (photo_index, image) in photos.items():
         name = f"{article_id}_{index}"
         caption = re.sub(r"\[.*?\]", "", without_markup(text_at(article, "images", index) or ""))
-        split = split_of and (split_of(name) or split_of(f"{article_id}_{own}"))
+        split = (split_of(name) or split_of(f"{article_id}_{photo_index}")) if split_of else None
         if not caption.strip() or (split_of and not split):
             reason = "no official split" if caption.strip() else "empty caption"
-            yield Unusable(location_in_source=name, id=name, article_id=article_id, reason=reason)
+            yield Unusable(name, reason, id=name, article_id=article_id)
             continue
-        notices = [("paired by rank", _compared([*photos], own_indices))] if own_indices != [*photos] else []
+        notices = []
+        if photo_indices != [*photos]:
+            notices.append(("paired by rank", _describe_indices([*photos], photo_indices)))
         if image is None:
             notices.append(("imported without its photo", "give --images"))
         yield Entry(
-            location_in_source=name,
+            name,
             id=name,
             article_id=article_id,
             article=text_at(article, "article"),

@@ -1,15 +1,14 @@
 """JSON: a list of records, an object that holds one, an object of records by id, or records one after another."""
 
 import logging
-from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
 from pipeline.ingest.clean import SPLIT_NAMES
 from pipeline.ingest.parsers.columns import Columns
-from pipeline.ingest.source import Entry, Request, Source, Unusable, in_split
+from pipeline.ingest.source import Entries, Request, Source, in_split
+from pipeline.support.files.head import FileHead
 from pipeline.support.files.json_stream import items, lists_of_objects, members, objects_at
-from pipeline.support.files.peek import Peek
 from warehouse.errors import JoganicError
 
 log = logging.getLogger(__name__)
@@ -18,26 +17,26 @@ log = logging.getLogger(__name__)
 def recognise(request: Request) -> Source | None:
     columns = Columns(request.settings.columns)
 
-    def matches(file: Peek) -> bool:
+    def matches(file: FileHead) -> bool:
         document = file.json()
-        if request.path.is_dir():  # a folder's other JSON files are none of our business
+        if request.path.is_dir():  # a folder may hold unrelated JSON files
             return columns.has_article(_layout(document, columns)[1])
         return bool(document) or (file.suffix == ".json" and bool(file.start()))
 
-    file = request.one(matches)
+    file = request.only_file(matches)
     if file is None:
         return None
     return Source(format="json", files=[file.path], root=request.folder, read=lambda: _read(file, columns))
 
 
 def _is_record(document: dict[str, Any], columns: Columns) -> bool:
-    """A list of objects under a name such as `photos` or `content` may be a wrapper's."""
+    """Whether this is one record rather than a wrapper. A list of objects, as under `photos`, is no evidence."""
     names = (name for name in document if not objects_at(document, name))
     return bool(columns.match(tuple(names)).keys() & {"article", "caption", "image"})
 
 
 def _layout(document: Any, columns: Columns) -> tuple[str | None, Any]:
-    """The ijson prefix of the records, or None if they are keyed by id; and the first of them."""
+    """The ijson prefix of the records (None if they are keyed by id), and the first record."""
     if not isinstance(document, dict):
         return "item", next(iter(document or ()), None)
     if not _is_record(document, columns):
@@ -54,15 +53,15 @@ def _layout(document: Any, columns: Columns) -> tuple[str | None, Any]:
     return "", document
 
 
-def _read(file: Peek, columns: Columns) -> Iterator[Entry | Unusable]:
+def _read(file: FileHead, columns: Columns) -> Entries:
     prefix, first = _layout(file.json(), columns)
     if prefix == "" and first and all(isinstance(column, dict) and "0" in column for column in first.values()):
         raise JoganicError(f"{file.path} is laid out by column. Save it from pandas with orient='records'.")
     if prefix is None:
         for key, row in members(file.path):
-            named = not isinstance(row, dict) or "id" in columns.match(tuple(row))
-            yield from columns.entries(row if named else {"id": key, **row}, f"record {key}")
-    elif prefix == "item" or (prefix == "" and _is_record(first, columns)) or not (keys := _wrapped(file, columns)):
+            has_id = not isinstance(row, dict) or "id" in columns.match(tuple(row))
+            yield from columns.entries(row if has_id else {"id": key, **row}, f"record {key}")
+    elif prefix == "item" or (prefix == "" and _is_record(first, columns)) or not (keys := _list_keys(file, columns)):
         for number, row in enumerate(items(file.path, prefix), 1):
             yield from columns.entries(row, f"record {number}")
     else:
@@ -73,13 +72,13 @@ def _read(file: Peek, columns: Columns) -> Iterator[Entry | Unusable]:
     columns.report(str(file.path))
 
 
-def _wrapped(file: Peek, columns: Columns) -> list[str]:
-    """The lists that hold records, as in `{"train": [...], "test": [...]}`."""
+def _list_keys(file: FileHead, columns: Columns) -> list[str]:
+    """The keys of the lists that hold records, as in `{"train": [...], "test": [...]}`."""
     lists = lists_of_objects(file.path)
     wanted = [key for key, names in lists.items() if columns.has_article(names)]
-    of_photos = [key for key in wanted if columns.match(tuple(lists[key])).keys() & {"image", "caption"}]
-    if of_photos:  # comments have a `text` too
-        wanted = [key for key in wanted if key in of_photos or key.lower() in SPLIT_NAMES]
+    with_photos = [key for key in wanted if columns.match(tuple(lists[key])).keys() & {"image", "caption"}]
+    if with_photos:  # then leave out lists such as readers' comments, which also have a `text` field
+        wanted = [key for key in wanted if key in with_photos or key.lower() in SPLIT_NAMES]
     if wanted and (others := [key for key in lists if key not in wanted]):
         log.info("Lists left out, since they hold no articles with photos: %s.", ", ".join(others[:20]))
     return wanted

@@ -2,47 +2,46 @@
 
 import json
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pipeline.ingest.parsers.columns import Columns
-from pipeline.ingest.source import Entry, Request, Source, Unusable
+from pipeline.ingest.source import Entries, Request, Source, Unusable
+from pipeline.support.files.head import FileHead
 from pipeline.support.files.opening import MAX_RECORD_BYTES, open_text
-from pipeline.support.files.peek import Peek
 
 NATIVE_NAMES = ("records.jsonl", "records.jsonl.gz")
 
 
 def recognise(request: Request) -> Source | None:
     columns = Columns(request.settings.columns)
-    file = request.one(lambda file: _matches(file, columns))
+    file = request.only_file(lambda file: _matches(file, columns))
     if file is None:
         return None
     return Source(format="jsonl", files=[file.path], root=request.folder, read=lambda: _read(file.path, columns))
 
 
-def _matches(file: Peek, columns: Columns) -> bool:
+def _matches(file: FileHead, columns: Columns) -> bool:
     text = file.text().lstrip()
     if file.suffix in (".jsonl", ".ndjson"):
-        return not re.match(r"\[\s*\{|\{\n", text)  # a list, or indented objects, under the wrong name
+        return not re.match(r"\[\s*\{|\{\n", text)  # else it is ordinary JSON under the wrong suffix
     first: Any = file.json() if re.match(r"\{.*\}\s*(\n|$)", text) else None
     return columns.has_article(first) and not all(isinstance(value, dict) for value in first.values())
 
 
-def _read(path: Path, columns: Columns) -> Iterator[Entry | Unusable]:
+def _read(path: Path, columns: Columns) -> Entries:
     with open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES), ""), 1):
             location = f"line {number}"
             if len(line) == MAX_RECORD_BYTES and not line.endswith("\n"):
-                yield Unusable(location_in_source=location, reason="record too large", detail=line[:80])
+                yield Unusable(location, "record too large", line[:80])
                 while line and not line.endswith("\n"):
                     line = file.readline(MAX_RECORD_BYTES)
-            elif line := line.strip(" \t\n\ufeff\x1a"):  # files that were joined keep their byte-order marks
+            elif line := line.strip(" \t\n\ufeff\x1a"):  # concatenated files have byte-order marks inside
                 try:
                     row = json.loads(line.removesuffix(","), strict=False)
                 except (ValueError, RecursionError):
-                    yield Unusable(location_in_source=location, reason="not valid JSON", detail=line[:80])
+                    yield Unusable(location, "not valid JSON", line[:80])
                 else:
                     yield from columns.entries(row, location)
     columns.report(str(path))

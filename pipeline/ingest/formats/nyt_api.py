@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.ingest.formats.nyt_replies import reply_entries
-from pipeline.ingest.nyt.client import KEY_VARIABLE, Client, Clock, connect
-from pipeline.ingest.source import Entry, Request, Source, Unusable
+from pipeline.ingest.nyt.client import KEY_VARIABLE, Clock, NytClient, connect
+from pipeline.ingest.source import Entries, Request, Source
 from pipeline.settings.fields import flag
 from pipeline.support.files.json_stream import dig, objects_at, text_at
 from pipeline.support.runtime.progress import progress
@@ -33,14 +33,14 @@ def recognise(request: Request, clock: Clock = _SYSTEM_CLOCK) -> Source | None:
         return None
     today = datetime.datetime.fromtimestamp(clock.now(), datetime.UTC).date()
     begin, end = _day(request, "begin_date"), _day(request, "end_date")
-    if not _FIRST_DAY <= begin <= end < today:  # replies are kept, so a day must be over before it is asked for
+    if not _FIRST_DAY <= begin <= end < today:  # replies are cached, so only finished days may be requested
         raise JoganicError(f"--begin-date and --end-date must be in order, from {_FIRST_DAY} to {today - _ONE_DAY}.")
     query = request.settings.query
 
     def in_range(document: Any) -> bool:
         return bool(query) or str(begin) <= (text_at(document, "pub_date") or str(begin))[:10] <= str(end)
 
-    def read() -> Iterator[Entry | Unusable]:
+    def read() -> Entries:
         replies = []
         key = os.environ.get(KEY_VARIABLE, "").strip()
         with connect(request, key, clock) as client, progress("NYT API", None, "replies") as advance:
@@ -60,16 +60,16 @@ def _day(request: Request, name: str) -> datetime.date:
         raise JoganicError(f"--source {NAME} needs {flag(name)} as YYYY-MM-DD, not {written!r}.") from None
 
 
-def _archive(client: Client, begin: datetime.date, end: datetime.date, today: datetime.date) -> Iterator[Path]:
+def _archive(client: NytClient, begin: datetime.date, end: datetime.date, today: datetime.date) -> Iterator[Path]:
     while begin <= end:
         last = begin.replace(day=calendar.monthrange(begin.year, begin.month)[1])
-        name = f"archive-{begin:%Y-%m}" + ("" if last < today else f"-to-{end:%d}")  # a month in progress still grows
+        name = f"archive-{begin:%Y-%m}" + ("" if last < today else f"-to-{end:%d}")  # an unfinished month grows
         yield client.reply(name, f"/svc/archive/v1/{begin.year}/{begin.month}.json")
         begin = last + _ONE_DAY
 
 
-def _search(client: Client, query: str, begin: datetime.date, end: datetime.date) -> Iterator[Path]:
-    """The API serves a thousand results at most, so a range that has more is halved."""
+def _search(client: NytClient, query: str, begin: datetime.date, end: datetime.date) -> Iterator[Path]:
+    """The API serves a thousand results at most, so a range with more is split in two."""
     days = {"begin_date": f"{begin:%Y%m%d}", "end_date": f"{end:%Y%m%d}"}
     for page in range(_PAGES):
         name = f"search-{begin}-{end}-{page}"

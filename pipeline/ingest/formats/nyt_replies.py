@@ -1,8 +1,8 @@
-"""Replies of the NYT's Archive and Article Search APIs, in the shapes before and since April 2025."""
+"""Replies of the NYT's Archive and Article Search APIs, in the layouts used before and since April 2025."""
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,10 @@ from pipeline.ingest.formats.saved_pages import absolute_url
 from pipeline.ingest.nyt.page_cache import PageCache
 from pipeline.ingest.parsers.html_page import Page
 from pipeline.ingest.parsers.nyt_script import Figure, best_crop
-from pipeline.ingest.source import Entry, Request, Source, Unusable
+from pipeline.ingest.source import Entries, Entry, Request, Source, Unusable
+from pipeline.support.files.head import FileHead
 from pipeline.support.files.json_stream import dig, items, objects_at, text_at
-from pipeline.support.files.peek import Peek
+from pipeline.support.http.fetcher import Fetcher
 
 _PHOTOS = "https://static01.nyt.com/"
 _SITE = "https://www.nytimes.com/"
@@ -23,14 +24,14 @@ def recognise(request: Request) -> Source | None:
     if not any(map(_is_reply, request.files)):
         return None
 
-    def read() -> Iterator[Entry | Unusable]:
+    def read() -> Entries:
         replies = [file.path for file in request.files if _is_reply(file)]
         return reply_entries(replies, request, fetch_pages=request.settings.fetch_pages == "true")
 
     return Source(format="nyt-replies", files=[file.path for file in request.files], root=request.folder, read=read)
 
 
-def _is_reply(file: Peek) -> bool:
+def _is_reply(file: FileHead) -> bool:
     document = file.json()
     response = dig(document, "response")
     return (isinstance(response, dict) and "docs" in response) or dig(document, "fault", "faultstring") is not None
@@ -44,22 +45,22 @@ def _documents(replies: Iterable[Path]) -> Iterator[tuple[str, Any]]:
 
 def _article_id(document: Any) -> str | None:
     name = text_at(document, "_id") or text_at(document, "uri")
-    return name and name.rpartition("/")[2]
+    return name.rpartition("/")[2] if name else None
 
 
 def reply_entries(
     replies: list[Path], request: Request, *, fetch_pages: bool, wanted: Callable[[Any], bool] = lambda _: True
-) -> Iterator[Entry | Unusable]:
+) -> Entries:
     for path in replies:
-        if fault := dig(Peek(path).json(), "fault"):
-            code = text_at(fault, "detail", "errorcode")  # its message can echo the key
-            yield Unusable(location_in_source=path.name, id=path.name, reason="saved reply is an error", detail=code)
+        if fault := dig(FileHead(path).json(), "fault"):
+            code = text_at(fault, "detail", "errorcode")  # not the message, which can contain the API key
+            yield Unusable(path.name, "saved reply is an error", code, id=path.name)
     chosen = None
     if fetch_pages and request.settings.limit:  # so that no page is fetched only to be left out
         ids = {_article_id(document) or "" for _, document in _documents(replies) if wanted(document)}
         chosen = set(heapq.nsmallest(request.settings.limit, ids, key=limit_rank))
-    with ExitStack() as stack:
-        pages = stack.enter_context(PageCache(request.fetched, request.download)) if fetch_pages else None
+    with Fetcher(request.download) if fetch_pages else nullcontext() as fetcher:
+        pages = PageCache(request.fetched, fetcher) if fetcher else None
         for location, document in _documents(replies):
             if wanted(document) and (chosen is None or _article_id(document) in chosen):
                 yield from _entries(document, location, pages)
@@ -70,13 +71,11 @@ def _lead_photo(document: Any) -> list[Figure]:
     if isinstance(media, dict):
         crops, described = [crop for crop in media.values() if isinstance(crop, dict)], [media]
     else:
-        crops = described = [
-            crop for crop in objects_at(document, "multimedia") if crop.get("type", "image") == "image"
-        ]
+        crops = [crop for crop in objects_at(document, "multimedia") if crop.get("type", "image") == "image"]
+        described = crops
     url = best_crop([(crop.get("url"), crop.get("width")) for crop in crops])
-    caption, credit = (
-        next(filter(None, (text_at(part, key) for part in described)), None) for key in ("caption", "credit")
-    )
+    caption = next(filter(None, (text_at(part, "caption") for part in described)), None)
+    credit = next(filter(None, (text_at(part, "credit") for part in described)), None)
     return [Figure((absolute_url(url, _PHOTOS),), caption, credit, 0)] if url else []
 
 
@@ -86,22 +85,20 @@ def _summary(document: Any) -> list[str]:
     return [lead] if lead.startswith(abstract.removesuffix("...")) else [abstract, lead]
 
 
-def _entries(document: Any, location: str, pages: PageCache | None) -> Iterator[Entry | Unusable]:
+def _entries(document: Any, location: str, pages: PageCache | None) -> Entries:
     article_id, address = _article_id(document), text_at(document, "web_url")
-    url = address and absolute_url(address, _SITE)
+    url = absolute_url(address, _SITE) if address else None
     fetched = pages.get(url) if pages and url else None
     page = fetched if isinstance(fetched, Page) else None
     notices = (fetched,) if isinstance(fetched, tuple) else ()
-    figures = (page and page.figures) or _lead_photo(document)
+    figures = page.figures if page and page.figures else _lead_photo(document)
     if not figures:
         detail = notices[0][0] if notices else None
-        yield Unusable(
-            location_in_source=location, id=article_id, article_id=article_id, reason="no photo", detail=detail
-        )
+        yield Unusable(location, "no photo", detail, id=article_id, article_id=article_id)
     for number, figure in enumerate(figures):
         yield Entry(
-            location_in_source=location,
-            id=article_id and f"{article_id}_{number}",
+            location,
+            id=f"{article_id}_{number}" if article_id else None,
             article_id=article_id,
             article="\n".join(page.paragraphs if page else _summary(document)),
             body_source="page" if page else "abstract",

@@ -1,11 +1,10 @@
 """A Parquet file, or a folder of parts as dask and Spark write them."""
 
-from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
 from pipeline.ingest.parsers.columns import Columns
-from pipeline.ingest.source import Entry, Request, Source, Unusable, in_split
+from pipeline.ingest.source import Entries, Request, Source, in_split
 from pipeline.support.files.opening import open_seekable
 from warehouse.errors import JoganicError
 
@@ -18,12 +17,12 @@ def recognise(request: Request) -> Source | None:
     return Source(format="parquet", files=parts, root=request.folder, read=lambda: _read(parts, columns))
 
 
-def _read(parts: list[Path], columns: Columns) -> Iterator[Entry | Unusable]:
+def _read(parts: list[Path], columns: Columns) -> Entries:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     for path in parts:
-        name = path.name.partition(".")[0] if len(parts) > 1 else ""  # alone, `test.parquet` is only a trial
+        name = path.name.partition(".")[0] if len(parts) > 1 else ""  # a lone `test.parquet` does not name a split
         with open_seekable(path) as file:
             try:
                 table = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)

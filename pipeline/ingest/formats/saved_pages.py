@@ -8,9 +8,9 @@ from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
 from pipeline.ingest.parsers.html_page import parse_page
-from pipeline.ingest.source import Entry, Request, Source, Unusable
+from pipeline.ingest.source import Entries, Entry, Request, Source, Unusable
+from pipeline.support.files.head import FileHead
 from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text, open_bytes
-from pipeline.support.files.peek import Peek
 from warehouse.errors import JoganicError
 
 BLOCKED = "blocked by a bot check"
@@ -21,14 +21,12 @@ _HTML = re.compile(
 
 
 def recognise(request: Request) -> Source | None:
-    pages = (
-        sorted(filter(_is_page, _files(request.path))) if request.path.is_dir() else [*filter(_is_page, [request.path])]
-    )
+    pages = sorted(filter(_is_page, _files(request.path) if request.path.is_dir() else [request.path]))
     if not pages:
         return None
     root = request.images or request.folder
 
-    def read() -> Iterator[Entry | Unusable]:
+    def read() -> Entries:
         for path in pages:
             yield from _entries(path, path.relative_to(request.folder).as_posix(), root)
 
@@ -37,38 +35,36 @@ def recognise(request: Request) -> Source | None:
 
 def _files(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder):
-        parts = {f"{Path(name).stem}_files" for name in names}  # where a browser puts a page's frames and photos
-        folders[:] = [name for name in folders if not name.startswith(".") and name not in parts]
+        asset_folders = {f"{Path(name).stem}_files" for name in names}  # a browser saves frames and photos there
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in asset_folders]
         yield from (Path(parent, name) for name in names if not name.startswith("."))
 
 
 def _is_page(path: Path) -> bool:
-    file = Peek(path)
-    if file.suffix in (".jpg", ".jpeg", ".png") or not path.is_file():  # error pages get saved as photos
+    file = FileHead(path)
+    if file.suffix in (".jpg", ".jpeg", ".png") or not path.is_file():  # a failed download may hold HTML
         return False
     return file.suffix in _SUFFIXES or _HTML.match(file.text(2048)) is not None
 
 
-def _entries(path: Path, name: str, root: Path) -> Iterator[Entry | Unusable]:
+def _entries(path: Path, name: str, root: Path) -> Entries:
     try:
         with open_bytes(path) as file:
             content = file.read(MAX_RECORD_BYTES + 1)
     except JoganicError as error:
-        yield Unusable(
-            location_in_source=name, id=name, reason="page unreadable", detail=str(error).replace(str(path), name)
-        )
+        yield Unusable(name, "page unreadable", str(error).replace(str(path), name), id=name)
         return
     if len(content) > MAX_RECORD_BYTES:
-        yield Unusable(location_in_source=name, id=name, reason="record too large")
+        yield Unusable(name, "record too large", id=name)
         return
     page = parse_page(decode_text(content))
     if page.blocked or not page.paragraphs or not page.figures:
         reason = BLOCKED if page.blocked else "no photo" if page.paragraphs else "no article"
-        yield Unusable(location_in_source=name, id=name, reason=reason)
+        yield Unusable(name, reason, id=name)
         return
     for number, figure in enumerate(page.figures, 1):
         yield Entry(
-            location_in_source=f"{name}, photo {number}",
+            f"{name}, photo {number}",
             article="\n".join(page.paragraphs),
             headline=page.headline,
             date=page.date,

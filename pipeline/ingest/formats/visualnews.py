@@ -2,32 +2,32 @@
 
 import dataclasses
 import posixpath
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pipeline.ingest.source import Entry, Request, Source, Unusable
+from pipeline.ingest.source import Entries, Entry, Request, Source, Unusable
+from pipeline.support.files.head import FileHead
 from pipeline.support.files.json_stream import dig, items, text_at
 from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text
-from pipeline.support.files.peek import Peek
 
 
 def recognise(request: Request) -> Source | None:
     if (request.path / "origin").is_dir():
         request = dataclasses.replace(request, path=request.path / "origin")
-    file = request.one(_matches)
+    file = request.only_file(_matches)
     if file is None:
         return None
-    # A million article files are too many to stamp, but their folders show when any is added or removed.
+    # A million article files are too many to check for changes. A folder's time shows additions and removals.
     files = [file.path, *sorted(request.folder.glob("*/articles"))]
     return Source(format="visualnews", files=files, root=request.folder, read=lambda: _read(file.path), prepared=True)
 
 
-def _matches(file: Peek) -> bool:
+def _matches(file: FileHead) -> bool:
     return text_at(file.first_item(), "article_path") is not None and isinstance(file.json(), list)
 
 
-def _read(path: Path) -> Iterator[Entry | Unusable]:
+def _read(path: Path) -> Entries:
     return (_entry(record, f"record {number}", path.parent.resolve()) for number, record in enumerate(items(path), 1))
 
 
@@ -35,13 +35,11 @@ def _entry(record: Any, location: str, root: Path) -> Entry | Unusable:
     name = None if dig(record, "id") is None else str(record["id"])
     relative = text_at(record, "article_path")
     if relative is None or "\0" in relative:
-        return Unusable(location_in_source=location, id=name, reason="no article")
+        return Unusable(location, "no article", id=name)
     relative = posixpath.normpath(relative.replace("\\", "/"))
     article_id = relative.removesuffix(".txt")
 
-    def unusable(reason: str, detail: str) -> Unusable:
-        return Unusable(location_in_source=location, id=name, article_id=article_id, reason=reason, detail=detail)
-
+    unusable = partial(Unusable, location, id=name, article_id=article_id)
     try:
         if not (root / relative).resolve().is_relative_to(root):
             return unusable("article file outside the source's folder", relative)
@@ -50,7 +48,7 @@ def _entry(record: Any, location: str, root: Path) -> Entry | Unusable:
     except OSError as error:
         return unusable("article file unreadable", f"{relative} ({error.strerror})")
     return Entry(
-        location_in_source=location,
+        location,
         id=name,
         article_id=article_id,
         article=decode_text(content),

@@ -10,10 +10,10 @@ from typing import Any
 from xml.etree.ElementTree import ParseError
 
 from pipeline.ingest.parsers.columns import Columns
-from pipeline.ingest.parsers.header_rows import HEADER_ROWS, Row, filled, grid_entries, header_score
-from pipeline.ingest.source import Entry, Request, Source, Unusable, in_split
+from pipeline.ingest.parsers.header_rows import HEADER_ROWS, Row, grid_entries, header_score, non_blank
+from pipeline.ingest.source import Entries, Request, Source, in_split
+from pipeline.support.files.head import FileHead
 from pipeline.support.files.opening import open_seekable
-from pipeline.support.files.peek import Peek
 from warehouse.errors import JoganicError
 
 log = logging.getLogger(__name__)
@@ -21,13 +21,13 @@ log = logging.getLogger(__name__)
 
 def recognise(request: Request) -> Source | None:
     columns = Columns(request.settings.columns)
-    file = request.one(_matches)
+    file = request.only_file(_matches)
     if file is None:
         return None
     return Source(format="xlsx", files=[file.path], root=request.folder, read=lambda: _read(file.path, columns))
 
 
-def _matches(file: Peek) -> bool:
+def _matches(file: FileHead) -> bool:
     return file.start(2) == b"PK" and (file.suffix == ".xlsx" or b"xl/work" in file.start())
 
 
@@ -42,11 +42,11 @@ def _rows(sheet: Any) -> Iterator[Row]:
         yield number, values + [None] * (width - len(values))
 
 
-def _read(path: Path, columns: Columns) -> Iterator[Entry | Unusable]:
+def _read(path: Path, columns: Columns) -> Entries:
     from openpyxl import load_workbook
 
     def has_articles(sheet: Any) -> bool:
-        return any(header_score(cells, columns)[0] for _, cells in islice(filled(_rows(sheet)), HEADER_ROWS))
+        return any(header_score(cells, columns)[0] for _, cells in islice(non_blank(_rows(sheet)), HEADER_ROWS))
 
     warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
     with open_seekable(path) as file:

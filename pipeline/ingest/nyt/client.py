@@ -1,4 +1,4 @@
-"""Requests to the NYT API within its limits. Each reply is kept, so a stopped import resumes where it was."""
+"""Requests to the NYT API within its rate limits. Replies are cached, so a stopped import can resume."""
 
 import dataclasses
 import datetime
@@ -6,7 +6,7 @@ import json
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
@@ -37,12 +37,12 @@ class Clock:
     sleep: Callable[[float], None] = time.sleep
 
 
-class Client:
+class NytClient:
     def __init__(self, fetcher: Fetcher, address: str, key: str, folder: Path, clock: Clock) -> None:
         self._fetcher, self._address, self._key, self._folder, self._clock = fetcher, address, key, folder, clock
 
     def reply(self, name: str, endpoint: str, **parameters: object) -> Path:
-        """The file that holds the reply, which is fetched unless it is there."""
+        """The reply's file in the cache. It is fetched first if it is missing."""
         path = self._folder / f"{name}-{digest(self._address, endpoint, parameters)[:12]}.json"
         if not path.exists():
             content = self._fetch(endpoint, parameters)
@@ -55,8 +55,8 @@ class Client:
             raise JoganicError(f"The NYT API needs a key. Get one at developer.nytimes.com and set {KEY_VARIABLE}.")
         url = f"{self._address}{endpoint}?{urlencode({**parameters, 'api-key': self._key})}"
         for attempt in range(1, _ATTEMPTS + 1):
-            self._take_turn()
-            wait = _MINUTE  # 429 stands for either limit, and a minute's wait tells them apart
+            self._wait_for_rate_limit()
+            wait = _MINUTE  # if a 429 lasts longer, it is about the daily limit and not the one per minute
             try:
                 reply = self._fetcher.get(url, max_bytes=_MAX_REPLY_BYTES, robots=False)
                 if reply.status == HTTPStatus.UNAUTHORIZED:
@@ -75,7 +75,7 @@ class Client:
             raise JoganicError(f"The NYT API keeps answering 429: the key's daily limit is spent. {_RESUME} tomorrow.")
         raise JoganicError(f"The NYT API is not answering: {problem}. {_RESUME} later.")
 
-    def _take_turn(self) -> None:
+    def _wait_for_rate_limit(self) -> None:
         """The times of the last day's requests are on disk, so that the limits hold from one run to the next."""
         ledger = self._folder / ".requests.json"
         with locked(ledger.with_suffix(".lock"), "asking the NYT API"):
@@ -92,29 +92,27 @@ class Client:
 
 
 def _content(reply: Reply, endpoint: str) -> bytes:
-    try:
+    with suppress(ValueError):
         if isinstance(dig(json.loads(reply.body), "response"), dict):
             return reply.body
-    except ValueError:
-        pass
-    # The body is never quoted: the gateway's messages can echo the key.
+    # The body is never quoted: the API's error messages can contain the key.
     raise JoganicError(f"The reply to {endpoint} is not the API's JSON. Check --api-address. {_RESUME} again.")
 
 
 @contextmanager
-def connect(request: Request, key: str, clock: Clock) -> Iterator[Client]:
+def connect(request: Request, key: str, clock: Clock) -> Iterator[NytClient]:
     def redact(record: logging.LogRecord) -> bool:
         record.msg, record.args = record.getMessage().replace(quote_plus(key) or "\0", "KEY"), ()
         return True
 
     address, folder = request.settings.api_address.rstrip("/"), request.fetched / "nyt"
-    loggers = [logging.getLogger(name) for name in ("urllib3.connectionpool", "urllib3.connection")]  # they quote URLs
+    loggers = [logging.getLogger(name) for name in ("urllib3.connectionpool", "urllib3.connection")]  # they log URLs
     for logger in loggers:
         logger.addFilter(redact)
     try:
-        # One attempt a call, because every request counts against the limits.
+        # The fetcher must not retry by itself, because every request counts against the limits.
         with Fetcher(dataclasses.replace(request.download, download_attempts=1)) as fetcher:
-            yield Client(fetcher, address, key, folder, clock)
+            yield NytClient(fetcher, address, key, folder, clock)
     finally:
         for logger in loggers:
             logger.removeFilter(redact)

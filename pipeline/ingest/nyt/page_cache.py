@@ -1,36 +1,28 @@
-"""The pages behind an API's records, fetched once and kept."""
+"""A cache of the article pages that the API's records link to."""
 
 import gzip
 from collections import Counter
 from pathlib import Path
-from typing import Self
 from urllib.parse import urlsplit
 
 from pipeline.ingest.formats.saved_pages import BLOCKED
 from pipeline.ingest.parsers.html_page import Page, parse_page
-from pipeline.settings.download import DownloadSettings
 from pipeline.support.files.opening import decode_text
 from pipeline.support.http.fetcher import Fetcher
 from pipeline.support.http.replies import FetchFailure
 from warehouse.atomic import replacing
 from warehouse.hashing import digest
 
-_MAX_BLOCKS = 5  # in a row, after which a site is asked for nothing more
+_MAX_BLOCKS = 5  # after this many bot checks in a row, a site gets no more requests
 
 
 class PageCache:
-    """Only articles are kept, so a later import asks again for the pages that failed."""
+    """Failures are not cached, so a later import retries them."""
 
-    def __init__(self, fetched: Path, settings: DownloadSettings) -> None:
+    def __init__(self, fetched: Path, fetcher: Fetcher) -> None:
         self._folder = fetched / "pages"
-        self._fetcher = Fetcher(settings)
+        self._fetcher = fetcher
         self._blocks: Counter[str] = Counter()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._fetcher.__exit__(*error)
 
     def get(self, url: str) -> Page | tuple[str, str]:
         """The article, or the kind and detail of a notice that says why there is none."""

@@ -4,12 +4,12 @@ import datetime
 import logging
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from pipeline.ingest.source import Entry, Unusable
+from pipeline.ingest.source import Entries, Entry, Unusable
 from warehouse.errors import JoganicError, suggest
 
 log = logging.getLogger(__name__)
@@ -35,11 +35,11 @@ NAMES = {
 _EMPTY = {"", "null", "none", "nan", "n/a", "na", "#n/a", "\\n", "-"}
 _SPREADSHEET_ERRORS = {"#REF!", "#VALUE!", "#NAME?", "#DIV/0!"}
 _PHOTO_FIELDS = ("id", "image", "caption", "credit", "position", "who", "when", "where")
-_OPTIONAL = ("date", "credit", "position", "who", "when", "where")  # not worth losing a record for
+_OPTIONAL = ("date", "credit", "position", "who", "when", "where")  # a bad value gives a notice, not a reject
 _PHOTO_URL = re.compile(r"\.(jpe?g|png|webp|gif)(\?|$)", re.IGNORECASE)
 
 
-def _plain(name: object) -> str:
+def _normalised(name: object) -> str:
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
@@ -60,9 +60,9 @@ class Columns:
         self.match = lru_cache(256)(self._match)
 
     def _match(self, names: tuple[str, ...]) -> dict[str, str]:
-        """Each field's column among `names`."""
-        free = {_plain(name): name for name in reversed(names) if _plain(name)}
-        found = {field: free.pop(_plain(name)) for field, name in self._given.items() if _plain(name) in free}
+        """Map each field to its column's name, for the fields that `names` has."""
+        free = {_normalised(name): name for name in reversed(names) if _normalised(name)}
+        found = {field: free.pop(_normalised(name)) for field, name in self._given.items() if _normalised(name) in free}
         for field in NAMES.keys() - self._given.keys():
             if name := next((name for name in NAMES[field].split() if name in free), None):
                 found[field] = free[name]
@@ -72,7 +72,7 @@ class Columns:
         return isinstance(row, dict) and "article" in self.match(tuple(row))
 
     def check_header(self, names: Iterable[str], where: str) -> None:
-        """Refuse a header that lacks the article or a column that the user named, or has a used name twice."""
+        """Raise if the article's column or one named by the user is missing, or a column in use appears twice."""
         names = tuple(names)
         found = self.match(names)
         for field, name in self._given.items():
@@ -84,13 +84,13 @@ class Columns:
                 f"{where} has no column of article text (found: {listed}). Name it with --columns article=NAME."
             )
         for name in found.values():
-            if [*map(_plain, names)].count(_plain(name)) > 1:
+            if [*map(_normalised, names)].count(_normalised(name)) > 1:
                 raise JoganicError(f"{where} has two columns named {name!r}. Rename or delete one.")
 
-    def entries(self, row: object, location: str, *notices: tuple[str, str]) -> Iterator[Entry | Unusable]:
+    def entries(self, row: object, location: str, *notices: tuple[str, str]) -> Entries:
         """One entry, or one for each photo if the row lists its photos as objects."""
         if not isinstance(row, dict):
-            yield Unusable(location_in_source=location, reason="not a JSON object", detail=str(row)[:80])
+            yield Unusable(location, "not a JSON object", str(row)[:80])
             return
         cells = self._cells(row)
         photos = cells.get("image")
@@ -99,11 +99,11 @@ class Columns:
             return
         shared = {**cells, "article_id": cells.get("article_id") or cells.get("id"), "id": None, "image": None}
         for number, photo in enumerate(photos, 1):
-            own = self._cells(photo)
-            own["image"] = own.get("image") or own.get("url") or photo.get("src")
-            own = {field: own[field] for field in _PHOTO_FIELDS if field in own}
-            yield _entry({**shared, **own}, f"{location}, photo {number}", notices)
-            shared |= dict.fromkeys(("caption", "position", "who"))  # an article's own are those of its lead photo
+            found = self._cells(photo)
+            found["image"] = found.get("image") or found.get("url") or photo.get("src")
+            photo_cells = {field: found[field] for field in _PHOTO_FIELDS if field in found}
+            yield _entry(shared | photo_cells, f"{location}, photo {number}", notices)
+            shared |= dict.fromkeys(("caption", "position", "who"))  # on the article, these mean the first photo
 
     def _cells(self, row: Mapping[str, Any]) -> dict[str, Any]:
         found = self.match(tuple(row))
@@ -111,18 +111,15 @@ class Columns:
             self._seen.update(dict.fromkeys(row))
             self._used.update(found.values())
         cells = {field: row[name] for field, name in found.items()}
-        if (
-            "image" not in cells
-            and not self._given.keys() & {"image", "url"}
-            and _PHOTO_URL.search(str(cells.get("url")))
-        ):
+        url_may_be_photo = "image" not in cells and not self._given.keys() & {"image", "url"}
+        if url_may_be_photo and _PHOTO_URL.search(str(cells.get("url"))):
             cells["image"] = cells.pop("url")
         return cells
 
     def report(self, where: str) -> None:
-        """After the last row: what was never read, and what was asked for and never found."""
+        """Call after the last row. Checks the columns that were seen, and logs those that were not used."""
         if self._seen:
-            self.check_header({_plain(name): name for name in self._seen}.values(), where)
+            self.check_header({_normalised(name): name for name in self._seen}.values(), where)
         if unused := [name for name in self._seen if name and name[0] != "_" and name not in self._used]:
             log.info("Columns not used: %s. To use one, see --columns.", ", ".join(unused))
 
@@ -155,9 +152,7 @@ def _entry(cells: Mapping[str, Any], location: str, notices: tuple[tuple[str, st
             if field in _OPTIONAL:
                 notices = (*notices, ("a value is not text", str(error)))
                 continue
-            return Unusable(
-                location_in_source=location, id=values.get("id"), reason="a value is not text", detail=str(error)
-            )
+            return Unusable(location, "a value is not text", str(error), id=values.get("id"))
     for field in ("who", "when", "where"):
         if (values.get(field) or "").strip().lower() in ("true", "false"):  # component flags, as in `samples`
             values[field] = None
@@ -166,4 +161,4 @@ def _entry(cells: Mapping[str, Any], location: str, notices: tuple[tuple[str, st
             values["position"] = int(whole[1])
         else:
             notices = (*notices, ("unreadable position", position))
-    return Entry(location_in_source=location, notices=notices, **values)
+    return Entry(location, notices=notices, **values)

@@ -1,15 +1,15 @@
-"""Rows of cells, from a spreadsheet or a delimited file: the header is found under any title, blank rows skipped."""
+"""Entries from the rows of a spreadsheet or delimited file. Titles above the header and blank rows are skipped."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
 from pipeline.ingest.parsers.columns import Columns
-from pipeline.ingest.source import Entry, Unusable
+from pipeline.ingest.source import Entries, Unusable
 from warehouse.errors import JoganicError
 
-HEADER_ROWS = 50  # how far down the header may stand
-EXCEL_CELL = 32_767
+HEADER_ROWS = 50  # the header must be within this many rows of the top
+EXCEL_CELL = 32_767  # the most characters that Excel keeps in a cell
 _LONGEST_NAME = 100
 Row = tuple[int, Sequence[Any]]  # its number in the file, and its cells
 
@@ -25,12 +25,12 @@ def header_score(cells: Sequence[Any], columns: Columns) -> tuple[bool, int, int
     return "article" in found, len(found), 0 if found else sum(map(bool, names))
 
 
-def filled(rows: Iterable[Row]) -> Iterator[Row]:
+def non_blank(rows: Iterable[Row]) -> Iterator[Row]:
     return (row for row in rows if any(name.strip("\x1a") for name in _names(row[1])))
 
 
-def grid_entries(rows: Iterable[Row], columns: Columns, where: str, unit: str) -> Iterator[Entry | Unusable]:
-    rows = filled(rows)
+def grid_entries(rows: Iterable[Row], columns: Columns, where: str, unit: str) -> Entries:
+    rows = non_blank(rows)
     top = list(islice(rows, HEADER_ROWS))
     if not top:
         return
@@ -41,10 +41,10 @@ def grid_entries(rows: Iterable[Row], columns: Columns, where: str, unit: str) -
     titles = [name.casefold() for name in header[:width]]
 
     def repeats_header(number: int, names: Sequence[str]) -> bool:
-        own = [name.casefold() for name in names if len(name) < _LONGEST_NAME]
-        if own[:width] == titles and not any(names[width:]):
+        folded = [name.casefold() for name in names if len(name) < _LONGEST_NAME]
+        if folded[:width] == titles and not any(names[width:]):
             return True
-        if len(set(own) & set(titles) - {""}) > max(1, sum(map(bool, names)) / 2):
+        if len(set(folded) & set(titles) - {""}) > max(1, sum(map(bool, names)) / 2):
             raise JoganicError(
                 f"{where} has different headers at {unit} {number} and {unit} {top[at][0]}. "
                 "If tables were joined, give them the same columns in the same order."
@@ -52,16 +52,14 @@ def grid_entries(rows: Iterable[Row], columns: Columns, where: str, unit: str) -
         return False
 
     for number, cells in top[:at]:
-        if header_score(cells, columns)[0]:  # a title block may share names such as `date`
+        if header_score(cells, columns)[0]:  # raise if a second header is above the chosen one
             repeats_header(number, _names(cells))
     for number, cells in chain(top[at + 1 :], rows):
         location, names = f"{unit} {number}", _names(cells)
         if repeats_header(number, names):
-            yield Unusable(location_in_source=location, reason="repeated header")
+            yield Unusable(location, "repeated header")
         elif any(names[len(header) :]):
-            yield Unusable(
-                location_in_source=location, reason="more cells than the header", detail=" | ".join(names)[:80]
-            )
+            yield Unusable(location, "more cells than the header", " | ".join(names)[:80])
         else:
             notices = []
             if len(cells) < width:

@@ -16,7 +16,7 @@ _NOT_TEXT = re.compile(
 
 
 def paragraphs_by_line(body: str) -> list[list[str]]:
-    """The paragraphs of each line, for `position` counts lines. In HTML, each paragraph counts as a line."""
+    """The paragraphs, grouped by line because `position` counts lines. In HTML, each paragraph counts as a line."""
     body = _NOT_TEXT.sub(lambda found: "\n" * found[0].count("\n"), body)
     if "</p>" in body.lower() or (_BLOCK.search(body) and "\n" not in body.strip()):
         return [[paragraph] for paragraph in body_paragraphs(body)]

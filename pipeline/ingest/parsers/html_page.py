@@ -38,7 +38,7 @@ class Page:
     url: str | None
     paragraphs: list[str]
     figures: list[Figure]
-    blocked: bool  # a bot check was served in place of the article
+    blocked: bool  # a bot check was served instead of the article
 
 
 def parse_page(html: str) -> Page:
@@ -55,9 +55,9 @@ def parse_page(html: str) -> Page:
     headline = next(filter(None, map(_text, titles)), None) or _first_value(tree, "meta[property='og:title']")
     headline = headline or _text(tree.css_first("h1")) or _text(tree.css_first("title"))
     paragraphs, figures = _read_story(story, {block.mem_id for block in blocks})
-    scripted = preloaded_story(html)
-    if scripted[0] and (len(scripted[1]) > len(figures) or not paragraphs):
-        paragraphs, figures = _without_captions(*scripted)
+    script_paragraphs, script_figures = preloaded_story(html)
+    if script_paragraphs and (len(script_figures) > len(figures) or not paragraphs):
+        paragraphs, figures = _without_captions(script_paragraphs, script_figures)
     blocked = not figures and sum(map(len, paragraphs)) < 1000 and _BOT_CHECK.search(html) is not None
     return Page(headline, date, url, paragraphs, figures, blocked)
 
@@ -77,9 +77,8 @@ def _text(node: Any) -> str | None:
 
 def _first_value(tree: Any, *selectors: str) -> str | None:
     nodes = (node for selector in selectors for node in tree.css(selector))
-    return next(
-        filter(None, (node.attributes.get(name) for node in nodes for name in ("content", "datetime", "href"))), None
-    )
+    values = (node.attributes.get(name) for node in nodes for name in ("content", "datetime", "href"))
+    return next(filter(None, values), None)
 
 
 def _ancestors(node: Any) -> Iterator[Any]:
@@ -96,29 +95,24 @@ def _prune(tree: Any) -> None:
     for node in tree.css("br"):
         node.replace_with(" ")
     _remove([node for node in tree.css(_NEVER_TEXT) if node.tag != "footer" or node.parent.tag != "figcaption"])
-    _remove(
-        [
-            node
-            for node in tree.css("div, section, ul, ol")
-            if _BESIDE_THE_STORY.search(f"{node.id or ''} {node.attributes.get('class') or ''}".lower())
-            and node.css_first("h1, [itemprop~=articleBody], .entry-content") is None
-        ]
-    )
+    _remove(list(filter(_is_beside_the_story, tree.css("div, section, ul, ol"))))
+
+
+def _is_beside_the_story(node: Any) -> bool:
+    named_so = _BESIDE_THE_STORY.search(f"{node.id or ''} {node.attributes.get('class') or ''}".lower())
+    return bool(named_so) and node.css_first("h1, [itemprop~=articleBody], .entry-content") is None
 
 
 def _is_prose(node: Any) -> bool:
-    """Whether a block is no part of a figure, a caption or the story's header."""
-    for depth, part in enumerate((node, *_ancestors(node))):
-        classes = part.attributes.get("class") or ""
-        if part.tag in ("figure", "figcaption", "header") or (
-            depth < 2 and re.search("caption|credit|byline", classes)
-        ):
-            return False
-    return True
+    """Whether a block is outside every figure, caption and header."""
+    parts = (node, *_ancestors(node))
+    if any(part.tag in ("figure", "figcaption", "header") for part in parts):
+        return False
+    return not any(re.search("caption|credit|byline", part.attributes.get("class") or "") for part in parts[:2])
 
 
 def _body_blocks(tree: Any) -> list[Any]:
-    """The NYT's paragraphs are marked. Elsewhere, the body is the kind of element that holds the most prose."""
+    """The body's blocks. The NYT marks them by class. Elsewhere, use the kind of container with the most prose."""
     if marked := tree.css(_NYT_BODY):
         return list(filter(_is_prose, marked))
 
@@ -156,7 +150,7 @@ def _read_story(story: Any, body: set[int]) -> tuple[list[str], list[Figure]]:
             teaser = story.tag == "article" and owner.mem_id != story.mem_id
             if not teaser and (figure := _figure(node, len(blocks))):
                 figures.append(figure)
-    _remove(story.css(f"{_FIGURES}, span[class*=caption]"))  # they can stand inside a paragraph or list item
+    _remove(story.css(f"{_FIGURES}, span[class*=caption]"))  # they can be inside a paragraph or list item
     return _without_captions([_text(block) or "" for block in blocks], figures)
 
 
@@ -172,19 +166,16 @@ def _figure(node: Any, position: int) -> Figure | None:
     if not usable:
         return None
     caption = node.css_first(_CAPTIONS)
-    credits = [
-        part for part in node.css(_CREDITS) if part.mem_id != node.mem_id and not part.css_first(f"img, {_CAPTIONS}")
-    ]
+    inside = (part for part in node.css(_CREDITS) if part.mem_id != node.mem_id)
+    credits = [part for part in inside if not part.css_first(f"img, {_CAPTIONS}")]
     credit = re.sub(r"^(Credit[.:… ]*)+", "", _text(credits[0]) or "") if credits else None
     _remove(credits)
     return Figure(usable, _text(caption), credit, position)
 
 
 def _without_captions(paragraphs: list[str], figures: list[Figure]) -> tuple[list[str], list[Figure]]:
-    """Some layouts repeat a caption as a paragraph, from which a model would learn to copy it."""
+    """Drop paragraphs that repeat a caption, as some layouts have. A model would learn to copy them."""
     captions = {"", *(figure.caption for figure in figures)}
     kept = [paragraph not in captions for paragraph in paragraphs]
-    return (
-        [paragraph for paragraph in paragraphs if paragraph not in captions],
-        [figure._replace(position=sum(kept[: figure.position])) for figure in figures],
-    )
+    moved = [figure._replace(position=sum(kept[: figure.position])) for figure in figures]
+    return [paragraph for paragraph in paragraphs if paragraph not in captions], moved

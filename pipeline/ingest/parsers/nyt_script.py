@@ -1,4 +1,4 @@
-"""The story in an NYT page's script. Since November 2019, photos after the first are only there."""
+"""The story as data in an NYT page's script. Since November 2019, the HTML itself has only the first photo."""
 
 import json
 import re
@@ -41,7 +41,7 @@ def _object_after(key: str, script: str) -> dict[str, Any]:
 
 
 class _Graph:
-    """Objects are nested in newer pages. In older ones they refer to each other by id, and keys carry arguments."""
+    """Reads both layouts: nested objects, and the older one with references by id and keys like `field(arguments)`."""
 
     def __init__(self, objects: dict[str, Any]) -> None:
         self._objects = objects
@@ -76,9 +76,8 @@ def preloaded_story(html: str) -> tuple[list[str], list[Figure]]:
             paragraphs.append(text)
         for image in graph.images(block):
             sizes = [size for crop in graph.children(image, "crops") for size in graph.children(crop, "renditions")]
-            caption = graph.text(image, "caption") or one_line(
-                without_markup(str(image.get("legacyHtmlCaption") or ""))
-            )
+            legacy_caption = without_markup(str(image.get("legacyHtmlCaption") or ""))
+            caption = graph.text(image, "caption") or one_line(legacy_caption)
             if url := best_crop([(size.get("url"), size.get("width")) for size in sizes]):
                 figures.append(Figure((url,), caption, one_line(str(image.get("credit") or "")), len(paragraphs)))
     return paragraphs, figures

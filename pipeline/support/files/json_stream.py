@@ -12,13 +12,13 @@ _NAN = re.compile(r'(?<!\\)":\s*NaN(?=\s*[,}])')  # not JSON, but how Python wri
 _MAX_NAMES = 1000
 
 
-class _Feed:
-    """Hands text to ijson as UTF-8, and stops it from building an item of unbounded size."""
+class _LimitedReader:
+    """Gives ijson the text as UTF-8, and raises if a single item grows too large."""
 
     def __init__(self, path: Path, file: IO[str]) -> None:
         self._path, self._file = path, file
         self._rest = ""
-        self.since_item = 0
+        self.item_bytes = 0
 
     def read(self, size: int) -> bytes:
         more = self._file.read(size)
@@ -26,8 +26,8 @@ class _Feed:
         end = (text.rfind(",") + 1 if more else 0) or len(text)  # so that no NaN is cut in two
         text, self._rest = text[:end], text[end:]
         chunk = (_NAN.sub('":null', text) if "NaN" in text else text).encode()
-        self.since_item += len(chunk)
-        if self.since_item > MAX_RECORD_BYTES:
+        self.item_bytes += len(chunk)
+        if self.item_bytes > MAX_RECORD_BYTES:
             raise JoganicError(f"{self._path} has a record of over {MAX_RECORD_BYTES >> 20} MiB. Remove or shorten it.")
         return chunk
 
@@ -36,15 +36,15 @@ def _stream(path: Path, parser: str, *prefix: str) -> Iterator[Any]:
     import ijson
 
     with open_text(path) as file:
-        feed = _Feed(path, file)
+        reader = _LimitedReader(path, file)
         try:
-            for item in getattr(ijson, parser)(feed, *prefix, multiple_values=True):
-                feed.since_item = 0
+            for item in getattr(ijson, parser)(reader, *prefix, multiple_values=True):
+                reader.item_bytes = 0
                 yield item
         except (ijson.JSONError, UnicodeError) as error:
             cause = re.sub(r"\s+|\(right here\) -+\^", " ", str(error)).strip()
             problem = "is cut off" if "premature EOF" in cause else "is not valid JSON"
-            raise JoganicError(f"{path} {problem} ({cause}). Mend or replace it.") from None
+            raise JoganicError(f"{path} {problem} ({cause}). Fix or replace it.") from None
 
 
 def items(path: Path, prefix: str = "item") -> Iterator[Any]:
@@ -58,7 +58,7 @@ def members(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def lists_of_objects(path: Path) -> dict[str, dict[str, None]]:
-    """The keys of the top object that hold such a list, each with the names that its objects use."""
+    """For each top-level key that holds a list of objects, the field names of those objects, as an ordered set."""
     found: dict[str, dict[str, None]] = {}
     key = ""
     for prefix, event, name in _stream(path, "parse"):
@@ -70,7 +70,7 @@ def lists_of_objects(path: Path) -> dict[str, dict[str, None]]:
 
 
 def dig(value: Any, *keys: str) -> Any:
-    """`value[key][key]...`, or None where other people's JSON lacks a level."""
+    """`value[key][key]...`, or None if a level is missing."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value

@@ -16,8 +16,8 @@ _PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".gif", ".tif", ".tiff", ".
 
 
 @dataclass(frozen=True)
-class Peek:
-    """Keeps nothing that it reads, since a folder can hold many thousands of files."""
+class FileHead:
+    """Reads the start of a file on demand. Nothing is cached, since a folder can hold many thousands of files."""
 
     path: Path
 
@@ -27,7 +27,7 @@ class Peek:
 
     def start(self, size: int = _START_BYTES) -> bytes:
         content = b""
-        with suppress(JoganicError), open_bytes(self.path) as file:  # damage is reported by whoever reads it all
+        with suppress(JoganicError), open_bytes(self.path) as file:  # the full read reports any damage
             while chunk := file.read1(size - len(content)):
                 content += chunk
         return content
@@ -55,7 +55,7 @@ class Peek:
         return next(iter(document.values() if isinstance(document, dict) else document), None)
 
 
-def peek_into(folder: Path) -> list[Peek]:
-    """A folder's files, but for photos, hidden files and the lock files of office programs."""
+def file_heads(folder: Path) -> list[FileHead]:
+    """A folder's files, except photos, hidden files and the lock files of office programs."""
     paths = (path for path in folder.iterdir() if path.suffix.lower() not in _PHOTO_SUFFIXES)
-    return [Peek(path) for path in sorted(paths) if path.is_file() and not path.name.startswith((".", "~$"))]
+    return [FileHead(path) for path in sorted(paths) if path.is_file() and not path.name.startswith((".", "~$"))]
