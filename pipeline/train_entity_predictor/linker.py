@@ -12,7 +12,7 @@ NAME_LABELS = frozenset(
 )
 _HONORIFIC = re.compile(r"^(?:(?:Mr|Mrs|Ms|Mx|Miss|Dr|Prof|Rev|Sen|Rep|Gov|Gen|Lt|Col|Capt|Sgt)\.? )+")
 _POSSESSIVE = re.compile(r" ?'s?$")
-_GENERATION = re.compile(r",? (?:Jr|Sr|II|III|IV)\.?$")
+_NAME_SUFFIX = re.compile(r",? (?:Jr|Sr|II|III|IV)\.?$")
 _INITIAL = re.compile(r" [A-Z]\.(?= )")
 _LONGEST_ACRONYM = 5
 
@@ -20,10 +20,10 @@ _LONGEST_ACRONYM = 5
 def link_mentions(mentions: Sequence[Mention], vectors: Vectors) -> list[int | None]:
     """Each mention's row of `vectors`, or None if it is unknown."""
     names = [_bare(mention.text) for mention in mentions]
-    surnames: dict[str, list[int]] = {}  # each with the mentions that give the name in full
+    surnames: dict[str, list[int]] = {}  # each maps to the indices of the mentions that have the full name
     first_names: dict[str, list[int]] = {}
     for index, (mention, name) in enumerate(zip(mentions, names, strict=True)):
-        words = _GENERATION.sub("", name).split()
+        words = _NAME_SUFFIX.sub("", name).split()
         if mention.label == "PERSON" and len(words) > 1 and words[0].istitle() and words[-1][0].isupper():
             first_names.setdefault(words[0], []).append(index)
             for surname in {words[-1], " ".join(words[1:])}:
@@ -60,7 +60,7 @@ def _spellings(mention: Mention) -> Iterator[str]:
 
 
 def _look_up(mention: Mention, vectors: Vectors) -> int | None:
-    if mention.label not in NAME_LABELS:  # a link on "two" or "last year" leads to one particular thing
+    if mention.label not in NAME_LABELS:  # titles only: anchor text such as "two" links to some unrelated page
         return vectors.title(_tidy(mention.text))
     spellings = list(dict.fromkeys(_spellings(mention)))
     found = (find(spelling) for find in (vectors.title, vectors.anchor) for spelling in spellings)

@@ -18,7 +18,7 @@ NEGATIVES = 50
 MIN_TEXTS = 20
 _BATCH_TEXTS = 64
 _LEARNING_RATE = 1e-2
-_SAMPLE = 2048
+_TEXTS_FOR_SCALE = 2048
 
 
 class RankingBatch(NamedTuple):
@@ -74,9 +74,8 @@ def train_predictor(texts: LinkedTexts, vectors: Vectors, epochs: int) -> tuple[
         pairs, accuracy, chance = _measure(model, texts, held_out, vectors)
         untrained = _measure(EntityPredictor(vectors.width), texts, held_out, vectors)[1]
         figures = PredictorFigures(len(training), pairs, accuracy, untrained, chance)
-        log.info(
-            "Entity predictor: %.1f%% held-out accuracy; untrained %.1f%%, chance %.1f%%", accuracy, untrained, chance
-        )
+        message = "Entity predictor: %.1f%% held-out accuracy; untrained %.1f%%, chance %.1f%%"
+        log.info(message, accuracy, untrained, chance)
     return _layer(model, _scale(model, texts, training, vectors)), figures
 
 
@@ -99,7 +98,7 @@ def _fit(model: EntityPredictor, texts: LinkedTexts, training: np.ndarray, vecto
 def _measure(
     model: EntityPredictor, texts: LinkedTexts, chosen: np.ndarray, vectors: Vectors
 ) -> tuple[int, float, float]:
-    """The number of pairs, then the accuracy and chance in percent. Every model meets the same negatives."""
+    """The number of pairs, then the accuracy and chance in percent. Every model gets the same negatives."""
     pairs, hits, chance = 0, 0, 0.0
     for batch in batches(texts, chosen, vectors, np.random.default_rng(1)):
         pairs += len(batch.owners)
@@ -112,9 +111,9 @@ def _measure(
 def _scale(model: EntityPredictor, texts: LinkedTexts, training: np.ndarray, vectors: Vectors) -> float:
     """The factor that makes predicted vectors as long as the entity vectors that they stand in for.
 
-    The softmax lengthens them as it sharpens. One factor for the whole layer changes no ranking.
+    Training lengthens them, since that sharpens the softmax. Scaling the whole layer changes no ranking.
     """
-    sample = np.random.default_rng(2).permutation(training)[:_SAMPLE]
+    sample = np.random.default_rng(2).permutation(training)[:_TEXTS_FOR_SCALE]
     predicted = model(torch.from_numpy(texts.means[sample].astype(np.float32))).norm(dim=1).mean()
     true = np.linalg.norm(vectors.take(texts.entities[texts.bounds[sample]]), axis=1).mean()
     return float(true) / float(predicted.clamp(min=1e-12))

@@ -26,7 +26,7 @@ from wikipedia2vec.utils.wiki_dump_reader import WikiDumpReader
 from pipeline.support.runtime.child_process import serve
 from pipeline.support.runtime.cores import cores
 from pipeline.train_wikipedia2vec.import_vectors import export_model
-from pipeline.train_wikipedia2vec.input_files import cut_off
+from pipeline.train_wikipedia2vec.input_files import reporting_damage
 from pipeline.train_wikipedia2vec.paragraphs import Paragraph, collect_texts
 from warehouse.atomic import replacing
 from warehouse.errors import JoganicError
@@ -48,11 +48,11 @@ class Hyperparameters(NamedTuple):
 
 
 FULL_DUMP = Hyperparameters(5, 5, 0.025, 1e-4)  # Wikipedia2Vec's defaults
-# With those, a small dump keeps few entities, and their vectors get so few updates that all point one way.
+# With the defaults, a small dump keeps few entities, and their vectors get so few updates that they stay alike.
 SMALL_DUMP = Hyperparameters(3, 1, 0.2, 1e-3)
 
 
-class _Reader(WikiDumpReader):
+class _LimitedDumpReader(WikiDumpReader):
     def __init__(self, dump: Path, articles: int) -> None:
         super().__init__(str(dump))
         self._articles = articles or None
@@ -66,10 +66,10 @@ class _Reader(WikiDumpReader):
                 return
 
 
-class _Model(Wikipedia2Vec):
+class _SmallTableWikipedia2Vec(Wikipedia2Vec):
     @staticmethod
     def _build_unigram_neg_table(items: Iterable[Any], power: float) -> np.ndarray:
-        """The same distribution in a table sized to the vocabulary. The library loops over 10^8 cells for any dump."""
+        """The library's distribution, in a table sized to the vocabulary. Its own table always has 10^8 cells."""
         rows, counts = np.array([(item.index, item.count) for item in items]).T
         cells = counts**power * min(4, _MAX_SAMPLING_TABLE / (counts**power).sum())
         return np.repeat(rows.astype(np.int32), cells.round().clip(min=1).astype(int))
@@ -77,7 +77,7 @@ class _Model(Wikipedia2Vec):
 
 @dataclass
 class Training:
-    """Each step reads the files of those before it, and writes its own whole or not at all."""
+    """Each step reads the earlier steps' files and writes its own atomically, so a stopped run can resume."""
 
     dump: Path
     folder: Path
@@ -124,22 +124,17 @@ class Training:
         return SMALL_DUMP if self.database.page_size() < SMALL_DUMP_PAGES else FULL_DUMP
 
     @cached_property
-    def pool(self) -> dict[str, int]:
+    def pool_options(self) -> dict[str, int]:
         small = self.dump.stat().st_size < _SMALL_DUMP_BYTES
         return {"pool_size": min(cores(), 8) if small else cores(), "chunk_size": 2 if small else 100}
 
     @cached_property
-    def shared(self) -> dict[str, Any]:
-        return {**self.pool, "progressbar": sys.stderr.isatty()}
+    def options(self) -> dict[str, Any]:
+        return {**self.pool_options, "progressbar": sys.stderr.isatty()}
 
     def build_database(self) -> None:
-        with replacing(self.files.database) as temporary:
-            try:
-                DumpDB.build(_Reader(self.dump, self.articles), str(temporary), **self.pool)
-            except (EOFError, ParseError, UnicodeDecodeError, OSError) as error:
-                if getattr(error, "errno", None):
-                    raise
-                raise cut_off(self.dump, error) from None
+        with replacing(self.files.database) as temporary, reporting_damage(self.dump, ParseError, UnicodeDecodeError):
+            DumpDB.build(_LimitedDumpReader(self.dump, self.articles), str(temporary), **self.pool_options)
 
     def build_dictionary(self) -> None:
         dictionary = Dictionary.build(
@@ -151,7 +146,7 @@ class Training:
             min_paragraph_len=5,
             category=False,
             disambi=False,
-            **self.shared,
+            **self.options,
         )
         if not dictionary.word_size or not dictionary.entity_size:
             raise JoganicError(f"{self.dump} has too little text or no links. Give a `pages-articles` dump.")
@@ -159,7 +154,7 @@ class Training:
 
     def build_link_graph(self) -> None:
         try:
-            graph = LinkGraph.build(self.database, self.dictionary, **self.shared).serialize()
+            graph = LinkGraph.build(self.database, self.dictionary, **self.options).serialize()
         except ValueError:  # no page is linked to, and the library cannot size an empty graph
             empty = np.zeros(1, np.int32)
             graph = LinkGraph(self.dictionary, empty, empty, {"dictionary": self.dictionary.uuid}, "").serialize()
@@ -176,12 +171,12 @@ class Training:
             min_prior_prob=0.01,
             max_mention_len=40,
             case_sensitive=True,
-            **self.shared,
+            **self.options,
         )
         self._save(mentions, self.files.mentions)
 
     def train(self) -> None:
-        model = _Model(self.dictionary)
+        model = _SmallTableWikipedia2Vec(self.dictionary)
         model.train(
             self.database,
             LinkGraph.load(str(self.files.link_graph), self.dictionary),
@@ -198,7 +193,7 @@ class Training:
             sample=self.hyperparameters.subsampling,
             iteration=self.iterations,
             entities_per_page=10,
-            **self.shared,
+            **self.options,
         )
         model.syn1 = None  # only training needs the output weights
         self._save(model, self.files.model)

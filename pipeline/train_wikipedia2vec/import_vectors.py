@@ -4,6 +4,7 @@ import logging
 import re
 import shutil
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 
 from pipeline.support.chunks import chunked
 from pipeline.support.runtime.progress import progress
-from pipeline.train_wikipedia2vec.input_files import cut_off, is_compressed, kind_of, unpacked
+from pipeline.train_wikipedia2vec.input_files import damaged_error, is_compressed, kind_of, unpacked
 from warehouse.errors import JoganicError
 from warehouse.trained.knowledge_base import step_files, vectors_folder
 from warehouse.trained.vectors import ENTITY, Block, VectorsSummary, write_vectors
@@ -51,14 +52,14 @@ def _text_blocks(path: Path) -> Iterator[Block]:
             advance((raw.tell() >> 20) - megabytes)
             megabytes = raw.tell() >> 20
     if not rows or promised not in (None, rows):
-        raise cut_off(path, f"its first line promises {promised:,} vectors, and it has {rows:,}")
+        raise damaged_error(path, f"its first line promises {promised:,} vectors, and it has {rows:,}")
 
 
 def _lines(stream: Any, path: Path) -> Iterator[tuple[int, bytes]]:
     for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES), b""), 1):
         if not line.endswith(b"\n"):
-            trouble = f"is over {MAX_LINE_BYTES:,} bytes long" if len(line) == MAX_LINE_BYTES else "has no line end"
-            raise cut_off(path, f"line {number:,} {trouble}")
+            problem = f"is over {MAX_LINE_BYTES:,} bytes long" if len(line) == MAX_LINE_BYTES else "has no line end"
+            raise damaged_error(path, f"line {number:,} {problem}")
         if content := line.rstrip():
             yield number, content.removeprefix(b"\xef\xbb\xbf") if number == 1 else content
 
@@ -74,19 +75,17 @@ def _split(line: bytes) -> tuple[bytes, bytes]:
 
 def _parse(lines: list[tuple[int, bytes]], width: int, path: Path) -> Block:
     keys, values = zip(*(_split(line) for _, line in lines), strict=True)
-    try:
+    with suppress(ValueError):
         if all(values):
             vectors = np.loadtxt(values, np.float32, comments=None, ndmin=2)
             if vectors.shape == (len(lines), width) and np.isfinite(vectors).all():
                 return [key.decode() for key in keys], vectors
-    except ValueError:
-        pass
     if len(lines) > 1:  # find the line at fault
         for line in lines:
             _parse([line], width, path)
     raise JoganicError(
         f"Line {lines[0][0]:,} of {path} is not a UTF-8 key and {width} finite numbers. "
-        "Mend it, or download the file again. Of word2vec's formats, only the text one is read."
+        "Fix it, or download the file again. Of word2vec's formats, only the text one is read."
     )
 
 
@@ -110,24 +109,19 @@ def _load_model(plain: Path, given: Path) -> Any:
     try:
         return Wikipedia2Vec.load(str(plain), numpy_mmap_mode="r")
     except Exception as error:  # unpickling can raise anything
-        raise JoganicError(
-            f"{given} is cut off, or is not a Wikipedia2Vec model ({error!r}). Download it again."
-        ) from None
+        problem = f"is cut off, or is not a Wikipedia2Vec model ({error!r})"
+        raise JoganicError(f"{given} {problem}. Download it again.") from None
 
 
 def export_model(model: Any, folder: Path, anchors: Iterable[tuple[str, int]] = ()) -> VectorsSummary:
     """Store a memory-mapped Wikipedia2Vec model's vectors and redirects. Rows keep their numbers."""
     dictionary, matrix = model.dictionary, model.syn0
-    keys = chain(
-        (dictionary.get_word_by_index(row).text for row in range(dictionary.entity_offset)),
-        (
-            ENTITY + dictionary.get_entity_by_index(row).title
-            for row in range(dictionary.entity_offset, len(dictionary))
-        ),
-    )
+    words = (dictionary.get_word_by_index(row).text for row in range(dictionary.entity_offset))
+    titles = (dictionary.get_entity_by_index(row).title for row in range(dictionary.entity_offset, len(dictionary)))
+    keys = chain(words, (ENTITY + title for title in titles))
 
     def blocks() -> Iterator[Block]:
-        # Read from the file, since pages read through the map would stay resident.
+        # Read from the file, since pages read through the memory map would stay in memory.
         with Path(matrix.filename).open("rb") as file, progress("Storing vectors", len(dictionary), "rows") as advance:
             file.seek(matrix.offset)
             for names in chunked(keys, _BLOCK_ROWS):

@@ -1,4 +1,4 @@
-"""Finding the user's dump or vectors, and telling by content which of them a file is. All of it is quick."""
+"""Finding and checking the user's Wikipedia dump or vectors. Only a file's start and end are read, so it is quick."""
 
 import bz2
 import gzip
@@ -28,8 +28,20 @@ _HEAD_BYTES = 2**16
 _VECTOR_LINE = re.compile(rb"[^\n]*[ \t]-?\d[\d.e+-]* ?\r?\n")
 
 
-def cut_off(path: Path, evidence: object) -> JoganicError:
+def damaged_error(path: Path, evidence: object) -> JoganicError:
     return JoganicError(f"{path} is cut off or damaged ({evidence}). Download it again.")
+
+
+@contextmanager
+def reporting_damage(path: Path, *errors: type[Exception]) -> Iterator[None]:
+    """Turn errors from reading a damaged file into a message for the user."""
+    caught: tuple[type[Exception], ...] = (EOFError, OSError, *errors)
+    try:
+        yield
+    except caught as error:
+        if getattr(error, "errno", None):  # a system error, such as a full disk, is not the file's fault
+            raise
+        raise damaged_error(path, error) from None
 
 
 def _magic(path: Path) -> bytes:
@@ -46,20 +58,15 @@ def unpacked(path: Path) -> Iterator[tuple[Any, Any]]:
     """The file's content as a binary stream, and the file beneath it, whose position shows progress."""
     magic = _magic(path)
     unpack: Any = bz2.open if magic == _BZIP2 else gzip.open if magic.startswith(_GZIP) else nullcontext
-    with path.open("rb") as raw, unpack(raw) as stream:
-        try:
-            yield stream, raw
-        except (EOFError, zlib.error, OSError) as error:
-            if getattr(error, "errno", None):  # the system's trouble, such as a full disk, and not the file's
-                raise
-            raise cut_off(path, error) from None
+    with path.open("rb") as raw, unpack(raw) as stream, reporting_damage(path, zlib.error):
+        yield stream, raw
 
 
 def _head(path: Path) -> bytes:
     return _read_head(path, stamp(path))
 
 
-@lru_cache(4)  # it is asked for several times before every build, and bzip2 unpacks a whole block each time
+@lru_cache(4)  # it is called several times before every build, and bzip2 must unpack a whole block
 def _read_head(path: Path, _stamp: str) -> bytes:
     with unpacked(path) as (stream, _):
         return bytes(stream.read(_HEAD_BYTES))
@@ -74,14 +81,14 @@ def kind_of(path: Path) -> Kind:
     return "text" if _VECTOR_LINE.match(head + b"\n") else "unknown"
 
 
-def _check_whole(path: Path) -> None:
+def _check_complete(path: Path) -> None:
     """A bzip2 file ends with a 48-bit mark, a 32-bit checksum, and up to 7 bits of padding."""
     if _magic(path) == _BZIP2:
         with path.open("rb") as file:
             file.seek(-min(11, path.stat().st_size), os.SEEK_END)
             tail = int.from_bytes(file.read())
         if all((tail >> (32 + padding)) % 2**48 != _BZIP2_END for padding in range(8)):
-            raise cut_off(path, "it lacks bzip2's closing mark")
+            raise damaged_error(path, "it lacks bzip2's closing mark")
 
 
 def _existing(option: str, value: str) -> Path:
@@ -118,7 +125,7 @@ def check_dump(path: Path) -> None:
         raise JoganicError(f"Wikipedia2Vec reads only bzip2 dumps. Give {path} as downloaded, or pack it with bzip2.")
     if b'xml:lang="' not in _head(path).partition(b"\n")[0]:
         raise JoganicError(f'The first line of {path} must be its <mediawiki> tag, ending with xml:lang="en".')
-    _check_whole(path)
+    _check_complete(path)
 
 
 def check_vectors(path: Path) -> None:
@@ -132,4 +139,4 @@ def check_vectors(path: Path) -> None:
             f"{path} is a pickle, which can run code when loaded. If it is a Wikipedia2Vec model that you trust, "
             "put .pkl in its name."
         )
-    _check_whole(path)
+    _check_complete(path)
