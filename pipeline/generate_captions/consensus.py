@@ -18,7 +18,7 @@ _LENGTH_SIGMA = 6
 class Consensus:
     def __init__(self, phrases: Iterable[Phrase]) -> None:
         self._counts = {phrase.words: phrase.captions for phrase in phrases}
-        self._captions = self._counts.get("", 1) + 1
+        self._captions = self._counts.get("", 1) + 1  # the empty phrase counts all the training captions
 
     def agreement(self, candidates: Sequence[str], samples: Sequence[str]) -> np.ndarray:
         """[candidates, samples], from 0 to 1."""

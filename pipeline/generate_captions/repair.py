@@ -1,4 +1,4 @@
-"""Working a missing component or a supplied fact into a draft, with words from the article or the editor."""
+"""Repairing a draft that lacks a component or a supplied fact, with words from the article or the editor."""
 
 import re
 
@@ -25,14 +25,11 @@ _CLOCK = re.compile(r"^\d{1,2}(:\d\d)? ?[ap]\.?m\.?$|^noon$", re.IGNORECASE)
 
 def _when(words: str) -> str | None:
     """The words as a phrase that can end a caption; None for ages, durations and the like."""
-    for pattern, preposition in (
-        (_STARTS_WITH_PREPOSITION, ""),
-        (_DAY, "on "),
-        (_MONTH_OR_YEAR, "in "),
-        (_CLOCK, "at "),
-    ):
-        if pattern.search(words) if pattern is _DAY else pattern.match(words):
-            return preposition + words
+    if _STARTS_WITH_PREPOSITION.match(words):
+        return words
+    for pattern, preposition in ((_DAY, "on"), (_MONTH_OR_YEAR, "in"), (_CLOCK, "at")):
+        if pattern.search(words):
+            return f"{preposition} {words}"
     return words if words.lower() in ("today", "yesterday", "tonight") else None
 
 
@@ -46,7 +43,7 @@ def _from_article(request: DraftRequest, component: str) -> list[Mention]:
 
 
 def endings(request: DraftRequest, component: str) -> list[str]:
-    """Phrases that give a caption its when or where. The decoder says which reads best."""
+    """Phrases that give a caption its when or where. The decoder then picks the likeliest."""
     if fact := request.facts.supplied().get(component):
         if component == "when":
             return [_when(fact) or fact]
@@ -56,23 +53,24 @@ def endings(request: DraftRequest, component: str) -> list[str]:
         days_first = sorted(mentions, key=lambda mention: not _DAY.search(mention.text))
         return [phrase for mention in days_first if (phrase := _when(mention.text))][:_OPTIONS]
     # A place that the article puts after "in" or "at" is a setting, not a topic, and comes with its preposition.
-    placed = {
+    settings = {
         f"{before.group().lower()}{mention.text}": None
         for mention in mentions
         for same in request.labels.mentions
         if same.text == mention.text
         and (before := _PREPOSITION.search(request.text[max(0, same.start - 16) : same.start]))
     }
-    return [*placed][:_OPTIONS] or [f"{'at' if m.label == 'FAC' else 'in'} {m.text}" for m in mentions[:_OPTIONS]]
+    return [*settings][:_OPTIONS] or [f"{'at' if m.label == 'FAC' else 'in'} {m.text}" for m in mentions[:_OPTIONS]]
 
 
 def with_ending(caption: str, ending: str) -> str:
     rest = caption if _ABBREVIATION.search(caption) else re.sub(r"\.(?=[\"”’']?$)", "", caption)
-    return f"{rest} {ending}" + "." * (rest != caption and not ending.endswith("."))
+    full_stop = "." if rest != caption and not ending.endswith(".") else ""
+    return f"{rest} {ending}{full_stop}"
 
 
 def tidied(caption: str) -> str:
-    """A phrase copied from the middle of a sentence brings the comma that followed it."""
+    """Drop a trailing comma or dash, which comes with a phrase copied from the middle of a sentence."""
     return caption.rstrip(",;:–— ") or caption
 
 

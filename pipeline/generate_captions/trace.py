@@ -38,7 +38,7 @@ def occurrences(words: str, text: str) -> Iterator[re.Match[str]]:
         re.escape(part) if index % 2 == 0 else r"(?:[^\S\n]|[-–])+" if part.isspace() else r"[^\w\n]{1,3}"
         for index, part in enumerate(parts)
     )
-    # Nor is 500 found in 1,500 or 500.25.
+    # Match whole numbers only: 500 is not in 1,500 or 500.25.
     whole = rf"(?<!\w)(?<!\d[.,](?=\d)){pattern}(?!\w)(?!(?<=\d)[.,]\d)"
     return re.finditer(whole, text, re.IGNORECASE) if pattern else iter(())
 
@@ -48,13 +48,13 @@ def contains(text: str, words: str) -> bool:
 
 
 def _checkable(caption: str, labels: CaptionLabels) -> list[Mention]:
-    """spaCy's entities, and the capitalised words and numbers that it missed. L and R say where someone stands."""
+    """spaCy's entities, and the capitalised words and numbers that it missed. Not L or R, for left and right."""
     found = [mention for mention in labels.mentions if not re.fullmatch(r"[\WLR]*", mention.text)]
     for word in _UNTAGGED.finditer(caption):
         if any(mention.start <= word.start() < mention.end for mention in labels.mentions):
             continue
-        opens = bool(_SENTENCE_START.search(caption[: word.start()]))
-        proper = not opens or (word.start() == 0 and labels.tags[:1] == ["PROPN"])
+        starts_sentence = bool(_SENTENCE_START.search(caption[: word.start()]))
+        proper = not starts_sentence or (word.start() == 0 and labels.tags[:1] == ["PROPN"])
         if word.group()[0].isdigit():
             found.append(Mention(*word.span(), "NUMBER", word.group()))
         elif word.group()[0].isupper() and len(word.group()) > 1 and proper:
@@ -63,7 +63,7 @@ def _checkable(caption: str, labels: CaptionLabels) -> list[Mention]:
 
 
 def _means_the_same(mention: Mention, match: re.Match[str]) -> bool:
-    """Brown is not brown, nor US us. And the search ignores the signs around a number, which give its unit."""
+    """Check what the search ignores: case (Brown is not brown, nor US us) and a number's unit, such as $ or %."""
     if match.group().islower() and (mention.label in _PROPER or re.fullmatch("[A-Z]+", mention.text)):
         return False
     around = match.string[max(0, match.start() - 2) : match.end() + 14].lower()
@@ -73,20 +73,19 @@ def _means_the_same(mention: Mention, match: re.Match[str]) -> bool:
 def trace(
     caption: str, labels: CaptionLabels, text: str, article: ArticleLabels, facts: Facts, near: int
 ) -> list[Traced]:
-    """Trace a draft. Of several places in the article's `text`, the one nearest to character `near` is given."""
+    """Trace a draft. Of several matches in the article's `text`, the one nearest to character `near` is given."""
     traces = []
     supplied = [match.span() for fact in facts.supplied().values() for match in occurrences(fact, caption)]
     for mention in _checkable(caption, labels):
         span = (mention.text, mention.label, mention.start, mention.end)
-        places = [match for match in occurrences(mention.text, text) if _means_the_same(mention, match)]
-        if places:
-            start, end = min(places, key=lambda match: abs(match.start() - near)).span()
+        matches = [match for match in occurrences(mention.text, text) if _means_the_same(mention, match)]
+        if matches:
+            start, end = min(matches, key=lambda match: abs(match.start() - near)).span()
             first, last = article.sentences[max(0, bisect_right(article.sentences, start, key=lambda s: s[0]) - 1)]
             traces.append(Traced(*span, ARTICLE, start, end, text[first : max(last, end)]))
         else:
-            rest = "".join(
-                caption[at] for at in range(mention.start, mention.end) if not any(a <= at < b for a, b in supplied)
-            )
+            indices = range(mention.start, mention.end)
+            rest = "".join(caption[at] for at in indices if not any(a <= at < b for a, b in supplied))
             given = any(contains(fact, mention.text) for fact in facts.supplied().values())
             traces.append(Traced(*span, SUPPLIED if given or not re.search(r"\w", rest) else UNTRACED))
     return traces

@@ -8,7 +8,7 @@ import numpy as np
 def agreement(units: Iterable[Sequence[int]], levels: int = 4) -> tuple[float | None, float | None]:
     """Krippendorff's alpha for ordinal answers from 1 to `levels`, and the share of pairs that are equal.
 
-    A unit holds the answers on one thing. Both figures need one with two answers, and alpha needs answers that vary.
+    Each unit is the answers on one caption. A figure is None if no unit has two answers; alpha also if all are equal.
     """
     coincidences = np.zeros((levels, levels))
     for answers in units:

@@ -28,10 +28,10 @@ Means = dict[tuple[str, str], list[tuple[str, float]]]  # by system and question
 
 def _means(ratings: Sequence[Rating]) -> Means:
     values, means = defaultdict(list), defaultdict(list)
-    for each in ratings:
-        values[each.system, each.question, each.article_id, each.item].append(each.value)
-    for (system, question, article, _), own in values.items():
-        means[system, question].append((article, fmean(own)))
+    for rating in ratings:
+        values[rating.system, rating.question, rating.article_id, rating.item].append(rating.value)
+    for (system, question, article, _), answers in values.items():
+        means[system, question].append((article, fmean(answers)))
     return means
 
 
@@ -44,25 +44,22 @@ def _cell(captions: list[tuple[str, float]]) -> str:
 
 
 def _tables(ratings: Sequence[Rating], means: Means, systems: Sequence[str]) -> str:
-    rows = [
-        [
-            f"`{system}`",
-            str(max(len(means[system, q]) for q in QUESTIONS)),
-            *(_cell(means[system, q]) for q in QUESTIONS),
-        ]
-        for system in systems
-    ]
+    rows = []
+    for system in systems:
+        by_question = [means[system, question] for question in QUESTIONS]
+        rows.append([f"`{system}`", str(max(map(len, by_question))), *map(_cell, by_question)])
     agreed = []
     for question in QUESTIONS:
         units: dict[str, dict[str, int]] = defaultdict(dict)
-        for each in ratings:
-            if each.question == question:
-                units[each.item][each.rater] = each.value
+        for rating in ratings:
+            if rating.question == question:
+                units[rating.item][rating.rater] = rating.value
         figures = agreement(list(unit.values()) for unit in units.values())
         rated_twice = sum(len(unit) > 1 for unit in units.values())
         agreed.append([question, str(rated_twice), *("-" if value is None else f"{value:.2f}" for value in figures)])
+    raters = {rating.rater for rating in ratings}
     return (
-        f"Raters: {len({each.rater for each in ratings})}. Each figure is the mean over captions of their mean rating, "
+        f"Raters: {len(raters)}. Each figure is the mean over captions of their mean rating, "
         "from 1 to 4, with its 95% interval over articles.\n\n"
         f"{markdown_table([['System', 'Captions', *QUESTIONS], *rows])}\n\n"
         f"{markdown_table([['Agreement', 'Captions rated twice or more', 'Ordinal alpha', 'Equal pairs'], *agreed])}\n"
@@ -86,11 +83,10 @@ def _violins(means: Means, systems: Sequence[str]) -> Figure:
     return figure
 
 
-def _note_rejects(folder: SurveyFolder, rejected: Sequence[Rejected]) -> None:
+def _write_rejects(folder: SurveyFolder, rejected: Sequence[Rejected]) -> None:
     with folder.rejects.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, "excel-tab").writerows(
-            [Rejected._fields, *([guarded(str(cell)) for cell in row] for row in rejected)]
-        )
+        rows = ([guarded(str(cell)) for cell in row] for row in rejected)
+        csv.writer(file, "excel-tab").writerows([Rejected._fields, *rows])
     for reason, count in Counter(row.reason for row in rejected).items():
         log.warning("Left out, %d in all: %s. See %s", count, reason, folder.rejects)
 
@@ -103,7 +99,7 @@ def import_ratings(folder: SurveyFolder, paths: Sequence[Path]) -> str:
         )
     key = read_document(folder.key)
     ratings, rejected = read_ratings(paths, key)
-    _note_rejects(folder, rejected)
+    _write_rejects(folder, rejected)
     if not ratings:
         raise JoganicError(f"These files hold no rating of the survey in {folder.path}.")
     means = _means(ratings)

@@ -7,7 +7,9 @@ from matplotlib.figure import Figure
 from pipeline.support.pages import figure_address
 from warehouse.tables.schemas import CurvePoint, Score
 
+# Each curve's label and line style.
 _CURVES = {"train_loss": ("training", "-"), "val_loss": ("validation", "o--"), "component_loss": ("training", "-")}
+_CHARTS = {"Caption loss, bits a token": ("train_loss", "val_loss"), "Component loss": ("component_loss",)}
 
 
 def interval_chart(scores: Sequence[Score]) -> str:
@@ -24,25 +26,20 @@ def interval_chart(scores: Sequence[Score]) -> str:
 
 
 def curve_charts(points: Sequence[CurvePoint]) -> dict[str, str]:
-    """Each chart of one run, by its description."""
+    """One run's charts as data addresses, keyed by their descriptions."""
     charts = {}
-    for title, names in (
-        ("Caption loss, bits a token", ("train_loss", "val_loss")),
-        ("Component loss", ("component_loss",)),
-    ):
+    for title, names in _CHARTS.items():
         curves = {name: [point for point in points if point.name == name] for name in names}
-        if curves := {name: own for name, own in curves.items() if any(point.value for point in own)}:
-            figure = Figure((5, 3), layout="constrained")
+        if curves := {name: curve for name, curve in curves.items() if any(point.value for point in curve)}:
+            figure, ranges = Figure((5, 3), layout="constrained"), []
             axes = figure.subplots()
-            for name, own in curves.items():
+            for name, curve in curves.items():
                 label, style = _CURVES[name]
-                style = style if len(own) > 1 or "o" in style else "s"
-                axes.plot([point.step for point in own], [point.value for point in own], style, label=label)
+                style = style if len(curve) > 1 or "o" in style else "s"  # a single point needs a marker
+                axes.plot([point.step for point in curve], [point.value for point in curve], style, label=label)
+                ranges.append(f"{label} from {curve[0].value:.2f} to {curve[-1].value:.2f}")
             axes.set(title=title, xlabel="step")
             axes.spines[["top", "right"]].set_visible(False)
             axes.legend(frameon=False)
-            ends = (
-                f"{_CURVES[name][0]} from {own[0].value:.2f} to {own[-1].value:.2f}" for name, own in curves.items()
-            )
-            charts[f"{title}: {', '.join(ends)}"] = figure_address(figure)
+            charts[f"{title}: {', '.join(ranges)}"] = figure_address(figure)
     return charts

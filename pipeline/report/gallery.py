@@ -16,8 +16,9 @@ from warehouse.tables.schemas import Caption, Sample, Trace
 MAX_PHOTOS = 50_000
 _CHUNK = 50
 _THUMBNAIL_PIXELS = 330e6  # in all, which is about 30 MB
-_SMALLEST, _LARGEST = 100 * 100, 384 * 256
-_UNTAGGED = ("NAME", "NUMBER")
+_SMALLEST, _LARGEST = 100 * 100, 384 * 256  # pixels in one thumbnail
+_UNTAGGED = ("NAME", "NUMBER")  # labels that the tracer gives to words that spaCy missed
+Span = tuple[int, int, list[object]]  # start, end, and [component] or [component, source]
 
 
 class GalleryItem(NamedTuple):
@@ -26,11 +27,14 @@ class GalleryItem(NamedTuple):
     drafts: list[Caption | None]  # one for each guidance
     traces: list[list[Trace]]
 
+    def captions(self) -> list[str]:
+        """The published caption and the drafts, where they exist."""
+        texts = (self.sample.caption, *(draft.caption for draft in self.drafts if draft))
+        return [text for text in texts if text is not None]
 
-def pieces(
-    text: str, marked: Iterable[tuple[int, int, list[object]]], verbs: list[tuple[int, int]]
-) -> list[list[object]]:
-    """The text cut into [words], [words, component] and [words, component, source]. A name outranks a verb in it."""
+
+def pieces(text: str, marked: Iterable[Span], verbs: list[tuple[int, int]]) -> list[list[object]]:
+    """The text cut into [words], [words, component] and [words, component, source]. Verbs inside names are skipped."""
     spans = sorted(marked, key=lambda span: span[0])
     spans += [(a, b, ["context"]) for a, b in verbs if not any(start < b and a < end for start, end, _ in spans)]
     found: list[list[object]] = []
@@ -58,28 +62,23 @@ class Gallery:
     guidances: Sequence[str]
     jpeg: Callable[[str], bytes]  # by download key
     verbs: Callable[[list[str]], Iterable[list[tuple[int, int]]]]
-    advance: Callable[[int], object] = int
+    advance: Callable[[int], object]
 
     def index(self) -> dict[str, object]:
         photos = [
             {
-                "id": sample.sample_id,
-                "headline": sample.headline,
-                "words": _searchable(
-                    sample.sample_id, sample.headline, sample.caption, *(d.caption for d in drafts if d)
-                ),
-                "drafts": [draft and _facts(draft) for draft in drafts],
+                "id": photo.sample.sample_id,
+                "headline": photo.sample.headline,
+                "words": _searchable(photo.sample.sample_id, photo.sample.headline, *photo.captions()),
+                "drafts": [_index_entry(draft) if draft else None for draft in photo.drafts],
             }
-            for sample, _, drafts, _ in self.photos
+            for photo in self.photos
         ]
         return {"guidances": self.guidances, "chunkSize": _CHUNK, "photos": photos}
 
     def chunks(self) -> Iterator[list[dict[str, object]]]:
         for chunk in chunked(self.photos, _CHUNK):
-            captions = (
-                text for each in chunk for text in (each.sample.caption, *(d.caption for d in each.drafts if d))
-            )
-            texts = list(dict.fromkeys(text for text in captions if text is not None))
+            texts = list(dict.fromkeys(text for photo in chunk for text in photo.captions()))
             verbs = dict(zip(texts, self.verbs(texts), strict=True))
             yield [self._details(photo, verbs) for photo in chunk]
             self.advance(len(chunk))
@@ -87,19 +86,19 @@ class Gallery:
     def _details(self, photo: GalleryItem, verbs: dict[str, list[tuple[int, int]]]) -> dict[str, object]:
         sample, sentences = photo.sample, dict[str, int]()
 
-        def marked(trace: Trace) -> tuple[int, int, list[object]]:
+        def marked(trace: Trace) -> Span:
             component = "" if trace.label in _UNTAGGED else Mention(0, 0, trace.label, "").component
             source = trace.source if trace.sentence is None else sentences.setdefault(trace.sentence, len(sentences))
             return trace.start, trace.end, [component, source]
 
         drafts = [
-            draft and pieces(draft.caption, map(marked, traces), verbs[draft.caption])
+            pieces(draft.caption, map(marked, traces), verbs[draft.caption]) if draft else None
             for draft, traces in zip(photo.drafts, photo.traces, strict=True)
         ]
-        named: list[tuple[int, int, list[object]]] = [(m.start, m.end, [m.component]) for m in photo.mentions]
+        named: list[Span] = [(m.start, m.end, [m.component]) for m in photo.mentions]
         return {
-            "image": sample.download_key and thumbnail(self.jpeg(sample.download_key), len(self.photos)),
-            "reference": sample.caption and pieces(sample.caption, named, verbs[sample.caption]),
+            "image": thumbnail(self.jpeg(sample.download_key), len(self.photos)) if sample.download_key else None,
+            "reference": pieces(sample.caption, named, verbs[sample.caption]) if sample.caption else None,
             "drafts": drafts,
             "sentences": list(sentences),
         }
@@ -109,10 +108,10 @@ def _searchable(*texts: str | None) -> str:
     return " ".join(dict.fromkeys(" ".join(filter(None, texts)).lower().split()))
 
 
-def _facts(draft: Caption) -> dict[str, object]:
+def _index_entry(draft: Caption) -> dict[str, object]:
     return {
-        "cider": draft.cider and round(draft.cider, 1),
-        "confidence": draft.confidence and round(draft.confidence, 3),
+        "cider": None if draft.cider is None else round(draft.cider, 1),
+        "confidence": None if draft.confidence is None else round(draft.confidence, 3),
         "untraced": draft.untraced,
         "unmet": draft.unmet,
         "template": draft.template,

@@ -1,21 +1,21 @@
-"""The check that section 7 of the paper asks for: does the model lean on the names that it has seen most?"""
+"""The check that section 7 of the paper asks for: does the model overuse the names that it has seen most?"""
 
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 
-_BANDS = {0: "None", 1: "1 or 2", 3: "3 to 9", 10: "10 to 99", 100: "100 or more"}
+_BANDS = {0: "None", 1: "1 or 2", 3: "3 to 9", 10: "10 to 99", 100: "100 or more"}  # by count in training captions
 _LISTED = 10
 
 
 def bias_tables(training: Iterable[set[str]], pairs: Iterable[tuple[set[str], set[str]]]) -> dict[str, list[list[str]]]:
-    """From the names of each training caption, and those of each draft and its published caption."""
+    """`training` has each training caption's names. `pairs` has those of each draft and its published caption."""
     seen = Counter(name for names in training for name in names)
     drafted, published, found = Counter[str](), Counter[str](), Counter[str]()
-    for ours, theirs in pairs:
-        drafted.update(ours)
-        published.update(theirs)
-        found.update(ours & theirs)
+    for in_draft, in_published in pairs:
+        drafted.update(in_draft)
+        published.update(in_published)
+        found.update(in_draft & in_published)
     if not published:
         return {}
     bands = [["Training captions", "In drafts", "Published", "Ratio", "Recall, %"]]

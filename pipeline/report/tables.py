@@ -19,12 +19,11 @@ def _with_interval(score: Score | None) -> str:
 def score_rows(scores: Iterable[Score]) -> Rows:
     runs: dict[tuple[str, ...], dict[str, Score]] = {}
     for score in scores:
-        runs.setdefault((score.run, score.guidance, score.split, f"{score.samples:,}", score.build), {})[
-            score.metric
-        ] = score
+        run = (score.run, score.guidance, score.split, f"{score.samples:,}", score.build)
+        runs.setdefault(run, {})[score.metric] = score
     names = ["cider", *(name for name in HEADINGS if name != "cider")]
     best_first = sorted(runs.items(), key=lambda pair: (pair[0][2], -pair[1]["cider"].value))
-    rows = [[*key[:-1], *(_with_interval(own.get(name)) for name in names)] for key, own in best_first]
+    rows = [[*key[:-1], *(_with_interval(metrics.get(name)) for name in names)] for key, metrics in best_first]
     return [["Run", "Guidance", "Split", "Captions", *(HEADINGS[name] for name in names)], *rows]
 
 
@@ -33,18 +32,16 @@ def _number(value: float | None) -> str:
 
 
 def statistic_tables(statistics: Sequence[Statistic]) -> dict[str, Rows]:
-    def beside(*topics: str) -> Rows:
-        own = (row for row in statistics if row.topic in topics)
-        rows = [
-            [row.name, *map(_number, (row.value, *published.STATISTICS.get(row.name, (None, None))))] for row in own
-        ]
+    def beside_paper(*topics: str) -> Rows:
+        values = [(row.name, row.value) for row in statistics if row.topic in topics]
+        rows = [[name, *map(_number, (value, *published.STATISTICS.get(name, (None, None))))] for name, value in values]
         return [["Measure", "Here", *published.BENCHMARKS], *rows]
 
     templates = {row.name.removeprefix("% "): row.value for row in statistics if row.topic == "templates"}
     names = dict.fromkeys([*list(templates)[:_TEMPLATES_SHOWN], *published.TEMPLATES])
     rows = [[name, _number(templates.get(name, 0)), _number(published.TEMPLATES.get(name))] for name in names]
     return {
-        "Components (Table 2)": beside("components"),
+        "Components (Table 2)": beside_paper("components"),
         "Templates, % (Table 7)": [["Template", "Here", published.BENCHMARKS[0]], *rows],
-        "Captions and articles (Tables 5 and 6)": beside("summary", "article_length"),
+        "Captions and articles (Tables 5 and 6)": beside_paper("summary", "article_length"),
     }

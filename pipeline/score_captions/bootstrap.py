@@ -1,4 +1,4 @@
-"""Resampling whole articles, since the captions of one article rise and fall together."""
+"""Bootstrap intervals. Whole articles are resampled, since the scores of an article's captions are correlated."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,11 +8,11 @@ import numpy as np
 from pipeline.score_captions.metrics.base import Tally
 
 _SEED = 0
-_RESAMPLES_AT_ONCE = 50  # bounds the matrix of draws
+_RESAMPLES_AT_ONCE = 50  # limits memory use
 
 
 class Estimate(NamedTuple):
-    """A score x 100."""
+    """A score and its value in each resample, all multiplied by 100."""
 
     value: float
     resampled: np.ndarray  # empty if there is only one article, which says nothing about spread

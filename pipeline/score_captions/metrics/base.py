@@ -25,14 +25,14 @@ class Corpus:
     drafts: Sequence[Caption] = ()  # the captions' rows, if this pipeline wrote them
 
     def prepared(self) -> list[tuple[str, str]]:
-        return [(prepare(ours), prepare(theirs)) for ours, theirs in zip(self.captions, self.references, strict=True)]
+        return list(zip(map(prepare, self.captions), map(prepare, self.references), strict=True))
 
 
 @dataclass(frozen=True)
 class Tally:
-    """Counts that can be summed over any choice of captions, and the scores that such sums give.
+    """A metric's counts for each of N captions, and the function that turns summed counts into scores.
 
-    Keeping the two apart lets the bootstrap resample a corpus-level score without reading a text again.
+    With these, the bootstrap can compute a corpus-level score for each of R resamples without reading a text again.
     """
 
     counts: np.ndarray  # [N, K]
@@ -41,14 +41,11 @@ class Tally:
 
 
 def share(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """`part / whole`, where 0/0 is 0: finding nothing earns nothing."""
+    """`part / whole`, with 0 where `whole` is 0."""
     return np.divide(part, whole, out=np.zeros(part.shape), where=whole > 0)
 
 
 def mean(name: str, values: Sequence[float], *, column: bool = False) -> Tally:
-    """The score that is the mean of one value for each caption."""
-    return Tally(
-        np.column_stack([values, np.ones(len(values))]),
-        lambda sums: {name: sums[:, 0] / sums[:, 1]},
-        {name: [100 * float(value) for value in values]} if column else {},
-    )
+    """A score that is the mean of a value per caption. With `column`, the values also go in the captions table."""
+    columns: dict[str, Sequence[Any]] = {name: [100 * float(value) for value in values]} if column else {}
+    return Tally(np.column_stack([values, np.ones(len(values))]), lambda sums: {name: sums[:, 0] / sums[:, 1]}, columns)

@@ -1,4 +1,4 @@
-"""Scores of what plain search gave, before a draft was chosen among checked candidates."""
+"""Scores of the plain search's captions (the column `unchosen`), before candidates were checked and ranked."""
 
 import dataclasses
 

@@ -21,7 +21,7 @@ def of_pairs(prepared: Iterable[tuple[str, str]]) -> Tally:
 
 
 def _scores(sums: np.ndarray) -> dict[str, np.ndarray]:
-    # The scorer gives each entry's own BLEU, and an entry may as well hold the sums of a corpus.
+    # The scorer computes a BLEU for each entry, so we give it one entry for each row of summed counts.
     scorer = BleuScorer(n=_ORDERS)
     scorer.ctest = [
         {"testlen": length, "reflen": [reference_length], "guess": grams[:_ORDERS], "correct": grams[_ORDERS:]}

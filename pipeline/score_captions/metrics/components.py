@@ -17,5 +17,5 @@ def _scores(sums: np.ndarray) -> dict[str, np.ndarray]:
     kinds = {"precision": share(both, generated), "recall": share(both, expected)}
     means = {f"component_{kind}": values.mean(axis=1) for kind, values in kinds.items()}
     return means | {
-        f"{name}_{kind}": values[:, place] for place, name in enumerate(COMPONENTS) for kind, values in kinds.items()
+        f"{name}_{kind}": values[:, column] for column, name in enumerate(COMPONENTS) for kind, values in kinds.items()
     }

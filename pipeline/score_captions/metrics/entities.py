@@ -16,13 +16,13 @@ def measure(corpus: Corpus) -> Tally:
 
 
 def of_counts(rows: Sequence[Sequence[int]]) -> Tally:
-    """From each caption's values of `COLUMNS`."""
+    """The tally for rows that hold each caption's values of `COLUMNS`."""
     counts = np.array(rows)
     return Tally(counts, _scores, dict(zip(COLUMNS, counts.T.tolist(), strict=True)))
 
 
 def _found(labels: CaptionLabels, other: CaptionLabels) -> tuple[int, int]:
-    """Mentions, and those of them that `other` has with the same text and type. A repeat counts each time."""
+    """The number of mentions, and of those that `other` has with the same text and type. Repeats count."""
     known = {(mention.text, mention.label) for mention in other.mentions}
     return len(labels.mentions), sum((mention.text, mention.label) in known for mention in labels.mentions)
 

@@ -1,6 +1,6 @@
 """METEOR 1.5, from the Java program that pycocoevalcap ships.
 
-pycocoevalcap's own wrapper takes a 2 GB heap, depends on the locale, loses step on a newline and hides the counts.
+pycocoevalcap's own wrapper takes a 2 GB heap, depends on the locale, breaks on a newline and hides the counts.
 """
 
 import importlib.resources
@@ -30,20 +30,20 @@ _JAVA_OPTIONS = (
     "-Duser.language.format=en",
     "-Duser.country.format=US",
 )
-# Places in METEOR's line of counts. Each pair is the caption's, then the reference's.
+# Indices into METEOR's line of counts. Each pair is the caption's, then the reference's.
 _LENGTHS, _CHUNKS, _MATCHED = slice(0, 2), -3, slice(-2, None)
 _STATISTICS_AT_ONCE = 500
 
 
 class MeteorProcess:
-    """Java starts with the first question, and ends when `cleanup` closes."""
+    """Java starts on first use, and ends when `cleanup` closes."""
 
     def __init__(self, cleanup: ExitStack) -> None:
         self._cleanup = cleanup
         self._errors = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
 
     def count(self, caption: str, reference: str) -> list[float]:
-        """Align two prepared texts. Preparation has removed any `|||`; line breaks go here."""
+        """Align two prepared texts. Preparation has removed any `|||`, and this removes line breaks."""
         return self._ask(" ".join(f"SCORE ||| {reference} ||| {caption}".split()) + " ", 1)[0]
 
     def evaluate(self, counts: np.ndarray) -> np.ndarray:
@@ -68,11 +68,11 @@ class MeteorProcess:
         self._cleanup.callback(_end, java)
         return java
 
-    def _ask(self, question: str, lines: int) -> list[list[float]]:
+    def _ask(self, command: str, lines: int) -> list[list[float]]:
         java = self._java
         assert java.stdin and java.stdout
         with suppress(BrokenPipeError):  # a dead process shows below, as an empty answer
-            java.stdin.write(f"{question}\n".encode())
+            java.stdin.write(f"{command}\n".encode())
             java.stdin.flush()
         return [self._numbers(java.stdout.readline()) for _ in range(lines)]
 
@@ -107,6 +107,6 @@ def measure(corpus: Corpus) -> Tally | None:
         return None
     counts = np.array([process.count(caption, reference) for caption, reference in corpus.prepared()])
     each = process.evaluate(counts)
-    # When METEOR sums a corpus, a caption that matches whole and in order adds no chunk.
+    # As in METEOR's own corpus score, a caption that matches completely and in order counts as zero chunks.
     counts[(counts[:, _LENGTHS] == counts[:, _MATCHED]).all(axis=1) & (counts[:, _CHUNKS] == 1), _CHUNKS] = 0
     return Tally(counts, lambda sums: {"meteor": process.evaluate(sums)}, {"meteor": (100 * each).tolist()})

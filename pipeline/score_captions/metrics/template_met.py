@@ -1,4 +1,4 @@
-"""How often a draft has what a hand-given template asked for."""
+"""How often a draft has the components that the user's template asked for."""
 
 from pipeline.score_captions.metrics.base import Corpus, Tally, mean
 from pipeline.settings.templates import AUTO, ORACLE, template_of

@@ -21,15 +21,13 @@ def _as_json(value: object) -> Markup:
 
 
 def write_page(path: Path, name: str, **values: object) -> None:
-    """Fill in `name`.html, with its script and the style sheet inside it. Its policy allows nothing else to load."""
+    """Fill in `name`.html, with its script and the style sheet inside it. The page may load nothing else."""
     environment = Environment(loader=FileSystemLoader(_FOLDER), autoescape=True, undefined=StrictUndefined)
     environment.filters["json"] = _as_json
     script, style = ((_FOLDER / file).read_text(encoding="utf-8") for file in (f"{name}.js", "style.css"))
-    allowed = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    page = environment.get_template(f"{name}.html").stream(
-        values, script=Markup(script), style=Markup(style), allowed=allowed
-    )
-    page.dump(str(path), "utf-8")
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    template = environment.get_template(f"{name}.html")
+    template.stream(values, script=Markup(script), style=Markup(style), allowed=script_hash).dump(str(path), "utf-8")
 
 
 def data_address(content: bytes, kind: str) -> str:
