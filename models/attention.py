@@ -8,9 +8,9 @@ from torch.nn import functional as F
 
 from models.context import State
 
-_WORTH_A_LOOP = 2**15  # source positions x width; below it, Python's overhead outweighs the padding saved
+_MIN_SIZE_TO_FOLD = 2**15  # source positions x width; below it, Python's overhead outweighs the padding saved
 _USUAL_CAPTION = 25  # tokens
-_FEW_ROWS = 16  # MKL is quicker with so few on the right of a product
+_FEW_ROWS = 16  # with this few query rows, MKL is quicker if they are the right-hand matrix
 
 
 class CrossAttention(nn.Module):
@@ -51,21 +51,21 @@ class CrossAttention(nn.Module):
         state: State,
         bias: Tensor | None,
     ) -> list[Tensor]:
-        """The output of each of several layers of one size. Folded, they read the source once, as so many heads."""
+        """The output of each of several layers of one size. If folded, they share one pass over the source."""
         first, pairs = layers[0], list(zip(layers, inputs, strict=True))
         if not first.folds(source, state):
             return [layer._projected(x, source, mask, state, bias) for layer, x in pairs]
         queries, spare = (torch.cat(parts, 1) for parts in zip(*(layer._fold(x) for layer, x in pairs), strict=True))
         bias = None if bias is None else bias.repeat(1, len(layers), 1)
         sums, shares = (each.split(first.heads, 1) for each in first._sums(queries, spare, source, mask, state, bias))
-        return [layer._unfold(*own) for layer, *own in zip(layers, sums, shares, strict=True)]
+        return [layer._unfold(*parts) for layer, *parts in zip(layers, sums, shares, strict=True)]
 
     def folds(self, source: Tensor, state: State) -> bool:
         """Whether folding needs fewer multiplications for a query."""
         (_, positions, width), inner = source.shape, self.k_proj.out_features
         folded = width * inner + self.heads * width * positions
         projected = positions * width * inner / (_USUAL_CAPTION * state.slots) + inner * positions
-        return source.device.type == "cpu" and positions * inner >= _WORTH_A_LOOP and 1.2 * folded < projected
+        return source.device.type == "cpu" and positions * inner >= _MIN_SIZE_TO_FOLD and 1.2 * folded < projected
 
     def _by_head(self, tensor: Tensor, dimension: int = 0) -> Tensor:
         return tensor.unflatten(dimension, (self.heads, -1))
@@ -77,7 +77,7 @@ class CrossAttention(nn.Module):
         folded = (queries.transpose(0, 1) @ self._by_head(self.k_proj.weight)).transpose(0, 1)
         if self.spare is None:
             return folded, queries[..., :0]
-        # The key bias moves all of a query's scores alike, so it is taken from those of the spare slots instead.
+        # The key bias adds the same to every source score. Subtracting it from the spare slots' scores is equivalent.
         keys = torch.stack([self.spare[0] - self.k_proj.bias, -self.k_proj.bias], -1)
         return folded, torch.einsum("nhd,hdk->nhk", queries, self._by_head(keys))
 
@@ -90,19 +90,17 @@ class CrossAttention(nn.Module):
             state.shared[self] = tuple(each[:length] for each, length in zip(source.unbind(), lengths, strict=True))
         (photos, counts), biases = state.tokens_by_photo, None if bias is None else bias.unbind()
         sums, shares = [], []
-        for photo, own, own_spare in zip(photos, queries.split(counts), spare.split(counts), strict=True):
-            tokens, rows = (
-                state.shared[self][photo],
-                own.flatten(0, 1),
-            )  # [length, source width]; [tokens x H, the same]
+        for photo, photo_queries, photo_spare in zip(photos, queries.split(counts), spare.split(counts), strict=True):
+            tokens = state.shared[self][photo]  # [length, source width]
+            rows = photo_queries.flatten(0, 1)  # [caption tokens x H, source width]
             scores = (tokens @ rows.T).T if len(rows) <= _FEW_ROWS else rows @ tokens.T
-            scores = scores.unflatten(0, own.shape[:2]).float()
+            scores = scores.unflatten(0, photo_queries.shape[:2]).float()
             if biases is not None:
                 scores = scores + biases[photo][:, : len(tokens)]
-            scores = scores if self.spare is None else torch.cat([scores, own_spare.float()], -1)
+            scores = scores if self.spare is None else torch.cat([scores, photo_spare.float()], -1)
             weights = F.dropout(scores.softmax(-1), self.dropout, self.training)
             on_source, on_spare = weights.split([len(tokens), spare.shape[-1]], -1)
-            sums.append((on_source.flatten(0, 1) @ tokens).unflatten(0, own.shape[:2]))
+            sums.append((on_source.flatten(0, 1) @ tokens).unflatten(0, photo_queries.shape[:2]))
             shares.append(torch.cat([on_source.sum(-1, keepdim=True), on_spare], -1))
         return torch.cat(sums), torch.cat(shares)
 
@@ -126,6 +124,6 @@ class CrossAttention(nn.Module):
         added = torch.where(mask[:, None], 0.0 if bias is None else bias, -torch.inf).contiguous()
         if self.spare is not None:
             slots = F.pad(self.spare[:, None], (0, 0, 0, 1)).to(pair[0].dtype)  # [key or value, 2, inner]
-            pair = [torch.cat([x, own.expand(len(x), -1, -1)], 1) for x, own in zip(pair, slots, strict=True)]
+            pair = [torch.cat([x, slot.expand(len(x), -1, -1)], 1) for x, slot in zip(pair, slots, strict=True)]
             added = F.pad(added, (0, 2))
         return *(self._by_head(x, 2).transpose(1, 2).contiguous() for x in pair), added[:, :, None].to(pair[0].dtype)

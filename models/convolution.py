@@ -1,4 +1,4 @@
-"""Dynamic convolution (Wu et al., 2019), which the paper's decoder uses in place of self-attention."""
+"""Dynamic convolution (Wu et al., 2019), which the paper's decoder uses instead of self-attention."""
 
 import torch
 from torch import Tensor, nn
@@ -20,11 +20,11 @@ class DynamicConvolution(nn.Module):
         """x [n, D]."""
         taps = self.taps(x).unflatten(-1, (self.heads, self.kernel)).float().softmax(-1)
         taps = F.dropout(taps, self.dropout, self.training)
-        x, taps = state.unpack(x), state.unpack(taps).transpose(1, 2)  # [N, H, T, kernel]; the last tap is now
+        x, taps = state.unpack(x), state.unpack(taps).transpose(1, 2)  # [N, H, T, kernel]; last tap: this token
         seen = torch.cat([state.past[self], x], 1) if self in state.past else x
         state.past[self] = seen[:, max(0, seen.shape[1] - self.kernel + 1) :]
 
-        # Lay the taps out as a band matrix. Those that fall before the start meet zeros, so they are left out.
+        # Lay the taps out as a band matrix. Taps before the first token would multiply zeros, so they are left out.
         positions = torch.arange(seen.shape[1], device=x.device)
         tap = positions - positions[-x.shape[1] :, None] + self.kernel - 1  # [T, seen]
         inside = (tap >= 0) & (tap < self.kernel)

@@ -1,4 +1,4 @@
-"""Quicker forms of frozen float32 layers on a CPU: weights laid out once for oneDNN, with what follows fused in.
+"""Quicker forms of frozen float32 layers on a CPU: weights packed once for oneDNN, with ReLU and residual fused in.
 
 torch's own compiler emits these same operators. Calling them directly needs no C++ compiler and no warm-up.
 """

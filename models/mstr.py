@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from models.context import BOS, EOS, PAD
 
 SPAN_TOKENS = 512  # with `<s>` and `</s>`
-_MIN_OVERLAP = 22  # what two spans share at the paper's 1,000 tokens
+_MIN_OVERLAP = 22  # tokens; the overlap of the paper's two spans over 1,000 tokens
 
 
 def span_starts(tokens: int, span: int) -> list[int]:

@@ -6,22 +6,15 @@ from typing import Any
 import torch
 from torch.optim.adamw import adamw
 
-_LATE_STEP = 1e6  # by which bias correction has died away, so that torch's fused AdamW does the paper's update
+_LATE_STEP = 1e6  # at this step count AdamW's bias correction is 1, so torch's fused kernel does the paper's update
 
 
 class BertAdam(torch.optim.Optimizer):
     """Adam without bias correction, with decoupled weight decay and with each tensor's gradient clipped alone."""
 
-    def __init__(
-        self,
-        parameters: Iterable[Any],
-        lr: float,
-        betas: tuple[float, float] = (0.9, 0.98),
-        eps: float = 1e-6,
-        weight_decay: float = 1e-5,
-        clip: float = 0.1,
-    ) -> None:
-        super().__init__(parameters, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "clip": clip})
+    def __init__(self, parameters: Iterable[Any], lr: float, weight_decay: float = 1e-5) -> None:
+        defaults = {"lr": lr, "betas": (0.9, 0.98), "eps": 1e-6, "weight_decay": weight_decay, "clip": 0.1}
+        super().__init__(parameters, defaults)
 
     @torch.no_grad()
     def step(self, closure: Callable[[], float] | None = None) -> None:  # type: ignore[override]

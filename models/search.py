@@ -22,7 +22,7 @@ class Hypothesis(NamedTuple):
         return self.log_prob / (len(self.tokens) + self.finished)
 
 
-def _next(decoder: Decoder, written: Tensor, state: State) -> Tensor:
+def _next_probabilities(decoder: Decoder, written: Tensor, state: State) -> Tensor:
     starting = written.shape[1] == 0
     tokens = written.new_tensor(decoder.prompt).expand(len(written), -1) if starting else written[:, -1:]
     probabilities = decoder.step(tokens, state)
@@ -35,12 +35,12 @@ def _next(decoder: Decoder, written: Tensor, state: State) -> Tensor:
 
 
 def _roll_out(decoder: Decoder, state: State, limit: int, pick: Callable[[Tensor, int], Tensor]) -> list[Hypothesis]:
-    """Extend every place of `state` by `pick(probabilities, step)` until it ends."""
+    """Write a caption in every slot of `state`, choosing each token with `pick(probabilities, step)`."""
     state.rows = torch.arange(len(state.alpha) * state.slots, device=state.alpha.device)
     found: dict[int, Hypothesis] = {}
     written, totals = state.rows.new_zeros(len(state.rows), 0), state.alpha.new_zeros(len(state.rows))
     for step in range(limit):
-        probabilities = _next(decoder, written, state)
+        probabilities = _next_probabilities(decoder, written, state)
         tokens = pick(probabilities, step)
         written = torch.cat([written, tokens[:, None]], 1)
         totals = totals + probabilities.gather(1, tokens[:, None])[:, 0].log()
@@ -48,14 +48,13 @@ def _roll_out(decoder: Decoder, state: State, limit: int, pick: Callable[[Tensor
         if ended.any():
             finished = zip(state.rows[ended].tolist(), written[ended].tolist(), totals[ended].tolist(), strict=True)
             for row, caption, total in finished:
-                found[row] = (
-                    Hypothesis(caption[:-1], total) if caption[-1] == EOS else Hypothesis(caption, total, False)
-                )
-            going = (~ended).nonzero()[:, 0]
-            if not len(going):
+                complete = caption[-1] == EOS
+                found[row] = Hypothesis(caption[:-1] if complete else caption, total, complete)
+            unfinished = (~ended).nonzero()[:, 0]
+            if not len(unfinished):
                 break
-            written, totals = written[going], totals[going]
-            state.keep(going, state.rows[going])
+            written, totals = written[unfinished], totals[unfinished]
+            state.keep(unfinished, state.rows[unfinished])
     return [found[row] for row in sorted(found)]
 
 
@@ -64,7 +63,10 @@ def greedy(decoder: Decoder, state: State, limit: int) -> list[Hypothesis]:
 
 
 def sample(decoder: Decoder, state: State, draws: Tensor, temperature: float) -> list[list[Hypothesis]]:
-    """A caption for each slot. Uniform `draws` [B, slots, limit] keep a photo's luck apart from its batch's."""
+    """A caption for each slot.
+
+    `draws` [B, slots, limit] are uniform random numbers drawn per photo, so its samples do not depend on the batch.
+    """
     _, slots, limit = draws.shape
 
     def pick(probabilities: Tensor, step: int) -> Tensor:
@@ -85,14 +87,13 @@ def beam(decoder: Decoder, state: State, limit: int) -> list[Hypothesis]:
     written, totals = torch.zeros(len(alpha), 0, dtype=torch.long, device=alpha.device), alpha.new_zeros(len(alpha))
     for step in range(limit):
         assert state.rows is not None
-        probabilities, tokens = _next(decoder, written, state).topk(size)
-        options: dict[int, list[tuple[float, int, int]]] = {}
-        extended = zip(
-            state.rows.tolist(), (totals[:, None] + probabilities.log()).tolist(), tokens.tolist(), strict=True
-        )
+        probabilities, tokens = _next_probabilities(decoder, written, state).topk(size)
+        options: dict[int, list[tuple[float, int, int]]] = {}  # by photo: (score, parent caption, token)
+        extended_totals = (totals[:, None] + probabilities.log()).tolist()
+        extended = zip(state.rows.tolist(), extended_totals, tokens.tolist(), strict=True)
         for parent, (row, scores, ids) in enumerate(extended):
             options.setdefault(row // size, []).extend((s, parent, t) for s, t in zip(scores, ids, strict=True))
-        going = []
+        unfinished = []
         for photo, choices in options.items():
             possible = sorted((choice for choice in choices if choice[0] > -torch.inf), reverse=True)
             for slot, (score, parent, token) in enumerate(possible[: size - len(found[photo])]):
@@ -101,10 +102,11 @@ def beam(decoder: Decoder, state: State, limit: int) -> list[Hypothesis]:
                 elif step == limit - 1:
                     found[photo].append(Hypothesis([*written[parent].tolist(), token], score, False))
                 else:
-                    going.append((parent, photo * size + slot, token, score))
-        if not going:
+                    unfinished.append((parent, photo * size + slot, token, score))
+        if not unfinished:
             break
-        parents, rows, last, totals = (torch.tensor(column, device=alpha.device) for column in zip(*going, strict=True))
+        columns = zip(*unfinished, strict=True)
+        parents, rows, last, totals = (torch.tensor(column, device=alpha.device) for column in columns)
         written = torch.cat([written[parents], last[:, None]], 1)
         state.keep(parents, rows)
     return [max(captions, key=lambda caption: (caption.finished, caption.mean_log_prob)) for captions in found]

@@ -18,11 +18,11 @@ def _projection(inputs: int, outputs: int) -> nn.Linear:
 
 
 class AdaptiveVocabulary(nn.Module):
-    """Ids fall into bands, commonest first. The head softmax covers the first band and one entry for each other."""
+    """Ids fall into bands, commonest first. The head softmax covers the first band and one entry per later band."""
 
     def __init__(self, size: int, width: int, cutoffs: tuple[int, ...] = CUTOFFS) -> None:
         super().__init__()
-        if size <= cutoffs[-1]:  # a small vocabulary takes the same path, in proportion
+        if size <= cutoffs[-1]:  # a small vocabulary still gets three bands
             cutoffs = (size // 3, 2 * size // 3)
         self.bands = list(pairwise((0, *cutoffs, size)))
         self.width = width
@@ -57,7 +57,6 @@ class AdaptiveVocabulary(nn.Module):
         for tail, (start, end) in enumerate(self.bands[1:]):
             inside = (targets >= start) & (targets < end)
             in_head[inside] = self.bands[0][1] + tail
-            within[inside] = -F.cross_entropy(
-                self._tail(hidden[inside], tail), targets[inside] - start, reduction="none"
-            )
+            logits = self._tail(hidden[inside], tail)
+            within[inside] = -F.cross_entropy(logits, targets[inside] - start, reduction="none")
         return within - F.cross_entropy(self._head(hidden), in_head, reduction="none")

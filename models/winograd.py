@@ -36,9 +36,8 @@ class WinogradConvolution(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         photos, channels, height, width = x.shape
         x = F.pad(x.permute(0, 2, 3, 1), (0, 0, 1, 1 + -width % _TILE, 1, 1 + -height % _TILE))
-        tiles = (
-            x.unfold(1, _READ, _TILE).unfold(2, _READ, _TILE).permute(4, 5, 0, 1, 2, 3)
-        )  # [7, 7, B, down, across, C]
+        # [7, 7, B, down, across, C]
+        tiles = x.unfold(1, _READ, _TILE).unfold(2, _READ, _TILE).permute(4, 5, 0, 1, 2, 3)
         down, across = tiles.shape[3:5]
         spectra = (self._into @ tiles.reshape(_READ**2, -1)).view(_READ**2, -1, channels)
         outputs = (self._back @ (spectra @ self._kernels).flatten(1)).view(_TILE, _TILE, photos, down, across, -1)
