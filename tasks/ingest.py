@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline import sample
 from pipeline.ingest.formats import recognise
-from pipeline.ingest.source import Request, Source
+from pipeline.ingest.source import ImportRequest, Source
 from pipeline.ingest.stage import ingest
 from pipeline.settings.fields import Group
 from pipeline.support.workspace import Workspace
@@ -32,7 +32,9 @@ class Ingest(Stage[Ingested]):
     @cached_property
     def _source(self) -> Source:
         settings, download = self.settings.source, self.settings.download
-        return recognise(Request(path=self._path, settings=settings, download=download, fetched=self.data.fetched))
+        return recognise(
+            ImportRequest(path=self._path, settings=settings, download=download, fetched=self.data.fetched)
+        )
 
     def check(self) -> None:
         self.inputs()

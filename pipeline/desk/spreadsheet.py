@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pipeline.desk.drafts import DeskDraft
 from pipeline.generate_captions.facts import Facts
-from pipeline.ingest.parsers.header_rows import EXCEL_CELL
+from pipeline.ingest.parsers.header_rows import EXCEL_MAX_CHARACTERS
 from pipeline.support.files.formula_guard import guarded
 from warehouse.atomic import replacing
 from warehouse.errors import JoganicError
@@ -43,5 +43,7 @@ def write_spreadsheet(path: Path, drafts: Sequence[DeskDraft], bodies: Mapping[s
         writer = csv.writer(file, quoting=csv.QUOTE_ALL)
         writer.writerow(COLUMNS)
         writer.writerows([guarded("" if cell is None else str(cell)) for cell in row] for row in rows)
-    if long := sum(len(body) > EXCEL_CELL for body in bodies.values()):
-        log.warning("%d rows have an article of over %s characters, which Excel would cut", long, f"{EXCEL_CELL:,}")
+    if long := sum(len(body) > EXCEL_MAX_CHARACTERS for body in bodies.values()):
+        log.warning(
+            "%d rows have an article of over %s characters, which Excel would cut", long, f"{EXCEL_MAX_CHARACTERS:,}"
+        )

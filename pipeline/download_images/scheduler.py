@@ -150,9 +150,9 @@ class _Scheduler:
 
     def run_on_cluster(self, cluster: Cluster, download: _WorkerDownload, count: int) -> None:
         """Each host has one batch running at a time, so its connection limit holds across the whole cluster."""
-        size, threads = cluster.group_size(count, 16), 2 * cluster.workers
+        size, threads = cluster.batch_size(count, 16), 2 * cluster.workers
         hosts = [queue for queue in self.backlog.queues() if queue != _LOCAL]
-        with cluster.doing(download) as do:
+        with cluster.remote(download) as do:
             for queues, per_queue in (([_LOCAL], threads), (hosts, 1)):
                 for photo, receipt in self._drain(do, queues, size, threads, per_queue):
                     self.backlog.finish(photo.image, receipt)

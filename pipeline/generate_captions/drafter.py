@@ -16,7 +16,7 @@ from pipeline.decoder.cache import FeatureCache, SampleFeatures, SampleKeys
 from pipeline.generate_captions.consensus import Consensus
 from pipeline.generate_captions.draft import Draft, DraftRequest
 from pipeline.generate_captions.rank import rank
-from pipeline.generate_captions.repair import endings, opening, tidied, with_ending
+from pipeline.generate_captions.repair import endings, opening, with_ending, without_trailing_comma
 from pipeline.generate_captions.text_decoder import Prompt, TextDecoder
 from pipeline.generate_captions.trace import occurrences
 from pipeline.label_components.labeller import label_captions, spacy_version
@@ -68,7 +68,7 @@ class Drafter:
             openings = [request.facts.who for request in requests]
             searched = decoder.search(prompt, openings)
             pools = [
-                _Candidates(request, [tidied(found.text) if choosing else found.text], {})
+                _Candidates(request, [without_trailing_comma(found.text) if choosing else found.text], {})
                 for request, found in zip(requests, searched, strict=True)
             ]
             if choosing:
@@ -99,7 +99,7 @@ class Drafter:
     def _sample(self, prompt: Prompt, pools: Sequence[_Candidates], openings: Sequence[str | None], count: int) -> None:
         seeds = [digest(pool.request.text, pool.request.position) for pool in pools]
         for pool, found in zip(pools, self.decoder.sample(prompt, openings, seeds, count), strict=True):
-            pool.samples.extend(tidied(each.text) for each in found if each.finished)
+            pool.samples.extend(without_trailing_comma(each.text) for each in found if each.finished)
 
     def _add_who(self, prompt: Prompt, pools: Sequence[_Candidates], count: int) -> None:
         """If the best candidate lacks a who that was asked for, sample more that start with one from the article."""

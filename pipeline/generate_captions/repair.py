@@ -69,7 +69,7 @@ def with_ending(caption: str, ending: str) -> str:
     return f"{rest} {ending}{full_stop}"
 
 
-def tidied(caption: str) -> str:
+def without_trailing_comma(caption: str) -> str:
     """Drop a trailing comma or dash, which comes with a phrase copied from the middle of a sentence."""
     return caption.rstrip(",;:–— ") or caption
 

@@ -16,7 +16,7 @@ _COLUMNS = ", ".join(_FIELDS)
 _LAST_RANK = "g"  # after every hexadecimal digest
 
 
-class Staging:
+class PendingRecords:
     """Holds a source's records until all are read: call `add` and `reject`, then `settle`, then read the results.
 
     With a `limit`, it keeps the articles whose ids hash lowest, so a larger limit includes what a smaller one chose.
@@ -64,7 +64,7 @@ class Staging:
                 self._cutoff = f"{-self._lowest[0]:032x}"
         return rank <= self._cutoff
 
-    def settle(self) -> None:
+    def deduplicate(self) -> None:
         """Apply the limit, and keep one record of each id. It is chosen by content, so row order does not matter."""
         for table in ("records", "rejects"):
             self._database.execute(f"DELETE FROM {table} WHERE rank > ?", (self._cutoff,))

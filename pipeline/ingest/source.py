@@ -59,7 +59,7 @@ def in_split(entries: Iterable[Entry | Unusable], part: str) -> Entries:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class ImportRequest:
     """What the user asked to import."""
 
     path: Path

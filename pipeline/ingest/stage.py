@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-from pipeline.ingest.deduplicate import Staging
+from pipeline.ingest.deduplicate import PendingRecords
 from pipeline.ingest.normalise import record_of
 from pipeline.ingest.source import Source, Unusable
 from pipeline.settings.source import SourceSettings
@@ -23,23 +23,23 @@ log = logging.getLogger(__name__)
 def ingest(source: Source, settings: SourceSettings, folder: Path) -> WorkSummary[Ingested]:
     """Write the four tables into `folder`."""
     log.info("Reading %s as %s", _name(source), source.format)
-    with closing(Staging(settings.limit)) as staging:
+    with closing(PendingRecords(settings.limit)) as pending:
         read = 0
         with progress("Reading", None, "records") as advance:
             for entry in source.read():
                 result = entry if isinstance(entry, Unusable) else record_of(entry, settings, source.prepared)
                 if isinstance(result, Unusable):
-                    staging.reject(result)
+                    pending.reject(result)
                 else:
-                    staging.add(*result)
+                    pending.add(*result)
                 read += 1
                 advance(1)
-        staging.settle()
+        pending.deduplicate()
         digests = {
-            "records": RECORDS.write(folder, staging.records()),
-            "articles": ARTICLES.write(folder, staging.articles()),
+            "records": RECORDS.write(folder, pending.records()),
+            "articles": ARTICLES.write(folder, pending.articles()),
         }
-        digests["rejects"], reasons, kinds = _write_problems(staging, folder)
+        digests["rejects"], reasons, kinds = _write_problems(pending, folder)
     kept, rejected = RECORDS.count(folder), reasons.total()
     if not kept:
         raise JoganicError(_nothing_usable(source, reasons, folder))
@@ -55,14 +55,14 @@ def ingest(source: Source, settings: SourceSettings, folder: Path) -> WorkSummar
     return WorkSummary(digests=digests, computed=kept, rejected=rejected, details=details, figures=figures)
 
 
-def _write_problems(staging: Staging, folder: Path) -> tuple[str, Counter[str], Counter[str]]:
+def _write_problems(pending: PendingRecords, folder: Path) -> tuple[str, Counter[str], Counter[str]]:
     problems, reasons, kinds = SetDigest(), Counter[str](), Counter[str]()
     with REJECTS.writer(folder) as rejects, NOTICES.writer(folder) as notices:
-        for own_id, reject in staging.rejects():
+        for own_id, reject in pending.rejects():
             rejects.add(reject)
             reasons[reject.reason] += 1
             problems.add(own_id, reject.reason, reject.detail)  # not its location, which a shuffle changes
-        for notice in staging.notices():
+        for notice in pending.notices():
             notices.add(notice)
             kinds[notice.kind] += 1
     return digest(problems.hex(), notices.digest), reasons, kinds

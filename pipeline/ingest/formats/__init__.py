@@ -15,7 +15,7 @@ from pipeline.ingest.formats import (
     visualnews,
     xlsx,
 )
-from pipeline.ingest.source import Request, Source
+from pipeline.ingest.source import ImportRequest, Source
 from pipeline.support.files.opening import open_bytes
 from warehouse.errors import JoganicError
 
@@ -32,7 +32,7 @@ _ADVICE = {
 }
 
 
-def recognise(request: Request) -> Source:
+def recognise(request: ImportRequest) -> Source:
     if not request.path.exists() and request.settings.source != nyt_api.NAME:
         raise JoganicError(f"--source {request.path} does not exist.")
     native = next((request.path / name for name in jsonl.NATIVE_NAMES if (request.path / name).is_file()), None)
@@ -48,7 +48,7 @@ def recognise(request: Request) -> Source:
     raise JoganicError(f"{_unrecognised(request)} The formats are listed in docs/sources.md.")
 
 
-def _unrecognised(request: Request) -> str:
+def _unrecognised(request: ImportRequest) -> str:
     if request.path.is_dir():
         expected = request.path / jsonl.NATIVE_NAMES[0]
         return f"{request.path} holds no source. Expected {expected}, another table of articles, or saved pages."

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pipeline.ingest.parsers.columns import Columns
 from pipeline.ingest.parsers.header_rows import HEADER_ROWS, Row, grid_entries, header_score, non_blank
-from pipeline.ingest.source import Entries, Request, Source
+from pipeline.ingest.source import Entries, ImportRequest, Source
 from pipeline.support.files.formula_guard import unguarded
 from pipeline.support.files.head import FileHead
 from pipeline.support.files.opening import MAX_RECORD_BYTES, open_text
@@ -18,7 +18,7 @@ from warehouse.errors import JoganicError
 _DELIMITERS = ",;\t|"
 
 
-def recognise(request: Request) -> Source | None:
+def recognise(request: ImportRequest) -> Source | None:
     columns = Columns(request.settings.columns)
 
     def matches(file: FileHead) -> bool:

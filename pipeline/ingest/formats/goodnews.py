@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pipeline.ingest.clean import SPLIT_NAMES, without_markup
-from pipeline.ingest.source import Entries, Entry, Request, Source, Unusable
+from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusable
 from pipeline.support.files.head import FileHead, file_heads
 from pipeline.support.files.json_stream import dig, items, members, text_at
 from warehouse.errors import JoganicError
@@ -18,7 +18,7 @@ from warehouse.scratch import scratch_database
 PhotoByCaption = dict[str, tuple[str, str | None]]  # caption index -> (photo index, photo address)
 
 
-def recognise(request: Request) -> Source | None:
+def recognise(request: ImportRequest) -> Source | None:
     captions = request.only_file(_is_captions)
     if captions is None:
         return None

@@ -6,7 +6,7 @@ from typing import Any
 
 from pipeline.ingest.clean import SPLIT_NAMES
 from pipeline.ingest.parsers.columns import Columns
-from pipeline.ingest.source import Entries, Request, Source, in_split
+from pipeline.ingest.source import Entries, ImportRequest, Source, in_split
 from pipeline.support.files.head import FileHead
 from pipeline.support.files.json_stream import items, lists_of_objects, members, objects_at
 from warehouse.errors import JoganicError
@@ -14,7 +14,7 @@ from warehouse.errors import JoganicError
 log = logging.getLogger(__name__)
 
 
-def recognise(request: Request) -> Source | None:
+def recognise(request: ImportRequest) -> Source | None:
     columns = Columns(request.settings.columns)
 
     def matches(file: FileHead) -> bool:

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.ingest.parsers.columns import Columns
-from pipeline.ingest.source import Entries, Request, Source, Unusable
+from pipeline.ingest.source import Entries, ImportRequest, Source, Unusable
 from pipeline.support.files.head import FileHead
 from pipeline.support.files.opening import MAX_RECORD_BYTES, open_text
 
 NATIVE_NAMES = ("records.jsonl", "records.jsonl.gz")
 
 
-def recognise(request: Request) -> Source | None:
+def recognise(request: ImportRequest) -> Source | None:
     columns = Columns(request.settings.columns)
     file = request.only_file(lambda file: _matches(file, columns))
     if file is None:

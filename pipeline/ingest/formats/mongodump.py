@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from pipeline.ingest.formats.goodnews import PhotoByCaption, article_entries, caption_indices
-from pipeline.ingest.source import Entries, Entry, Request, Source, Unusable
+from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusable
 from pipeline.support.files.json_stream import objects_at, text_at
 from pipeline.support.files.opening import MAX_RECORD_BYTES, open_bytes
 from warehouse.errors import JoganicError
@@ -24,7 +24,7 @@ _MAX_DOCUMENT_BYTES = MAX_RECORD_BYTES + 2**14  # MongoDB's own limit
 _GOODNEWS_FIELDS = ("article", "headline", "images", "article_url", "web_url")
 
 
-def recognise(request: Request) -> Source | None:
+def recognise(request: ImportRequest) -> Source | None:
     file = request.only_file(lambda file: file.start(len(_MAGIC)) == _MAGIC)
     if file is None:
         return None

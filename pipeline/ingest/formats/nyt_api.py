@@ -11,7 +11,7 @@ from typing import Any
 
 from pipeline.ingest.formats.nyt_replies import reply_entries
 from pipeline.ingest.nyt.client import KEY_VARIABLE, Clock, NytClient, connect
-from pipeline.ingest.source import Entries, Request, Source
+from pipeline.ingest.source import Entries, ImportRequest, Source
 from pipeline.settings.fields import flag
 from pipeline.support.files.json_stream import dig, objects_at, text_at
 from pipeline.support.runtime.progress import progress
@@ -25,7 +25,7 @@ _PAGE_SIZE, _PAGES = 10, 100
 _SYSTEM_CLOCK = Clock()
 
 
-def recognise(request: Request, clock: Clock = _SYSTEM_CLOCK) -> Source | None:
+def recognise(request: ImportRequest, clock: Clock = _SYSTEM_CLOCK) -> Source | None:
     if request.settings.source != NAME:
         for name in ("begin_date", "end_date", "query"):
             if getattr(request.settings, name):
@@ -52,7 +52,7 @@ def recognise(request: Request, clock: Clock = _SYSTEM_CLOCK) -> Source | None:
     return Source(format=NAME, files=[], root=request.fetched, read=read)
 
 
-def _day(request: Request, name: str) -> datetime.date:
+def _day(request: ImportRequest, name: str) -> datetime.date:
     written = getattr(request.settings, name)
     try:
         return datetime.date.fromisoformat(written)

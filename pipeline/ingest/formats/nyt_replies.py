@@ -11,7 +11,7 @@ from pipeline.ingest.formats.saved_pages import absolute_url
 from pipeline.ingest.nyt.page_cache import PageCache
 from pipeline.ingest.parsers.html_page import Page
 from pipeline.ingest.parsers.nyt_script import Figure, best_crop
-from pipeline.ingest.source import Entries, Entry, Request, Source, Unusable
+from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusable
 from pipeline.support.files.head import FileHead
 from pipeline.support.files.json_stream import dig, items, objects_at, text_at
 from pipeline.support.http.fetcher import Fetcher
@@ -20,7 +20,7 @@ _PHOTOS = "https://static01.nyt.com/"
 _SITE = "https://www.nytimes.com/"
 
 
-def recognise(request: Request) -> Source | None:
+def recognise(request: ImportRequest) -> Source | None:
     if not any(map(_is_reply, request.files)):
         return None
 
@@ -49,7 +49,7 @@ def _article_id(document: Any) -> str | None:
 
 
 def reply_entries(
-    replies: list[Path], request: Request, *, fetch_pages: bool, wanted: Callable[[Any], bool] = lambda _: True
+    replies: list[Path], request: ImportRequest, *, fetch_pages: bool, wanted: Callable[[Any], bool] = lambda _: True
 ) -> Entries:
     for path in replies:
         if fault := dig(FileHead(path).json(), "fault"):

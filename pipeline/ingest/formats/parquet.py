@@ -4,12 +4,12 @@ from itertools import chain
 from pathlib import Path
 
 from pipeline.ingest.parsers.columns import Columns
-from pipeline.ingest.source import Entries, Request, Source, in_split
+from pipeline.ingest.source import Entries, ImportRequest, Source, in_split
 from pipeline.support.files.opening import open_seekable
 from warehouse.errors import JoganicError
 
 
-def recognise(request: Request) -> Source | None:
+def recognise(request: ImportRequest) -> Source | None:
     columns = Columns(request.settings.columns)
     parts = [file.path for file in request.files if file.start(4) == b"PAR1" and not file.path.name.startswith("_")]
     if not parts:

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
 from pipeline.ingest.parsers.html_page import parse_page
-from pipeline.ingest.source import Entries, Entry, Request, Source, Unusable
+from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusable
 from pipeline.support.files.head import FileHead
 from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text, open_bytes
 from warehouse.errors import JoganicError
@@ -20,7 +20,7 @@ _HTML = re.compile(
 )
 
 
-def recognise(request: Request) -> Source | None:
+def recognise(request: ImportRequest) -> Source | None:
     pages = sorted(filter(_is_page, _files(request.path) if request.path.is_dir() else [request.path]))
     if not pages:
         return None

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pipeline.ingest.source import Entries, Entry, Request, Source, Unusable
+from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusable
 from pipeline.support.files.head import FileHead
 from pipeline.support.files.json_stream import dig, items, text_at
 from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text
 
 
-def recognise(request: Request) -> Source | None:
+def recognise(request: ImportRequest) -> Source | None:
     if (request.path / "origin").is_dir():
         request = dataclasses.replace(request, path=request.path / "origin")
     file = request.only_file(_matches)

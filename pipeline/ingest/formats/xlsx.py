@@ -11,7 +11,7 @@ from xml.etree.ElementTree import ParseError
 
 from pipeline.ingest.parsers.columns import Columns
 from pipeline.ingest.parsers.header_rows import HEADER_ROWS, Row, grid_entries, header_score, non_blank
-from pipeline.ingest.source import Entries, Request, Source, in_split
+from pipeline.ingest.source import Entries, ImportRequest, Source, in_split
 from pipeline.support.files.head import FileHead
 from pipeline.support.files.opening import open_seekable
 from warehouse.errors import JoganicError
@@ -19,7 +19,7 @@ from warehouse.errors import JoganicError
 log = logging.getLogger(__name__)
 
 
-def recognise(request: Request) -> Source | None:
+def recognise(request: ImportRequest) -> Source | None:
     columns = Columns(request.settings.columns)
     file = request.only_file(_matches)
     if file is None:

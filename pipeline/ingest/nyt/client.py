@@ -12,7 +12,7 @@ from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import quote_plus, urlencode
 
-from pipeline.ingest.source import Request
+from pipeline.ingest.source import ImportRequest
 from pipeline.support.files.json_stream import dig
 from pipeline.support.http.fetcher import Fetcher
 from pipeline.support.http.replies import THROTTLED, FetchFailure, Reply
@@ -102,7 +102,7 @@ def _content(reply: Reply, endpoint: str) -> bytes:
 
 
 @contextmanager
-def connect(request: Request, key: str, clock: Clock) -> Iterator[NytClient]:
+def connect(request: ImportRequest, key: str, clock: Clock) -> Iterator[NytClient]:
     def redact(record: logging.LogRecord) -> bool:
         record.msg, record.args = record.getMessage().replace(quote_plus(key) or "\0", "KEY"), ()
         return True

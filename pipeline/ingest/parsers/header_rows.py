@@ -9,7 +9,7 @@ from pipeline.ingest.source import Entries, Unusable
 from warehouse.errors import JoganicError
 
 HEADER_ROWS = 50  # the header must be within this many rows of the top
-EXCEL_CELL = 32_767  # the most characters that Excel keeps in a cell
+EXCEL_MAX_CHARACTERS = 32_767  # the most characters that Excel keeps in a cell
 _LONGEST_NAME = 100
 Row = tuple[int, Sequence[Any]]  # its number in the file, and its cells
 
@@ -66,6 +66,6 @@ def grid_entries(rows: Iterable[Row], columns: Columns, where: str, unit: str) -
                 notices.append(("fewer cells than the header", f"no {', '.join(header[len(cells) : width])}"))
             if any(names[width:]):
                 notices.append(("cell under no heading", " | ".join(filter(None, names[width:]))[:80]))
-            if any(isinstance(cell, str) and len(cell) == EXCEL_CELL for cell in cells):
-                notices.append(("text cut by Excel", f"a cell holds at most {EXCEL_CELL:,} characters"))
+            if any(isinstance(cell, str) and len(cell) == EXCEL_MAX_CHARACTERS for cell in cells):
+                notices.append(("text cut by Excel", f"a cell holds at most {EXCEL_MAX_CHARACTERS:,} characters"))
             yield from columns.entries(dict(zip(header, cells, strict=False)), location, *notices)

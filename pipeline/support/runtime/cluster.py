@@ -56,11 +56,11 @@ class Cluster:
         self._client = client
         self.workers = max(1, len(client.nthreads()))
 
-    def group_size(self, inputs: int, minimum: int) -> int:
+    def batch_size(self, inputs: int, minimum: int) -> int:
         return max(minimum, min(_MAX_GROUP_SIZE, inputs // (self.workers * _GROUPS_PER_WORKER)))
 
     @contextmanager
-    def doing(self, task: Callable[[Input], Any]) -> Iterator[Callable[[Input], Any]]:
+    def remote(self, task: Callable[[Input], Any]) -> Iterator[Callable[[Input], Any]]:
         """Yield a function that runs `task` on a worker and returns its result. If the worker dies, another retries."""
         token, packed = uuid.uuid4().hex, _pickled(task)
         try:

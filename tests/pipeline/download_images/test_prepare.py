@@ -10,9 +10,16 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from pipeline.download_images import prepare as photos
 from pipeline.download_images.prepare import BadPhoto, prepare_photo
+from pipeline.encode_images.resnet import ResNetEncoder
+from pipeline.settings.features import ImageSettings
+from pipeline.support.runtime.hardware import Hardware
 from tests.pipeline.download_images.making import encoded, grey
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP")
+
+
+def photo_pixels(jpeg):
+    return ResNetEncoder(ImageSettings(), Hardware()).preprocess(Image.open(io.BytesIO(jpeg)).convert("RGB")).numpy()
 
 
 def opened(content: bytes) -> Image.Image:

@@ -11,7 +11,7 @@ from pipeline.generate_captions.consensus import Consensus
 from pipeline.generate_captions.draft import Draft, DraftRequest
 from pipeline.generate_captions.facts import Facts
 from pipeline.generate_captions.rank import rank
-from pipeline.generate_captions.repair import endings, tidied, with_ending
+from pipeline.generate_captions.repair import endings, with_ending, without_trailing_comma
 from pipeline.generate_captions.trace import contains
 from pipeline.label_components.labeller import label_article, label_captions
 from pipeline.score_baselines.baselines import BASELINES
@@ -137,7 +137,7 @@ def test_mending_uses_the_articles_words_or_the_editors():
     assert (endings(request(), "when"), endings(request(), "where")) == (["on Tuesday"], ["in Boston"])
     assert endings(request(facts=Facts(when="March 2024")), "when") == ["in March 2024"]
     assert with_ending("She docks.", "at 5 p.m.") == "She docks at 5 p.m."
-    assert tidied("Maria Lopez, the captain,") == "Maria Lopez, the captain"
+    assert without_trailing_comma("Maria Lopez, the captain,") == "Maria Lopez, the captain"
 
 
 def test_metadata_fills_only_what_the_editor_and_template_leave_open():

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.ingest.formats import recognise
-from pipeline.ingest.source import Request
+from pipeline.ingest.source import ImportRequest
 from pipeline.ingest.stage import ingest
 from pipeline.settings import resolve
 from warehouse.stages.manifest import WorkSummary
@@ -39,13 +39,15 @@ class Imported:
 
 def load(path, fetched=Path("unused"), recognise=recognise, **options):
     settings = resolve({"source": path, **options})
-    request = Request(path=Path(path).resolve(), settings=settings.source, download=settings.download, fetched=fetched)
+    request = ImportRequest(
+        path=Path(path).resolve(), settings=settings.source, download=settings.download, fetched=fetched
+    )
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         outcome = ingest(recognise(request), settings.source, folder)
         texts = {article.article_key: article.text for article in ARTICLES.read(folder)}
         result = Imported(outcome, [*RECORDS.read(folder)], texts, [*REJECTS.read(folder)], [*NOTICES.read(folder)])
-    assert outcome.details["records_in"] == len(result.records) + len(result.rejects)
+    assert outcome.figures["records_in"] == len(result.records) + len(result.rejects)
     assert {record.article_key for record in result.records} == set(texts)
     return result
 

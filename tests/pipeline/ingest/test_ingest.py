@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.ingest.credits import split_credit
-from pipeline.ingest.normalise import MAX_ARTICLE_CHARACTERS
+from pipeline.ingest.normalise import MAX_ARTICLE_CHARACTERS, prepare_article
 from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text
 from tasks.ingest import Ingest
 from tests.pipeline.ingest.importing import load, write
@@ -86,7 +86,7 @@ def test_a_limit_takes_whole_articles_whatever_the_order(load_rows):
     few, more = load_rows(rows, limit=5), load_rows(rows, limit=12)
     random.Random(0).shuffle(rows)
     assert load_rows(rows, limit=5).records == few.records
-    assert (len(few.records), len(few.texts), few.outcome.details["beyond_limit"]) == (10, 5, 70)
+    assert (len(few.records), len(few.texts), few.outcome.figures["beyond_limit"]) == (10, 5, 70)
     assert set(few.records) < set(more.records)
 
 
@@ -248,6 +248,6 @@ def test_text_files_are_decoded(encoding):
 
 @given(st.text(), st.text())
 def test_normalising_twice_changes_nothing(headline, body):
-    text = article_text(headline, body)
-    assert article_text(None, text) == text
+    text = prepare_article(headline, body, plain=True).text
+    assert prepare_article(None, text, plain=True).text == text
     assert all(line and line == line.strip() for line in text.splitlines())

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from selenium.webdriver import SampleKeys
+from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
 from pipeline.generate_captions.text_decoder import TextDecoder, Written
@@ -61,13 +61,13 @@ def test_the_report_in_a_browser(page):
     name, place, verb = (find(draft, kind)[0] for kind in (".who", ".where", ".context"))
     assert (name.text, place.text, verb.text) == ("Maria Lopez", "Denver", "walks")
     assert page.execute_script("return getComputedStyle(arguments[0], '::after').content", place) == '"where ⚠"'
-    name.send_keys(SampleKeys.ENTER)
+    name.send_keys(Keys.ENTER)
     assert find(draft, ".source")[0].text == "Maria Lopez opened the bridge in Chicago on Monday."
     place.click()
     assert find(draft, ".source")[0].text == "“Denver” is not in the article."
 
     assert count() == "Photos 1 to 20 of 28"
-    find(page, "#next")[0].send_keys(SampleKeys.ENTER)
+    find(page, "#next")[0].send_keys(Keys.ENTER)
     assert count() == "Photos 21 to 28 of 28"
     for order, sign in (("best", -1), ("worst", 1)):
         Select(control("order")).select_by_value(order)

@@ -8,7 +8,7 @@ from pipeline.score_captions.metrics.java import has_java
 from pipeline.score_captions.stage import score_captions
 from pipeline.settings.drafting import ScoringSettings
 from pipeline.support.metric_protocol import prepare
-from tests.pipeline.score_captions.drafts import MODEL, PAIRS, drafts
+from tests.pipeline.score_captions.drafts import PAIRS, drafts, workspace
 from warehouse.errors import JoganicError
 from warehouse.tables.schemas import CAPTIONS, SCORES
 
@@ -29,7 +29,7 @@ def started(monkeypatch):
 
 
 def score(folder):
-    score_captions(folder, folder / "out", ScoringSettings(resamples=600), MODEL, {})
+    score_captions(workspace(folder / "out", ScoringSettings(resamples=600)), folder)
     return {(score.run, score.metric): score for score in SCORES.read(folder / "out")}
 
 

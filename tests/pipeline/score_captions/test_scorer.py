@@ -44,7 +44,7 @@ def test_preparation_deletes_punctuation_and_nothing_else():
 
 
 def test_preparation_imports_nothing_heavy():
-    code = "import sys, pipeline.metrics.text, pipeline.metrics.java; sys.exit('numpy' in sys.modules)"
+    code = "import sys, pipeline.support.metric_protocol, pipeline.score_captions.metrics.java; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
