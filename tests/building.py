@@ -2,7 +2,11 @@
 
 import json
 import shutil
+import subprocess
+import sys
+import textwrap
 from itertools import groupby
+from pathlib import Path
 
 import luigi
 
@@ -110,3 +114,23 @@ def assert_same_features(first, second):
     for name, arrays in first.items():
         for ours, theirs in zip(arrays, second[name], strict=True):
             np.testing.assert_allclose(ours, theirs, atol=1.01 * float(np.ptp(theirs)) / 255 if theirs.size else 0)
+
+
+class EditedSource:
+    """A copy of the project's source, as a later release might have changed it."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        for package in ("tasks", "pipeline", "models", "warehouse"):
+            shutil.copytree(Path(tasks.__file__).parents[1] / package, folder / package)
+
+    def replace(self, path, old, new):
+        text = (self.folder / path).read_text()
+        assert text.count(old) == 1
+        (self.folder / path).write_text(text.replace(old, new))
+
+    def run(self, code, cwd=None):
+        start = f"import sys; sys.path.insert(0, {str(self.folder)!r}); import luigi, tasks; from pathlib import *\n"
+        command = [sys.executable, "-c", start + textwrap.dedent(code)]
+        done = subprocess.run(command, cwd=cwd or self.folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr

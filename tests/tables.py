@@ -1,10 +1,13 @@
-"""Rows of `runs` and `stages`, for tests that need no build."""
+"""Runs, and rows of `runs` and `stages`, for tests that need no build."""
 
+import dataclasses
 import datetime
 import json
 
+from pipeline.settings import resolve
 from warehouse.tables.parts import part_name
 from warehouse.tables.schemas import RUNS, STAGES, Execution, Run
+from warehouse.trained.runs import RUN_CARD, RunFolder
 
 
 def note_execution(data, stage, day, **details):
@@ -18,3 +21,13 @@ def note_run(data, name, preset="tiny", **columns):
     created = datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC)
     row = Run(run=name, build=None, preset=preset, created=created, settings="{}", versions="{}", **columns)
     RUNS.write(data.tables, [row], part_name(name))
+
+
+def make_run(folder, name, created=0, **fields):
+    """A run's folder with nothing but its run.json."""
+    settings = resolve({"preset": name.partition("-")[0]})
+    card = {"run": name, "created": created, "settings": settings.flat(), "input_version": 1, "captions": 1}
+    card |= {"decoding_defaults": dataclasses.asdict(settings.decoding), "weights": "", "knowledge": None}
+    empty = {key: {} for key in ("local_weights", "hub_revisions", "decoder", "encoders")}
+    RUN_CARD.write(RunFolder(folder).card_path, card | empty | fields)
+    return RunFolder(folder)

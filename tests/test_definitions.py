@@ -12,7 +12,6 @@ from pipeline.ingest.normalise import derived_split
 from pipeline.settings import resolve
 from tests.models.making import make_captions, make_context, make_decoder
 from warehouse.hashing import SetDigest, digest
-from warehouse.layout import DataDir
 from warehouse.stages.manifest import Recipe
 
 
@@ -26,14 +25,6 @@ def test_the_loss_is_in_bits_a_token(monkeypatch):
 
 def test_the_rate_rises_and_then_falls_to_nothing():
     assert [warmup_then_decay(step, 6, 1 / 3) for step in range(7)] == [0.5, 1, 1, 0.75, 0.5, 0.25, 0]
-
-
-def test_the_newest_copy_of_an_item_wins(tmp_path):
-    store = DataDir(tmp_path).store("kind", "store")
-    for value in (b"old", b"new"):
-        with store.writer() as writer:
-            writer.put(digest("key"), value)
-    assert store[digest("key")] == b"new"
 
 
 def test_an_article_shares_its_features_only_if_it_fits(tmp_path):

@@ -20,3 +20,9 @@ def test_links_and_source_files_exist(document):
     links = [document.parent / target for target in re.findall(r"\]\((?!http|#)([^)#]+)", text)]
     sources = [ROOT / path for path in re.findall(r"`((?:tasks|pipeline|models|warehouse|tests)/[\w/.]*)`", text)]
     assert [path for path in links + sources if not path.exists()] == []
+
+
+def test_the_worked_example_of_a_key():
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "architecture.md").read_text(), re.DOTALL)
+    assert code.count("assert") == 3
+    exec(code, {})

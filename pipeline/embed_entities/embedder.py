@@ -3,8 +3,6 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 
@@ -22,7 +20,7 @@ class EntityEmbedder:
     knowledge: KnowledgeBase
     max_entities: int
     chunk_size = 128
-    files: ClassVar[list[Path]] = []  # a run's folder has the knowledge base already
+    files = ()  # a run's folder has the knowledge base already
 
     def identity(self) -> str:
         return self.knowledge.digest

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoImageProcessor, AutoModel
 
 from pipeline.encode_images.encoder import ImageEncoder
+from pipeline.settings.features import RANDOM
 from pipeline.settings.weights import WEIGHTS_FILE, model_files, model_folder
 from warehouse.errors import JoganicError
 
@@ -20,6 +21,8 @@ _CONFIGS = ("config.json", "preprocessor_config.json")
 class TransformersEncoder(ImageEncoder):
     @cached_property
     def _folder(self) -> Path:
+        if self.settings.image_weights == RANDOM:
+            raise JoganicError("--image-encoder transformers needs a model's repository or folder as --image-weights.")
         return model_folder(self.settings.image_weights, _CONFIGS, "--image-weights")
 
     @cached_property
@@ -31,7 +34,8 @@ class TransformersEncoder(ImageEncoder):
         return getattr(model, "vision_model", model)
 
     def load(self) -> nn.Module:
-        model, loaded = AutoModel.from_pretrained(self.files[-1].parent, dtype=torch.float32, output_loading_info=True)
+        folder = self.files[-1].parent  # which has the weights too
+        model, loaded = AutoModel.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
         if missing := [name for name in loaded["missing_keys"] if "pooler" not in name]:
             raise JoganicError(f"{self.files[-1]} lacks {min(missing)}. Give --image-weights a whole model.")
         return getattr(model, "vision_model", model)

@@ -1,6 +1,6 @@
 """A cached feature: what a frozen model says of a photo or an article, for the decoder to attend to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
@@ -16,7 +16,7 @@ class Encoder(Job[Any, Any], Protocol):
     """It gives one item for each input, usually a `Quantised`'s `pack()`, or `as_array()` if all have one shape."""
 
     @property
-    def files(self) -> list[Path]:
+    def files(self) -> Sequence[Path]:
         """The weights that an export must copy."""
 
     def identity(self) -> str:

@@ -5,14 +5,19 @@ import json
 import tarfile
 from pathlib import Path
 
+import dask.dataframe as dd
 import pytest
 
+from pipeline.settings import FIELDS
+from pipeline.train_decoder.loop import Trainer
 from tasks.engine.graph import graph
-from tests.building import Desk
+from tests.building import Desk, EditedSource
 from tests.compatibility.freeze import BUILDS, NEWSROOM, PAPER, drafted, drafts_with_log_probs
 from tests.compatibility.interface import offered, promised
 from warehouse.frames import open_table
 from warehouse.stages.manifest import OWN_MANIFEST, read_manifest
+from warehouse.tables.schemas import CAPTIONS, CURVES
+from warehouse.trained.runs import RunFolder
 
 COSTLY = ("LabelComponents", "EncodeImages", "EncodeArticles", "EmbedEntities", "TrainDecoder", "GenerateCaptions")
 # Inputs that hold a file's path or times, which unpacking a fixture changes.
@@ -49,15 +54,15 @@ def test_a_released_paper_decoder_opens_whole(unpack):
     assert len(desk.features(run="tiny")) == expected["rows"]["samples"]
 
 
-@pytest.mark.parametrize("run", ["exported", "newsroom"])
-def test_a_released_newsroom_run_drafts_as_it_did(unpack, run):
+def test_a_released_newsroom_run_drafts_as_it_did(unpack):
     desk, expected = unpack("version-1-newsroom")
-    pairs = list(zip(drafts_with_log_probs(desk, run), expected["drafts"], strict=True))
+    pairs = list(zip(drafts_with_log_probs(desk, "exported"), expected["drafts"], strict=True))
     # Another processor rounds differently, which may tip a near tie. A misread input changes most drafts.
     same = [(ours, theirs) for ours, theirs in pairs if ours["greedy"] == theirs["greedy"]]
     assert len(pairs) == 28 and len(same) >= 26
     assert [ours["log_prob"] for ours, _ in same] == pytest.approx([each["log_prob"] for _, each in same], abs=2e-3)
     assert sum(ours["chosen"] == theirs["chosen"] for ours, theirs in pairs) >= 25
+    assert drafted(desk, "newsroom") == drafted(desk, "exported")
 
 
 def test_released_fingerprints_never_move(unpack):
@@ -78,3 +83,90 @@ def test_a_plain_build_on_released_data_trains_and_encodes_nothing(unpack):
         assert {stage: done[stage] for stage in COSTLY if done.get(stage)} == {}
         assert desk.task("TrainDecoder", **options).result.folder.name == folders["TrainDecoder"]
     assert desk.build("TrainDecoder", **NEWSROOM) == {}
+
+
+def test_a_released_run_that_reads_only_text_is_found_without_the_other_features(unpack):
+    desk, _ = unpack("version-1-newsroom")
+    assert not {"EncodeImages", "EmbedEntities", "TrainDecoder"} & desk.build("TrainDecoder", **BUILDS[0][1]).keys()
+
+
+def test_a_setting_added_since_the_release_says_what_came_before(unpack):
+    unpack("version-1-newsroom")
+    released = RunFolder(Path("exported")).card.settings
+    added = [field for name, field in FIELDS.items() if name not in released and field.metadata["fingerprinted"]]
+    assert added and [field.name for field in added if field.metadata["before"] is None] == []
+
+
+def test_released_rows_of_runs_are_migrated(unpack):
+    desk, expected = unpack("version-1-newsroom")
+    run = RunFolder(Path("exported")).name
+    wanted = {
+        run: [run, "{}"],
+        f"{run}+beam_size=2+candidates=0": [run, '{"beam_size": 2, "candidates": 0}'],
+        "lead": ["", ""],
+    }
+
+    def migrated(frame):
+        rows = frame.compute().set_index("run")[["trained_run", "decoding"]].fillna("")
+        return len(rows), {name: list(rows.loc[name]) for name in wanted}
+
+    assert migrated(open_table("runs")) == (expected["rows"]["runs"], wanted)
+    desk.build("Ingest", **NEWSROOM)
+    assert migrated(dd.read_parquet("data/tables/runs")) == (expected["rows"]["runs"], wanted)
+
+
+def test_a_later_release_adds_settings_and_columns_and_nothing_is_redone_or_lost(unpack, tmp_path):
+    desk, _ = unpack("version-1-newsroom")
+    desk.build(**NEWSROOM)  # takes in the unpacked files' new paths and times
+    before, captions = desk.executions(), sorted((row.run, row.caption) for row in CAPTIONS.read(desk.data.tables))
+    source = EditedSource(tmp_path / "later")
+    for path, line, name in [
+        ("training", "    inputs: str", "new_part"),
+        ("training", "    epochs: float", "new_schedule"),
+        ("features", "    image_batch: int", "new_crop"),
+        ("drafting", "    beam_size: int", "new_search"),
+    ]:
+        source.replace(
+            f"pipeline/settings/{path}.py", line, f'    {name}: bool = setting(False, "", before=False)\n{line}'
+        )
+    column = '    new: Annotated[str | None, "", ADDED] = None\n'
+    for line in ("    unchosen: ", "    photo_place: "):
+        source.replace("warehouse/tables/schemas.py", line, column + line)
+    source.run(
+        f"""
+        options = {desk.options(**NEWSROOM)!r}
+        assert luigi.build([tasks.ScoreCaptions(**options)], local_scheduler=True)
+        assert luigi.build([tasks.ScoreCaptions(**options, splits="val")], local_scheduler=True)
+        assert tasks.ScoreCaptions(**options).complete()
+        assert not tasks.TrainDecoder(**options, new_part=True).built()
+        """,
+        cwd=tmp_path,
+    )
+    assert sorted(row.stage for row in desk.executions() - before) == [
+        "GenerateCaptions",
+        "ScoreBaselines",
+        "ScoreCaptions",
+    ]
+    found, samples = (dd.read_parquet(desk.data.tables / name).compute() for name in ("captions", "samples"))
+    assert sorted(map(tuple, found[found.split == "test"][["run", "caption"]].values)) == captions
+    assert set(found.split) == {"val", "test"} and found.new.isna().all() and samples.new.isna().sum() == 14
+
+
+def test_newsroom_learns_along_the_released_loss_curve(unpack, monkeypatch):
+    """The same features, seed and schedule give the same losses. Rounding adds up, so only the start is compared."""
+    desk, _ = unpack("version-1-newsroom")
+    released = {row.step: row.value for row in CURVES.read(Path("exported")) if row.name == "train_loss"}
+    ours, real_step = {}, Trainer.step
+
+    def step(trainer, batch):
+        real_step(trainer, batch)
+        ours.update({at: value for at, name, value in trainer.history.curve if name == "train_loss"})
+        if trainer.history.step == 40:
+            raise KeyboardInterrupt
+
+    desk.build("BuildFeatures", **NEWSROOM)
+    monkeypatch.setattr(Trainer, "step", step)
+    with pytest.raises(KeyboardInterrupt):
+        desk.task("TrainDecoder", **NEWSROOM, force="TrainDecoder").run()
+    assert len(ours) == 20 and ours[40] < 0.7 * ours[2]
+    assert ours == pytest.approx({at: released[at] for at in ours}, rel=0.01)

@@ -8,6 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
+from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModel
 
 from benchmarks.stock import PlainBertAdam, StockDecoder
@@ -168,4 +169,12 @@ def test_bfloat16_trains_and_writes_close_to_float32(variant, folds, device, mon
     torch.testing.assert_close(found.cpu(), expected, atol=0.3, rtol=0)
     assert all(each.grad.isfinite().all() for each in decoder.parameters() if each.grad is not None)
     with torch.inference_mode(), mixed.autocast():
-        assert len(search.greedy(freeze_decoder(decoder, mixed), State(*inputs), 4)) == 3
+        written = search.greedy(freeze_decoder(decoder, mixed), State(*inputs), 4)
+    # Near ties may fall either way. So float32 judges the captions that were written, and its own best ones.
+    exact = making.make_decoder(variant)
+    tokens = [torch.tensor(each.tokens + [EOS] * each.finished) for each in written]
+    judged = exact.log_likelihoods(pad_sequence(tokens, True, PAD), State(context, alpha)).sum(1)
+    assert [each.log_prob for each in written] == pytest.approx(judged.tolist(), abs=0.3)
+    first = exact.log_likelihoods(torch.stack([each[:1] for each in tokens]), State(context, alpha))[:, 0]
+    best = [each.log_prob for each in search.greedy(exact, State(context, alpha), 1)]
+    assert first.tolist() == pytest.approx(best, abs=0.2)

@@ -6,7 +6,10 @@ import shutil
 
 import pytest
 
-from pipeline.captioner import Captioner, caption
+from pipeline.captioner import Captioner, caption, read_story
+from pipeline.ingest.normalise import record_of
+from pipeline.ingest.source import Entry
+from pipeline.settings.source import SourceSettings
 from tasks.cli import main
 from tests.building import Desk, stories
 from warehouse.errors import JoganicError
@@ -25,7 +28,26 @@ def test_one_photo_gets_the_pipelines_draft(desk, story):
     record, photo, article = story
     captioner = Captioner(data_dir=desk.data.root, max_caption_tokens=12, precision="float32")
     (draft,) = captioner(photo, article, headline=record["headline"], position=record["position"])
-    assert draft.caption == desk.drafts()[record["id"], "auto"]
+    rows = CAPTIONS.read(desk.task("GenerateCaptions").result.folder)
+    (row,) = (row for row in rows if (row.sample_id, row.guidance) == (record["id"], "auto"))
+    assert (draft.caption, draft.confidence) == (row.caption, pytest.approx(row.confidence, rel=1e-4))
+    # A decoder that ignored its input would pass that too.
+    for inputs in ((None, article), (photo, "Another story.")):
+        assert captioner(*inputs, headline=record["headline"])[0].confidence != pytest.approx(row.confidence, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Smith &amp; Sons <em>won</em>.\n[caption id=1]The cup[/caption]\nThey sang.",
+        "<p>Smith &amp; Sons <b>won</b>.</p><figure><figcaption>The cup</figcaption></figure><p>They sang.</p>",
+        "Smith &amp; Sons won.<br>They  sang.",
+    ],
+)
+def test_an_article_with_markup_is_read_as_a_build_reads_it(body):
+    entry = Entry(location_in_source="line 1", headline="A <i>win</i>", article=body, caption="A cup.")
+    built = record_of(entry, SourceSettings(), False).text
+    assert read_story(body, entry.headline, None)[0] == built == "A win\nSmith & Sons won.\nThey sang."
 
 
 def test_supplied_facts_appear_and_count_as_traced(desk, story, capsys):
@@ -51,10 +73,10 @@ def test_the_editor_is_told_when_the_article_offers_no_when(desk):
     assert draft.unmet == {"when": "the article offers none"}
 
 
-def test_a_file_name_is_not_taken_for_an_article(desk):
-    for name in ("story.txt", "My Stories/ferry story.docx", str(desk.source)):
+def test_a_file_name_is_not_taken_for_an_article():
+    for name in ("story.txt", "My Stories/ferry story.docx", __file__):
         with pytest.raises(JoganicError, match="pass Path"):
-            caption(None, name, data_dir=desk.data.root)
+            read_story(name, None, None)
 
 
 def test_python_callers_may_give_a_date_a_list_of_components_and_settings(desk):

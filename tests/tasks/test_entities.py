@@ -164,3 +164,12 @@ def test_vectors_that_know_no_mention_warn_and_report_no_accuracy(tmp_path, capl
     figures = statistics(build(EmbedEntities, entity_vectors=vectors, source=source, data_dir=tmp_path / "data"))
     assert figures["% mentions in the knowledge base"] == 0 and not any("accuracy" in name for name in figures)
     assert "stays untrained" in caplog.text
+
+
+def test_a_trial_on_a_few_articles_does_not_fix_the_predictor_for_the_whole_archive(tmp_path):
+    vectors = write_vectors(tmp_path / "v.txt", ["tower", "studio"], list(TOPICS), width=6)
+    source = write_source(tmp_path, [(f"{STORY} It has {number} floors.", "train") for number in range(25)])
+    options = {"entity_vectors": vectors, "data_dir": tmp_path / "data", "source": source}
+    trial, whole = (build(TrainEntityPredictor, limit=limit, **options).result for limit in (2, 0))
+    assert (trial.computed, whole.computed > 40) == (0, True)
+    assert build(TrainEntityPredictor, limit=3, **options).result == whole

@@ -86,10 +86,13 @@ SETTINGS = {
     "zero_out": ("image", DRAFT),
     "meteor": (True, {"ScoreBaselines": 12, **SCORE}),
     "resamples": (7, {"ScoreBaselines": 12, **SCORE}),
-    "variants": ("full", {}),  # these four are read by Ablation and Report alone
-    "seeds": (2, {}),
-    "long_encoder": ("someone/longformer", {}),
-    "report_templates": ("who", {}),
+}
+# Settings that only the last tasks read, with the tasks whose own fingerprint they change.
+LAST = {
+    "variants": ("full:1", "Ablation"),
+    "seeds": (2, "Ablation"),
+    "long_encoder": ("someone/longformer", "Ablation"),
+    "report_templates": ("who", "Report"),
 }
 # Settings whose value is a path, or that need another setting. Each has its own test below.
 ELSEWHERE = {
@@ -104,7 +107,7 @@ def check(done, expected):
 
 
 def test_every_setting_is_classified():
-    assert SETTINGS.keys() | ELSEWHERE == FIELDS.keys()
+    assert SETTINGS.keys() | LAST.keys() | ELSEWHERE == FIELDS.keys()
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -116,6 +119,18 @@ def test_a_setting_redoes_exactly_what_depends_on_it(desk, name, monkeypatch):
     check(desk.build(**{name: value}), expected)
     assert desk.build() == {}, "going back costs nothing"
     assert desk.samples() == before
+
+
+@pytest.mark.parametrize("name", LAST)
+def test_a_setting_of_the_last_tasks_makes_only_its_own_stale(_built_desk, name):
+    value, expected = LAST[name]
+    usual = {"variants": "full,joganic", "seeds": 1}
+    changed = {
+        task
+        for task in ("ScoreCaptions", "Ablation", "Report")
+        if _built_desk.task(task, **usual).lineage != _built_desk.task(task, **usual | {name: value}).lineage
+    }
+    assert changed == {expected}
 
 
 def test_each_request_to_the_api_is_an_import_of_its_own(tmp_path):

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import h5py
 import luigi
 import pytest
 
@@ -41,8 +42,11 @@ def test_status_names_the_setting_or_input_and_writes_nothing(desk, capsys):
     desk.write(desk.records() + stories(1, 20))
     found = stale(desk, capsys)
     assert found["Ingest"]["reasons"] == ["input changed: files"]
-    assert found["EncodeImages"]["room"] == 2 * (49 + 4) * 32
     assert files(desk) == before
+    desk.build("EncodeImages")
+    (shard,) = (path for path in files(desk).keys() - before.keys() if path.suffix == ".h5")
+    with h5py.File(shard) as file:
+        assert found["EncodeImages"]["room"] == file["grids"].nbytes
 
 
 def test_a_build_that_cannot_fit_stops_before_it_starts(tmp_path, monkeypatch):

@@ -121,6 +121,13 @@ def test_any_words_can_be_sought(words, text):
     assert not contains(text, words) or any(character.isalnum() or character == "_" for character in words)
 
 
+@given(st.lists(st.text("abcé", min_size=2), min_size=1, max_size=3), st.sampled_from(["", "So, ", "(", "x\n"]))
+def test_whole_words_are_found_in_any_case_and_parts_of_words_are_not(words, before):
+    sought = " ".join(["z" + word for word in words])
+    assert contains(f"{before}{sought.upper()}.", sought)
+    assert not contains(f"{before}q{sought}q.", sought)
+
+
 def test_a_sound_draft_beats_a_more_popular_faulty_one():
     sound = "Maria Lopez steers the ferry."
     for faulty in ("Maria Chen steers.", "Captain Maria Lopez, Captain Maria", "The the ferry"):

@@ -44,7 +44,8 @@ def test_preparation_deletes_punctuation_and_nothing_else():
 
 
 def test_preparation_imports_nothing_heavy():
-    code = "import sys, pipeline.support.metric_protocol, pipeline.score_captions.metrics.java; sys.exit('numpy' in sys.modules)"
+    modules = "pipeline.support.metric_protocol, pipeline.score_captions.metrics.java"
+    code = f"import sys, {modules}; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -1,0 +1,100 @@
+"""Which features a build computes, and adding one."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from pipeline.captioner import Captioner, caption, read_story
+from pipeline.download_images.prepare import prepare_photo
+from pipeline.estimates.disk import TRAINING_COPIES
+from pipeline.features import FEATURES
+from tasks.engine.status import status
+from tests.building import Desk, EditedSource, assert_same_features, stories
+from warehouse.tables.schemas import ENTITIES
+from warehouse.trained.runs import find_run
+
+ROOT = Path(__file__).parents[2]
+ENCODING = {"EncodeImages", "EncodeArticles", "TrainWikipedia2Vec", "TrainEntityPredictor", "EmbedEntities"}
+
+
+@pytest.mark.parametrize(("inputs", "encoded"), [("text", {"EncodeArticles"}), ("image", {"EncodeImages"})])
+def test_a_run_needs_only_the_features_that_it_reads(tmp_path, inputs, encoded):
+    desk = Desk(tmp_path).furnish()
+    done = desk.build(inputs=inputs)
+    assert {stage for stage in ENCODING if done.get(stage)} == encoded and done["ScoreCaptions"] == 8
+    assert {row.in_kb for row in ENTITIES.read(desk.data.tables)} == {None}
+    assert (desk.command("export", "tiny", tmp_path / "export"), desk.command("gc"), desk.command("verify")) == (
+        0,
+        0,
+        0,
+    )
+    assert desk.build(inputs=inputs) == {}
+    record = desk.records()[-1]
+    story = desk.source.parent / record["image"], record["article"]
+    keywords = {"headline": record["headline"], "max_caption_tokens": 12, "precision": "float32"}
+    (draft,) = caption(*story, run=tmp_path / "export", **keywords)
+    assert draft.caption == desk.drafts(inputs=inputs)[record["id"], "auto"]
+
+    assert {stage for stage, count in desk.build("BuildFeatures").items() if count} >= ENCODING - encoded - {
+        "TrainEntityPredictor"
+    }
+    done = desk.build(inputs=inputs)
+    assert "TrainDecoder" not in done and done["GenerateCaptions"] == 0
+
+
+def test_a_run_that_reads_less_shares_the_build_that_is_there(desk):
+    build = desk.data.current.resolve()
+    assert desk.build(inputs="text").keys() == {"TrainDecoder", "GenerateCaptions", "ScoreCaptions"}
+    assert desk.data.current.resolve() == build
+    assert desk.build("TrainDecoder", inputs="text", image_encoder="resnet18").keys() == {"BuildFeatures"}
+    assert desk.build("EncodeImages", inputs="text", force="EncodeImages") == {"EncodeImages": 14}
+
+
+def test_a_vit_trains_drafts_and_is_exported_through_settings_alone(desk, tmp_path):
+    assert desk.build(image_encoder="test_vit")["EncodeImages"] == 14
+    assert desk.command("export", "tiny", tmp_path / "export") == 0
+    record, captioner = desk.records()[0], Captioner(tmp_path / "export", precision="float32")
+    photo = prepare_photo((desk.source.parent / record["image"]).read_bytes())
+    live = captioner.features(photo, *read_story(record["article"], record["headline"], 0)).items["image"].vectors
+    assert live.shape == (101, 64)
+    assert_same_features({"": [live]}, {"": desk.features(image_encoder="test_vit")[record["id"]][:1]})
+
+
+def test_the_recipe_for_a_feature(desk, tmp_path):
+    """The file and the edit that docs/contributing.md gives, in a copy of the source."""
+    (module,) = re.findall(
+        r"```python\n(\"\"\"The mean colour.*?)```", (ROOT / "docs" / "contributing.md").read_text(), re.S
+    )
+    source = EditedSource(tmp_path / "edited")
+    (source.folder / "pipeline/features/colours.py").write_text(module)
+    source.replace("pipeline/settings/training.py", '"entities")', '"entities", "colours")')
+    before, record = desk.executions(), desk.records()[0]
+    source.run(f"""
+        from pipeline.captioner import Captioner
+        from tasks.cli import main
+
+        options = {desk.options(inputs="text,colours")!r}
+        assert main(["status", "EncodeColours", *(f"--{{k.replace('_', '-')}}={{v}}" for k, v in options.items())]) == 0
+        assert luigi.build([tasks.GenerateCaptions(**options)], local_scheduler=True)
+        assert main(["export", "tiny", "export", "--data-dir", str(options["data_dir"])]) == 0
+        captioner = Captioner("export")
+        assert captioner.run.card.decoder["sources"] == {{"text": 32, "colours": 3}}
+        assert captioner({str(desk.source.parent / record["image"])!r}, "The ferry is back.")[0].caption
+    """)
+    done = {row.stage: row.computed for row in desk.executions() - before}
+    assert done == {"EncodeColours": 14, "BuildFeatures": 14, "TrainDecoder": 8, "GenerateCaptions": 8}
+
+
+def test_disk_estimates_are_near_what_is_stored(tmp_path):
+    desk = Desk(tmp_path).furnish()
+    desk.write(stories(30))
+    options = {"image_encoder": "resnet18"}
+    estimated = {each.stage: each.room for each in status(desk.task("TrainDecoder", **options))}
+    desk.build("TrainDecoder", **options)
+    for name in ("image", "text"):
+        stored = sum(path.stat().st_size for path in (desk.data.items / FEATURES[name].kind).rglob("*.*"))
+        assert estimated[FEATURES[name].task] == pytest.approx(stored, rel=0.15)
+    assert estimated["TrainDecoder"] / TRAINING_COPIES == pytest.approx(
+        find_run(desk.data, "").weights.stat().st_size, rel=0.25
+    )

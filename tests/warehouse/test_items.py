@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from warehouse.hashing import digest
+from warehouse.items import shards
+from warehouse.items.quantised import Quantised
+from warehouse.layout import DataDir
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    """Five items, each in a shard of its own."""
+    monkeypatch.setattr("warehouse.items.store.SHARD_SECONDS", 0)
+    store = DataDir(tmp_path).store("kind", "name")
+    with store.writer() as writer:
+        for number in range(5):
+            writer.put(digest(number), bytes([number]) * 10_000)
+    shards.close_shards()
+    return store
+
+
+@pytest.mark.parametrize(("limit", "value", "most"), [("MAX_OPEN_SHARDS", 2, 2), ("_MAPPED_BYTES", 25_000, 3)])
+def test_shards_are_closed_past_a_limit_and_opened_again(store, monkeypatch, limit, value, most):
+    monkeypatch.setattr(shards, limit, value)
+    monkeypatch.setattr(shards, "_read_bytes", 0)
+    open_at_once = set()
+    for number in [*range(5)] * 2:
+        assert store[digest(number)] == bytes([number]) * 10_000
+        open_at_once.add(len(shards._handles))
+    assert max(open_at_once) == most
+
+
+@pytest.mark.parametrize(("pack", "suffix"), [(Quantised.pack, ".lmdb"), (Quantised.as_array, ".h5")])
+def test_any_kind_of_item_is_stored_by_its_type(tmp_path, pack, suffix):
+    data, item = DataDir(tmp_path), Quantised.of(np.arange(6.0).reshape(3, 2))
+    with data.store("new_kind", "name").writer() as writer:
+        writer.put(digest(0), pack(item))
+    (store,) = data.stores()
+    assert [shard.suffix for _, shard in store.shards()] == [suffix]
+    assert np.array_equal(Quantised.unpack(store[digest(0)]).vectors, item.vectors)
+
+
+def test_the_newest_copy_of_an_item_wins(tmp_path):
+    store = DataDir(tmp_path).store("kind", "store")
+    for value in (b"old", b"new"):
+        with store.writer() as writer:
+            writer.put(digest("key"), value)
+    assert store[digest("key")] == b"new"
