@@ -12,6 +12,7 @@ from pipeline.encode_images.stage import encode_images
 from pipeline.estimates import disk
 from pipeline.features import FEATURES
 from pipeline.settings import WEIGHTS
+from pipeline.settings.features import RESNETS
 from pipeline.settings.fields import Group, flag
 from pipeline.settings.weights import check_weights, weights_stamp
 from pipeline.support.feature import Feature
@@ -88,6 +89,11 @@ class EncodeImages(_PhotoFeature):
     feature_name = "image"
     version = 2
     item_version = 2
+
+    def check(self) -> None:
+        super().check()
+        if self.settings.images.image_encoder not in RESNETS and latest(self) is None:
+            self.feature.size(self.settings)  # it builds the model, which is too slow to do before every build
 
 
 class EncodeArticles(_FeatureStage):

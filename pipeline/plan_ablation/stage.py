@@ -13,6 +13,7 @@ from pipeline.settings import Settings
 from pipeline.support.runtime.hardware import Hardware
 from pipeline.support.text_tables import aligned, readable_bytes
 from pipeline.support.workspace import Workspace
+from warehouse.errors import JoganicError
 from warehouse.stages.manifest import WorkSummary
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,10 @@ def plan_ablation(work: Workspace, ingested: Path, pending: Sequence[Pending], n
     for stage, settings, shared_tokens in pending:
         if (limit := settings.text.text_tokens) not in by_limit:
             by_limit[limit] = DataSizes.read(ingested, settings)
-        times[stage].append(expected_seconds(stage, by_limit[limit].longer_than(shared_tokens), settings, rate))
+        try:
+            times[stage].append(expected_seconds(stage, by_limit[limit].longer_than(shared_tokens), settings, rate))
+        except JoganicError as error:  # a model's config cannot be had
+            left_out[f"the forecast met an error: {error}"].append(f"the time of {stage}")
     for name in VARIANTS if "all" in work.settings.ablation.variants.lower() else ():
         left_out[why_not_applicable(name, work.settings)].append(name)
     rows = [[name, str(len(each)), readable_time(sum(each)) if any(each) else "-"] for name, each in times.items()]

@@ -1,9 +1,11 @@
 """Questions about a task's place among the others."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from warehouse.errors import JoganicError
 from warehouse.stages.manifest import Output
 
 if TYPE_CHECKING:
@@ -44,8 +46,15 @@ def stored_items(task: "Stage", kind: str) -> Any:
     return task.data.store(kind, output.stores[kind]) if (output := latest(task)) else {}
 
 
+def estimated_bytes(task: "Stage", ingested: Path) -> int | None:
+    """None if a model's config cannot be had, as on a machine that only trains on the cache."""
+    with suppress(JoganicError):
+        return task.estimated_bytes(ingested)
+    return None
+
+
 def needed_bytes(tasks: Iterable["Stage"], ingested: Path) -> int:
     """What the tasks keep, plus the most that any one of them needs only while it runs."""
-    sizes = [(task.estimated_bytes(ingested), task.kept_fraction) for task in tasks]
+    sizes = [(estimated_bytes(task, ingested) or 0, task.kept_fraction) for task in tasks]
     temporary = max((size * (1 - kept) for size, kept in sizes), default=0)
     return int(sum(size * kept for size, kept in sizes) + temporary)

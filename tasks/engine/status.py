@@ -2,7 +2,6 @@
 
 import logging
 import tempfile
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,10 +9,9 @@ from pipeline.settings import FIELDS
 from pipeline.settings.fields import flag
 from pipeline.settings.of_run import stored_values
 from pipeline.support.workspace import Workspace
-from tasks.engine.graph import graph
+from tasks.engine.graph import estimated_bytes, graph
 from tasks.engine.stage import Stage
 from tasks.ingest import Ingest
-from warehouse.errors import JoganicError
 from warehouse.stages.manifest import Output
 
 
@@ -50,10 +48,7 @@ def _status(task: Stage, ingested: Path | None) -> StageStatus:
     if output := task.built():
         published = task.is_published(output)
         return StageStatus(task.task_family, published, [] if published else ["built, but not in the tables"], 0)
-    estimated_bytes = None
-    with suppress(JoganicError):  # a model's size is unknown while its config cannot be downloaded
-        estimated_bytes = task.estimated_bytes(ingested) if ingested else None
-    return StageStatus(task.task_family, False, _reasons(task), estimated_bytes)
+    return StageStatus(task.task_family, False, _reasons(task), estimated_bytes(task, ingested) if ingested else None)
 
 
 def _reasons(task: Stage) -> list[str]:

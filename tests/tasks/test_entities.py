@@ -47,7 +47,7 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     source = write_source(folder, [(STORY, "train"), ("it rained and then it stopped.", "test")])
     dump = {"wikipedia": write_dump(folder / "dump.bz2"), "wikipedia_articles": 0, "wikipedia_iterations": 20}
-    options = {"source": source, "data_dir": folder / "data", "predictor_epochs": 10, **dump}
+    options = {"source": source, "data_dir": folder / "data", "predictor_epochs": 200, **dump}
     return build(EmbedEntities, **options), options
 
 
@@ -60,9 +60,9 @@ def test_a_dump_gives_titles_redirects_anchors_and_linked_paragraphs(trained):
     assert np.diff(read_linked_texts(linked_texts_file(folder)).bounds).tolist() == [1] * 30 * 8
     assert not step_files(folder).folder.exists()
     figures = statistics(trained[0])
-    # These vectors cannot be seeded, so the accuracy varies. test_predictor.py holds it to a figure on fixed ones.
-    assert figures["predictor's held-out pairs"] > 0
-    assert "% held-out accuracy of the predictor" in figures
+    # Each entity has words of its own around its links, so the layer can learn to tell them apart in any such vectors.
+    assert figures["predictor's held-out pairs"] == 8
+    assert figures["% held-out accuracy of the predictor"] >= 75 > 4 * figures["% held-out accuracy by chance"]
 
 
 def test_features_are_stored_and_copied_folders_give_the_same(trained, tmp_path):

@@ -1,7 +1,9 @@
 """Which features a build computes, and adding one."""
 
 import re
+import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -11,6 +13,7 @@ from pipeline.estimates.disk import TRAINING_COPIES
 from pipeline.features import FEATURES
 from tasks.engine.status import status
 from tests.building import Desk, EditedSource, assert_same_features, stories
+from warehouse.errors import JoganicError
 from warehouse.tables.schemas import ENTITIES
 from warehouse.trained.runs import find_run
 
@@ -98,3 +101,19 @@ def test_disk_estimates_are_near_what_is_stored(tmp_path):
     assert estimated["TrainDecoder"] / TRAINING_COPIES == pytest.approx(
         find_run(desk.data, "").weights.stat().st_size, rel=0.25
     )
+
+
+def test_a_misspelt_architecture_stops_before_any_work(tmp_path):
+    with pytest.raises(JoganicError, match="Did you mean 'resnet50'"):
+        Desk(tmp_path).task("EncodeImages", source="", image_encoder="resnet5O")
+
+
+def test_training_needs_no_model_but_the_cache(desk, bart, tmp_path):
+    """A model's size is for estimates only."""
+    encoder = shutil.copytree(bart, tmp_path / "encoder")
+    desk.build("BuildFeatures", text_encoder=encoder)
+    with patch("pipeline.encode_articles.config.model_config", side_effect=JoganicError("offline")):
+        assert [each.room for each in status(desk.task("TrainDecoder", text_encoder=encoder)) if not each.fresh] == [
+            None
+        ]
+        assert desk.build("Ablation", text_encoder=encoder, variants="full:1")["TrainDecoder"] == 8

@@ -106,3 +106,10 @@ def test_an_added_column_may_be_left_out():
     for table in schemas.TABLES.values():
         defaults = {field.name: field.default for field in dataclasses.fields(table.row)}
         assert all(each.nullable and defaults[each.name] is None for each in table.columns if each.added)
+
+
+def test_a_damaged_part_stops_the_upgrade_with_its_name(tmp_path):
+    CURVES.write(tmp_path, [])
+    CURVES.path(tmp_path).write_bytes(b"damaged")
+    with pytest.raises(JoganicError, match=r"part\.parquet is damaged"):
+        CURVES.upgrade(tmp_path)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from warehouse.atomic import replacing
 from warehouse.errors import JoganicError
-from warehouse.formats import Format, Upgrade
+from warehouse.formats import DamagedFile, Format, Upgrade
 from warehouse.hashing import SetDigest, digest_file
 
 if TYPE_CHECKING:
@@ -150,7 +150,10 @@ class Table(Generic[Row]):
         """Whether a part has today's version and columns."""
         import pyarrow.parquet as pq
 
-        found = pq.read_schema(path)
+        try:
+            found = pq.read_schema(path)
+        except ValueError as error:
+            raise DamagedFile(f"{path} is damaged ({error}). Restore it, or delete it and build again.") from None
         return not self._upgrades(path, found) and found.names == self.schema.names
 
     def read_part(self, path: Path) -> Iterator[Row]:
