@@ -43,4 +43,4 @@ lint: env
 	"$(BIN)/lint-imports"
 
 test: lint
-	OMP_NUM_THREADS=1 "$(BIN)/pytest" -q --numprocesses auto --maxprocesses 4 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 "$(BIN)/pytest" -q --numprocesses auto --maxprocesses 4 --dist worksteal

@@ -22,6 +22,7 @@ from typing import NamedTuple
 from PIL import Image
 
 from pipeline.support.text_tables import aligned
+from tasks.engine.graph import graph
 from tests.building import Desk
 from tests.knowledge_files import write_vectors
 
@@ -103,7 +104,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             desk = Desk((arguments.keep or Path(scratch)) / str(photos))
             generate(desk, photos)
-            for task in desk.task(**OPTIONS).graph():
+            for task in graph(desk.task(**OPTIONS)):
                 costs.setdefault(task.task_family, []).append(cost := measure(desk, task.task_family))
                 print(photos, task.task_family, cost, file=sys.stderr, flush=True)
             print(f"{photos:,} photos\n{idle(desk)}\n", flush=True)

@@ -6,10 +6,17 @@ import sys
 import hypothesis
 import pytest
 
+from pipeline.label_components.labeller import load_spacy
 from tests.building import Desk, write_bart
+from warehouse.hashing import stamp
+from warehouse.items.shards import close_shards
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # each stage ends with a collection, which is slow with these libraries loaded
 
 
 def pytest_runtest_setup(item):
@@ -40,14 +47,40 @@ def bart(tmp_path_factory):
 def _built_desk(tmp_path_factory):
     desk = Desk(tmp_path_factory.mktemp("desk")).furnish()
     desk.build()
-    gc.freeze()  # each stage ends with a collection, which is slow with these libraries loaded
+    gc.freeze()
     return desk
+
+
+def _stamps(desk):
+    return {path: stamp(path) for path in desk.folder.rglob("*") if not path.is_relative_to(desk.data.root)}
+
+
+@pytest.fixture(scope="session")
+def _reset_desk(_built_desk, tmp_path_factory):
+    """A copied source has new paths and times, which cost a build. So one copy serves until a test changes it."""
+    folder, stamps = tmp_path_factory.mktemp("reused"), {}
+    desk, saved = Desk(folder / "desk", _built_desk.vectors), folder / "saved"
+
+    def reset():
+        close_shards()
+        if stamps and stamps == _stamps(desk):
+            shutil.rmtree(desk.data.root, ignore_errors=True)
+            shutil.copytree(saved, desk.data.root, symlinks=True)
+        else:
+            for path in (desk.folder, saved):
+                shutil.rmtree(path, ignore_errors=True)
+            shutil.copytree(_built_desk.folder, desk.folder, symlinks=True)
+            desk.build()
+            shutil.copytree(desk.data.root, saved, symlinks=True)
+            stamps.clear(), stamps.update(_stamps(desk))
+        return desk
+
+    return reset
 
 
 @pytest.fixture
-def desk(_built_desk, tmp_path):
-    """A copy of a finished `tiny` build of a few stories, with its source."""
-    shutil.copytree(_built_desk.folder, tmp_path / "desk", symlinks=True)
-    desk = Desk(tmp_path / "desk", _built_desk.vectors)
-    desk.build()
-    return desk
+def desk(_reset_desk, monkeypatch):
+    """A finished `tiny` build of a few stories, with its source."""
+    # Training frees spaCy's memory, and loading it again would take longer than the training.
+    monkeypatch.setattr(load_spacy, "cache_clear", lambda: None)
+    return _reset_desk()

@@ -141,7 +141,7 @@ def test_attention_equals_torchs():
         | {"bias_k": ours.spare[0][None, None], "bias_v": ours.spare[1][None, None]}
         | {f"out_proj.{name}": value for name, value in ours.out_proj.state_dict().items()}
     )
-    source, mask = context.source("entities")
+    source, mask = context.sources["entities"]
     torch.testing.assert_close(
         ours(x.flatten(0, 1), source, mask, state_for(context, x)), theirs(x, source, source, ~mask)[0].flatten(0, 1)
     )

@@ -107,7 +107,8 @@ def test_luigid(desk):
 
 
 def test_workers_share_the_cores():
-    code = "from pipeline.cores import *; n = cores(); share_cores(n); import torch; print(torch.get_num_threads())"
+    code = "from pipeline.support.runtime.cores import *; share_cores(cores())"
+    code += "; import torch; print(torch.get_num_threads())"
     plain = {name: value for name, value in os.environ.items() if "THREADS" not in name}
     assert subprocess.check_output([sys.executable, "-c", code], text=True, env=plain) == "1\n"
 

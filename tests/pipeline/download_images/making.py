@@ -9,6 +9,7 @@ from pathlib import Path
 import luigi
 from PIL import Image
 
+from tasks.engine.graph import graph
 from tasks.photos import DownloadImages
 from warehouse.items.photos import Photo
 from warehouse.layout import PHOTOS
@@ -75,5 +76,5 @@ def build(source: Path, **options: object) -> Built:
 
 def run(source: Path, **options: object) -> None:
     """Build without Luigi's worker, which would swallow the error."""
-    for task in task_for(source, **options).graph():
+    for task in graph(task_for(source, **options)):
         task.run()
