@@ -16,7 +16,7 @@ BOS, PAD, EOS = 0, 1, 2  # as in RoBERTa and BART
 COMPONENT_COUNT = 5
 
 
-class Source(NamedTuple):
+class FeatureBatch(NamedTuple):
     """One feature of a batch."""
 
     vectors: Tensor  # [B, rows, width]; the rows are a photo's cells, an article's tokens or its entities
@@ -27,7 +27,7 @@ class Source(NamedTuple):
 class Context:
     """A batch of cached features."""
 
-    sources: dict[str, Source]
+    sources: dict[str, FeatureBatch]
     tokens: Tensor  # [B, S], for the copy pointer
     marks: Tensor  # [B, S, marks a token]: where each token is in relation to the photo
 
@@ -36,12 +36,14 @@ class Context:
         return self.sources["text"].vectors
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Context":
-        sources = {name: Source(*map(change, source)) for name, source in self.sources.items()}
+        sources = {name: FeatureBatch(*map(change, source)) for name, source in self.sources.items()}
         return Context(sources, change(self.tokens), change(self.marks))
 
     def zeroed(self, names: Collection[str]) -> "Context":
         """The paper's zero-out test (section 5.1). Zeroing the text also leaves nothing to copy."""
-        sources = {n: Source(torch.zeros_like(x) if n in names else x, mask) for n, (x, mask) in self.sources.items()}
+        sources = {
+            n: FeatureBatch(torch.zeros_like(x) if n in names else x, mask) for n, (x, mask) in self.sources.items()
+        }
         if "text" in names:
             return Context(sources, torch.full_like(self.tokens, PAD), torch.zeros_like(self.marks))
         return Context(sources, self.tokens, self.marks)

@@ -51,7 +51,7 @@ class Captioner:
         inputs = {"photo_key": photo.jpeg if photo else None, "article_key": (text, labels), "text_key": (text, limit)}
         items = {}
         for name, encoder in self.encoders.items():
-            if given := inputs[FEATURES[name].key]:
+            if given := inputs[FEATURES[name].key_column]:
                 (items[name],) = map(FEATURES[name].unpack, encoder([given]))
         return SampleFeatures(items, labels, position)
 

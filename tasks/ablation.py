@@ -6,7 +6,6 @@ from itertools import chain
 from pathlib import Path
 
 from pipeline.plan_ablation.variants import chosen_variants, overrides_for
-from pipeline.settings.fields import Group
 from pipeline.support.workspace import Workspace
 from tasks.engine.graph import graph, needed_bytes
 from tasks.engine.stage import Stage
@@ -57,12 +56,12 @@ class PlanAblation(Stage):
         if not any(record.caption and record.split == split for record in RECORDS.read(ingested)):
             raise JoganicError(f"No caption has the split {split}, so there is nothing to compare on. See --splits.")
 
-    def work(self, work: Workspace) -> WorkSummary:
+    def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.plan_ablation.stage import Pending, plan_ablation
 
         ingested, tasks = self.of(Ingest).folder, [task for task in self._pending if not task.built()]
         pending = [Pending(task.task_family, task.settings, getattr(task, "shared_tokens", 0)) for task in tasks]
-        return plan_ablation(work, ingested, pending, needed_bytes(tasks, ingested))
+        return plan_ablation(workspace, ingested, pending, needed_bytes(tasks, ingested))
 
 
 class Ablation(Stage):
@@ -70,12 +69,10 @@ class Ablation(Stage):
 
     publishes = (ABLATIONS,)
     unit = "runs"
+    groups = ("ablation",)
 
     def requires(self) -> list[Stage]:
         return [self.clone(PlanAblation), *(trial for trials in _trials(self).values() for trial in trials)]
-
-    def groups(self) -> tuple[Group, ...]:
-        return (self.settings.ablation,)
 
     def inputs(self) -> dict[str, str]:
         return {name: " ".join(each.result.folder.name for each in trials) for name, trials in _trials(self).items()}
@@ -84,15 +81,14 @@ class Ablation(Stage):
     def document(self) -> Path:
         return self.data.report("ablation", self.settings.build.preset, ".md")
 
-    def work(self, work: Workspace) -> WorkSummary:
+    def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.ablation.stage import ablation
         from pipeline.ablation.tables import Trial
 
         name, tasks = f"ablation-{self.settings.build.preset}-{self.recipe().fingerprint[:8]}", _trials(self)
         trials = {variant: [Trial(t.of(TrainDecoder), t.result) for t in runs] for variant, runs in tasks.items()}
-        builds = (runs[0].of(BuildFeatures) for runs in tasks.values())
-        fullest = max(builds, key=lambda build: len(build.stores))  # only one with entities knows their coverage
-        return ablation(work, name, trials, self.of(Ingest).details.benchmark, fullest)
+        build = next(iter(tasks.values()))[0].of(BuildFeatures)
+        return ablation(workspace, name, trials, self.of(Ingest).details.benchmark, build)
 
     def publish(self, output: Output) -> None:
         super().publish(output)

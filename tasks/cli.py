@@ -8,8 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tasks.commands import desk, upkeep
-from tasks.commands import evaluate as judging
+from tasks.commands import desk, evaluate, upkeep
 from warehouse.errors import JoganicError, suggest
 
 
@@ -26,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="joganic", epilog="Builds are run with `luigi --module tasks TASK`.")
     parser.add_argument("--version", action="version", version=importlib.metadata.version("joganic"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (desk, judging, upkeep):
+    for group in (desk, evaluate, upkeep):
         group.register(commands)
     return parser
 

@@ -3,7 +3,6 @@
 import logging
 
 from pipeline.generate_captions.workload import Workload
-from pipeline.settings.fields import Group
 from pipeline.support.workspace import Workspace
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
@@ -22,14 +21,12 @@ class GenerateCaptions(Stage[Drafted]):
 
     version = 3
     item_version = 3
-    shares = (CAPTIONS, TRACES, RUNS)  # ScoreCaptions fills in the captions' scores
+    replaceable = (CAPTIONS, TRACES, RUNS)  # ScoreCaptions fills in the captions' scores
     unit = "captions"
+    groups = ("selection", "decoding")
 
     def requires(self) -> list[Stage]:
         return [self.clone(BuildFeatures if self.settings.selection.run else TrainDecoder)]
-
-    def groups(self) -> tuple[Group, ...]:
-        return self.settings.selection, self.settings.decoding
 
     @property
     def trained(self) -> RunFolder:
@@ -39,10 +36,10 @@ class GenerateCaptions(Stage[Drafted]):
         build, card = self.of(BuildFeatures), self.trained.card
         return {"samples": build.digests["samples"], **build.cache_versions, "run": card.run, "weights": card.weights}
 
-    def work(self, work: Workspace) -> WorkSummary[Drafted]:
+    def work(self, workspace: Workspace) -> WorkSummary[Drafted]:
         from pipeline.generate_captions.stage import generate_captions
 
-        return generate_captions(work, self.trained, workload_of(self))
+        return generate_captions(workspace, self.trained, workload_of(self))
 
     def publish(self, output: Output[Drafted]) -> None:
         super().publish(output)

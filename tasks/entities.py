@@ -2,12 +2,13 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from pipeline.estimates import disk
-from pipeline.settings.fields import Group
 from pipeline.support.workspace import Workspace
 from pipeline.train_wikipedia2vec.input_files import EXCERPT, check_dump, check_vectors, knowledge_file
 from tasks.engine.stage import Stage
+from tasks.ingest import Ingest
 from tasks.labels import LabelComponents, labelled_articles
 from warehouse.hashing import digest_file, stamp
 from warehouse.stages.manifest import Output, Recipe, WorkSummary
@@ -23,8 +24,8 @@ class TrainWikipedia2Vec(Stage):
         settings = self.settings.wikipedia
         (check_vectors if settings.entity_vectors else check_dump)(knowledge_file(settings))
 
-    def groups(self) -> tuple[Group, ...]:
-        return () if self.settings.wikipedia.entity_vectors else (self.settings.wikipedia,)
+    def own_settings(self) -> dict[str, Any]:
+        return {} if self.settings.wikipedia.entity_vectors else self.settings.wikipedia.fingerprinted()
 
     def inputs(self) -> dict[str, str]:
         settings = self.settings.wikipedia
@@ -37,36 +38,42 @@ class TrainWikipedia2Vec(Stage):
     def estimated_bytes(self, ingested: Path) -> int:
         return disk.for_knowledge(knowledge_file(self.settings.wikipedia), self.settings)
 
-    def work(self, work: Workspace) -> WorkSummary:
+    def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.train_wikipedia2vec.stage import train_wikipedia2vec
 
-        return train_wikipedia2vec(self.settings.wikipedia, work.folder)
+        return train_wikipedia2vec(self.settings.wikipedia, workspace.folder)
 
 
 class TrainEntityPredictor(Stage):
     """Learn to predict a text's entities: from the dump's links, or with imported vectors from training articles."""
 
     unit = "paragraphs"
+    groups = ("predictor",)
 
     def requires(self) -> list[Stage]:
-        articles = (LabelComponents,) if self.settings.wikipedia.entity_vectors else ()
+        articles = (LabelComponents,) if self._learns_from_articles else ()
         return [self.clone(stage) for stage in (TrainWikipedia2Vec, *articles)]
 
-    def groups(self) -> tuple[Group, ...]:
-        return (self.settings.predictor,)
-
     def inputs(self) -> dict[str, str]:
-        # The articles are left out, or each added one would redo every article's features. The limit is not, so that
-        # a trial on a few articles does not fix the layer for the whole archive.
-        limit = self.settings.source.limit if self.settings.wikipedia.entity_vectors else 0
-        return self.of(TrainWikipedia2Vec).digests | ({"limit": str(limit)} if limit else {})
+        # The articles are left out, or each added one would redo every article's features. Their order of magnitude
+        # is not, or a first try on a few would fix the layer for the whole archive.
+        size = (
+            {"digits in the number of records": str(len(str(self.of(Ingest).computed)))}
+            if self._learns_from_articles
+            else {}
+        )
+        return self.of(TrainWikipedia2Vec).digests | size
+
+    @property
+    def _learns_from_articles(self) -> bool:
+        return bool(self.settings.wikipedia.entity_vectors)
 
     def substitute(self, recipe: Recipe) -> Output | None:
-        """A trial may use the whole archive's layer."""
+        """The first release kept one layer for any number of articles."""
         return self.data.slot(dataclasses.replace(recipe, inputs=self.of(TrainWikipedia2Vec).digests)).read()
 
-    def work(self, work: Workspace) -> WorkSummary:
+    def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.train_entity_predictor.stage import train_entity_predictor
 
-        articles = labelled_articles(self) if self.settings.wikipedia.entity_vectors else None
-        return train_entity_predictor(work, self.of(TrainWikipedia2Vec).folder, articles)
+        articles = labelled_articles(self) if self._learns_from_articles else None
+        return train_entity_predictor(workspace, self.of(TrainWikipedia2Vec).folder, articles)

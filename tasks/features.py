@@ -1,9 +1,10 @@
 """A task for each cached feature, and BuildFeatures."""
 
+import dataclasses
 import logging
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pipeline.build_features.stage import build_features
 from pipeline.build_features.summary import build_summary
@@ -13,7 +14,7 @@ from pipeline.estimates import disk
 from pipeline.features import FEATURES
 from pipeline.settings import WEIGHTS
 from pipeline.settings.features import RESNETS
-from pipeline.settings.fields import Group, flag
+from pipeline.settings.fields import flag
 from pipeline.settings.weights import check_weights, weights_stamp
 from pipeline.support.feature import Feature
 from pipeline.support.workspace import Workspace
@@ -26,7 +27,7 @@ from tasks.photos import DownloadImages
 from warehouse.hashing import digest
 from warehouse.layout import ARTICLE_LENGTHS
 from warehouse.stages.details import Build
-from warehouse.stages.manifest import Output, WorkSummary
+from warehouse.stages.manifest import Output, Recipe, WorkSummary
 from warehouse.stages.publish import publish_build, was_current
 from warehouse.trained.knowledge_base import KnowledgeBase, predictor_folder, vectors_folder
 
@@ -46,8 +47,8 @@ class _FeatureStage(Stage):
         if setting := WEIGHTS.get(self.feature_name):
             check_weights(self.settings.flat()[setting], flag(setting))
 
-    def groups(self) -> tuple[Group, ...]:
-        return (self.feature.group(self.settings),)
+    def own_settings(self) -> dict[str, Any]:
+        return self.feature.group(self.settings).fingerprinted()
 
     def weights_input(self) -> dict[str, str]:
         setting = WEIGHTS.get(self.feature_name)
@@ -61,11 +62,11 @@ class _PhotoFeature(_FeatureStage):
         return {"photos": self.of(DownloadImages).digests["photos"], **self.weights_input()}
 
     def estimated_bytes(self, ingested: Path) -> int:
-        downloads, stored = latest(self.clone(DownloadImages)), stored_items(self, self.feature.kind)
+        downloads, stored = latest(self.clone(DownloadImages)), stored_items(self, self.feature.item_kind)
         return disk.for_photo_feature(self.feature, ingested, downloads, stored, self.settings)
 
-    def work(self, work: Workspace) -> WorkSummary:
-        return encode_images(work, self.feature, self.of(DownloadImages))
+    def work(self, workspace: Workspace) -> WorkSummary:
+        return encode_images(workspace, self.feature, self.of(DownloadImages))
 
 
 class _ArticleFeature(_FeatureStage):
@@ -76,11 +77,13 @@ class _ArticleFeature(_FeatureStage):
         return {"articles": self.of(LabelComponents).digests["articles"], **self.weights_input()}
 
     def estimated_bytes(self, ingested: Path) -> int:
-        return disk.for_article_feature(self.feature, ingested, stored_items(self, self.feature.kind), self.settings)
+        return disk.for_article_feature(
+            self.feature, ingested, stored_items(self, self.feature.item_kind), self.settings
+        )
 
-    def work(self, work: Workspace) -> WorkSummary:
+    def work(self, workspace: Workspace) -> WorkSummary:
         articles, encoder = labelled_articles(self), self.feature.encoder(self.settings, None)
-        return work.encode(self.feature, encoder.identity(), articles, encoder, self.unit, articles.labels.name)
+        return workspace.encode(self.feature, encoder.identity(), articles, encoder, self.unit, articles.labels.name)
 
 
 class EncodeImages(_PhotoFeature):
@@ -108,7 +111,7 @@ class EncodeArticles(_FeatureStage):
     @property
     def encodes(self) -> bool:
         """Every build needs the tokeniser and the articles' lengths, even one without this feature."""
-        return self.feature_name in self.settings.feature_names
+        return self.feature_name in self.settings.feature_names or self.goal == self.task_family
 
     @cached_property
     def lineage(self) -> str:
@@ -120,6 +123,11 @@ class EncodeArticles(_FeatureStage):
         lengths_only = {} if self.encodes else {"lengths only": "true"}
         return {"articles": digests["articles"], **self.weights_input(), **positions, **lengths_only}
 
+    def substitute(self, recipe: Recipe) -> Output | None:
+        """One that encoded the articles has their lengths too."""
+        inputs = {name: value for name, value in recipe.inputs.items() if name != "lengths only"}
+        return self.data.slot(dataclasses.replace(recipe, inputs=inputs)).read()
+
     @property
     def shared_tokens(self) -> int:
         """The next lower limit of this build. Articles that fit it are encoded for that one."""
@@ -130,13 +138,13 @@ class EncodeArticles(_FeatureStage):
 
     def estimated_bytes(self, ingested: Path) -> int:
         limits = TokenLimits(ingested, self.settings, stored_items(self, ARTICLE_LENGTHS))
-        stored = stored_items(self, self.feature.kind)
+        stored = stored_items(self, self.feature.item_kind)
         return disk.for_articles(limits, stored, self.settings, self.shared_tokens) if self.encodes else 0
 
-    def work(self, work: Workspace) -> WorkSummary:
+    def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.encode_articles.stage import encode_articles
 
-        return encode_articles(work, self.feature, self.of(Ingest).folder)
+        return encode_articles(workspace, self.feature, self.of(Ingest).folder, self.encodes)
 
 
 class EmbedEntities(_ArticleFeature):
@@ -163,17 +171,18 @@ class EmbedEntities(_ArticleFeature):
     def inputs(self) -> dict[str, str]:
         return super().inputs() | {"knowledge": self.knowledge().digest}
 
-    def work(self, work: Workspace) -> WorkSummary:
+    def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.embed_entities.stage import embed_entities
 
-        return embed_entities(work, labelled_articles(self), self.knowledge())
+        return embed_entities(workspace, labelled_articles(self), self.knowledge())
 
 
 # A feature that needs nothing special gets its task from its record. Defining a `Stage` registers it.
 for _name, _feature in FEATURES.items():
     if _feature.task not in Stage.known:
-        _base = {"photo_key": _PhotoFeature, "article_key": _ArticleFeature}[_feature.key]
-        type(_feature.task, (_base,), {"feature_name": _name, "__doc__": f"Cache `{_name}`.", "__module__": "tasks"})
+        _base = {"photo_key": _PhotoFeature, "article_key": _ArticleFeature}[_feature.key_column]
+        _own = {"feature_name": _name, "version": _feature.version, "item_version": _feature.version}
+        type(_feature.task, (_base,), {**_own, "__doc__": f"Cache the feature `{_name}`.", "__module__": "tasks"})
 
 
 class BuildFeatures(Stage[Build]):
@@ -186,12 +195,17 @@ class BuildFeatures(Stage[Build]):
         names = (name for name in FEATURES if name in ("text", *self.settings.feature_names))
         return [*super().requires(), *(self.clone(Stage.known[FEATURES[name].task]) for name in names)]
 
+    def substitute(self, recipe: Recipe) -> Output[Build] | None:
+        """A build of the same records with more features; the current one if it is such."""
+        fits = [each for each in self.data.outputs(self.task_family) if each.recipe.covers(recipe)]
+        return max(fits, key=lambda each: each.folder == self.data.current.resolve(), default=None)
+
     def estimated_bytes(self, ingested: Path) -> int:
         return disk.for_tables(ingested)
 
-    def work(self, work: Workspace) -> WorkSummary[Build]:
+    def work(self, workspace: Workspace) -> WorkSummary[Build]:
         earlier = {task.task_family: task.result for task in self.requires()}
-        return build_features(work, f"build-{self.recipe().fingerprint[:12]}", earlier)
+        return build_features(workspace, f"build-{self.recipe().fingerprint[:12]}", earlier)
 
     def publish(self, output: Output[Build]) -> None:
         if not is_trial(self):

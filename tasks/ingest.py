@@ -8,7 +8,6 @@ from pipeline import sample
 from pipeline.ingest.formats import recognise
 from pipeline.ingest.source import ImportRequest, Source
 from pipeline.ingest.stage import ingest
-from pipeline.settings.fields import Group
 from pipeline.support.workspace import Workspace
 from tasks.engine.stage import Stage
 from warehouse.hashing import digest, stamp
@@ -24,6 +23,7 @@ class Ingest(Stage[Ingested]):
 
     version = 4
     priority = 1  # first, so that the disk needed is known before any long work
+    groups = ("source",)
 
     @cached_property
     def _path(self) -> Path:
@@ -39,9 +39,6 @@ class Ingest(Stage[Ingested]):
     def check(self) -> None:
         self.inputs()
 
-    def groups(self) -> tuple[Group, ...]:
-        return (self.settings.source,)
-
     def inputs(self) -> dict[str, str]:
         stamps = digest([(path, stamp(path)) for path in self._source.files])
         return {"source": str(self._path), "files": stamps, "root": str(self._source.root)}
@@ -52,8 +49,8 @@ class Ingest(Stage[Ingested]):
         local = bool(self._source.files) and self.settings.source.fetch_pages != "true"
         return local and sum(path.stat().st_size for path in self._source.files) <= _SMALL_BYTES
 
-    def work(self, work: Workspace) -> WorkSummary[Ingested]:
-        return ingest(self._source, self.settings.source, work.folder)
+    def work(self, workspace: Workspace) -> WorkSummary[Ingested]:
+        return ingest(self._source, self.settings.source, workspace.folder)
 
     def publish(self, output: Output) -> None:
         if self.goal == self.task_family:

@@ -5,7 +5,6 @@ from pathlib import Path
 from pipeline.estimates import disk
 from pipeline.label_components.labeller import spacy_version
 from pipeline.label_components.stage import LabelledArticles, label_components
-from pipeline.settings.fields import Group
 from pipeline.support.workspace import Workspace
 from tasks.engine.graph import stored_items
 from tasks.engine.stage import Stage
@@ -21,12 +20,10 @@ class LabelComponents(Stage):
     item_version = 2
     upstream = (Ingest,)
     unit = "articles"
+    groups = ("labels",)
 
     def check(self) -> None:
         spacy_version(self.settings.labels.spacy_model)
-
-    def groups(self) -> tuple[Group, ...]:
-        return (self.settings.labels,)
 
     def inputs(self) -> dict[str, str]:
         digests = self.of(Ingest).digests
@@ -36,8 +33,8 @@ class LabelComponents(Stage):
     def estimated_bytes(self, ingested: Path) -> int:
         return disk.for_labels(ingested, stored_items(self, ARTICLE_LABELS))
 
-    def work(self, work: Workspace) -> WorkSummary:
-        return label_components(work, self.of(Ingest).folder)
+    def work(self, workspace: Workspace) -> WorkSummary:
+        return label_components(workspace, self.of(Ingest).folder)
 
 
 def labelled_articles(task: Stage) -> LabelledArticles:

@@ -6,7 +6,6 @@ from pathlib import Path
 from pipeline.download_images.folder import local_stamps
 from pipeline.download_images.stage import download_images
 from pipeline.estimates import disk
-from pipeline.settings.fields import Group
 from pipeline.support.workspace import Workspace
 from tasks.engine.graph import latest
 from tasks.engine.stage import Stage
@@ -21,6 +20,7 @@ class DownloadImages(Stage):
     version = 2
     item_version = 2
     upstream = (Ingest,)
+    groups = ("download",)
 
     @property
     def not_before(self) -> int:
@@ -32,14 +32,11 @@ class DownloadImages(Stage):
         ingested = self.of(Ingest)
         return local_stamps(record_images(ingested.folder), Path(ingested.details.root))
 
-    def groups(self) -> tuple[Group, ...]:
-        return (self.settings.download,)
-
     def inputs(self) -> dict[str, str]:
         return {"records": self.of(Ingest).digests["records"], "local photos": self._stamps}
 
     def estimated_bytes(self, ingested: Path) -> int:
         return disk.for_photos(ingested, latest(self), self.settings)
 
-    def work(self, work: Workspace) -> WorkSummary:
-        return download_images(work, self.of(Ingest))
+    def work(self, workspace: Workspace) -> WorkSummary:
+        return download_images(workspace, self.of(Ingest))

@@ -41,11 +41,11 @@ class Report(Stage):
     def document(self) -> Path:
         return self.data.report("report", self.settings.build.preset, ".html")
 
-    def work(self, work: Workspace) -> WorkSummary:
+    def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.report.stage import report
 
         (scored,) = self.requires()
-        return report(work, self.of(BuildFeatures), scored.of(GenerateCaptions), scored.result, self._guidances)
+        return report(workspace, self.of(BuildFeatures), scored.of(GenerateCaptions), scored.result, self._guidances)
 
     def publish(self, output: Output) -> None:
         super().publish(output)

@@ -5,7 +5,6 @@ import logging
 
 from pipeline.score_captions.metrics.java import has_java
 from pipeline.score_captions.tables import score_table
-from pipeline.settings.fields import Group
 from pipeline.support.workspace import Workspace
 from tasks.drafting import GenerateCaptions, workload_of
 from tasks.engine.stage import Stage
@@ -22,20 +21,18 @@ class ScoreBaselines(Stage):
     version = 2
     upstream = (BuildFeatures,)
     publishes = (CAPTIONS, SCORES)
-    shares = (TRACES, RUNS)  # every build writes the baselines' rows of `runs`
+    replaceable = (TRACES, RUNS)  # every build writes the baselines' rows of `runs`
     unit = "captions"
-
-    def groups(self) -> tuple[Group, ...]:
-        return (self.settings.scoring,)
+    groups = ("scoring",)
 
     def inputs(self) -> dict[str, str]:
         splits = ",".join(self.settings.selection.split_names)
         return {"samples": self.of(BuildFeatures).digests["samples"], "splits": splits, **_java(self)}
 
-    def work(self, work: Workspace) -> WorkSummary:
+    def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.score_baselines.stage import score_baselines
 
-        return score_baselines(work, workload_of(self))
+        return score_baselines(workspace, workload_of(self))
 
 
 class ScoreCaptions(Stage):
@@ -45,18 +42,16 @@ class ScoreCaptions(Stage):
     upstream = (ScoreBaselines, GenerateCaptions)
     publishes = (CAPTIONS, SCORES)
     unit = "captions"
-
-    def groups(self) -> tuple[Group, ...]:
-        return (self.settings.scoring,)
+    groups = ("scoring",)
 
     def inputs(self) -> dict[str, str]:
         return super().inputs() | _java(self)
 
-    def work(self, work: Workspace) -> WorkSummary:
+    def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.score_captions.stage import score_captions
 
         drafts, seen = self.of(GenerateCaptions), workload_of(self).seen_by(self.clone(GenerateCaptions).trained)
-        return dataclasses.replace(score_captions(work, drafts.folder, seen), figures={"run": drafts.details.run})
+        return dataclasses.replace(score_captions(workspace, drafts.folder, seen), figures={"run": drafts.details.run})
 
     def publish(self, output: Output) -> None:
         super().publish(output)

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from pipeline.decoder.kinds import decoder_kind
 from pipeline.estimates import disk
-from pipeline.features import cache_versions_read
-from pipeline.settings.fields import Group
+from pipeline.features import FEATURES, cache_versions_read
 from pipeline.support.workspace import Workspace
 from tasks.engine.graph import is_trial
 from tasks.engine.stage import Stage
@@ -26,14 +25,12 @@ class TrainDecoder(Stage[Trained]):
     publishes = (RUNS, CURVES)
     resumable = True
     kept_fraction = 1 / disk.TRAINING_COPIES
+    groups = ("decoder", "training")
 
     def check(self) -> None:
         if self.settings.selection.run:
             raise JoganicError("--run applies a finished run and trains nothing. To train from it, use --warm-start.")
         decoder_kind(self.settings.decoder.decoder).check(self.settings)
-
-    def groups(self) -> tuple[Group, ...]:
-        return self.settings.decoder, self.settings.training
 
     @property
     def start(self) -> RunFolder | None:
@@ -41,28 +38,30 @@ class TrainDecoder(Stage[Trained]):
 
     def inputs(self) -> dict[str, str]:
         build = self.of(BuildFeatures)
+        reads_photos = any(FEATURES[name].key_column == "photo_key" for name in self.settings.decoder.input_names)
+        samples = None if reads_photos else build.digests.get("training without photos")  # an old build lacks it
         return {
-            "train and val samples": build.digests["training"],
+            "train and val samples": samples or build.digests["training"],
             **cache_versions_read(build, self.settings),
             "warm start": self.start.card.weights if self.start else "",
         }
 
     def substitute(self, recipe: Recipe) -> Output[Trained] | None:
-        """The first release listed every feature among a run's inputs, even those that it does not read."""
+        """The first release listed the photos and every feature among a run's inputs, whether it read them or not."""
+        inputs = recipe.inputs | {"train and val samples": self.of(BuildFeatures).digests["training"]}
         outputs = self.data.outputs(self.task_family)
-        fits = (each for each in outputs if dataclasses.replace(each.recipe, inputs=recipe.inputs) == recipe)
-        return next((each for each in fits if recipe.inputs.items() < each.recipe.inputs.items()), None)
+        return next((each for each in outputs if each.recipe.covers(dataclasses.replace(recipe, inputs=inputs))), None)
 
     def estimated_bytes(self, ingested: Path) -> int:
         return disk.for_training(self.settings)
 
-    def work(self, work: Workspace) -> WorkSummary[Trained]:
+    def work(self, workspace: Workspace) -> WorkSummary[Trained]:
         from pipeline.train_decoder.stage import train_decoder
 
         name = f"{self.settings.build.preset}-{self.recipe().fingerprint[:8]}"
         knowledge = self.clone(EmbedEntities).knowledge() if "entities" in self.settings.decoder.input_names else None
         tokenizer = tokenizer_path(self.of(EncodeArticles).folder)
-        return train_decoder(work, name, self.of(BuildFeatures), tokenizer, knowledge, self.start)
+        return train_decoder(workspace, name, self.of(BuildFeatures), tokenizer, knowledge, self.start)
 
     def publish(self, output: Output[Trained]) -> None:
         link_run(self.data, output.details.run, output.folder, trial=is_trial(self))

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-# For each stage whose output is more than an input to a build: its role, and the details that later stages read.
+# For each stage whose output does more than prepare a build: its role, and the details that later stages read.
 _ROLES_1 = {
     "Ingest": ("records", "root", "benchmark"),
     **dict.fromkeys(("EncodeImages", "EncodeArticles"), ("feature", "encoder")),
@@ -21,7 +21,7 @@ _PRESET_DECODING_1: dict[str, dict[str, Any]] = {
 
 def manifest_1_to_2(manifest: dict[str, Any]) -> dict[str, Any]:
     """Version 1 has no role, and one dictionary for details, figures and cache versions."""
-    role, *names = _ROLES_1.get(manifest["recipe"]["stage"], ("input",))
+    role, *names = _ROLES_1.get(manifest["recipe"]["stage"], ("prepared",))
     figures = dict(manifest["details"])
     details, versions = {name: figures.pop(name) for name in names}, figures.pop("editions", {})
     if role == "build":

@@ -8,7 +8,7 @@ import torch
 
 from benchmarks import stock
 from benchmarks.speed.measuring import now
-from models.context import PAD, Source, State
+from models.context import PAD, FeatureBatch, State
 from pipeline.decoder.cache import FeatureCache, SampleKeys
 from pipeline.decoder.loading import new_decoder
 from pipeline.decoder.photo_position import PhotoPosition
@@ -91,7 +91,7 @@ def train(encoders, examples, repeats):
                 text, mask = encoders.stock_articles(pairs)
             image = stock.encode_photos(encoders.resnet, [pair.jpeg for pair in pairs])
             with results.timing("baseline", len(pairs), "training_cached"):
-                live = {"image": context.sources["image"]._replace(vectors=image), "text": Source(text, mask)}
+                live = {"image": context.sources["image"]._replace(vectors=image), "text": FeatureBatch(text, mask)}
                 stock_step(captions, dataclasses.replace(context, sources=context.sources | live), templates)
         with results.timing("ours", len(pairs), "training", "training_cached"):
             trainer.step(next(trainer.timed(batches)))

@@ -13,13 +13,13 @@ from warehouse.tables.schemas import ABLATIONS
 
 
 def ablation(
-    work: Workspace, name: str, trials: Mapping[str, Sequence[Trial]], benchmark: str, build: Output
+    workspace: Workspace, name: str, trials: Mapping[str, Sequence[Trial]], benchmark: str, build: Output
 ) -> WorkSummary[Derived]:
-    settings = work.settings
+    settings = workspace.settings
     scores = list(
         variant_scores(name, trials, settings.selection.split_names[-1], benchmark, settings.scoring.resamples)
     )
-    ABLATIONS.write(work.folder, scores, part_name(name))
+    ABLATIONS.write(workspace.folder, scores, part_name(name))
     text = as_markdown(scores, benchmark, coverage(build), chosen=settings.decoding.candidates > 0)
-    document_path(work.folder).write_text(text, encoding="utf-8")
+    document_path(workspace.folder).write_text(text, encoding="utf-8")
     return WorkSummary(details=Derived(), computed=sum(map(len, trials.values())), figures={"experiment": name})

@@ -28,18 +28,18 @@ Row = TypeVar("Row")
 _RECORD_FIELDS = [field.name for field in dataclasses.fields(Record)]
 
 
-def build_features(work: Workspace, build: str, earlier: Mapping[str, Output]) -> WorkSummary[Build]:
+def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Output]) -> WorkSummary[Build]:
     """Write the build's tables from the outputs of the `earlier` stages, which are given by task."""
 
     def gathered(table: Table[Row]) -> Iterator[Row]:
         return chain.from_iterable(table.read(output.folder) for output in earlier.values())
 
-    folder, ingested = work.folder, earlier["Ingest"].folder
+    folder, ingested = workspace.folder, earlier["Ingest"].folder
     stores = {kind: name for output in earlier.values() for kind, name in output.stores.items()}
-    items = {kind: work.data.store(kind, name) for kind, name in stores.items()}
-    limits = TokenLimits(ingested, work.settings, items[ARTICLE_LENGTHS])
+    items = {kind: workspace.data.store(kind, name) for kind, name in stores.items()}
+    limits = TokenLimits(ingested, workspace.settings, items[ARTICLE_LENGTHS])
     lengths: dict[tuple[str, str], int] = {}
-    splits, reasons, training = Counter[str](), Counter[str](), SetDigest()
+    splits, reasons, training, without_photos = Counter[str](), Counter[str](), SetDigest(), SetDigest()
 
     def mentions(record: Record) -> Iterator[Entity]:
         found = ArticleLabels.unpack(items[ARTICLE_LABELS][record.article_key]).mentions
@@ -95,8 +95,9 @@ def build_features(work: Workspace, build: str, earlier: Mapping[str, Output]) -
             samples.add(sample)
             splits[record.split] += 1
             if record.caption and record.split != "test":
-                features = (text_key, sample.photo_key, record.position, bool(record.headline))
-                training.add(record.sample_id, record.split, record.caption, template, features)
+                for examples, photo_key in ((training, sample.photo_key), (without_photos, None)):
+                    features = (text_key, photo_key, record.position, bool(record.headline))
+                    examples.add(record.sample_id, record.split, record.caption, template, features)
     if not samples.count:
         raise JoganicError(f"No record is usable: {dict(reasons)}.")
 
@@ -104,10 +105,14 @@ def build_features(work: Workspace, build: str, earlier: Mapping[str, Output]) -
     NOTICES.write(folder, gathered(NOTICES))
     photos = Statistic(topic="summary", name="samples", value=samples.count)
     STATISTICS.write(folder, chain([photos], gathered(STATISTICS), length_statistics(list(lengths.values()), "tokens")))
-    encoded = {name: earlier[FEATURES[name].task].details for name in {"text", *work.settings.feature_names}}
+    encoded = {name: earlier[FEATURES[name].task].details for name in {"text", *workspace.settings.feature_names}}
     encoders = {name: each.encoder for name, each in sorted(encoded.items()) if isinstance(each, Encoded)}
     return WorkSummary(
-        digests={"training": training.hex(), "samples": samples.digest},
+        digests={
+            "training": training.hex(),
+            "training without photos": without_photos.hex(),
+            "samples": samples.digest,
+        },
         computed=samples.count,
         rejected=rejects.count,
         stores=stores,

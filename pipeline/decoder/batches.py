@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.context import PAD, Context, Source
+from models.context import PAD, Context, FeatureBatch
 from pipeline.decoder.cache import SampleFeatures
 from pipeline.decoder.photo_position import MARKS_PER_TOKEN, reading_window
 from pipeline.features import FEATURES
@@ -15,7 +15,7 @@ from pipeline.settings.training import DecoderSettings
 from warehouse.items.quantised import LEVELS, Quantised
 
 # Raise it with any change to what a decoder is given, such as a mark's id, the reading window or a photo's crop.
-# Each run records its own, and must go on getting the inputs of that version.
+# Each run records its own, and is refused under any other until the code learns to give it the inputs of that one.
 INPUT_VERSION = 1
 MAX_CAPTION_TOKENS = 200
 
@@ -32,7 +32,7 @@ def padded(arrays: Sequence[np.ndarray], value: int = 0) -> tuple[Tensor, Tensor
 class StoredContext(NamedTuple):
     """A batch that is still at one byte a number, as it travels from a loader process and on to a GPU."""
 
-    sources: dict[str, Source]
+    sources: dict[str, FeatureBatch]
     bounds: dict[str, Tensor]  # [B, 2, width] for each source that is quantised
     tokens: Tensor
     marks: Tensor
@@ -43,7 +43,7 @@ class StoredContext(NamedTuple):
             if name in self.bounds:
                 low, high = self.bounds[name].to(device, non_blocking=True).float().split(1, 1)
                 vectors = vectors.float().mul_((high - low) / LEVELS).add_(low)
-            context.sources[name] = Source(vectors.to(dtype), mask)
+            context.sources[name] = FeatureBatch(vectors.to(dtype), mask)
         return context
 
 
@@ -67,7 +67,7 @@ def make_context(batch: Sequence[SampleFeatures], settings: DecoderSettings, wid
         rows = [item.codes if quantised else item.vectors for item in items]
         if name == "text":
             rows = [each[index] for each, index in zip(rows, kept, strict=True)]
-        sources[name] = Source(*padded(rows))
+        sources[name] = FeatureBatch(*padded(rows))
         if quantised:
             bounds[name] = torch.from_numpy(np.stack([item.bounds for item in items]))
     return StoredContext(sources, bounds, padded(ids, PAD)[0], padded(marks)[0])

@@ -34,13 +34,15 @@ class SampleFeatures(NamedTuple):
 
 class FeatureCache:
     def __init__(self, data: DataDir, stores: dict[str, str], features: Iterable[str]) -> None:
-        self._stores = {name: data.store(FEATURES[name].kind, stores[FEATURES[name].kind]) for name in features}
+        self._stores = {
+            name: data.store(FEATURES[name].item_kind, stores[FEATURES[name].item_kind]) for name in features
+        }
         self._labels = data.store(ARTICLE_LABELS, stores[ARTICLE_LABELS])
 
     def __getitem__(self, keys: SampleKeys) -> SampleFeatures:
         items = {
             name: FEATURES[name].unpack(store[key])
             for name, store in self._stores.items()
-            if (key := getattr(keys, FEATURES[name].key))
+            if (key := getattr(keys, FEATURES[name].key_column))
         }
         return SampleFeatures(items, ArticleLabels.unpack(self._labels[keys.article_key]), keys.position)

@@ -34,7 +34,7 @@ def new_decoder(settings: Settings, vocabulary: int, widths: dict[str, int]) -> 
 
 
 def _check_inputs(run: RunFolder) -> None:
-    if run.card.input_version > INPUT_VERSION:
+    if run.card.input_version != INPUT_VERSION:
         raise JoganicError(f"{run.name} reads its inputs in a way that only a later release knows. Upgrade joganic.")
 
 

@@ -17,17 +17,17 @@ from warehouse.stages.manifest import Output, WorkSummary
 from warehouse.tables.records import DOWNLOADS, Download, record_images
 
 
-def download_images(work: Workspace, ingested: Output[Ingested]) -> WorkSummary:
+def download_images(workspace: Workspace, ingested: Output[Ingested]) -> WorkSummary:
     """Store the photo of each record, and write the table `downloads`."""
-    records, root, settings = ingested.folder, Path(ingested.details.root), work.settings.download
-    store = work.store(PHOTOS, settings)
+    records, root, settings = ingested.folder, Path(ingested.details.root), workspace.settings.download
+    store = workspace.store(PHOTOS, settings)
     photos_required = all(record_images(records))  # text-only records make a build without any photo
     with closing(Backlog(record_images(records))) as backlog:
         with store.exclusive():
-            reused = obtain_photos(backlog, root, store, settings, photos_required, work.settings.build.cluster)
+            reused = obtain_photos(backlog, root, store, settings, photos_required, workspace.settings.build.cluster)
         statuses: Counter[str] = Counter()
         examples: dict[str, Download] = {}
-        with DOWNLOADS.writer(work.folder) as table:
+        with DOWNLOADS.writer(workspace.folder) as table:
             for row in backlog.rows():
                 table.add(row)
                 statuses[row.status] += 1

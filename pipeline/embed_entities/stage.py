@@ -18,12 +18,12 @@ from warehouse.trained.predictor import PredictorFigures, read_figures
 from warehouse.trained.vectors import read_summary
 
 
-def embed_entities(work: Workspace, articles: LabelledArticles, knowledge: KnowledgeBase) -> WorkSummary:
-    group, limit = work.settings.entities, work.settings.entities.max_entities
-    store = work.store(ENTITY_FEATURES, group, knowledge.digest, articles.labels.name, limit)
-    summary = work.compute(store, articles, EntityEmbedder(knowledge, limit), "Embedding entities", "articles")
+def embed_entities(workspace: Workspace, articles: LabelledArticles, knowledge: KnowledgeBase) -> WorkSummary:
+    group, limit = workspace.settings.entities, workspace.settings.entities.max_entities
+    store = workspace.store(ENTITY_FEATURES, group, knowledge.digest, articles.labels.name, limit)
+    summary = workspace.compute(store, articles, EntityEmbedder(knowledge, limit), "Embedding entities", "articles")
     embedded = ((labels, EntityFeatures.unpack(store[key])) for key, (_, labels) in articles())
-    STATISTICS.write(work.folder, knowledge_statistics(embedded, read_figures(knowledge.predictor)))
+    STATISTICS.write(workspace.folder, knowledge_statistics(embedded, read_figures(knowledge.predictor)))
     return dataclasses.replace(summary, figures={"width": read_summary(knowledge.vectors).width})
 
 

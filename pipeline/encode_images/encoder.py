@@ -29,7 +29,7 @@ _CLASSIFIERS = ("fc.", "head", "classifier.")  # prefixes of weights that no fea
 
 @dataclass(frozen=True)
 class ImageEncoder(ABC):
-    """A subclass gives its `files`, and says how to `build` its network, `preprocess` a photo and `encode` a batch."""
+    """A subclass gives its `files` and `make_network`, and can `preprocess` a photo and `encode` a batch."""
 
     settings: ImageSettings
     hardware: Hardware
@@ -40,7 +40,7 @@ class ImageEncoder(ABC):
         """All that the model is made from, downloaded if need be. Random weights have none."""
 
     @abstractmethod
-    def build(self) -> nn.Module:
+    def make_network(self) -> nn.Module:
         """The network with random weights."""
 
     @abstractmethod
@@ -55,7 +55,7 @@ class ImageEncoder(ABC):
         """The network with its weights, of which the last of `files` must have every one."""
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
-            network = self.build().eval()
+            network = self.make_network().eval()
         if not self.files:
             return network
         path = self.files[-1]
@@ -86,10 +86,10 @@ class ImageEncoder(ABC):
 
     def size(self) -> Size:
         """Measured on a blank photo, without the weights."""
-        pixels, network = self.preprocess(Image.new("RGB", (384, 256)))[None], self.build().eval()
+        pixels, network = self.preprocess(Image.new("RGB", (384, 256)))[None], self.make_network().eval()
         with torch.no_grad(), FlopCounterMode(display=False) as counter:
             _, cells, width = self.encode(network, pixels).shape
-        return Size(width, cells, operations_a_row=counter.get_total_flops() / cells, side=pixels.shape[-2])
+        return Size(width, cells, operations_per_row=counter.get_total_flops() / cells, side=pixels.shape[-2])
 
     def grids(self, jpegs: Sequence[bytes]) -> np.ndarray:
         """float32 [B, G, width]."""

@@ -27,7 +27,7 @@ class ResNetEncoder(ImageEncoder):
             return [_torchvision_file(self.settings.image_encoder, name)]
         return model_files(name, (WEIGHTS_FILE,), "--image-weights")
 
-    def build(self) -> nn.Module:
+    def make_network(self) -> nn.Module:
         return resnet.build(self.settings.image_encoder)
 
     @cached_property

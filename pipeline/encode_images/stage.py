@@ -32,13 +32,13 @@ class StoredPhotoEncoder:
         return self.encoder([Photo.unpack(self.photos[key]).jpeg for key in download_keys])
 
 
-def encode_images(work: Workspace, feature: Feature, downloads: Output) -> WorkSummary[Encoded]:
+def encode_images(workspace: Workspace, feature: Feature, downloads: Output) -> WorkSummary[Encoded]:
     def keys() -> Iterator[tuple[str, str]]:
         rows = DOWNLOADS.read(downloads.folder)
         return ((row.photo_key, row.download_key) for row in rows if row.photo_key and row.download_key)
 
-    if (side := feature.size(work.settings).side) > work.settings.download.photo_side:
+    if (side := feature.size(workspace.settings).side) > workspace.settings.download.photo_side:
         log.warning("The encoder takes %d pixels, so the stored photos are enlarged. See --photo-side.", side)
-    encoder = feature.encoder(work.settings, None)
-    job = StoredPhotoEncoder(encoder, work.data.store(PHOTOS, downloads.stores[PHOTOS]))
-    return work.encode(feature, encoder.identity(), keys, job, "photos")
+    encoder = feature.encoder(workspace.settings, None)
+    job = StoredPhotoEncoder(encoder, workspace.data.store(PHOTOS, downloads.stores[PHOTOS]))
+    return workspace.encode(feature, encoder.identity(), keys, job, "photos")

@@ -19,7 +19,7 @@ class TimmEncoder(ImageEncoder):
     def files(self) -> list[Path]:
         return model_files(self.settings.image_weights, ("config.json", WEIGHTS_FILE), "--image-weights")
 
-    def build(self) -> nn.Module:
+    def make_network(self) -> nn.Module:
         wanted, weights = self.settings.image_encoder, self.settings.image_weights
         has_config = weights != RANDOM and not Path(weights).expanduser().is_file()
         config = model_config(weights, "--image-weights") if has_config else {}
@@ -34,7 +34,7 @@ class TimmEncoder(ImageEncoder):
 
     @cached_property
     def _transform(self) -> Any:
-        return timm.data.create_transform(**timm.data.resolve_model_data_config(self.build()))
+        return timm.data.create_transform(**timm.data.resolve_model_data_config(self.make_network()))
 
     def preprocess(self, photo: Image.Image) -> Tensor:
         return self._transform(photo)

@@ -29,7 +29,7 @@ class TransformersEncoder(ImageEncoder):
     def files(self) -> list[Path]:
         return model_files(self.settings.image_weights, (*_CONFIGS, WEIGHTS_FILE), "--image-weights")
 
-    def build(self) -> nn.Module:
+    def make_network(self) -> nn.Module:
         model = AutoModel.from_config(AutoConfig.from_pretrained(self._folder), dtype=torch.float32)
         return getattr(model, "vision_model", model)
 

@@ -18,8 +18,8 @@ from warehouse.tables.records import DOWNLOADS, RECORDS, article_texts, record_i
 
 # Measured on English news.
 _PHOTO_BYTES = 43_000  # at 256 pixels
-_LABEL_BYTES_A_CHARACTER = 1.0
-_TABLE_BYTES_A_RECORD = 600
+_LABEL_BYTES_PER_CHARACTER = 1.0
+_TABLE_BYTES_PER_RECORD = 600
 _PAGE = 4096  # LMDB rounds a large value up to whole pages
 TRAINING_COPIES = 9  # weights, best weights and two moments, twice while a checkpoint is replaced; then the result
 
@@ -74,17 +74,17 @@ def for_article_feature(feature: Feature, ingested: Path, stored: Container[str]
 
 def for_articles(limits: TokenLimits, stored: Container[str], settings: Settings, shared_tokens: int) -> int:
     size, new = FEATURES["text"].size(settings), (pair for key, pair in limits.articles() if key not in stored)
-    tokens = (min(len(text) / size.characters_a_row, limit or math.inf) for text, limit in new)
+    tokens = (min(len(text) / size.characters_per_row, limit or math.inf) for text, limit in new)
     # A token also has its id, two offsets and its line, at four bytes each.
     return int(sum(n * (size.width + 16) + 4 * size.width + _PAGE // 2 for n in tokens if n > shared_tokens))
 
 
 def for_labels(ingested: Path, stored: Container[str]) -> int:
-    return sum(int(length * _LABEL_BYTES_A_CHARACTER) + _PAGE // 2 for length in _new_lengths(ingested, stored))
+    return sum(int(length * _LABEL_BYTES_PER_CHARACTER) + _PAGE // 2 for length in _new_lengths(ingested, stored))
 
 
 def for_tables(ingested: Path) -> int:
-    return RECORDS.count(ingested) * _TABLE_BYTES_A_RECORD
+    return RECORDS.count(ingested) * _TABLE_BYTES_PER_RECORD
 
 
 def for_knowledge(source: Path, settings: Settings) -> int:

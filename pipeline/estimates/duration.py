@@ -9,7 +9,7 @@ from models.mstr import SPAN_TOKENS, span_starts
 from pipeline.encode_articles.token_limits import TokenLimits
 from pipeline.estimates.disk import decoder_size
 from pipeline.features import FEATURES
-from pipeline.features.text import CHARACTERS_A_TOKEN
+from pipeline.features.text import CHARACTERS_PER_TOKEN
 from pipeline.settings import Settings
 from pipeline.support.feature import Feature
 from warehouse.tables.records import RECORDS
@@ -33,13 +33,13 @@ class DataSizes:
     def read(cls, ingested: Path, settings: Settings) -> "DataSizes":
         lengths, characters = Counter[int](), 0
         for _, (text, limit) in TokenLimits(ingested, settings, {}).articles():
-            lengths[min(math.ceil(len(text) / CHARACTERS_A_TOKEN), limit or len(text))] += 1
+            lengths[min(math.ceil(len(text) / CHARACTERS_PER_TOKEN), limit or len(text))] += 1
             characters += len(text)
         captions, written = Counter[str | None](), 0
         for record in RECORDS.read(ingested):
             captions[record.split if record.caption else None] += 1
             written += len(record.caption or "")
-        mean = written / max(1, captions.total() - captions[None]) / CHARACTERS_A_TOKEN + 1
+        mean = written / max(1, captions.total() - captions[None]) / CHARACTERS_PER_TOKEN + 1
         return cls(lengths, characters, captions, mean)
 
     def longer_than(self, tokens: int) -> "DataSizes":
@@ -53,10 +53,10 @@ def _encoding(feature: Feature, sizes: DataSizes, settings: Settings) -> float:
     size, lengths = feature.size(settings), sizes.article_tokens.items()
     rows = {
         "photo_key": sizes.captions.total() * size.rows,
-        "article_key": sum(count * size.rows_for(tokens * CHARACTERS_A_TOKEN) for tokens, count in lengths),
+        "article_key": sum(count * size.rows_for(tokens * CHARACTERS_PER_TOKEN) for tokens, count in lengths),
         "text_key": sum(count * min(n, SPAN_TOKENS) * len(span_starts(n, SPAN_TOKENS)) for n, count in lengths),
     }
-    return rows[feature.key] * size.operations_a_row
+    return rows[feature.key_column] * size.operations_per_row
 
 
 def _caption(sizes: DataSizes, settings: Settings) -> float:

@@ -13,7 +13,7 @@ FEATURES: dict[str, Feature] = {name: import_module(f"{__name__}.{name}").FEATUR
 
 def cache_versions_read(build: Output, settings: Settings) -> dict[str, str]:
     """What a run depends on: the features that it reads, and the text encoder, whose tokens it always writes."""
-    kinds = (FEATURES[name].kind for name in ("text", *settings.decoder.input_names))
+    kinds = (FEATURES[name].item_kind for name in ("text", *settings.decoder.input_names))
     return {kind: build.cache_versions[kind] for kind in kinds}
 
 

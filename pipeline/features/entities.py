@@ -6,7 +6,7 @@ from warehouse.items.features import EntityFeatures
 from warehouse.layout import ENTITY_FEATURES
 from warehouse.trained.knowledge_base import KnowledgeBase
 
-_CHARACTERS_A_MENTION = 70  # measured on English news
+_CHARACTERS_PER_MENTION = 70  # measured on English news
 
 
 def _encoder(settings: Settings, knowledge: KnowledgeBase | None) -> Encoder:
@@ -18,10 +18,12 @@ def _encoder(settings: Settings, knowledge: KnowledgeBase | None) -> Encoder:
 
 FEATURE = Feature(
     task="EmbedEntities",
-    kind=ENTITY_FEATURES,
-    key="article_key",
+    item_kind=ENTITY_FEATURES,
+    key_column="article_key",
     encoder=_encoder,
-    size=lambda settings: Size(settings.wikipedia.entity_width, settings.entities.max_entities, _CHARACTERS_A_MENTION),
+    size=lambda settings: Size(
+        settings.wikipedia.entity_width, settings.entities.max_entities, _CHARACTERS_PER_MENTION
+    ),
     group=lambda settings: settings.entities,
     unpack=EntityFeatures.unpack,
     quantised=False,

@@ -34,13 +34,13 @@ def _size(settings: Settings) -> Size:
     if settings.images.image_encoder not in RESNETS:
         return image_encoder(settings).size()
     width, operations = RESNETS[settings.images.image_encoder]
-    return Size(width, 49, operations_a_row=operations / 49, side=224)
+    return Size(width, 49, operations_per_row=operations / 49, side=224)
 
 
 FEATURE = Feature(
     task="EncodeImages",
-    kind=IMAGE_FEATURES,
-    key="photo_key",
+    item_kind=IMAGE_FEATURES,
+    key_column="photo_key",
     encoder=image_encoder,
     size=_size,
     group=lambda settings: settings.images,

@@ -17,22 +17,24 @@ from warehouse.tables.records import RECORDS, article_texts
 from warehouse.tables.schemas import STATISTICS
 
 
-def label_components(work: Workspace, ingested: Path) -> WorkSummary:
-    group, model = work.settings.labels, work.settings.labels.spacy_model
-    captions, articles = (work.store(kind, group, spacy_version(model)) for kind in (CAPTION_LABELS, ARTICLE_LABELS))
+def label_components(workspace: Workspace, ingested: Path) -> WorkSummary:
+    group, model = workspace.settings.labels, workspace.settings.labels.spacy_model
+    captions, articles = (
+        workspace.store(kind, group, spacy_version(model)) for kind in (CAPTION_LABELS, ARTICLE_LABELS)
+    )
 
     def all_captions() -> Iterator[tuple[str, str]]:
         return ((digest(record.caption), record.caption) for record in RECORDS.read(ingested) if record.caption)
 
-    of_captions = work.compute(captions, all_captions, CaptionLabeller(model), "Labelling", "captions")
-    of_articles = work.compute(
+    of_captions = workspace.compute(captions, all_captions, CaptionLabeller(model), "Labelling", "captions")
+    of_articles = workspace.compute(
         articles, lambda: article_texts(ingested), ArticleLabeller(model), "Labelling", "articles"
     )
     statistics = chain(
         caption_statistics(CaptionLabels.unpack(captions[key]) for key, _ in all_captions()),
         article_statistics(ArticleLabels.unpack(articles[key]) for key, _ in article_texts(ingested)),
     )
-    STATISTICS.write(work.folder, statistics)
+    STATISTICS.write(workspace.folder, statistics)
     return WorkSummary(
         digests={"captions": of_captions.digests[CAPTION_LABELS], "articles": of_articles.digests[ARTICLE_LABELS]},
         computed=of_articles.computed,

@@ -25,8 +25,8 @@ class Pending(NamedTuple):
     shared_tokens: int  # articles of up to this many tokens are encoded by another of the stages
 
 
-def plan_ablation(work: Workspace, ingested: Path, pending: Sequence[Pending], needed_bytes: int) -> WorkSummary:
-    hardware = Hardware.of(work.settings.build)
+def plan_ablation(workspace: Workspace, ingested: Path, pending: Sequence[Pending], needed_bytes: int) -> WorkSummary:
+    hardware, variants = Hardware.of(workspace.settings.build), chosen_variants(workspace.settings)
     rate = hardware.matrix_rate(0.3) / (2 if hardware.device.type == "cuda" else 1)
     by_limit, times, left_out = {}, defaultdict(list), defaultdict(list)
     for stage, settings, shared_tokens in pending:
@@ -36,12 +36,12 @@ def plan_ablation(work: Workspace, ingested: Path, pending: Sequence[Pending], n
             times[stage].append(expected_seconds(stage, by_limit[limit].longer_than(shared_tokens), settings, rate))
         except JoganicError as error:  # a model's config cannot be had
             left_out[f"the forecast met an error: {error}"].append(f"the time of {stage}")
-    for name in VARIANTS if "all" in work.settings.ablation.variants.lower() else ():
-        left_out[why_not_applicable(name, work.settings)].append(name)
+    for name in VARIANTS if "all" in workspace.settings.ablation.variants.lower() else ():
+        left_out[why_not_applicable(name, workspace.settings) or ""].append(name)
     rows = [[name, str(len(each)), readable_time(sum(each)) if any(each) else "-"] for name, each in times.items()]
-    seconds, free = sum(map(sum, times.values())), disk.free_bytes(work.data.root)
+    seconds, free = sum(map(sum, times.values())), disk.free_bytes(workspace.data.root)
     lines = [
-        f"Variants and seeds: {', '.join(f'{name}:{seeds}' for name, seeds in chosen_variants(work.settings).items())}",
+        f"Variants and seeds: {', '.join(f'{name}:{seeds}' for name, seeds in variants.items())}",
         *(f"Left out: {', '.join(names)}, since {reason}" for reason, names in left_out.items() if reason),
         aligned([["stage", "to run", "time"], *rows], left=1),
         f"Expect about {readable_time(seconds)} on {hardware.describe()}, without downloads and Wikipedia2Vec,",

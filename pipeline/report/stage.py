@@ -52,9 +52,9 @@ def _photos(
 
 
 def report(
-    work: Workspace, build: Output[Build], drafted: Output[Drafted], scored: Output, guidances: Sequence[str]
+    workspace: Workspace, build: Output[Build], drafted: Output[Drafted], scored: Output, guidances: Sequence[str]
 ) -> WorkSummary[Derived]:
-    data = work.data
+    data = workspace.data
     labels, jpegs = (data.store(kind, build.stores[kind]) for kind in (CAPTION_LABELS, PHOTOS))
 
     def mentions(sample: Sample) -> list[Mention]:
@@ -74,7 +74,7 @@ def report(
     shown = photos[:MAX_PHOTOS]
     with progress("Writing the report", len(shown), "photos") as advance:
         write_page(
-            document_path(work.folder),
+            document_path(workspace.folder),
             "report",
             run=drafted.details.run,
             summary=f"{name}: {build.computed:,} photos of {build.details.articles:,} articles; {coverage(build)}.",
@@ -90,7 +90,7 @@ def report(
                 shown,
                 guidances,
                 lambda key: Photo.unpack(jpegs[key]).jpeg,
-                lambda texts: verb_spans(texts, work.settings.labels.spacy_model),
+                lambda texts: verb_spans(texts, workspace.settings.labels.spacy_model),
                 advance,
             ),
         )

@@ -21,8 +21,8 @@ from warehouse.tables.parts import part_name
 from warehouse.tables.schemas import RUNS, Run
 
 
-def score_baselines(work: Workspace, workload: Workload) -> WorkSummary[Derived]:
-    folder, spacy_model = work.folder, work.settings.labels.spacy_model
+def score_baselines(workspace: Workspace, workload: Workload) -> WorkSummary[Derived]:
+    folder, spacy_model = workspace.folder, workspace.settings.labels.spacy_model
 
     def assignments() -> Iterator[Assignment]:
         return (each._replace(request=replace(each.request, facts=Facts())) for each in workload.assignments([AUTO]))
@@ -40,4 +40,4 @@ def score_baselines(work: Workspace, workload: Workload) -> WorkSummary[Derived]
             row = Run(run=name, build=None, preset="baseline", created=now, settings="{}", versions=versions)
             RUNS.write(folder, [row], part_name(name))
 
-    return score_captions(work, folder)
+    return score_captions(workspace, folder)

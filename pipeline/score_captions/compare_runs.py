@@ -34,19 +34,25 @@ class Difference:
 
 
 def compare_runs(data: DataDir, first: str, second: str, split: str, guidance: str) -> list[Difference]:
-    """Compare two runs on the newest build that both have captioned."""
+    """Compare two runs on the newest build that both have captioned, or else on the newest of each."""
     ours, theirs = (caption_parts(data, run, split, guidance_name(guidance)) for run in (first, second))
-    if not (builds := [build for build in ours if build in theirs]):
+    build = next((build for build in reversed(ours) if build in theirs), None)
+    our_rows, their_rows = (_scored_rows(parts[build or next(reversed(parts))]) for parts in (ours, theirs))
+    # CIDEr's weights come from all the references, so two builds are comparable only if theirs are the same.
+    if build is None and _references(our_rows) != _references(their_rows):
         raise JoganicError(
-            f"{first} and {second} captioned different builds. "
+            f"{first} and {second} captioned different builds, with different photos or captions. "
             "Caption one source with both, using `ScoreCaptions --run RUN --source SOURCE`."
         )
-    our_rows, their_rows = _scored_rows(ours[builds[-1]]), _scored_rows(theirs[builds[-1]])
     if not (shared := sorted(our_rows.keys() & their_rows.keys())):
         raise JoganicError(f"{first} and {second} share no {split} photo that has a published caption to compare with.")
     of_first, of_second = (caption_estimates([rows[sample] for sample in shared]) for rows in (our_rows, their_rows))
     articles = len({our_rows[sample].article_id for sample in shared})
     return [_difference(metric, of_first[metric], of_second[metric], len(shared), articles) for metric in of_first]
+
+
+def _references(rows: dict[str, Caption]) -> set[tuple[str, str, str | None]]:
+    return {(row.sample_id, row.article_id, row.reference) for row in rows.values()}
 
 
 def _scored_rows(paths: Sequence[Path]) -> dict[str, Caption]:

@@ -14,7 +14,7 @@ from pipeline.settings.features import ImageSettings, LabelSettings, TextSetting
 from pipeline.settings.fields import Group, parse, setting
 from pipeline.settings.presets import PRESETS
 from pipeline.settings.source import SourceSettings
-from pipeline.settings.templates import AUTO, names
+from pipeline.settings.templates import names
 from pipeline.settings.training import INPUTS, DecoderSettings, TrainingSettings
 from warehouse.errors import JoganicError, suggest
 
@@ -26,9 +26,7 @@ class BuildSettings(Group):
     data_dir: str = setting("data", "Where everything is stored", fingerprinted=False)
     preset: str = setting("base", "A set of defaults", choices=tuple(PRESETS), fingerprinted=False)
     force: str = setting("", "Tasks to rebuild although they are up to date, with commas between", fingerprinted=False)
-    features: str = setting(
-        "auto", "What to cache besides `--inputs`; `auto` adds only what is up to date already", fingerprinted=False
-    )
+    features: str = setting("", "Features to cache besides those of `--inputs`", fingerprinted=False)
     device: str = setting("auto", "`auto` is CUDA where present", choices=("auto", "cpu", "cuda"), fingerprinted=False)
     precision: str = setting(
         "auto",
@@ -60,9 +58,8 @@ class Settings:
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        """The features that the build caches. Tasks replace `auto` with a list when the build starts."""
-        extra = "" if self.build.features == AUTO else self.build.features
-        return names(f"{self.decoder.inputs},{extra}", INPUTS, "a feature")
+        """The features that a build must have."""
+        return names(f"{self.decoder.inputs},{self.build.features}", INPUTS, "a feature")
 
     def flat(self) -> dict[str, Any]:
         return {name: value for group in dataclasses.asdict(self).values() for name, value in group.items()}

@@ -11,10 +11,12 @@ from pipeline.settings.weights import cached_revision
 from warehouse.errors import JoganicError
 from warehouse.trained.runs import RunFolder
 
-# A decoder understands only the features that it was trained on.
+# A decoder understands only the features that it was trained on, so all settings but these groups' are fixed with it.
+_EARLIER = {"build", "source", "download", "wikipedia", "predictor"}
+_LATER = {"training", "selection", "decoding", "scoring", "ablation", "report"}
 _FIXED = {"preset", "photo_side"} | {
     field.name
-    for group in ("labels", "entities", "images", "text", "decoder")
+    for group in GROUPS.keys() - _EARLIER - _LATER
     for field in dataclasses.fields(GROUPS[group])
     if field.metadata["fingerprinted"]
 }

@@ -6,8 +6,8 @@ from pipeline.settings.fields import Group, setting
 from pipeline.settings.templates import names
 from warehouse.errors import JoganicError
 
-DECODERS = ("paper", "bart")  # the modules of pipeline/decoder
-INPUTS = ("image", "text", "entities")  # the modules of pipeline/features
+DECODERS = ("paper", "bart")  # each is imported as a module of pipeline/decoder
+INPUTS = ("image", "text", "entities")  # each is imported as a module of pipeline/features
 
 
 @dataclass(frozen=True, kw_only=True)

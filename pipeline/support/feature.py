@@ -28,12 +28,12 @@ class Size(NamedTuple):
 
     width: int
     rows: float  # for an article, the most that it gets
-    characters_a_row: float = 0  # 0 if the number of rows is fixed
-    operations_a_row: float = 0
+    characters_per_row: float = 0  # 0 if the number of rows is fixed
+    operations_per_row: float = 0
     side: int = 0  # in pixels, of the photo that the model takes
 
     def rows_for(self, characters: float) -> float:
-        return min(self.rows, characters / self.characters_a_row) if self.characters_a_row else self.rows
+        return min(self.rows, characters / self.characters_per_row) if self.characters_per_row else self.rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,12 +41,13 @@ class Feature:
     """All that the tasks, the batches, the captioner, export and the estimates know of a feature."""
 
     task: str  # the Luigi task that computes it
-    kind: str  # its folder under items/
+    item_kind: str  # its folder under items/
     # The column of `samples` that keys its items. That also decides what the encoder is given for each:
     # a JPEG for `photo_key`, (text, labels) for `article_key`, and (text, token limit) for `text_key`.
-    key: Literal["photo_key", "article_key", "text_key"]
+    key_column: Literal["photo_key", "article_key", "text_key"]
     encoder: Callable[[Settings, KnowledgeBase | None], Encoder]  # it imports the heavy libraries itself
     size: Callable[[Settings], Size]
     group: Callable[[Settings], Group] = lambda _: Group()  # the settings that its items depend on
+    version: int = 1  # raise it when the items change; a task that is written by hand has its own
     unpack: Callable[[Any], Any] = Quantised.unpack
     quantised: bool = True  # whether an unpacked item has `codes` and `bounds`, or only float16 `vectors`

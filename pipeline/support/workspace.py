@@ -17,7 +17,7 @@ from warehouse.stages.manifest import WorkSummary
 if TYPE_CHECKING:
     from warehouse.items.store import ItemStore
 
-Inputs = Callable[[], Iterable[tuple[str, Any]]]  # streams each item's key, with what it is computed from
+KeyedInputs = Callable[[], Iterable[tuple[str, Any]]]  # streams each item's key, with what it is computed from
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,16 @@ class Workspace:
         return self.data.store(kind, group.store_name(self.item_version, *identity), self.not_before)
 
     def compute(
-        self, store: "ItemStore[Any]", inputs: Inputs, job: Job[Any, Any], doing: str, unit: str
+        self, store: "ItemStore[Any]", inputs: KeyedInputs, job: Job[Any, Any], doing: str, unit: str
     ) -> WorkSummary:
         return compute_missing(self.folder, store, inputs, job, doing, unit, self.settings.build.cluster)
 
     def encode(
-        self, feature: Feature, identity: str, inputs: Inputs, job: Job[Any, Any], unit: str, *also: str
+        self, feature: Feature, identity: str, inputs: KeyedInputs, job: Job[Any, Any], unit: str, *also: str
     ) -> WorkSummary[Encoded]:
         """Cache a feature, in the store of its encoder's `identity` and whatever it `also` depends on."""
         from pipeline.support.runtime.hardware import Hardware
 
-        store = self.store(feature.kind, feature.group(self.settings), identity, *also)
+        store = self.store(feature.item_kind, feature.group(self.settings), identity, *also)
         summary, hardware = self.compute(store, inputs, job, "Encoding", unit), Hardware.of(self.settings.build)
         return dataclasses.replace(summary, details=Encoded(identity), figures={"hardware": hardware.describe()})

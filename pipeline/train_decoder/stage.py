@@ -66,7 +66,7 @@ def read_examples(build: Output, settings: Settings) -> tuple[list[Example], lis
 
 
 def train_decoder(
-    work: Workspace,
+    workspace: Workspace,
     name: str,
     build: Output[Build],
     tokenizer: Path,
@@ -75,8 +75,11 @@ def train_decoder(
 ) -> WorkSummary[Trained]:
     load_spacy.cache_clear()  # an earlier stage of this process may have left most of a gigabyte there
     gc.collect()
-    run, settings, hardware = RunFolder(work.folder), work.settings, Hardware.of(work.settings.build)
-    cache, tokens = FeatureCache(work.data, build.stores, settings.decoder.input_names), TextTokenizer.load(tokenizer)
+    run, settings, hardware = RunFolder(workspace.folder), workspace.settings, Hardware.of(workspace.settings.build)
+    cache, tokens = (
+        FeatureCache(workspace.data, build.stores, settings.decoder.input_names),
+        TextTokenizer.load(tokenizer),
+    )
     rows = read_examples(build, settings)
     first = cache[rows[0][0].keys].items
     widths = {

@@ -19,7 +19,7 @@ from warehouse.trained.predictor import read_linked_texts, write_predictor
 from warehouse.trained.vectors import Vectors
 
 
-def train_entity_predictor(work: Workspace, source: Path, articles: LabelledArticles | None) -> WorkSummary:
+def train_entity_predictor(workspace: Workspace, source: Path, articles: LabelledArticles | None) -> WorkSummary:
     """Learn from the training `articles`, or without them from the dump's links. `source` has the vectors."""
     vectors = Vectors(vectors_folder(source))
     if articles is None:
@@ -27,8 +27,8 @@ def train_entity_predictor(work: Workspace, source: Path, articles: LabelledArti
     else:
         wanted = {record.article_key for record in RECORDS.read(articles.ingested) if record.split == "train"}
         texts = collect_texts(article_paragraphs((each for key, each in articles() if key in wanted), vectors), vectors)
-    layer, figures = train_predictor(texts, vectors, work.settings.predictor.predictor_epochs)
-    digests = {"predictor": write_predictor(predictor_folder(work.folder), layer, figures)}
+    layer, figures = train_predictor(texts, vectors, workspace.settings.predictor.predictor_epochs)
+    digests = {"predictor": write_predictor(predictor_folder(workspace.folder), layer, figures)}
     return WorkSummary(digests=digests, computed=figures.training_texts, figures=dataclasses.asdict(figures))
 
 

@@ -4,8 +4,7 @@ import datetime
 import gc
 import logging
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,10 +14,8 @@ import luigi
 from luigi.cmdline_parser import CmdlineParser
 
 from pipeline.estimates.disk import check_free_space
-from pipeline.features import FEATURES
 from pipeline.settings import resolve
 from pipeline.settings.of_run import options_with
-from pipeline.settings.templates import AUTO
 from pipeline.support.runtime.cores import share_cores
 from pipeline.support.workspace import Workspace
 from tasks.engine.graph import graph, needed_bytes
@@ -45,8 +42,10 @@ def invoke(goal: type["Stage"], keywords: Mapping[str, object]) -> dict[str, Any
         task = goal(**parameters)
         for name in task.invocation.forced - goal.known.keys():
             raise JoganicError(f"--force names no task {name!r}. {suggest(name, goal.known)}")
-        parameters["options"] = options | {"features": ",".join(_features_to_cache(task))}
-        for each in graph(goal(**parameters)):
+        tasks = graph(task)
+        for name in task.invocation.forced - {each.task_family for each in tasks}:
+            log.warning("--force %s does nothing, since this build does not need that task", name)
+        for each in tasks:
             each.check()
     except JoganicError as error:
         if CmdlineParser.get_instance() is None:
@@ -62,20 +61,6 @@ def _with_runs(options: dict[str, str]) -> dict[str, str]:
     # A preset's name means its newest run, which this very build may change. So decide now which is meant.
     options |= {name: str(find_run(data, options[name]).path) for name in ("run", "warm_start") if options.get(name)}
     return options_with(RunFolder(Path(options["run"])), options) if options.get("run") else options
-
-
-def _features_to_cache(goal: "Stage") -> Iterator[str]:
-    """Those that are read or named, and with `auto`, those that are up to date already.
-
-    So a run that reads fewer features can share the others' build, and gc does not take their features for unused.
-    """
-    for name, feature in FEATURES.items():
-        if name in goal.settings.feature_names or feature.task in (goal.task_family, *goal.invocation.forced):
-            yield name
-        elif goal.settings.build.features == AUTO:
-            with suppress(JoganicError):  # its own settings need not be valid
-                if goal.clone(goal.known[feature.task], options={**goal.options, "features": name}).built():
-                    yield name
 
 
 @dataclass

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Generic, TypeVar
 import luigi
 
 from pipeline.settings import Settings, resolve
-from pipeline.settings.fields import Group
 from pipeline.support.workspace import Workspace
 from tasks.engine.invocation import Invocation, execute, invoke
 from warehouse.errors import JoganicError
@@ -31,15 +30,16 @@ class Stage(luigi.Task, Generic[D]):
 
     options = luigi.DictParameter(description="Internal: the settings given")
     overrides = luigi.DictParameter(default={}, description="Internal: settings that Ablation or Report overrides")
-    # Luigi and luigid remember tasks by their parameters. This gives each build its own tasks, and dates `--force`.
+    # Luigi and luigid remember tasks by their parameters. This gives each invocation its own, and dates `--force`.
     invoked = luigi.IntParameter(description="Internal: when the build was asked for")
     goal = luigi.Parameter(significant=False, description="Internal: the task that was asked for")
 
     version: ClassVar[int] = 1  # raise it in the commit that changes the stage's output
     item_version: ClassVar[int] = 1  # and this too if its stored items change, which discards them all
     upstream: ClassVar[tuple[type["Stage"], ...]] = ()
+    groups: ClassVar[tuple[str, ...]] = ()  # the fields of `Settings` that decide its result
     publishes: ClassVar[tuple[Table[Any], ...]] = ()  # tables whose parts it copies to tables/
-    shares: ClassVar[tuple[Table[Any], ...]] = ()  # likewise, but another stage may replace these parts
+    replaceable: ClassVar[tuple[Table[Any], ...]] = ()  # likewise, but another stage may replace these parts
     unit: ClassVar[str] = "photos"
     resumable: ClassVar[bool] = False  # whether `work` can use what an interrupted attempt left in its folder
     kept_fraction: ClassVar[float] = 1.0  # of its `estimated_bytes`, once it has finished
@@ -74,9 +74,6 @@ class Stage(luigi.Task, Generic[D]):
     def requires(self) -> list["Stage"]:
         return [self.clone(stage) for stage in self.upstream]
 
-    def groups(self) -> tuple[Group, ...]:
-        return ()
-
     def inputs(self) -> dict[str, str]:
         """Digests and stamps of what it reads; by default, of all that its upstream stages made. Never reword a key."""
         return {f"{t.task_family}.{name}": value for t in self.requires() for name, value in t.result.digests.items()}
@@ -84,7 +81,7 @@ class Stage(luigi.Task, Generic[D]):
     def estimated_bytes(self, ingested: Path) -> int:
         return 0
 
-    def work(self, work: Workspace) -> WorkSummary[D]:
+    def work(self, workspace: Workspace) -> WorkSummary[D]:
         """Call the stage's function. Import it here if it loads heavy libraries, so that scheduling stays quick."""
         raise NotImplementedError
 
@@ -98,12 +95,12 @@ class Stage(luigi.Task, Generic[D]):
         return None
 
     def publish(self, output: Output[D]) -> None:
-        publish_parts(self.data, output, (*self.publishes, *self.shares))
+        publish_parts(self.data, output, (*self.publishes, *self.replaceable))
         if self.document:
             publish_document(output, self.document)
 
     def is_published(self, output: Output[D]) -> bool:
-        parts = has_parts(self.data, output, self.publishes, self.shares)
+        parts = has_parts(self.data, output, self.publishes, self.replaceable)
         return parts and (self.document is None or has_document(output, self.document))
 
     # What a subclass uses.
@@ -136,7 +133,7 @@ class Stage(luigi.Task, Generic[D]):
         return self.invocation.forced_at(self)
 
     def own_settings(self) -> dict[str, Any]:
-        return {name: value for group in self.groups() for name, value in group.fingerprinted().items()}
+        return dict(pair for group in self.groups for pair in getattr(self.settings, group).fingerprinted().items())
 
     def recipe(self) -> Recipe:
         return Recipe(stage=self.task_family, version=self.version, settings=self.own_settings(), inputs=self.inputs())

@@ -71,6 +71,9 @@ def test_released_fingerprints_never_move(unpack):
     for task in graph(desk.task(name, **options)):
         frozen = read_manifest(desk.data.stages / task.task_family / folders[task.task_family] / OWN_MANIFEST)
         recipe = task.recipe()
+        if task.task_family == "TrainEntityPredictor":  # its recipe has gained an input, so it must find the old one
+            assert task.substitute(recipe) == frozen
+            recipe = frozen.recipe
         stamps = {key: frozen.recipe.inputs[key] for key in recipe.inputs.keys() & STAMPS}
         assert frozen.folder.name.startswith(dataclasses.replace(recipe, inputs=recipe.inputs | stamps).fingerprint)
         task._output = frozen  # for the stages that follow

@@ -2,7 +2,7 @@
 
 import torch
 
-from models.context import BOS, EOS, PAD, Context, Source
+from models.context import BOS, EOS, PAD, Context, FeatureBatch
 from models.decoder import DecoderConfig
 from pipeline.decoder.loading import empty_decoder
 
@@ -35,7 +35,7 @@ def make_context(lengths=(9, 5, 7), entities=(3, 0, 1), cells=(4, 4, 0)):
     sources = {}
     for counts, (name, width) in zip((cells, lengths, entities), SOURCES.items(), strict=True):
         mask = torch.arange(max(1, *counts)) < torch.tensor(counts)[:, None]
-        sources[name] = Source(torch.randn(*mask.shape, width) * mask[..., None], mask)
+        sources[name] = FeatureBatch(torch.randn(*mask.shape, width) * mask[..., None], mask)
     tokens = torch.randint(3, VOCABULARY, sources["text"].mask.shape).masked_fill(~sources["text"].mask, PAD)
     tokens[:, 0] = BOS
     return Context(sources, tokens=tokens, marks=torch.randint(0, 9, (*tokens.shape, 4)))

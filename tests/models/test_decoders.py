@@ -6,7 +6,7 @@ from torch import nn
 
 from models import search
 from models.attention import CrossAttention
-from models.context import EOS, PAD, Source, State
+from models.context import EOS, PAD, FeatureBatch, State
 from models.convolution import DynamicConvolution
 from models.objective import Objective
 from tests.models.making import VARIANTS, VOCABULARY, make_captions, make_context, make_decoder
@@ -35,7 +35,9 @@ def test_no_future_token_leaks(variant):
 def test_padding_and_neighbours_change_nothing(variant):
     decoder, context, captions = make_decoder(variant), make_context(), make_captions()
     captions[1, 6], captions[1, 7:] = EOS, PAD
-    noisy = {name: Source(torch.where(mask[..., None], x, 99.0), mask) for name, (x, mask) in context.sources.items()}
+    noisy = {
+        name: FeatureBatch(torch.where(mask[..., None], x, 99.0), mask) for name, (x, mask) in context.sources.items()
+    }
     batched = decoder.log_likelihoods(captions, State(dataclasses.replace(context, sources=noisy), ALPHA))
     alone = context.map(lambda x: x[1:2])
     cut = alone.map(lambda x: x[:, :5])
@@ -94,7 +96,9 @@ def test_no_entity_no_photo_and_no_component_still_train(variant, guide):
 @every_decoder
 def test_padding_stays_finite_in_float16(variant):
     context = make_context()
-    sources = {name: Source(x if name == "text" else x.half(), mask) for name, (x, mask) in context.sources.items()}
+    sources = {
+        name: FeatureBatch(x if name == "text" else x.half(), mask) for name, (x, mask) in context.sources.items()
+    }
     halved = dataclasses.replace(context, sources=sources)
     with torch.autocast("cpu", torch.float16):
         loss = Objective(make_decoder(variant), "true")(halved, make_captions(length=6), torch.ones(3, 5))

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from models import search
-from models.context import EOS, PAD, Context, Source, State
+from models.context import EOS, PAD, Context, FeatureBatch, State
 from models.objective import Objective
 from models.optimizer import BertAdam, warmup_then_decay
 from tests.models.making import SOURCES, make_decoder
@@ -23,7 +23,11 @@ def batch(cases):
     image[range(len(cases)), torch.randint(4, things.shape), things] += 3
     text[range(len(cases)), torch.randint(1, 4, names.shape), names] += 3
     full, entities = torch.ones(len(cases), 4, dtype=torch.bool), torch.zeros(len(cases), 4, SOURCES["entities"])
-    sources = {"image": Source(image, full), "text": Source(text, full), "entities": Source(entities, ~full)}
+    sources = {
+        "image": FeatureBatch(image, full),
+        "text": FeatureBatch(text, full),
+        "entities": FeatureBatch(entities, ~full),
+    }
     context = Context(sources, tokens=full * 5, marks=full[..., None] * 0)
     ends = torch.tensor([[EOS, PAD], [DAY, EOS]])[dated]
     templates = torch.tensor([[1.0, 0, 0, 0, 0], [1, 1, 0, 0, 0]])[dated]

@@ -172,4 +172,4 @@ def test_a_trial_on_a_few_articles_does_not_fix_the_predictor_for_the_whole_arch
     options = {"entity_vectors": vectors, "data_dir": tmp_path / "data", "source": source}
     trial, whole = (build(TrainEntityPredictor, limit=limit, **options).result for limit in (2, 0))
     assert (trial.computed, whole.computed > 40) == (0, True)
-    assert build(TrainEntityPredictor, limit=3, **options).result == whole
+    assert build(TrainEntityPredictor, limit=20, **options).result == whole

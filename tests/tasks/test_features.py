@@ -11,6 +11,7 @@ from pipeline.captioner import Captioner, caption, read_story
 from pipeline.download_images.prepare import prepare_photo
 from pipeline.estimates.disk import TRAINING_COPIES
 from pipeline.features import FEATURES
+from tasks.engine.graph import graph
 from tasks.engine.status import status
 from tests.building import Desk, EditedSource, assert_same_features, stories
 from warehouse.errors import JoganicError
@@ -42,16 +43,30 @@ def test_a_run_needs_only_the_features_that_it_reads(tmp_path, inputs, encoded):
     assert {stage for stage, count in desk.build("BuildFeatures").items() if count} >= ENCODING - encoded - {
         "TrainEntityPredictor"
     }
-    done = desk.build(inputs=inputs)
-    assert "TrainDecoder" not in done and done["GenerateCaptions"] == 0
+    assert desk.build(inputs=inputs) == {}
+    desk.build()
+    assert desk.command("compare", find_run(desk.data, str(tmp_path / "export")).name, "tiny") == 0
 
 
-def test_a_run_that_reads_less_shares_the_build_that_is_there(desk):
+@pytest.mark.parametrize("inputs", ["text", "image"])
+def test_a_run_that_reads_less_shares_the_build_that_is_there(desk, inputs):
     build = desk.data.current.resolve()
-    assert desk.build(inputs="text").keys() == {"TrainDecoder", "GenerateCaptions", "ScoreCaptions"}
+    desk.source.touch()
+    assert desk.build("TrainDecoder", inputs=inputs).keys() == {"Ingest", "TrainDecoder"}
     assert desk.data.current.resolve() == build
-    assert desk.build("TrainDecoder", inputs="text", image_encoder="resnet18").keys() == {"BuildFeatures"}
-    assert desk.build("EncodeImages", inputs="text", force="EncodeImages") == {"EncodeImages": 14}
+
+
+def test_a_run_that_reads_only_text_ignores_the_photos_and_gc_keeps_their_features(desk):
+    desk.build("TrainDecoder", inputs="text")
+    done = desk.build("TrainDecoder", inputs="text", image_encoder="resnet18", photo_side=64)
+    assert done.keys() == {"DownloadImages", "BuildFeatures"}
+    assert desk.command("gc", "--newest", 0) == 0
+    assert desk.build("BuildFeatures") == {}
+
+
+def test_an_ablations_variants_share_one_build(tmp_path):
+    task = Desk(tmp_path).furnish().task("Ablation", inputs="text", variants="text-only,full")
+    assert sum(each.task_family == "BuildFeatures" for each in graph(task)) == 1
 
 
 def test_a_vit_trains_drafts_and_is_exported_through_settings_alone(desk, tmp_path):
@@ -96,7 +111,7 @@ def test_disk_estimates_are_near_what_is_stored(tmp_path):
     estimated = {each.stage: each.room for each in status(desk.task("TrainDecoder", **options))}
     desk.build("TrainDecoder", **options)
     for name in ("image", "text"):
-        stored = sum(path.stat().st_size for path in (desk.data.items / FEATURES[name].kind).rglob("*.*"))
+        stored = sum(path.stat().st_size for path in (desk.data.items / FEATURES[name].item_kind).rglob("*.*"))
         assert estimated[FEATURES[name].task] == pytest.approx(stored, rel=0.15)
     assert estimated["TrainDecoder"] / TRAINING_COPIES == pytest.approx(
         find_run(desk.data, "").weights.stat().st_size, rel=0.25

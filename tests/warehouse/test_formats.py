@@ -91,7 +91,7 @@ def test_an_upgraded_part_still_counts_as_published_and_another_does_not(tmp_pat
     publish_parts(data, output, [GROWN])
     assert "note" in pq.read_schema(GROWN.path(data.tables)).names and has_parts(data, output, [GROWN])
     GROWN.write(data.tables, [Grown(run="b", **POINT)])
-    assert not has_parts(data, output, [GROWN]) and has_parts(data, output, [], shared=[GROWN])
+    assert not has_parts(data, output, [GROWN]) and has_parts(data, output, [], replaceable=[GROWN])
     GROWN.path(data.tables).write_bytes(b"damaged")
     assert not has_parts(data, output, [GROWN])
 

@@ -13,7 +13,7 @@ from warehouse.layout import DataDir
 from warehouse.stages.details import Build, Derived, Details, Drafted, Trained
 from warehouse.stages.manifest import Output, Recipe
 from warehouse.upkeep.compact import compact
-from warehouse.upkeep.gc import kept_outputs
+from warehouse.upkeep.gc import kept_builds, kept_outputs
 
 KINDS = {
     "input": Details(),
@@ -66,6 +66,22 @@ def test_a_stage_that_ran_again_to_the_same_digests_keeps_its_newest_output():
 def test_scores_go_with_any_part_of_what_they_were_made_from():
     outputs = history("b build", "r run b", "baselines scores b", "d drafts r", "s scores baselines d")
     assert kept_outputs(outputs, ["b"], [], since=99) == {"b", "baselines"}
+
+
+def test_a_feature_that_the_current_build_lacks_keeps_the_newest_build_that_has_it():
+    outputs = history("older build", "whole build", "text build", "image build")
+    for name, inputs in {"older": "it", "whole": "it", "text": "t", "image": "il"}.items():
+        keys = {
+            "i": "EncodeImages.image_features",
+            "t": "EncodeArticles.article_features",
+            "l": "EncodeArticles.article_lengths",
+        }
+        outputs[name].recipe.inputs.update({keys[each]: "" for each in inputs})
+    assert [kept_builds(outputs, name) for name in ("older", "text", "image")] == [
+        {"older"},
+        {"text", "image"},
+        {"image", "text"},
+    ]
 
 
 def filled(tmp_path, *shards):

@@ -8,7 +8,7 @@ from typing import ClassVar
 class Details:
     """Of a stage that prepares part of a build, and has nothing to tell."""
 
-    role: ClassVar[str] = "input"
+    role: ClassVar[str] = "prepared"
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 log = logging.getLogger(__name__)
-_shares: dict[int, IO[bytes]] = {}  # by build
+_shares: dict[int, IO[bytes]] = {}  # by the time at which each holder started
 
 
 def _take(path: Path, mode: int, other: str) -> IO[bytes]:
@@ -22,19 +22,19 @@ def _take(path: Path, mode: int, other: str) -> IO[bytes]:
     return file
 
 
-def join_lease(path: Path, build: int) -> None:
-    if build not in _shares:
-        _shares[build] = _take(path, fcntl.LOCK_SH, "`joganic gc` or `verify`")
+def join_lease(path: Path, holder: int) -> None:
+    if holder not in _shares:
+        _shares[holder] = _take(path, fcntl.LOCK_SH, "`joganic gc` or `verify`")
 
 
-def leave_lease(build: int) -> None:
-    if (file := _shares.pop(build, None)) is not None:
+def leave_lease(holder: int) -> None:
+    if (file := _shares.pop(holder, None)) is not None:
         file.close()
 
 
 @contextmanager
 def sole_lease(path: Path) -> Iterator[None]:
-    for build in list(_shares):  # this very process's, such as those of builds that failed
-        leave_lease(build)
+    for holder in list(_shares):  # this very process's, such as those of builds that failed
+        leave_lease(holder)
     with _take(path, fcntl.LOCK_EX, "a running build"):
         yield

@@ -33,6 +33,10 @@ class Recipe:
     def fingerprint(self) -> str:
         return digest(self.stage, self.version, self.settings, self.inputs)
 
+    def covers(self, other: "Recipe") -> bool:
+        """Whether it is the `other`, perhaps with more inputs."""
+        return dataclasses.replace(other, inputs=self.inputs) == self and self.inputs.items() >= other.inputs.items()
+
 
 @dataclass(frozen=True, kw_only=True)
 class WorkSummary(Generic[D]):

@@ -71,11 +71,11 @@ def publish_parts(data: DataDir, output: Output, tables: Iterable[Table[Any]]) -
             table.copy(part, table.path(data.tables, part.stem))
 
 
-def has_parts(data: DataDir, output: Output, own: Sequence[Table[Any]], shared: Sequence[Table[Any]] = ()) -> bool:
-    """Whether each of an output's parts is published. In a `shared` table, any part of the same name will do."""
+def has_parts(data: DataDir, output: Output, own: Sequence[Table[Any]], replaceable: Sequence[Table[Any]] = ()) -> bool:
+    """Whether each of an output's parts is published. In a `replaceable` table, any part of the same name will do."""
     return all(
-        (copy := table.path(data.tables, part.stem)).exists() and (table in shared or is_copy(part, copy))
-        for table in (*own, *shared)
+        (copy := table.path(data.tables, part.stem)).exists() and (table in replaceable or is_copy(part, copy))
+        for table in (*own, *replaceable)
         for part in table.parts(output.folder)
     )
 

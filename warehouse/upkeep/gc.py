@@ -12,14 +12,16 @@ from warehouse.hashing import digest
 from warehouse.items.keys import KEY, key_array, read_keys
 from warehouse.items.photos import wanted_receipts
 from warehouse.items.shards import close_shards
-from warehouse.layout import PHOTOS, DataDir
-from warehouse.stages.details import Derived, Trained
+from warehouse.layout import ARTICLE_LENGTHS, PHOTOS, DataDir
+from warehouse.stages.details import Build, Derived, Trained
 from warehouse.stages.lease import sole_lease
 from warehouse.stages.manifest import OWN_MANIFEST, Output, read_manifest
 from warehouse.stages.publish import published_at
 from warehouse.tables.records import DOWNLOADS
 from warehouse.trained.runs import RunFolder, find_run, run_names
 from warehouse.upkeep.compact import compact
+
+_LENGTHS_ONLY = f"EncodeArticles.{ARTICLE_LENGTHS}"  # what a build without the feature `text` has in its place
 
 
 @dataclass
@@ -50,7 +52,9 @@ def _collect(data: DataDir, newest: int, keep: Iterable[str], dry_run: bool) -> 
     knowledge = (RunFolder(run).knowledge for run in kept_runs)
     needed = [folder.resolve().parent.name for each in knowledge if each for folder in (each.vectors, each.predictor)]
     since = published_at(data)
-    kept = kept_outputs(outputs, [data.current.resolve().name, *needed], [run.name for run in kept_runs], since)
+    kept = kept_outputs(
+        outputs, [*kept_builds(outputs, data.current.resolve().name), *needed], [run.name for run in kept_runs], since
+    )
 
     result = Collected()
     for name, run in runs.items():
@@ -83,6 +87,17 @@ def _collect(data: DataDir, newest: int, keep: Iterable[str], dry_run: bool) -> 
 
 def _last_change(folder: Path) -> int:
     return max(path.lstat().st_mtime_ns for path in (folder, *folder.rglob("*")))
+
+
+def kept_builds(outputs: dict[str, Output], current: str) -> set[str]:
+    """The current build, and for each feature that it lacks, the newest build that has it.
+
+    So one experiment with fewer `--inputs` does not cost the other features, or entity vectors that cannot be redone.
+    """
+    builds = sorted((each for each in outputs.values() if isinstance(each.details, Build)), key=lambda b: b.finished)
+    newest = {name: build.folder.name for build in builds for name in build.recipe.inputs}
+    lacking = newest.keys() - outputs[current].recipe.inputs.keys() - {_LENGTHS_ONLY} if current in outputs else ()
+    return {current, *(newest[name] for name in lacking)}
 
 
 def kept_outputs(outputs: dict[str, Output], roots: Iterable[str], runs: Iterable[str], since: int) -> set[str]:

@@ -83,13 +83,13 @@ class _WorkerJob:
 
 
 def _on_cluster(
-    work: _WorkerJob, pairs: Iterable[tuple[str, Any]], count: int, address: str, advance: Callable[[int], object]
+    job: _WorkerJob, pairs: Iterable[tuple[str, Any]], count: int, address: str, advance: Callable[[int], object]
 ) -> None:
-    with connect(address, str(work.store.folder)) as cluster, cluster.remote(work) as do:
-        groups, width = chunked(pairs, cluster.batch_size(count, work.job.chunk_size)), 2 * cluster.workers
+    with connect(address, str(job.store.folder)) as cluster, cluster.remote(job) as do:
+        groups, width = chunked(pairs, cluster.batch_size(count, job.job.chunk_size)), 2 * cluster.workers
         for group, _ in run_fairly([address], lambda _: next(groups, None), do, width, width):
             advance(len(group))
-    work.store.refresh()
+    job.store.refresh()
 
 
 def _compute(

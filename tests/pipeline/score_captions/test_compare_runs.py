@@ -64,6 +64,12 @@ def test_only_shared_photos_count_and_a_baseline_stands_for_any_guidance(data):
     assert (rouge.samples, rouge.articles, rouge.difference, rouge.p) == (10, 10, 0, 1)
 
 
+def test_builds_with_the_same_references_are_comparable(data):
+    publish(data, GOOD[:3], run="ours")
+    publish(data, WORSE[:3], run="other", build="b2")
+    assert compare(data)["rouge_l"].difference > 0
+
+
 def test_the_newest_shared_build_is_used(data):
     for build, size, day in (("b1", 3, 10), ("b2", 1, 30), ("b3", 5, 20)):
         for run in ("ours", "other"):
@@ -89,7 +95,7 @@ def test_what_cannot_be_compared_is_explained(data, asked, message):
         compare(data)
     publish(data, GOOD[:2], run="ours")
     publish(data, GOOD[:2], run="other")
-    publish(data, GOOD[:2], run="elsewhere", build="b2")
+    publish(data, GOOD[:3], run="elsewhere", build="b2")
     publish(data, [("A boat", None)], run="unreferenced")
     CAPTIONS.write(data.tables, drafts(run="unscored"), part_name("unscored", "b1", "test", "auto"))
     with pytest.raises(JoganicError, match=message):
