@@ -2,7 +2,7 @@ BIN := $(CURDIR)/.venv/bin
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 PYTHON ?= $(firstword $(foreach tool,python3.12 python3.11 python3,$(shell command -v $(tool))))
 
-.PHONY: env cuda demo test lint bench
+.PHONY: env cuda demo test pytest lint bench
 
 env: .venv/.installed
 
@@ -42,5 +42,9 @@ lint: env
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
 
-test: lint
+# Side by side, since mypy uses only one core.
+test: env
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: env
 	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 "$(BIN)/pytest" -q --numprocesses auto --maxprocesses 4 --dist worksteal

@@ -15,8 +15,13 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    # The longest go first, so that the workers finish together.
+    items.sort(key=lambda item: item.path.name not in ("test_processes.py", "test_promises.py", "test_features.py"))
+
+
 def pytest_collection_finish():
-    gc.freeze()  # each stage ends with a collection, which is slow with these libraries loaded
+    gc.freeze()  # stages run the garbage collector, which is slow with these libraries loaded
 
 
 def pytest_runtest_setup(item):

@@ -107,5 +107,6 @@ def execute(task: "Stage", slot: Slot) -> Output:
     log_stage(task.data, output, started, seconds, task.unit)
     counts = f"{done.computed:,} {task.unit} computed, {done.reused:,} reused, {done.rejected:,} rejected"
     log.info("%s: %s, in %.1f s", task.task_family, counts, seconds)
-    gc.collect()  # with one worker the next stage runs in this process, and models hold cycles
+    if seconds > 2:  # a quicker stage has loaded no large model, and collecting would take longer than it did
+        gc.collect()  # with one worker the next stage runs in this process, and models hold cycles
     return output

@@ -1,6 +1,6 @@
 """The base of every task. Luigi only asks whether an output exists, so the output's name holds a fingerprint."""
 
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -49,6 +49,11 @@ class Stage(luigi.Task, Generic[D]):
         super().__init_subclass__()
         if not cls.__name__.startswith("_"):
             Stage.known[cls.__name__] = cls
+
+    @classmethod
+    @cache  # Luigi searches the whole class for them at every clone, which is much of a build with nothing to do
+    def get_params(cls) -> Any:
+        return super().get_params()
 
     @classmethod
     def get_param_values(cls, params: Any, args: Any, kwargs: dict[str, Any]) -> Any:

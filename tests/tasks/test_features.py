@@ -65,7 +65,7 @@ def test_a_run_that_reads_only_text_ignores_the_photos_and_gc_keeps_their_featur
 
 
 def test_an_ablations_variants_share_one_build(tmp_path):
-    task = Desk(tmp_path).furnish().task("Ablation", inputs="text", variants="text-only,full")
+    task = Desk(tmp_path).furnish().task("Ablation", inputs="text", variants="text-only,joganic")
     assert sum(each.task_family == "BuildFeatures" for each in graph(task)) == 1
 
 

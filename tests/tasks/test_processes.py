@@ -98,10 +98,10 @@ def test_luigid(desk):
         try:
             assert any("Scheduler starting up" in line for line in luigid.stderr)
             threading.Thread(target=luigid.stderr.read, daemon=True).start()
-            for _ in range(2):  # the second time, luigid remembers the very same task as done
-                desk.write(desk.records()[1:])
+            for date in ("2024-01-01", "2024-01-02"):  # the second time, luigid remembers the very same task as done
+                desk.write([{**record, "date": date} for record in desk.records()])
                 assert succeeds(start(desk, "BuildFeatures", "--workers=2"))
-                assert len(desk.samples()) == len(desk.records())
+                assert [sample.date for sample in desk.samples().values()] == [date] * 14
         finally:
             luigid.kill()
 
