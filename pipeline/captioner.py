@@ -81,13 +81,12 @@ class Captioner:
         text, placed = read_story(article, headline, position)
         metadata = (picture.taken, picture.place) if picture and self.settings.decoding.photo_metadata else (None, None)
         features = self.features(picture, text, placed)
-        request = DraftRequest(
-            text, features.labels, placed, flags, Facts.gather(Facts(who, when, where), *metadata, flags)
-        )
+        facts = Facts.gather(Facts(who, when, where), *metadata, flags)
+        request = DraftRequest(text, features.labels, placed, flags, facts)
         # Steering and alternatives need candidates to choose among, whatever the run's preset says.
         least = max(_STEERING_CANDIDATES, 2 * alternatives) if flags or alternatives else 0
         (drafts,) = self._drafter.draft([features], [request], max(least, self.settings.decoding.candidates))
-        others = [draft for draft in drafts[1:] if not draft.unmet.keys() & request.facts.supplied().keys()]
+        others = [draft for draft in drafts[1:] if not draft.unmet.keys() & facts.supplied().keys()]
         return [drafts[0], *others[:alternatives]]
 
 

@@ -77,9 +77,8 @@ class _ArticleFeature(_FeatureStage):
         return {"articles": self.of(LabelComponents).digests["articles"], **self.weights_input()}
 
     def estimated_bytes(self, ingested: Path) -> int:
-        return disk.for_article_feature(
-            self.feature, ingested, stored_items(self, self.feature.item_kind), self.settings
-        )
+        stored = stored_items(self, self.feature.item_kind)
+        return disk.for_article_feature(self.feature, ingested, stored, self.settings)
 
     def work(self, workspace: Workspace) -> WorkSummary:
         articles, encoder = labelled_articles(self), self.feature.encoder(self.settings, None)

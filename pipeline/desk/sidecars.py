@@ -32,7 +32,7 @@ def packet(caption: str, check: str) -> bytes:
 
 
 def _sidecar(image: str, root: Path) -> PurePosixPath:
-    """Its place under the target folder: that of the photo under the source's, or else just its name."""
+    """Its path under the target folder: that of the photo under the source's, or else just its name."""
     path = PurePosixPath(unquote(urlsplit(image).path) if is_url(image) else image)
     path = path.relative_to(root) if path.is_relative_to(root) else path
     inside = not (is_url(image) or path.is_absolute() or ".." in path.parts)

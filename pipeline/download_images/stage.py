@@ -51,7 +51,7 @@ def download_images(workspace: Workspace, ingested: Output[Ingested]) -> WorkSum
 
 def _nothing_usable(example: Download, count: int, total: int, root: Path) -> JoganicError:
     if is_url(example.image):
-        address, advice = example.image, "Mend the cause and build again."
+        address, advice = example.image, "Fix the cause and build again."
     else:
         address = str(root / example.image)
         advice = (

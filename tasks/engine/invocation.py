@@ -40,10 +40,10 @@ def invoke(goal: type["Stage"], keywords: Mapping[str, object]) -> dict[str, Any
         share_cores(luigi.interface.core().workers)
         parameters = {"options": options, "invoked": time.time_ns(), "goal": goal.__name__}
         task = goal(**parameters)
-        for name in task.invocation.forced - goal.known.keys():
-            raise JoganicError(f"--force names no task {name!r}. {suggest(name, goal.known)}")
         tasks = graph(task)
         for name in task.invocation.forced - {each.task_family for each in tasks}:
+            if name not in goal.known:
+                raise JoganicError(f"--force names no task {name!r}. {suggest(name, goal.known)}")
             log.warning("--force %s does nothing, since this build does not need that task", name)
         for each in tasks:
             each.check()

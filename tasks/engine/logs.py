@@ -1,4 +1,4 @@
-"""One readable log: our own lines, Luigi's summary, and errors without tracebacks where the user can mend them."""
+"""One readable log: our own lines, Luigi's summary, and errors without tracebacks where the user can fix them."""
 
 import errno
 import logging

@@ -20,7 +20,7 @@ class StageStatus:
     stage: str
     fresh: bool
     reasons: list[str]
-    room: int | None  # bytes that it would add; None if that is not known yet
+    room: int | None  # estimated bytes, or None if not known yet. The name is a public key of `status --json`
 
 
 def status(goal: Stage) -> list[StageStatus]:

@@ -10,6 +10,7 @@ import pytest
 from pipeline.settings import FIELDS, resolve
 from tasks import Ingest
 from tasks.cli import main
+from warehouse.errors import JoganicError
 
 
 def luigi(folder, words):
@@ -73,3 +74,10 @@ def test_init_lists_every_default_and_replaces_nothing(tmp_path, monkeypatch):
     config.read_string(re.sub(r"(?m)^# (\w+ =)", r"\1", (tmp_path / "luigi.cfg").read_text()))
     assert config["joganic"].keys() == FIELDS.keys()
     assert resolve(config["joganic"]) == resolve({})
+
+
+def test_forcing_an_unknown_task_is_an_error_and_an_unneeded_one_a_warning(tmp_path, caplog):
+    with pytest.raises(JoganicError, match="Did you mean 'Ingest'"):
+        Ingest(data_dir=tmp_path, force="Ingets")
+    Ingest(data_dir=tmp_path, force="Ingest,EncodeImages")
+    assert [record.args for record in caplog.records] == [("EncodeImages",)]

@@ -43,7 +43,7 @@ class Article:
 class Reject:
     """The current build's unusable records."""
 
-    sample_id: Annotated[str, "The record's id, or its place in the source if it has none"]
+    sample_id: Annotated[str, "The record's id, or its location in the source if it has none"]
     stage: Annotated[str, "The task that rejected it"]
     reason: Annotated[str, "A short phrase, the same for every reject of a kind"]
     detail: Annotated[str | None, "The value, path or error behind it"] = None
