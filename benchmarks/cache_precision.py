@@ -13,9 +13,10 @@ import numpy as np
 import tasks
 from benchmarks.speed.measuring import centred_cosine
 from pipeline.decoder.cache import FeatureCache, SampleKeys
+from pipeline.drafting.cached import GREEDY_BATCH
+from pipeline.drafting.drafter import Drafter
 from pipeline.encode_articles.encoder import TextEncoder
 from pipeline.encode_images.resnet import ResNetEncoder
-from pipeline.generate_captions.drafter import GREEDY_BATCH, Drafter
 from pipeline.generate_captions.workload import Workload
 from pipeline.score_captions.bootstrap import Estimate, estimate
 from pipeline.score_captions.metrics import cider

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from models.attention import CrossAttention
-from models.context import BOS, COMPONENT_COUNT, EOS, State
+from models.context import BOS, COMPONENT_COUNT, EOS, FeatureBatch, State
 from models.decoder import Decoder, DecoderConfig
 from models.kernels import TiedOutput
 
@@ -16,6 +16,8 @@ _POSITION_OFFSET = 2
 _NARROW = 128  # width inside the additions: they learn from a few hundred captions
 _ADDED_RATE = 10.0  # additions start from nothing, so they learn faster than the pretrained weights
 _MARK_RATE = 100.0
+_PHOTO_RANK, _PHOTO_SCALE = 64, 8.0
+_SUBJECT_COLUMN = 4  # of the marks; that of `<s>` says whether the caption is of a person
 
 
 class SelfAttention(nn.Module):
@@ -73,6 +75,24 @@ class SideAttention(nn.Module):
         return self.dropout(self.attention(x, state.shared[self][0], mask, state))
 
 
+class PhotoShift(nn.Module):
+    """A low-rank map from the photo's own vector, which is the first of its rows, to a shift before each layer."""
+
+    usual: Tensor
+
+    def __init__(self, source_width: int, layers: int, width: int, dropout: float) -> None:
+        super().__init__()
+        self.register_buffer("usual", torch.zeros(source_width))  # the mean training photo
+        self.dropout = nn.Dropout(dropout)
+        self.down = nn.Linear(source_width, _PHOTO_RANK, bias=False)
+        self.up = nn.Parameter(torch.zeros(layers, _PHOTO_RANK, width))
+
+    def forward(self, photos: FeatureBatch) -> Tensor:
+        """[layers, B, D]."""
+        vectors = (F.normalize(photos.vectors[:, 0].float(), dim=-1) - self.usual) * photos.mask[:, :1]
+        return self.down(self.dropout(vectors * _PHOTO_SCALE)) @ self.up
+
+
 class ComponentBlocks(nn.Module):
     """The five component-specific blocks, as residual feed-forward layers weighted by alpha."""
 
@@ -125,6 +145,11 @@ class BartDecoder(Decoder):
         self.mark_vectors = nn.Embedding(config.mark_kinds, width) if config.mark_kinds else None
         if self.mark_vectors is not None:
             nn.init.zeros_(self.mark_vectors.weight)
+        self.subject, self.photo = None, None
+        if config.extra.get("subject"):
+            self.subject = nn.Parameter(torch.zeros(layers, config.mark_kinds, width))
+        if config.extra.get("photo"):
+            self.photo = PhotoShift(config.sources["image"], layers, width, config.dropout)
 
     def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
         rates: dict[float, list[nn.Parameter]] = {1.0: [], _ADDED_RATE: [], _MARK_RATE: []}
@@ -143,13 +168,26 @@ class BartDecoder(Decoder):
             state.shared[self.mark_vectors] = (text + marks.view_as(text).to(text.dtype),)
         return state.shared[self.mark_vectors][0]
 
+    def _shifts(self, state: State) -> Tensor | None:
+        """[layers, B, D]: what the subject and the photo add before each layer."""
+        if self.subject is None:
+            return None
+        if self not in state.shared:
+            shifts = self.subject[:, state.context.marks[:, 0, _SUBJECT_COLUMN]]
+            state.shared[self] = (
+                shifts if self.photo is None else shifts + self.photo(state.context.sources["image"]),
+            )
+        return state.shared[self][0]
+
     def hidden(self, tokens: Tensor, state: State) -> Tensor:
         bart, alpha = self.pretrained, state.per_token(state.alpha)
         first = state.position + _POSITION_OFFSET
         x = bart.embed_tokens(tokens) + bart.embed_positions.weight[first : first + tokens.shape[1]]
         x = self.dropout(bart.layernorm_embedding(state.pack(x)))
-        bias = self.text_bias(state)
+        bias, shifts = self.text_bias(state), self._shifts(state)
         for depth, layer in enumerate(bart.layers):
+            if shifts is not None:
+                x = x + state.per_token(shifts[depth])
             if self.template is not None:
                 x = x + torch.cat([alpha, 1 - alpha], -1) @ self.template[depth]
             if depth == len(bart.layers) // 2:
@@ -162,6 +200,11 @@ class BartDecoder(Decoder):
 
     def vocabulary_probs(self, hidden: Tensor) -> Tensor:
         return self._logits(hidden).softmax(-1)
+
+    def shortlist_logits(self, hidden: Tensor, state: State) -> Tensor:
+        if self.output not in state.shared:
+            state.shared[self.output] = (self.pretrained.embed_tokens.weight[state.shortlist],)
+        return F.linear(hidden, state.shared[self.output][0]).float()
 
     def vocabulary_log_probs_of(self, hidden: Tensor, targets: Tensor) -> Tensor:
         return -F.cross_entropy(self._logits(hidden), targets, reduction="none")

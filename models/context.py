@@ -61,9 +61,19 @@ class State:
     slots: int = 1
     rows: Tensor | None = None  # [N], from 0 to B * slots; None while every slot is in use
     openings: Tensor | None = None  # [B, tokens], padded: what each photo's captions must start with
+    shortlist: Tensor | None = None  # [L], sorted from 0: if given, a step's probabilities are of these tokens alone
+    barred: Tensor | None = None  # [B, L]: those that are on it only for another photo's sake
     position: int = 0
     past: dict[object, Tensor] = field(default_factory=dict)  # by module: what it keeps of each caption, [N, ...]
     shared: dict[object, tuple[Tensor, ...]] = field(default_factory=dict)  # by module: what it keeps of each photo
+
+    def columns(self, tokens: Tensor) -> Tensor:
+        """Where these tokens are among a step's probabilities."""
+        return tokens if self.shortlist is None else torch.searchsorted(self.shortlist, tokens.contiguous())
+
+    @cached_property
+    def article_columns(self) -> Tensor:
+        return self.columns(self.context.tokens)
 
     def expect(self, real: Tensor) -> None:
         """Say which of the next [N, T] tokens are not padding."""

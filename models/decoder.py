@@ -89,6 +89,10 @@ class Decoder(nn.Module, ABC):
     def token_matrices(self) -> list[nn.Parameter]:
         """The embeddings that the output layer multiplies by."""
 
+    def shortlist_logits(self, hidden: Tensor, state: State) -> Tensor:
+        """[n, D] to [n, L]."""
+        return self.vocabulary_probs(hidden)[:, state.shortlist].log()
+
     def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
         """The parameters to train, each group with its multiple of the learning rate."""
         marks = [] if self.mark_bias is None else list(self.mark_bias.parameters())
@@ -128,10 +132,14 @@ class Decoder(nn.Module, ABC):
         return likelihoods.new_zeros(captions.shape).masked_scatter(real, likelihoods)
 
     def step(self, tokens: Tensor, state: State) -> Tensor:
-        """Probabilities [N, vocabulary] of what follows `tokens` [N, T]. It advances `state`."""
+        """Probabilities [N, vocabulary or L] of what follows `tokens` [N, T]. It advances `state`."""
         hidden, pointed = self._read(tokens, torch.ones_like(tokens, dtype=torch.bool), state)
-        probabilities = self.vocabulary_probs(hidden[:, -1])
+        if state.barred is None:
+            probabilities = self.vocabulary_probs(hidden[:, -1])
+        else:
+            logits = self.shortlist_logits(hidden[:, -1], state)
+            probabilities = logits.masked_fill_(state.per_caption(state.barred), -torch.inf).softmax(-1)
         if pointed is not None:
             gate, attention = pointed[0][:, -1:].sigmoid(), pointed[1][:, -1]
-            probabilities.mul_(1 - gate).scatter_add_(1, state.per_caption(state.context.tokens), gate * attention)
+            probabilities.mul_(1 - gate).scatter_add_(1, state.per_caption(state.article_columns), gate * attention)
         return probabilities

@@ -30,7 +30,7 @@ def _next_probabilities(decoder: Decoder, written: Tensor, state: State) -> Tens
     if state.openings is not None and written.shape[1] < state.openings.shape[1]:
         given = state.per_caption(state.openings)[:, written.shape[1]]
         probabilities[given != PAD] = 0
-        probabilities[given != PAD, given[given != PAD]] = 1
+        probabilities[given != PAD, state.columns(given[given != PAD])] = 1
     return probabilities
 
 
@@ -41,9 +41,10 @@ def _roll_out(decoder: Decoder, state: State, limit: int, pick: Callable[[Tensor
     written, totals = state.rows.new_zeros(len(state.rows), 0), state.alpha.new_zeros(len(state.rows))
     for step in range(limit):
         probabilities = _next_probabilities(decoder, written, state)
-        tokens = pick(probabilities, step)
+        columns = pick(probabilities, step)
+        tokens = columns if state.shortlist is None else state.shortlist[columns]
         written = torch.cat([written, tokens[:, None]], 1)
-        totals = totals + probabilities.gather(1, tokens[:, None])[:, 0].log()
+        totals = totals + probabilities.gather(1, columns[:, None])[:, 0].log()
         ended = (tokens == EOS) | (step == limit - 1)
         if ended.any():
             finished = zip(state.rows[ended].tolist(), written[ended].tolist(), totals[ended].tolist(), strict=True)
@@ -66,6 +67,7 @@ def sample(decoder: Decoder, state: State, draws: Tensor, temperature: float) ->
     """A caption for each slot.
 
     `draws` [B, slots, limit] are uniform random numbers drawn per photo, so its samples do not depend on the batch.
+    A slot whose draws are 0 is written greedily.
     """
     _, slots, limit = draws.shape
 

@@ -10,24 +10,25 @@ from pathlib import Path
 from pipeline.decoder.cache import SampleFeatures
 from pipeline.decoder.photo_position import PhotoPosition
 from pipeline.download_images.prepare import MAX_BYTES, prepare_photo
-from pipeline.encode_articles.token_limits import token_limit
+from pipeline.drafting.dates import date_of
+from pipeline.drafting.draft import Draft, DraftRequest
+from pipeline.drafting.facts import Facts
+from pipeline.drafting.subject_drafter import drafter_for
+from pipeline.encode_articles.token_limits import is_read_to_end
 from pipeline.features import FEATURES, encoders_of
-from pipeline.generate_captions.draft import Draft, DraftRequest
-from pipeline.generate_captions.drafter import Drafter
-from pipeline.generate_captions.facts import Facts
 from pipeline.ingest.normalise import MAX_ARTICLE_CHARACTERS, prepare_article
 from pipeline.ingest.parsers.html_page import parse_page
 from pipeline.label_components.labeller import label_article
 from pipeline.settings.of_run import settings_of
 from pipeline.settings.templates import AUTO, template_of
+from pipeline.settings.training import PASSAGES
 from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text
-from pipeline.support.runtime.hardware import Hardware
 from warehouse.errors import JoganicError
 from warehouse.items.photos import Photo
 from warehouse.layout import DataDir
 from warehouse.trained.runs import find_run
 
-CALL_KEYWORDS = ("headline", "position", "template", "alternatives", "who", "when", "where")
+CALL_KEYWORDS = ("headline", "position", "template", "alternatives", "who", "when", "where", "date")
 MAX_ALTERNATIVES = 20
 MAX_FACT_CHARACTERS = 200
 _STEERING_CANDIDATES = 16
@@ -41,17 +42,17 @@ class Captioner:
         self.run = find_run(DataDir.at(data_dir), str(run))
         self.settings = settings_of(self.run, settings)
         self.encoders = encoders_of(self.run, self.settings)
-        hardware = Hardware.of(self.settings.build)
-        self._drafter = Drafter(self.run.path, self.settings.decoding, self.settings.labels.spacy_model, hardware)
+        self._drafter = drafter_for(self.run, self.settings)
 
     def features(self, photo: Photo | None, text: str, position: PhotoPosition) -> SampleFeatures:
         """What BuildFeatures would cache for this photo and article."""
         labels = label_article(text, self.settings.labels.spacy_model)
-        limit = token_limit(self.settings, has_inner_photo=bool(position.paragraphs_before))
+        whole = is_read_to_end(self.settings, position.paragraphs_before, has_photo=photo is not None)
+        limit = None if whole else self.settings.text.text_tokens
         inputs = {"photo_key": photo.jpeg if photo else None, "article_key": (text, labels), "text_key": (text, limit)}
         items = {}
         for name, encoder in self.encoders.items():
-            if given := inputs[FEATURES[name].key_column]:
+            if (given := inputs[FEATURES[name].key_column]) and (photo or name != PASSAGES):
                 (items[name],) = map(FEATURES[name].unpack, encoder([given]))
         return SampleFeatures(items, labels, position)
 
@@ -67,8 +68,12 @@ class Captioner:
         who: str | None = None,
         when: str | datetime.date | None = None,
         where: str | None = None,
+        date: str | datetime.date | None = None,
     ) -> list[Draft]:
-        """The best draft, then up to `alternatives` others. `article` is the text itself, or a file's `Path`."""
+        """The best draft, then up to `alternatives` others.
+
+        `article` is the text itself, or a file's `Path`, and `date` is when it is published.
+        """
         if not 0 <= alternatives <= MAX_ALTERNATIVES:
             raise JoganicError(f"--alternatives must be from 0 to {MAX_ALTERNATIVES}, not {alternatives}.")
         when = f"{when:%Y-%m-%d}" if isinstance(when, datetime.date) else when
@@ -78,11 +83,16 @@ class Captioner:
         flags = template_of(template) if template and template.strip().lower() != AUTO else None
         side = self.settings.download.photo_side
         picture = None if photo is None else prepare_photo(_content(photo, MAX_BYTES), side)
-        text, placed = read_story(article, headline, position)
+        text, placed = read_story(article, headline, None if self.settings.decoding.ignore_position else position)
         metadata = (picture.taken, picture.place) if picture and self.settings.decoding.photo_metadata else (None, None)
         features = self.features(picture, text, placed)
         facts = Facts.gather(Facts(who, when, where), *metadata, flags)
-        request = DraftRequest(text, features.labels, placed, flags, facts)
+        try:
+            day = date_of(metadata[0], str(date)[:10] if date else None)
+        except ValueError:
+            raise JoganicError(f"--date takes a day such as 2024-03-05, not {date!r}.") from None
+        day = day if self.settings.decoder.finds_subject else None
+        request = DraftRequest(text, features.labels, placed, flags, facts, day)
         # Steering and alternatives need candidates to choose among, whatever the run's preset says.
         least = max(_STEERING_CANDIDATES, 2 * alternatives) if flags or alternatives else 0
         (drafts,) = self._drafter.draft([features], [request], max(least, self.settings.decoding.candidates))

@@ -33,8 +33,9 @@ class GenerateCaptions(Stage[Drafted]):
         return self.given_run or RunFolder(self.of(TrainDecoder).folder)
 
     def inputs(self) -> dict[str, str]:
-        build, card = self.of(BuildFeatures), self.trained.card
-        return {"samples": build.digests["samples"], **build.cache_versions, "run": card.run, "weights": card.weights}
+        build, run = self.of(BuildFeatures), self.trained
+        learned = {"run": run.name, "weights": run.identity}
+        return {"samples": build.digests["samples"], **build.cache_versions, **learned}
 
     def work(self, workspace: Workspace) -> WorkSummary[Drafted]:
         from pipeline.generate_captions.stage import generate_captions

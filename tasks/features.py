@@ -10,11 +10,13 @@ from pipeline.build_features.stage import build_features
 from pipeline.build_features.summary import build_summary
 from pipeline.encode_articles.token_limits import TokenLimits
 from pipeline.encode_images.stage import encode_images
+from pipeline.encode_passages.stage import encode_passages
 from pipeline.estimates import disk
 from pipeline.features import FEATURES
 from pipeline.settings import WEIGHTS
-from pipeline.settings.features import RESNETS
+from pipeline.settings.features import RESNETS, SIGLIP
 from pipeline.settings.fields import flag
+from pipeline.settings.training import PASSAGES
 from pipeline.settings.weights import check_weights, weights_stamp
 from pipeline.support.feature import Feature
 from pipeline.support.workspace import Workspace
@@ -24,6 +26,7 @@ from tasks.entities import TrainEntityPredictor, TrainWikipedia2Vec
 from tasks.ingest import Ingest
 from tasks.labels import LabelComponents, labelled_articles
 from tasks.photos import DownloadImages
+from warehouse.errors import JoganicError
 from warehouse.hashing import digest
 from warehouse.layout import ARTICLE_LENGTHS
 from warehouse.stages.details import Build
@@ -119,6 +122,7 @@ class EncodeArticles(_FeatureStage):
     def inputs(self) -> dict[str, str]:
         digests = self.of(Ingest).digests
         positions = {"photo positions": digests["records"]} if self.settings.decoder.use_position else {}
+        positions |= {"whole for every photo": "true"} if self.settings.decoder.finds_subject else {}
         lengths_only = {} if self.encodes else {"lengths only": "true"}
         return {"articles": digests["articles"], **self.weights_input(), **positions, **lengths_only}
 
@@ -174,6 +178,27 @@ class EmbedEntities(_ArticleFeature):
         from pipeline.embed_entities.stage import embed_entities
 
         return embed_entities(workspace, labelled_articles(self), self.knowledge())
+
+
+class EncodePassages(_ArticleFeature):
+    """Cache a vector for each passage of each article that has a photo, to be compared with the photo's."""
+
+    feature_name = PASSAGES
+
+    def check(self) -> None:
+        if self.settings.images.image_encoder != SIGLIP:
+            raise JoganicError("EncodePassages needs --image-encoder siglip, as in --preset newsroom.")
+        check_weights(self.settings.images.image_weights, "--image-weights")
+
+    def own_settings(self) -> dict[str, Any]:
+        return self.settings.images.fingerprinted()
+
+    def inputs(self) -> dict[str, str]:
+        weights = weights_stamp(self.settings.images.image_weights)
+        return super().inputs() | {"records": self.of(Ingest).digests["records"], "weights file": weights}
+
+    def work(self, workspace: Workspace) -> WorkSummary:
+        return encode_passages(workspace, self.feature, labelled_articles(self))
 
 
 # A feature that needs nothing special gets its task from its record. Defining a `Stage` registers it.

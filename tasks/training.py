@@ -10,6 +10,7 @@ from pipeline.support.workspace import Workspace
 from tasks.engine.graph import is_trial
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures, EmbedEntities, EncodeArticles
+from tasks.ingest import Ingest
 from warehouse.errors import JoganicError
 from warehouse.stages.details import Trained
 from warehouse.stages.manifest import Output, Recipe, WorkSummary
@@ -61,7 +62,9 @@ class TrainDecoder(Stage[Trained]):
         name = f"{self.settings.build.preset}-{self.recipe().fingerprint[:8]}"
         knowledge = self.clone(EmbedEntities).knowledge() if "entities" in self.settings.decoder.input_names else None
         tokenizer = tokenizer_path(self.of(EncodeArticles).folder)
-        return train_decoder(workspace, name, self.of(BuildFeatures), tokenizer, knowledge, self.start)
+        return train_decoder(
+            workspace, name, self.of(BuildFeatures), self.of(Ingest).folder, tokenizer, knowledge, self.start
+        )
 
     def publish(self, output: Output[Trained]) -> None:
         link_run(self.data, output.details.run, output.folder, trial=is_trial(self))

@@ -13,7 +13,7 @@ import luigi
 import tasks
 from pipeline import sample
 from pipeline.decoder.cache import FeatureCache, SampleKeys
-from pipeline.features import FEATURES
+from pipeline.settings.training import INPUTS
 from tasks.cli import main
 from tests.knowledge_files import write_vectors
 from warehouse.layout import DataDir
@@ -51,6 +51,24 @@ def write_bart(folder):
     torch.manual_seed(0)
     BartModel(BartConfig(vocab_size=len(tokens), d_model=16, init_std=0.2, **both)).save_pretrained(folder)
     tokens.save(folder / "tokenizer.json")
+    return folder
+
+
+def write_siglip(folder):
+    """A folder with a minute SigLIP of random weights."""
+    import torch
+    from tokenizers import ByteLevelBPETokenizer
+    from transformers import SiglipConfig, SiglipImageProcessor, SiglipModel
+
+    tokenizer = ByteLevelBPETokenizer()
+    tokenizer.train_from_iterator([row["article"].lower() for row in stories(7)], 900, 1, False, ["<pad>"])
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    text = {**sizes, "vocab_size": tokenizer.get_vocab_size(), "bos_token_id": None, "eos_token_id": None}
+    torch.manual_seed(0)
+    config = SiglipConfig(text_config=text, vision_config={**sizes, "image_size": 32, "patch_size": 8})
+    SiglipModel(config).save_pretrained(folder)
+    SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+    tokenizer.save(str(folder / "tokenizer.json"))
     return folder
 
 
@@ -98,7 +116,7 @@ class Desk:
 
     def features(self, **changes):
         """Every cached number of the current build, by sample."""
-        cache = FeatureCache(self.data, self.task("BuildFeatures", **changes).result.stores, FEATURES)
+        cache = FeatureCache(self.data, self.task("BuildFeatures", **changes).result.stores, INPUTS)
         found = {name: cache[SampleKeys.of(row)] for name, row in self.samples().items()}
         return {name: [item.vectors for item in each.items.values()] for name, each in found.items()}
 

@@ -7,7 +7,7 @@ import hypothesis
 import pytest
 
 from pipeline.label_components.labeller import load_spacy
-from tests.building import Desk, write_bart
+from tests.building import Desk, write_bart, write_siglip
 from warehouse.hashing import stamp
 from warehouse.items.shards import close_shards
 
@@ -46,6 +46,11 @@ def program():
 @pytest.fixture(scope="session")
 def bart(tmp_path_factory):
     return write_bart(tmp_path_factory.mktemp("bart"))
+
+
+@pytest.fixture(scope="session")
+def siglip(tmp_path_factory):
+    return write_siglip(tmp_path_factory.mktemp("siglip"))
 
 
 @pytest.fixture(scope="session")

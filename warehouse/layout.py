@@ -20,6 +20,7 @@ ENTITY_FEATURES = "entity_features"
 ARTICLE_FEATURES = "article_features"
 ARTICLE_LENGTHS = "article_lengths"
 IMAGE_FEATURES = "image_features"
+PASSAGE_FEATURES = "passage_features"
 DRAFTS = "drafts"
 
 

@@ -11,9 +11,9 @@ from models import search
 from models.context import BOS, EOS, PAD, State
 from pipeline.decoder.batches import make_context
 from pipeline.decoder.loading import new_decoder
+from pipeline.drafting.cached import GREEDY_BATCH
+from pipeline.drafting.text_decoder import TEMPERATURE, freeze_decoder
 from pipeline.encode_articles.encoder import TextEncoder
-from pipeline.generate_captions.drafter import GREEDY_BATCH
-from pipeline.generate_captions.text_decoder import TEMPERATURE, freeze_decoder
 from pipeline.settings import resolve
 from warehouse.items.features import ArticleFeatures
 

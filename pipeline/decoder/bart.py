@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.encode_articles.config import text_config
 from pipeline.settings import Settings
+from pipeline.settings.training import PASSAGES
 from pipeline.settings.weights import TEXT_MODEL_FILES, WEIGHTS_FILE, model_folder
 from warehouse.errors import JoganicError
 
@@ -53,6 +54,8 @@ def new(settings: Settings, shared: dict[str, Any]) -> "BartDecoder":
         "feed_forward": bart["decoder_ffn_dim"],
         "positions": bart["max_position_embeddings"],
     }
+    if settings.decoder.finds_subject:
+        extra |= {"subject": True, "photo": PASSAGES in settings.features_read}
     sizes = {"vocabulary": bart["vocab_size"], "width": bart["d_model"], "heads": bart["decoder_attention_heads"]}
     decoder, tensors = empty(DecoderConfig(**shared | sizes, extra=extra)), {}
     with safe_open(folder / WEIGHTS_FILE, "pt") as file:  # the encoder's tensors are never read

@@ -53,7 +53,7 @@ def _tokens_to_read(sample: SampleFeatures, settings: DecoderSettings) -> tuple[
     ids = np.zeros(0, np.int64) if text is None else text.tokens.astype(np.int64)
     if text is None or not settings.use_position:
         return slice(None), ids, np.zeros((len(ids), MARKS_PER_TOKEN), np.int64)
-    kept, marks = reading_window(text, sample.labels, sample.position, settings.window)
+    kept, marks = reading_window(text, sample.labels, sample.position, settings.window, sample.focus)
     return kept, ids[kept], marks
 
 

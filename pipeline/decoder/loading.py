@@ -6,10 +6,12 @@ from safetensors.torch import load_file
 from models.decoder import Decoder, DecoderConfig
 from pipeline.decoder.batches import INPUT_VERSION
 from pipeline.decoder.kinds import decoder_kind
-from pipeline.decoder.photo_position import MARK_KINDS
+from pipeline.decoder.photo_position import FOCUSED_MARK_KINDS, MARK_KINDS, SUBJECT_NAME_MARK
 from pipeline.settings import Settings
 from warehouse.errors import JoganicError
 from warehouse.trained.runs import RunFolder
+
+_SUBJECT_BIAS = 1.0  # on attention to the subject's name; a short training could not take it so far from 0
 
 
 def empty_decoder(config: DecoderConfig) -> Decoder:
@@ -29,8 +31,13 @@ def new_decoder(settings: Settings, vocabulary: int, widths: dict[str, int]) -> 
         "copy_pointer": wanted.copy_pointer,
         "mark_kinds": MARK_KINDS if wanted.use_position and "text" in wanted.input_names else 0,
     }
+    if wanted.finds_subject:
+        shared["mark_kinds"] = FOCUSED_MARK_KINDS
     torch.manual_seed(settings.training.seed)
-    return decoder_kind(wanted.decoder).new(settings, shared)
+    decoder = decoder_kind(wanted.decoder).new(settings, shared)
+    if wanted.finds_subject and decoder.mark_bias is not None:
+        decoder.mark_bias.weight.data[SUBJECT_NAME_MARK] = _SUBJECT_BIAS
+    return decoder
 
 
 def _check_inputs(run: RunFolder) -> None:
@@ -47,9 +54,16 @@ def load_decoder(run: RunFolder) -> Decoder:
 
 
 def warm_start(decoder: Decoder, run: RunFolder) -> None:
-    """Start from another run's weights. Parts that it lacks, such as attention to the photo, stay as initialised."""
+    """Start from another run's weights. Parts that it lacks, or has for another image encoder, stay as initialised."""
     _check_inputs(run)
     own, theirs = decoder.state_dict(), load_file(run.weights)
+    for name in own.keys() & theirs.keys():
+        if name.startswith("mark_") and own[name].shape[1] == theirs[name].shape[1]:  # one may know more marks
+            theirs[name] = torch.cat([theirs[name], own[name][len(theirs[name]) :]])[: len(own[name])]
+    same = all(run.card.decoder[size] == getattr(decoder.config, size) for size in ("width", "heads", "vocabulary"))
+    if same and run.card.decoder["sources"].get("image") != decoder.config.sources.get("image"):
+        theirs = {name: x for name, x in theirs.items() if name in own and own[name].shape == x.shape}
+    theirs.pop("photo.usual", None)  # it is this archive's own
     unfit = [name for name, tensor in theirs.items() if name in own and own[name].shape != tensor.shape]
     if run.card.decoder["kind"] != decoder.config.kind or unfit:
         raise JoganicError(

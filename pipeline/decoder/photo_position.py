@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.subjects.ranker import Ranking
 from warehouse.items.features import ArticleFeatures
 from warehouse.items.labels import ArticleLabels, Mention
 
@@ -27,14 +28,39 @@ _FIRST_ID = {
     "name": 38,  # + the distance of the person's nearest mention; likewise the next
     "introduction": 48,
     "prominence": 58,  # + the count of mentions near the photo, + _COUNTS if the first of all is among them
+    # Only with a `Focus`, which adds two marks to each token:
+    "subject": 64,  # + the index in SUBJECTS
+    "subject's sentence": 67,
+    "subject's introduction": 68,
+    "subject's name": 69,
+    "passage": 70,  # + its rank by likeness to the photo, up to FOCUS_PASSAGES
 }
-MARK_KINDS = 64
+MARK_KINDS, FOCUSED_MARK_KINDS = 64, 76
 MARKS_PER_TOKEN = 4
+SUBJECT_NAME_MARK = _FIRST_ID["subject's name"]
+SUBJECTS = ("person", "nobody", "stranger")
+FOCUS_PASSAGES = 6
 
 
 class PhotoPosition(NamedTuple):
     paragraphs_before: int | None
     has_headline: bool
+
+
+class Focus(NamedTuple):
+    """What a caption is to be about."""
+
+    subject: str  # one of SUBJECTS
+    mentions: list[tuple[int, int]]  # of that person, the introduction first
+    passages: list[tuple[int, int]]  # the most like the photo first
+
+    @classmethod
+    def on(cls, option: int, ranking: Ranking) -> "Focus":
+        passages = ranking.passages[:FOCUS_PASSAGES]
+        if option < 0:
+            return cls(SUBJECTS[option], [], passages)
+        person = ranking.story.people[option]
+        return cls(SUBJECTS[0], sorted(person.mentions, key=lambda span: span != person.introduction), passages)
 
 
 @dataclass
@@ -78,10 +104,29 @@ def _people(mentions: list[Mention], distances: list[int]) -> list[_Person]:
     return list(people.values())
 
 
+def _focus_on(
+    subject: str, mentions: list[slice], passages: list[slice], sentences: list[slice], ranks: list[float], length: int
+) -> np.ndarray:
+    """Bring the subject's sentences and the photo's passages forward in `ranks`, and give their marks [length, 2]."""
+    marks, starts = np.zeros((length, 2), np.int64), np.array([span.start for span in sentences])
+    marks[:, 0] = _FIRST_ID["subject"] + SUBJECTS.index(subject)
+    for rank, passage in enumerate(passages):
+        marks[passage, 1] = _FIRST_ID["passage"] + rank
+        for sentence in range(*starts.searchsorted([passage.start, passage.stop])):
+            ranks[sentence] = min(ranks[sentence], 0.6 + rank)
+    own = list(dict.fromkeys(max(0, int(starts.searchsorted(span.start, "right")) - 1) for span in mentions))
+    for order, sentence in enumerate(own[:1] + sorted(own[1:], key=lambda each: ranks[each])):
+        marks[sentences[sentence], 0] = _FIRST_ID["subject's sentence" if order else "subject's introduction"]
+        ranks[sentence] = min(ranks[sentence], order * 0.55) if order else -1
+    for span in mentions:
+        marks[span, 0] = SUBJECT_NAME_MARK
+    return marks
+
+
 def reading_window(
-    text: ArticleFeatures, labels: ArticleLabels, photo: PhotoPosition, window: int
+    text: ArticleFeatures, labels: ArticleLabels, photo: PhotoPosition, window: int, focus: Focus | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of at most `window` tokens to read, in order, and their marks [tokens, MARKS_PER_TOKEN]."""
+    """The indices of at most `window` tokens to read, in order, and their marks [tokens, marks a token]."""
     starts, read_to = text.offsets[1:-1, 0], text.offsets[-1, 1]
 
     def tokens(start: int, end: int) -> slice:
@@ -126,6 +171,11 @@ def reading_window(
                 _FIRST_ID["prominence"] + _COUNTS * newcomer + nearby,
             )
     marks[[0, -1]] = 0
+    if focus:
+        names, passages = (
+            [tokens(*span) for span in each if span[0] < read_to] for each in (focus.mentions, focus.passages)
+        )
+        marks = np.hstack([marks, _focus_on(focus.subject, names, passages, sentences, ranks, len(marks))])
 
     order = np.argsort(ranks, kind="stable")
     by_rank = [np.array([0, len(text.tokens) - 1]), *(np.arange(sentences[i].start, sentences[i].stop) for i in order)]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from pipeline.generate_captions.trace import UNTRACED
+from pipeline.drafting.trace import UNTRACED
 from pipeline.settings.templates import guidance_name
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
@@ -36,4 +36,5 @@ def desk_drafts(data: DataDir, build: CurrentBuild, run: str, guidance: str, *, 
                 checks[trace.sample_id].append(f"Not in the article: {trace.text}")
     for name, draft in drafts.items():
         checks[name] += [f"No {why}" for why in (draft.unmet or "").split("; ") if why]
+        checks[name] += [draft.checks] if draft.checks else []
     return [DeskDraft(sample, drafts[name], "; ".join(checks[name])) for name, sample in build.samples(drafts).items()]

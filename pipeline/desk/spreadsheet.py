@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pipeline.desk.drafts import DeskDraft
-from pipeline.generate_captions.facts import Facts
+from pipeline.drafting.facts import Facts
 from pipeline.ingest.parsers.header_rows import EXCEL_MAX_CHARACTERS
 from pipeline.support.files.formula_guard import guarded
 from warehouse.atomic import replacing

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from warehouse.items.store import ItemStore
 
 
-def token_limit(settings: Settings, *, has_inner_photo: bool) -> int | None:
-    """A photo may stand beyond any limit. So where positions are used, its article is read to the end."""
-    return None if has_inner_photo and settings.decoder.use_position else settings.text.text_tokens
+def is_read_to_end(settings: Settings, position: int | None, *, has_photo: bool) -> bool:
+    """A photo may stand beyond any token limit, or show something that is told there."""
+    return bool(settings.decoder.use_position and position) or (settings.decoder.finds_subject and has_photo)
 
 
 class TokenLimits:
@@ -25,14 +25,16 @@ class TokenLimits:
         self._settings = settings
         self._lengths = lengths
         records = RECORDS.read(ingested) if settings.decoder.use_position else ()
-        self._with_inner_photo = {record.article_key for record in records if record.position}
+        self._whole = {
+            each.article_key for each in records if is_read_to_end(settings, each.position, has_photo=bool(each.image))
+        }
 
     def length(self, article_key: str) -> int:
         """Tokens in the whole article, with `<s>` and `</s>`; 0 if they have not been counted."""
         return int(self._lengths[article_key]) if article_key in self._lengths else 0
 
     def _limit(self, article_key: str) -> int | None:
-        limit = token_limit(self._settings, has_inner_photo=article_key in self._with_inner_photo)
+        limit = None if article_key in self._whole else self._settings.text.text_tokens
         return None if limit and 0 < self.length(article_key) <= limit else limit
 
     def text_key(self, article_key: str) -> str:

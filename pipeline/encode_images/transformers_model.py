@@ -15,29 +15,35 @@ from pipeline.settings.features import RANDOM
 from pipeline.settings.weights import WEIGHTS_FILE, model_files, model_folder
 from warehouse.errors import JoganicError
 
-_CONFIGS = ("config.json", "preprocessor_config.json")
+CONFIGS = ("config.json", "preprocessor_config.json")
 
 
 class TransformersEncoder(ImageEncoder):
     @cached_property
     def _folder(self) -> Path:
         if self.settings.image_weights == RANDOM:
-            raise JoganicError("--image-encoder transformers needs a model's repository or folder as --image-weights.")
-        return model_folder(self.settings.image_weights, _CONFIGS, "--image-weights")
+            raise JoganicError(
+                f"--image-encoder {self.settings.image_encoder} needs a repository or a folder as --image-weights."
+            )
+        return model_folder(self.settings.image_weights, CONFIGS, "--image-weights")
 
     @cached_property
     def files(self) -> list[Path]:
-        return model_files(self.settings.image_weights, (*_CONFIGS, WEIGHTS_FILE), "--image-weights")
+        return model_files(self.settings.image_weights, (*CONFIGS, WEIGHTS_FILE), "--image-weights")
 
     def make_network(self) -> nn.Module:
         model = AutoModel.from_config(AutoConfig.from_pretrained(self._folder), dtype=torch.float32)
         return getattr(model, "vision_model", model)
 
-    def load(self) -> nn.Module:
+    def whole_model(self) -> Any:
         folder = self.files[-1].parent  # which has the weights too
         model, loaded = AutoModel.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
         if missing := [name for name in loaded["missing_keys"] if "pooler" not in name]:
             raise JoganicError(f"{self.files[-1]} lacks {min(missing)}. Give --image-weights a whole model.")
+        return model
+
+    def load(self) -> nn.Module:
+        model = self.whole_model()
         return getattr(model, "vision_model", model)
 
     @cached_property

@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from pipeline.settings import Settings
-from pipeline.settings.features import RESNETS, TRANSFORMERS
+from pipeline.settings.features import RESNETS, SIGLIP, TRANSFORMERS
 from pipeline.support.feature import Feature, Size
 from warehouse.layout import IMAGE_FEATURES
 
@@ -20,6 +20,10 @@ def image_encoder(settings: Settings, _: object = None) -> "ImageEncoder":
         from pipeline.encode_images.resnet import ResNetEncoder
 
         return ResNetEncoder(settings.images, Hardware.of(settings.build))
+    if name == SIGLIP:
+        from pipeline.encode_images.siglip import SiglipEncoder
+
+        return SiglipEncoder(settings.images, Hardware.of(settings.build))
     if name == TRANSFORMERS:
         from pipeline.encode_images.transformers_model import TransformersEncoder
 

@@ -2,18 +2,21 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
-from pipeline.decoder.cache import FeatureCache, SampleKeys
+from pipeline.decoder.cache import FeatureCache
+from pipeline.drafting.cached import CachedDrafter, Order, apart
+from pipeline.drafting.draft import Draft
+from pipeline.drafting.subject_drafter import drafter_for
 from pipeline.features import cache_versions_read
-from pipeline.generate_captions.draft import Draft, DraftRequest
-from pipeline.generate_captions.drafter import CachedDrafter, Drafter
 from pipeline.generate_captions.tables import write_drafts
 from pipeline.generate_captions.workload import Assignment, Workload
 from pipeline.settings.of_run import changed_decoding, variant_name
 from pipeline.support.runtime.hardware import Hardware
 from pipeline.support.workspace import Workspace
 from warehouse.hashing import digest
+from warehouse.items.store import ItemStore
 from warehouse.layout import ARTICLE_LABELS, DRAFTS
 from warehouse.stages.details import Drafted
 from warehouse.stages.manifest import WorkSummary
@@ -23,26 +26,38 @@ from warehouse.trained.runs import RunFolder
 
 
 def _key(assignment: Assignment) -> str:
-    return digest(SampleKeys.of(assignment.sample), assignment.request.template, assignment.request.facts)
+    keys, request, together = assignment.order
+    return digest(keys, request.template, request.facts, *([together, str(request.date)] if together else []))
+
+
+def _chosen(assignments: Iterable[Assignment], store: ItemStore[bytes]) -> Iterator[tuple[Assignment, Draft]]:
+    for _, of_article in groupby(assignments, lambda each: each.sample.article_key):
+        by_guidance: dict[str, list[Assignment]] = {}
+        for each in of_article:
+            by_guidance.setdefault(each.guidance, []).append(each)
+        for group in by_guidance.values():
+            drafts = [(each.sample.photo_key, [*map(Draft.unpack, store[_key(each)].splitlines())]) for each in group]
+            yield from zip(group, apart(drafts), strict=True)
 
 
 def generate_captions(workspace: Workspace, run: RunFolder, workload: Workload) -> WorkSummary[Drafted]:
     settings, build, hardware = workspace.settings, workload.build, Hardware.of(workspace.settings.build)
     name, guidances = variant_name(run, settings), settings.selection.guidance_names
+    unplaced, finds = settings.decoding.ignore_position, settings.decoder.finds_subject
+    workload = dataclasses.replace(workload, ignore_position=unplaced, finds_subject=finds)
     run.check_encoders(build.details.encoders)
     own, legacy = (
-        workspace.store(DRAFTS, settings.decoding, run.card.weights, versions, build.stores[ARTICLE_LABELS])
+        workspace.store(DRAFTS, settings.decoding, run.identity, versions, build.stores[ARTICLE_LABELS])
         for versions in (cache_versions_read(build, settings), build.cache_versions)
     )
     store = legacy if legacy.folder.exists() else own  # the first release named it after unread features too
 
-    def inputs() -> Iterator[tuple[str, tuple[SampleKeys, DraftRequest]]]:
-        return ((_key(each), (SampleKeys.of(each.sample), each.request)) for each in workload.assignments(guidances))
+    def inputs() -> Iterator[tuple[str, Order]]:
+        return ((_key(each), each.order) for each in workload.assignments(guidances))
 
-    drafter = Drafter(run.path, settings.decoding, settings.labels.spacy_model, hardware)
-    job = CachedDrafter(drafter, FeatureCache(workspace.data, build.stores, settings.decoder.input_names))
+    job = CachedDrafter(drafter_for(run, settings), FeatureCache(workspace.data, build.stores, settings.features_read))
     summary = workspace.compute(store, inputs, job, "Drafting", "captions")
-    drafted = ((each, Draft.unpack(store[_key(each)])) for each in workload.assignments(guidances))
+    drafted = _chosen(workload.assignments(guidances), store)
     digests = {"captions": write_drafts(workspace.folder, name, drafted)}
 
     # A run from elsewhere, or one decoded another way, needs its own row.

@@ -1,11 +1,12 @@
 """Drafts as a run's tables."""
 
+import json
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from pipeline.generate_captions.draft import Draft
+from pipeline.drafting.draft import Draft
 from pipeline.generate_captions.workload import Assignment
 from warehouse.hashing import digest
 from warehouse.tables.parts import drafts_part
@@ -17,7 +18,7 @@ def write_drafts(folder: Path, run: str, drafted: Iterable[tuple[Assignment, Dra
     """Write a part of `captions` and of `traces` for each split and guidance. Return the captions' digest."""
     writers: dict[str, tuple[TableWriter[Caption], TableWriter[Trace]]] = {}
     with ExitStack() as stack:
-        for (sample, guidance, request), draft in drafted:
+        for (sample, guidance, request, _), draft in drafted:
             part = drafts_part(run, sample.build, sample.split, guidance, captioned=sample.caption is not None)
             if part not in writers:
                 writers[part] = (
@@ -43,6 +44,8 @@ def write_drafts(folder: Path, run: str, drafted: Iterable[tuple[Assignment, Dra
                 supplied="+".join(request.facts.supplied()) or None,
                 untraced=len(draft.untraced),
                 confidence=draft.confidence,
+                checks="; ".join(draft.checks) or None,
+                people=json.dumps(draft.people, ensure_ascii=False) if draft.people else None,
             )
             writers[part][0].add(row)
             for traced in draft.traces:

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.decoder.cache import SampleKeys
-from pipeline.generate_captions.draft import DraftRequest
-from pipeline.generate_captions.facts import Facts
+from pipeline.drafting.cached import Order, photos_together
+from pipeline.drafting.dates import date_of
+from pipeline.drafting.draft import DraftRequest
+from pipeline.drafting.facts import Facts
 from pipeline.settings.drafting import SelectionSettings
 from pipeline.settings.templates import AUTO, ORACLE, template_of
 from warehouse.errors import JoganicError
@@ -24,6 +26,11 @@ class Assignment(NamedTuple):
     sample: Sample
     guidance: str
     request: DraftRequest
+    together: tuple[SampleKeys, ...] = ()
+
+    @property
+    def order(self) -> Order:
+        return Order(SampleKeys.of(self.sample)._replace(position=self.request.position), self.request, self.together)
 
 
 @dataclass(frozen=True)
@@ -35,8 +42,11 @@ class Workload:
     ingested: Path
     selection: SelectionSettings
     use_metadata: bool = False
+    ignore_position: bool = False
+    finds_subject: bool = False
 
     def assignments(self, guidances: Sequence[str]) -> Iterator[Assignment]:
+        """Those of one article come together."""
         wanted: dict[str, list[Sample]] = {}
         for sample in SAMPLES.read(self.build.folder):
             if sample.caption is None or sample.split in self.selection.split_names:
@@ -46,18 +56,28 @@ class Workload:
                 f"There is nothing to caption: every sample has a caption, and none has the split "
                 f"{self.selection.splits}. The build has {self.build.details.splits}; choose with --splits."
             )
+        photos: dict[str, list[SampleKeys]] = {key: [] for key in wanted}
+        for sample in SAMPLES.read(self.build.folder) if self.finds_subject else ():
+            if sample.article_key in photos:
+                photos[sample.article_key].append(self._keys(sample))
         labels = self.data.store(ARTICLE_LABELS, self.build.stores[ARTICLE_LABELS])
         for article in ARTICLES.read(self.ingested):
+            together = photos_together(photos.get(article.article_key, ()))
             for sample in wanted.get(article.article_key, ()):
                 found = ArticleLabels.unpack(labels[article.article_key])
                 for guidance in guidances:
                     if guidance != ORACLE or sample.template is not None:
-                        yield Assignment(sample, guidance, self._request(sample, guidance, article.text, found))
+                        yield Assignment(
+                            sample, guidance, self._request(sample, guidance, article.text, found), together
+                        )
 
     def seen_by(self, run: RunFolder) -> set[str]:
         """Ids of this build's articles whose text `run` was trained on."""
         trained = {row.article_key for row in TRAINING_ARTICLES.read(run.path)}
         return {sample.article_id for sample in SAMPLES.read(self.build.folder) if sample.article_key in trained}
+
+    def _keys(self, sample: Sample) -> SampleKeys:
+        return SampleKeys.of(sample).unplaced() if self.ignore_position else SampleKeys.of(sample)
 
     def _request(self, sample: Sample, guidance: str, text: str, labels: ArticleLabels) -> DraftRequest:
         template: Template | None = None
@@ -65,4 +85,5 @@ class Workload:
             template = sample.template if guidance == ORACLE else template_of(guidance)
         metadata = (sample.photo_taken, sample.photo_place) if self.use_metadata else (None, None)
         facts = Facts.gather(Facts(sample.given_who, sample.given_when, sample.given_where), *metadata, template)
-        return DraftRequest(text, labels, SampleKeys.of(sample).position, template, facts)
+        date = date_of(metadata[0], sample.date) if self.finds_subject else None
+        return DraftRequest(text, labels, self._keys(sample).position, template, facts, date)

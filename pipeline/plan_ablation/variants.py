@@ -82,7 +82,7 @@ def overrides_for(name: str, repeat: int, settings: Settings) -> dict[str, str]:
     options: dict[str, object] = {
         "inputs": variant.inputs,
         # All variants cache the same features, so that they share a build.
-        "features": ",".join([*settings.feature_names, *(VARIANTS[each].inputs for each in chosen_variants(settings))]),
+        "features": ",".join([*settings.cached_inputs, *(VARIANTS[each].inputs for each in chosen_variants(settings))]),
         "template_guidance": variant.guided,
         "guidance": variant.guidance,
         "zero_out": variant.zero_out,

@@ -114,5 +114,6 @@ def _index_entry(draft: Caption) -> dict[str, object]:
         "confidence": None if draft.confidence is None else round(draft.confidence, 3),
         "untraced": draft.untraced,
         "unmet": draft.unmet,
+        "checks": draft.checks,
         "template": draft.template,
     }

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from pipeline.ablation import published
-from pipeline.score_captions.tables import HEADINGS
+from pipeline.score_captions.tables import SHOWN
 from warehouse.tables.schemas import Score, Statistic
 
 Rows = list[list[str]]
@@ -21,10 +21,10 @@ def score_rows(scores: Iterable[Score]) -> Rows:
     for score in scores:
         run = (score.run, score.guidance, score.split, f"{score.samples:,}", score.build)
         runs.setdefault(run, {})[score.metric] = score
-    names = ["cider", *(name for name in HEADINGS if name != "cider")]
+    names = ["cider", *(name for name in SHOWN if name != "cider")]
     best_first = sorted(runs.items(), key=lambda pair: (pair[0][2], -pair[1]["cider"].value))
     rows = [[*key[:-1], *(_with_interval(metrics.get(name)) for name in names)] for key, metrics in best_first]
-    return [["Run", "Guidance", "Split", "Captions", *(HEADINGS[name] for name in names)], *rows]
+    return [["Run", "Guidance", "Split", "Captions", *(SHOWN[name] for name in names)], *rows]
 
 
 def _number(value: float | None) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from pipeline.generate_captions.draft import DraftRequest
+from pipeline.drafting.draft import DraftRequest
 
 
 def _sentence_from(request: DraftRequest, offset: int) -> str:

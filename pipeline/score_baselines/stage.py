@@ -5,8 +5,8 @@ import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from pipeline.generate_captions.draft import Draft, DraftRequest
-from pipeline.generate_captions.facts import Facts
+from pipeline.drafting.draft import Draft, DraftRequest
+from pipeline.drafting.facts import Facts
 from pipeline.generate_captions.tables import write_drafts
 from pipeline.generate_captions.workload import Assignment, Workload
 from pipeline.label_components.labeller import label_captions

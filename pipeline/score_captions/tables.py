@@ -15,6 +15,7 @@ HEADINGS = {
     "component_precision": "Comp. P",
     "component_recall": "Comp. R",
 }
+SHOWN = HEADINGS | {"right_person": "Right person"}  # `HEADINGS` are the paper's own
 
 
 def score_table(scores: Iterable[Score]) -> str:
@@ -24,9 +25,9 @@ def score_table(scores: Iterable[Score]) -> str:
         runs.setdefault((score.run, score.split, score.guidance, score.samples), {})[score.metric] = score
     if not runs:
         return "Nothing was scored: no captioned photo has a reference."
-    rows = [["run", "split", "guidance", "n", *HEADINGS.values(), "CIDEr, 95%"]]
+    rows = [["run", "split", "guidance", "n", *SHOWN.values(), "CIDEr, 95%"]]
     for key, metrics in runs.items():
-        values = [f"{metrics[name].value:.1f}" if name in metrics else "-" for name in HEADINGS]
+        values = [f"{metrics[name].value:.1f}" if name in metrics else "-" for name in SHOWN]
         cider = metrics["cider"]
         rows.append([*map(str, key), *values, "-" if cider.low is None else f"{cider.low:.1f} to {cider.high:.1f}"])
     return aligned(rows, left=3)

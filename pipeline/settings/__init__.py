@@ -10,12 +10,12 @@ from pipeline.settings.download import DownloadSettings
 from pipeline.settings.drafting import DecodingSettings, ScoringSettings, SelectionSettings
 from pipeline.settings.entities import EntitySettings, PredictorSettings, WikipediaSettings
 from pipeline.settings.experiments import AblationSettings, ReportSettings
-from pipeline.settings.features import ImageSettings, LabelSettings, TextSettings
+from pipeline.settings.features import SIGLIP, SIGLIP_WEIGHTS, ImageSettings, LabelSettings, TextSettings
 from pipeline.settings.fields import Group, parse, setting
 from pipeline.settings.presets import PRESETS
 from pipeline.settings.source import SourceSettings
 from pipeline.settings.templates import names
-from pipeline.settings.training import INPUTS, DecoderSettings, TrainingSettings
+from pipeline.settings.training import INPUTS, PASSAGES, DecoderSettings, TrainingSettings
 from warehouse.errors import JoganicError, suggest
 
 
@@ -56,10 +56,23 @@ class Settings:
     ablation: AblationSettings
     report: ReportSettings
 
+    def _with_passages(self, features: tuple[str, ...]) -> tuple[str, ...]:
+        compared = self.decoder.finds_subject and "image" in features and self.images.image_encoder == SIGLIP
+        return (*features, PASSAGES) if compared else features
+
+    @property
+    def features_read(self) -> tuple[str, ...]:
+        """The features that a run depends on."""
+        return self._with_passages(self.decoder.input_names)
+
+    @property
+    def cached_inputs(self) -> tuple[str, ...]:
+        return names(f"{self.decoder.inputs},{self.build.features}", INPUTS, "a feature")
+
     @property
     def feature_names(self) -> tuple[str, ...]:
         """The features that a build must have."""
-        return names(f"{self.decoder.inputs},{self.build.features}", INPUTS, "a feature")
+        return self._with_passages(self.cached_inputs)
 
     def flat(self) -> dict[str, Any]:
         return {name: value for group in dataclasses.asdict(self).values() for name, value in group.items()}
@@ -79,6 +92,10 @@ def resolve(options: Mapping[str, object]) -> Settings:
     given = {name: parse(FIELDS[name], value) for name, value in options.items()}
     # A preset's `steps` would otherwise override the `epochs` that were asked for.
     values = {**PRESETS.get(given.get("preset", "base"), {}), **({"steps": 0} if "epochs" in given else {}), **given}
+    if values.get("image_encoder") == SIGLIP and given.keys() & {"image_encoder", "image_weights"} == {"image_weights"}:
+        del values["image_encoder"]  # weights given alone have always meant those of a ResNet-50
+    elif values.get("image_encoder") == SIGLIP:
+        values.setdefault("image_weights", SIGLIP_WEIGHTS)
     groups: dict[str, Any] = {
         name: group(**{field.name: values[field.name] for field in dataclasses.fields(group) if field.name in values})
         for name, group in GROUPS.items()

@@ -44,6 +44,7 @@ class DecodingSettings(Group):
         maximum=256,
     )
     photo_metadata: bool = setting(False, "Put the date and place from a photo's EXIF or IPTC into its draft")
+    ignore_position: bool = setting(False, "Draft as if no photo had a position", before=False)
     zero_out: str = setting("", "Inputs set to zero at test time, as in the paper's Table 3")
 
     def __post_init__(self) -> None:

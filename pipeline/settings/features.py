@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pipeline.settings.fields import Group, setting
 from warehouse.errors import JoganicError
 
-RANDOM, TRANSFORMERS, TIMM = "random", "transformers", "timm"
+RANDOM, SIGLIP, TRANSFORMERS, TIMM = "random", "siglip", "transformers", "timm"
+SIGLIP_WEIGHTS = "google/siglip2-base-patch16-224"
 # The built-in image encoders, each with its width and its operations for one photo.
 RESNETS = {
     "resnet18": (512, 2.5e9),
@@ -34,7 +35,7 @@ class ImageSettings(Group):
     image_encoder: str = setting(
         "resnet50",
         "Any `timm` architecture also works. `timm` and `transformers` take it from the weights' config.json",
-        choices=(*RESNETS, TIMM, TRANSFORMERS),
+        choices=(*RESNETS, SIGLIP, TIMM, TRANSFORMERS),
         other_values=True,
     )
     image_weights: str = setting(

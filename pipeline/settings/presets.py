@@ -18,7 +18,11 @@ PRESETS: dict[str, dict[str, object]] = {
     "newsroom": {
         "text_encoder": "facebook/bart-base",
         "decoder": "bart",
+        "image_encoder": "siglip",
         "use_position": True,
+        "find_subject": True,
+        "hide_position": 0.3,
+        "choice_captions": 200,
         "epochs": 2.0,
         "batch_size": 8,
         "learning_rate": 1e-4,

@@ -8,6 +8,7 @@ from warehouse.errors import JoganicError
 
 DECODERS = ("paper", "bart")  # each is imported as a module of pipeline/decoder
 INPUTS = ("image", "text", "entities")  # each is imported as a module of pipeline/features
+PASSAGES = "passages"  # likewise, but it is no input: `Settings.features_read` says when it is used
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,9 @@ class DecoderSettings(Group):
     copy_pointer: bool = setting(True, "Let the decoder copy tokens from the article")
     use_position: bool = setting(False, "Favour the text near the photo, and read to its end an article that has one")
     window: int = setting(256, "With `use_position`, tokens around the photo that the decoder reads", minimum=16)
+    find_subject: bool = setting(
+        False, "With `use_position`, rank the article's people for each photo, and write of the likeliest", before=False
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -37,6 +41,10 @@ class DecoderSettings(Group):
     def input_names(self) -> tuple[str, ...]:
         return names(self.inputs, INPUTS, "an input")
 
+    @property
+    def finds_subject(self) -> bool:
+        return self.find_subject and self.use_position and "text" in self.input_names
+
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings(Group):
@@ -46,6 +54,12 @@ class TrainingSettings(Group):
         "mixed",
         "What guides the decoder while it trains: the head's prediction, the caption's own components, or either",
         choices=("predicted", "true", "mixed"),
+    )
+    hide_position: float = setting(
+        0.0, "With `use_position`, the share of examples shown with no position", minimum=0, maximum=1, before=0.0
+    )
+    choice_captions: int = setting(
+        0, "With `find_subject`, held-out captions from which to learn choosing and confidence", minimum=0, before=0
     )
     epochs: float = setting(5.0, "Passes over the training captions", minimum=0.001)
     steps: int = setting(0, "Optimiser steps; if above 0, this replaces `epochs`", minimum=0)

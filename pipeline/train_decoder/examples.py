@@ -13,6 +13,7 @@ from models.context import PAD
 from pipeline.decoder.batches import MAX_CAPTION_TOKENS, StoredContext, make_context, padded
 from pipeline.decoder.cache import FeatureCache, SampleKeys
 from pipeline.decoder.kinds import has_leading_space
+from pipeline.decoder.photo_position import Focus
 from pipeline.encode_articles.tokenizer import TextTokenizer
 from pipeline.settings.training import DecoderSettings
 from warehouse.items.labels import Template
@@ -27,6 +28,11 @@ class Example(NamedTuple):
     caption: str
     template: Template
     length: int  # article tokens that the decoder reads, near enough to batch by
+    date: str | None = None
+    focus: Focus | None = None  # on the first person whom the caption names
+
+    def unplaced(self) -> "Example":
+        return self._replace(keys=self.keys.unplaced())
 
 
 class Batch(NamedTuple):
@@ -37,7 +43,10 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Examples(torch.utils.data.Dataset[Batch]):
-    """Indexed by a whole batch. It holds no open file, so it can go to a loader process."""
+    """Indexed by a whole batch, in which `~index` is that example with no position.
+
+    It holds no open file, so it can go to a loader process.
+    """
 
     rows: Sequence[Example]
     cache: FeatureCache
@@ -49,11 +58,11 @@ class Examples(torch.utils.data.Dataset[Batch]):
         return len(self.rows)
 
     def __getitem__(self, indices: Sequence[int]) -> Batch:
-        rows = [self.rows[index] for index in indices]
+        rows = [self.rows[index] if index >= 0 else self.rows[~index].unplaced() for index in indices]
         space = has_leading_space(self.settings)
         captions = [np.array(self.tokens.caption(row.caption, MAX_CAPTION_TOKENS, leading_space=space)) for row in rows]
         return Batch(
-            make_context([self.cache[row.keys] for row in rows], self.settings, self.widths),
+            make_context([self.cache[row.keys]._replace(focus=row.focus) for row in rows], self.settings, self.widths),
             padded(captions, PAD)[0],
             torch.tensor([row.template for row in rows], dtype=torch.float32),
         )
@@ -84,10 +93,15 @@ def epoch_batches(lengths: np.ndarray, blocks: np.ndarray, size: int, random: np
     return batches
 
 
-def schedule(rows: Sequence[Example], size: int, seed: int, first_step: int, steps: int) -> Iterator[list[int]]:
+def schedule(
+    rows: Sequence[Example], size: int, seed: int, first_step: int, steps: int, hidden: float = 0
+) -> Iterator[list[int]]:
     """The batches of steps `first_step` onwards. They depend on the seed and step alone, which makes resuming exact."""
     lengths, blocks = np.array([row.length for row in rows]), blocks_of(rows)
     per_epoch = math.ceil(len(rows) / size)
     for epoch in range(first_step // per_epoch, math.ceil(steps / per_epoch)):
-        batches = epoch_batches(lengths, blocks, size, np.random.default_rng([seed, epoch]))
+        random = np.random.default_rng([seed, epoch])
+        batches = epoch_batches(lengths, blocks, size, random)
+        if hidden:
+            batches = [[~index if random.random() < hidden else index for index in batch] for batch in batches]
         yield from batches[max(0, first_step - epoch * per_epoch) : steps - epoch * per_epoch]

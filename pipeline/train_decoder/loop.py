@@ -78,7 +78,9 @@ class Trainer:
                 self.scaler.load_state_dict(self.history.scaler)
             log.info("Resuming from step %d of %d", self.history.step, self.steps)
         history, settings, saved = self.history, self.settings, time.monotonic()
-        order = schedule(self.train.rows, settings.batch_size, settings.seed, history.step, self.steps)
+        order = schedule(
+            self.train.rows, settings.batch_size, settings.seed, history.step, self.steps, settings.hide_position
+        )
         with ExitStack() as stack:
             advance: Callable[[int], object] | None = None
             if self.rank == 0:
@@ -176,6 +178,8 @@ class Trainer:
     def validation_loss(self) -> float:
         self.objective.eval()
         order = sorted(range(len(self.val)), key=lambda index: self.val.rows[index].length)
+        if self.settings.hide_position:
+            order += [~index for index in order]
         bits = tokens = 0.0
         for number, batch in enumerate(self.loader(self.val, list(chunked(order, self.settings.batch_size)))):
             torch.manual_seed(number)  # every validation mixes guidance alike

@@ -4,7 +4,7 @@ import json
 
 from pipeline import sample
 from pipeline.captioner import Captioner
-from pipeline.generate_captions.draft import draft_text
+from pipeline.drafting.draft import draft_text
 from tasks.engine.options import given_options
 from tasks.report import Report
 

@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from pipeline.generate_captions.draft import draft_text
+from pipeline.drafting.draft import draft_text
 from pipeline.score_baselines.baselines import BASELINES
 from pipeline.settings.presets import PRESETS
 from pipeline.support.text_tables import readable_bytes
@@ -87,6 +87,7 @@ def register(commands: Any) -> None:
     add("photo", type=Path)
     add("article", type=Path, help="A text file with one paragraph a line, or a saved web page")
     add("--headline")
+    add("--date", help="When the article is published, as 2024-03-05, for a house style that dates its captions")
     add("--position", type=int, help="Paragraphs before the photo")
     add("--template", help="The components wanted, such as who+when")
     add("--alternatives", type=int, default=0, metavar="N", help="Further drafts to show")

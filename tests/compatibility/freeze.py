@@ -33,6 +33,7 @@ NEWSROOM = {
     **{"preset": "newsroom", "spacy_model": "en_core_web_sm", "image_encoder": "tiny", "meteor": False},
     **{"window": 96, "steps": 300, "validate_every": 300, "learning_rate": 0.003, "resamples": 100},
     "max_caption_tokens": 100,
+    **{"find_subject": False, "hide_position": 0, "choice_captions": 0},  # as `newsroom` was then
 }
 # What the `newsroom` fixture was built with, in order. The last is its current build and newest run.
 BUILDS = [

@@ -7,7 +7,7 @@ from pathlib import Path
 import tasks
 from pipeline.captioner import Captioner, Draft, caption
 from pipeline.desk.spreadsheet import COLUMNS
-from pipeline.generate_captions.trace import Traced
+from pipeline.drafting.trace import Traced
 from pipeline.score_captions.compare_runs import Difference
 from pipeline.settings import FIELDS
 from tasks.cli import _parser

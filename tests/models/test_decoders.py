@@ -184,3 +184,19 @@ def test_cuda_agrees_with_the_cpu(variant):
     torch.testing.assert_close(
         decoder.cuda().log_likelihoods(captions.cuda(), state).cpu(), expected, atol=1e-2, rtol=0
     )
+
+
+@pytest.mark.parametrize("variant", ["pointer", "bart"])
+def test_a_shortlist_writes_what_the_whole_vocabulary_would_and_never_a_barred_token(variant):
+    decoder, context, draws = make_decoder(variant), make_context(), torch.rand(3, 2, 8)
+
+    def written(**restricted):
+        found = search.sample(decoder, State(context, torch.ones(3, 5), 2, **restricted), draws, 1.0)
+        return [[each.tokens for each in photo] for photo in found]
+
+    with torch.no_grad():
+        assert written(shortlist=torch.arange(VOCABULARY), barred=torch.zeros(3, VOCABULARY, dtype=bool)) == written()
+        shortlist = torch.cat([torch.arange(3), context.tokens.flatten()]).unique()
+        barred = torch.stack([~torch.isin(shortlist, own) & (shortlist > 2) for own in context.tokens])
+        for captions, own in zip(written(shortlist=shortlist, barred=barred), context.tokens.tolist(), strict=True):
+            assert {token for caption in captions for token in caption} <= set(own)

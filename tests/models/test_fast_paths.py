@@ -21,10 +21,10 @@ from models.resnet import build, encode_pixels, freeze
 from models.winograd import WinogradConvolution
 from pipeline.decoder.batches import make_context
 from pipeline.decoder.cache import FeatureCache, SampleKeys
+from pipeline.drafting.text_decoder import freeze_decoder
 from pipeline.encode_articles.encoder import TextEncoder
 from pipeline.encode_articles.tokenizer import TextTokenizer
 from pipeline.features import FEATURES
-from pipeline.generate_captions.text_decoder import freeze_decoder
 from pipeline.settings import resolve
 from pipeline.support.runtime.hardware import Hardware
 from tests.models import making

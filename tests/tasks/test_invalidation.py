@@ -64,6 +64,9 @@ SETTINGS = {
     "copy_pointer": (False, TRAIN),
     "use_position": (True, {"EncodeArticles": 0, **TRAIN}),  # every article is read to its end already
     "window": (64, {**TRAIN, "GenerateCaptions": 0}),  # unused without positions, so the same weights come out
+    "find_subject": (True, {**TRAIN, "GenerateCaptions": 0}),  # likewise
+    "hide_position": (0.5, {**TRAIN, "GenerateCaptions": 0}),
+    "choice_captions": (5, {**TRAIN, "GenerateCaptions": 0}),
     "train_components": ("true", TRAIN),
     "epochs": (2, TRAIN),
     "steps": (3, TRAIN),
@@ -83,6 +86,7 @@ SETTINGS = {
     "max_caption_tokens": (5, DRAFT),
     "candidates": (2, DRAFT),
     "photo_metadata": (True, DRAFT),
+    "ignore_position": (True, DRAFT),
     "zero_out": ("image", DRAFT),
     "meteor": (True, {"ScoreBaselines": 12, **SCORE}),
     "resamples": (7, {"ScoreBaselines": 12, **SCORE}),

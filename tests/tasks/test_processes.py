@@ -163,7 +163,7 @@ def test_a_cluster_builds_what_one_machine_does(desk, empty, cluster):
         "pipeline.download_images.scheduler",
         "spacy",
         "pipeline.encode_images.resnet",
-        "pipeline.generate_captions.drafter",
+        "pipeline.drafting.drafter",
     }
     assert jobs <= set().union(*loaded.values())
     assert_same_features(empty.features(**options), desk.features())

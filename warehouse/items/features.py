@@ -41,3 +41,11 @@ class EntityFeatures(_Arrays):
 
     vectors: np.ndarray  # float16 [E, width]
     in_kb: np.ndarray  # bool [M], aligned with ArticleLabels.mentions
+
+
+@dataclass(frozen=True)
+class PassageFeatures(_Arrays):
+    """An article cut into P passages of whole sentences."""
+
+    vectors: np.ndarray  # float16 [P, width], of length 1
+    spans: np.ndarray  # int32 [P, 2]: each passage's start and end character

@@ -72,7 +72,9 @@ class Caption:
     unmet: Annotated[str | None, "Components that were asked for and are missing, each with the reason"] = None
     supplied: Annotated[str | None, "Components whose words the source or the photo's metadata gave"] = None
     untraced: Annotated[int, "Names, places, dates and numbers of the draft that the article does not have"] = 0
-    confidence: Annotated[float | None, "From 0 to 1; ranks a run's drafts and is not a probability"] = None
+    confidence: Annotated[
+        float | None, "From 0 to 1; for a run that has learned to choose, the chance of a CIDEr of 50 or more"
+    ] = None
     cider: Annotated[float | None, "CIDEr-D x 100; null until scored, or without a reference"] = None
     rouge_l: Annotated[float | None, "ROUGE-L x 100"] = None
     bleu4: Annotated[float | None, "Sentence BLEU-4 x 100; the run's score is not the mean of these"] = None
@@ -86,6 +88,10 @@ class Caption:
     alpha_where: Annotated[float | None, "Weight of the where block"] = None
     alpha_misc: Annotated[float | None, "Weight of the misc block"] = None
     alpha_context: Annotated[float | None, "Weight of the context block"] = None
+    checks: Annotated[str | None, "What else an editor should look at, with `; ` between", ADDED] = None
+    people: Annotated[
+        str | None, "Who is likeliest in the photo: JSON pairs of name (null is nobody) and chance", ADDED
+    ] = None
 
 
 def alpha_columns(alpha: list[float] | None) -> dict[str, Any]:
@@ -109,7 +115,10 @@ class Trace:
     label: Annotated[str, "spaCy's entity type, or `NAME` or `NUMBER` for what it did not tag"]
     start: Annotated[int, "First character in the draft"]
     end: Annotated[int, "The character after its last"]
-    source: Annotated[str, "`article`, `supplied` (by the editor or the photo's metadata) or `untraced`"]
+    source: Annotated[
+        str,
+        "`article`, `supplied` (by the editor or the photo's metadata), `date` (of the photo or article) or `untraced`",
+    ]
     article_start: Annotated[int | None, "First character in the article's text, which begins with its headline"] = None
     article_end: Annotated[int | None, "The character after its last"] = None
     sentence: Annotated[str | None, "The article's sentence that has it"] = None

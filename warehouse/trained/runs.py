@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from warehouse.atomic import link
 from warehouse.errors import JoganicError, suggest
 from warehouse.formats import MARKER, Format
+from warehouse.hashing import digest, digest_file
 from warehouse.layout import DataDir
 from warehouse.stages.manifest import OWN_MANIFEST
 from warehouse.tables.table import Table
@@ -35,6 +36,7 @@ class Phrase:
 TRAINING_ARTICLES = Table("training_articles", TrainingArticle)
 PHRASES = Table("phrases", Phrase)
 RUN_CARD = Format("run", {1: run_card_1_to_2})
+RANKER, CHOOSER = Format("ranker"), Format("chooser")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +86,15 @@ class RunFolder:
     def tokenizer(self) -> Path:
         return tokenizer_path(self.path)
 
+    @property
+    def ranker(self) -> Path:
+        """Only a run that finds subjects has this and the next."""
+        return self.path / "ranker.json"
+
+    @property
+    def chooser(self) -> Path:
+        return self.path / "chooser.json"
+
     def encoder(self, feature: str) -> Path:
         """Only an export has its own copy of each encoder."""
         return self.path / f"{feature}_encoder"
@@ -100,6 +111,12 @@ class RunFolder:
     @cached_property
     def card(self) -> RunCard:
         return RunCard(**RUN_CARD.read(self.card_path))
+
+    @property
+    def identity(self) -> str:
+        """A digest of all that it has learned."""
+        others = [digest_file(path) for path in (self.ranker, self.chooser) if path.exists()]
+        return digest(self.card.weights, others) if others else self.card.weights
 
     def check_encoders(self, identities: Mapping[str, str]) -> None:
         """A decoder understands only the features of the very weights that it was trained on."""

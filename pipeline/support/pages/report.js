@@ -57,6 +57,7 @@ function facts(draft, guidance) {
     draft.confidence === null ? "" : `confidence ${draft.confidence.toFixed(2)}`,
     draft.untraced ? `⚠ ${draft.untraced} not in the article` : "",
     draft.unmet ? `no ${draft.unmet}` : "",
+    draft.checks ? `⚠ ${draft.checks}` : "",
   ].filter(Boolean).join(" · ");
 }
 

@@ -7,9 +7,9 @@ import pytest
 
 from pipeline.decoder.cache import SampleFeatures
 from pipeline.decoder.photo_position import MARK_KINDS, PhotoPosition, reading_window
-from pipeline.generate_captions.draft import DraftRequest
-from pipeline.generate_captions.drafter import focused_on_who
-from pipeline.generate_captions.facts import Facts
+from pipeline.drafting.draft import DraftRequest
+from pipeline.drafting.drafter import focused_on_who
+from pipeline.drafting.facts import Facts
 from warehouse.items.features import ArticleFeatures
 from warehouse.items.labels import ArticleLabels, Mention
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.desk.sidecars import WRITER
-from pipeline.generate_captions.text_decoder import TextDecoder, Written
+from pipeline.drafting.text_decoder import TextDecoder, Written
 from pipeline.support.files.formula_guard import guarded, unguarded
 
 DRAFT = '=cmd|"x" & <b>Zoë</b> visits Denver.\x01'

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 
-from pipeline.generate_captions.text_decoder import TextDecoder, Written
+from pipeline.drafting.text_decoder import TextDecoder, Written
 from pipeline.report.gallery import pieces
 from pipeline.report.name_bias import bias_tables
 from tests.building import stories

@@ -174,3 +174,16 @@ def test_a_template_is_met_by_a_draft_with_all_of_it(tmp_path, guidance, met):
     captions = ["Maria Lopez speaks in Chicago on Monday.", "Maria Lopez speaks.", "A boat.", "A boat sinks on Monday."]
     _, scores = scored(tmp_path, drafts([(caption, "A boat.") for caption in captions], guidance=guidance))
     assert scores["template_met"].value == met
+
+
+def test_the_right_person_is_the_first_named_and_goes_by_surname(tmp_path):
+    pairs = [
+        ("Maria Lopez greets David Chen.", "Captain Lopez’s ferry with John Smith"),
+        ("David Chen greets Maria Lopez.", "Maria Lopez waves."),
+        ("David Chen waves.", "A ferry docks."),
+        ("A ferry docks.", "A boat docks."),
+        ("A ferry docks.", "Maria Lopez waves."),
+    ]
+    _, scores = scored(tmp_path, drafts(pairs))
+    names = ("right_person", "names_person", "reference_names_person", "needless_person")
+    assert [scores[name].value for name in names] == pytest.approx([100 / 3, 60, 60, 50])

@@ -1,13 +1,16 @@
 """What is asked of the drafter, and what it gives back."""
 
 import dataclasses
+import datetime
 import json
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from pipeline.decoder.photo_position import PhotoPosition
-from pipeline.generate_captions.facts import Facts
-from pipeline.generate_captions.trace import UNTRACED, Traced, contains, trace
+from pipeline.drafting.dates import spans_of
+from pipeline.drafting.facts import Facts
+from pipeline.drafting.trace import DATED, UNTRACED, Traced, contains, trace
+from pipeline.subjects.ranker import Ranking
 from warehouse.items.labels import COMPONENTS, ArticleLabels, CaptionLabels, Template
 
 
@@ -20,6 +23,13 @@ class Draft:
     confidence: float | None = None
     alpha: list[float] | None = None
     unchosen: str | None = None  # what plain search gave, if this was chosen among candidates
+    # Only from a run that finds subjects:
+    checks: list[str] = field(default_factory=list)  # what its editor should look at, besides `untraced` and `unmet`
+    people: list[tuple[str | None, float]] = field(default_factory=list)  # the likeliest in the photo; None is nobody
+
+    @property
+    def names(self) -> list[str]:
+        return [traced.text for traced in self.traces if traced.label == "PERSON"]
 
     @property
     def untraced(self) -> list[str]:
@@ -31,8 +41,9 @@ class Draft:
     @classmethod
     def unpack(cls, item: bytes) -> "Draft":
         values = json.loads(item)
-        traces = [Traced(*traced) for traced in values["traces"]]
-        return cls(**{**values, "traces": traces, "components": tuple(values["components"])})
+        values["traces"] = [Traced(*traced) for traced in values["traces"]]
+        values["people"] = [tuple(pair) for pair in values.get("people", ())]
+        return cls(**{**values, "components": tuple(values["components"])})
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,9 @@ class DraftRequest:
     position: PhotoPosition
     template: Template | None = None  # None leaves it to the component head
     facts: Facts = field(default_factory=Facts)
+    # Only for a run that finds subjects:
+    date: datetime.date | None = None  # the photo's, or else the article's
+    ranking: Ranking | None = None
 
     @cached_property
     def asked(self) -> set[str]:
@@ -62,10 +76,16 @@ class DraftRequest:
         for name, fact in self.facts.supplied().items():  # the editor's word counts, whatever spaCy makes of it
             present = present | {name} if contains(caption, fact) else present - {name}
         offered = {"context", *(mention.component for mention in self.labels.mentions), *self.facts.supplied()}
+        traces = trace(caption, labels, self.text, self.labels, self.facts, self.photo_offset)
+        for start, end in spans_of(self.date, caption) if self.date else ():
+            whole = Traced(caption[start:end], "DATE", start, end, DATED)
+            if not contains(self.text, whole.text) and not contains(self.facts.when or "", whole.text):
+                apart = (each for each in traces if each.end <= start or end <= each.start)
+                traces = sorted([whole, *apart], key=lambda each: each.start)
         return Draft(
             caption=caption,
             components=tuple(name for name in COMPONENTS if name in present),
-            traces=trace(caption, labels, self.text, self.labels, self.facts, self.photo_offset),
+            traces=traces,
             unmet={
                 name: "no draft could work one in" if name in offered else "the article offers none"
                 for name in COMPONENTS
@@ -79,4 +99,5 @@ def draft_text(draft: Draft) -> str:
     lines = [draft.caption, f"has {'+'.join(draft.components) or 'no component'}; confidence {draft.confidence:.2f}"]
     lines += [f"NO {name.upper()}: {why}" for name, why in draft.unmet.items()]
     lines += [f"CHECK: {words!r} is not in the article" for words in draft.untraced]
+    lines += [f"CHECK: {check}" for check in draft.checks]
     return "\n  ".join(lines)

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from pipeline.drafting.phrases import ORDERS, ngrams
 from pipeline.support.metric_protocol import prepare
-from pipeline.train_decoder.phrases import ORDERS, ngrams
 from warehouse.trained.runs import Phrase
 
 _LENGTH_SIGMA = 6

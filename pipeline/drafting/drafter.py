@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import torch
 
-from pipeline.decoder.cache import FeatureCache, SampleFeatures, SampleKeys
-from pipeline.generate_captions.consensus import Consensus
-from pipeline.generate_captions.draft import Draft, DraftRequest
-from pipeline.generate_captions.rank import rank
-from pipeline.generate_captions.repair import endings, opening, with_ending, without_trailing_comma
-from pipeline.generate_captions.text_decoder import Prompt, TextDecoder
-from pipeline.generate_captions.trace import occurrences
+from pipeline.decoder.cache import SampleFeatures
+from pipeline.drafting.consensus import Consensus
+from pipeline.drafting.draft import Draft, DraftRequest
+from pipeline.drafting.rank import rank
+from pipeline.drafting.repair import endings, opening, with_ending, without_trailing_comma
+from pipeline.drafting.text_decoder import Prompt, TextDecoder
+from pipeline.drafting.trace import occurrences
 from pipeline.label_components.labeller import label_captions, spacy_version
 from pipeline.settings.drafting import DecodingSettings
 from pipeline.support.runtime.hardware import Hardware
@@ -27,7 +27,6 @@ from warehouse.tables.schemas import RUNS
 from warehouse.trained.runs import PHRASES, RunFolder
 
 log = logging.getLogger(__name__)
-GREEDY_BATCH = 64
 _REPAIRED = 4  # how many of the best candidates are repaired when none has all that was asked for
 
 
@@ -130,20 +129,3 @@ def focused_on_who(features: SampleFeatures, request: DraftRequest) -> SampleFea
         return features
     paragraphs = max(0, request.text.count("\n", 0, found.start()) - request.position.has_headline)
     return features._replace(position=request.position._replace(paragraphs_before=paragraphs))
-
-
-@dataclass(frozen=True)
-class CachedDrafter:
-    """Drafts from the feature cache, as a job for `compute_missing`."""
-
-    drafter: Drafter
-    cache: FeatureCache
-
-    @property
-    def chunk_size(self) -> int:
-        """Large, since a step reads every weight however few captions it extends."""
-        return 16 if self.drafter.decoding.candidates or self.drafter.decoding.beam_size > 1 else GREEDY_BATCH
-
-    def __call__(self, inputs: Sequence[tuple[SampleKeys, DraftRequest]]) -> list[bytes]:
-        ranked = self.drafter.draft([self.cache[keys] for keys, _ in inputs], [request for _, request in inputs])
-        return [drafts[0].pack() for drafts in ranked]

@@ -5,20 +5,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.decoder.photo_position import PhotoPosition, reading_window
+from pipeline.drafting.consensus import Consensus
+from pipeline.drafting.draft import Draft, DraftRequest
+from pipeline.drafting.facts import Facts
+from pipeline.drafting.phrases import count_phrases
+from pipeline.drafting.rank import rank
+from pipeline.drafting.repair import endings, with_ending, without_trailing_comma
+from pipeline.drafting.trace import contains
 from pipeline.encode_articles.encoder import TextEncoder
-from pipeline.encode_articles.token_limits import token_limit
-from pipeline.generate_captions.consensus import Consensus
-from pipeline.generate_captions.draft import Draft, DraftRequest
-from pipeline.generate_captions.facts import Facts
-from pipeline.generate_captions.rank import rank
-from pipeline.generate_captions.repair import endings, with_ending, without_trailing_comma
-from pipeline.generate_captions.trace import contains
+from pipeline.encode_articles.token_limits import is_read_to_end
 from pipeline.label_components.labeller import label_article, label_captions
 from pipeline.score_baselines.baselines import BASELINES
 from pipeline.settings import resolve
 from pipeline.settings.templates import template_of
 from pipeline.support.runtime.hardware import Hardware
-from pipeline.train_decoder.phrases import count_phrases
 from warehouse.items.features import ArticleFeatures
 
 MODEL = "en_core_web_sm"
@@ -164,7 +164,7 @@ def test_baselines():
 def test_a_photo_beyond_the_token_limit_has_its_neighbours_read(position):
     lines = ["Ferry returns", "It is back.", "Maria Lopez is the captain.", *["The tide rose and then fell."] * 59]
     text, settings = "\n".join([*lines, "Ms. Lopez waved."]), resolve({"preset": "tiny", "use_position": True})
-    limit = token_limit(settings, has_inner_photo=bool(position))
+    limit = None if is_read_to_end(settings, position, has_photo=True) else settings.text.text_tokens
     features = ArticleFeatures.unpack(TextEncoder(settings.text, Hardware("cpu"))([(text, limit)])[0])
     kept, marks = reading_window(features, label_article(text, MODEL), PhotoPosition(position, True), 128)
     read = "".join(text[start:end] for start, end in features.offsets[kept])

@@ -8,10 +8,10 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pipeline.generate_captions.facts import Facts
+from pipeline.drafting.facts import Facts
 from warehouse.items.labels import ArticleLabels, CaptionLabels, Mention
 
-ARTICLE, SUPPLIED, UNTRACED = "article", "supplied", "untraced"
+ARTICLE, SUPPLIED, DATED, UNTRACED = "article", "supplied", "date", "untraced"
 _TRIMMED = re.compile(r"^(?:[Tt]he|[Aa]n?) |['’]s$")
 _UNTAGGED = re.compile(r"\w+(?:[.,:]\d+)*")
 _PROPER = ("PERSON", "GPE")

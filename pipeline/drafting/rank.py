@@ -1,25 +1,13 @@
 """Ranking a photo's candidates: first by faithfulness to the facts, article and template, then by consensus."""
 
 import dataclasses
-import re
-from itertools import pairwise
 
-from pipeline.generate_captions.consensus import Consensus
-from pipeline.generate_captions.draft import Draft, DraftRequest
-from pipeline.generate_captions.trace import SUPPLIED, contains
-from pipeline.support.metric_protocol import prepare
+from pipeline.drafting.consensus import Consensus
+from pipeline.drafting.doubts import repeats_itself
+from pipeline.drafting.draft import Draft, DraftRequest
+from pipeline.drafting.trace import SUPPLIED, contains
 
 _UNASKED_PENALTY = 0.25  # for each component that the template did not ask for
-
-
-def _repeats_itself(draft: Draft) -> bool:
-    """Whether it doubles a word, or repeats a run of three words, two capitalised words or a person's name."""
-    words = prepare(draft.caption).split()
-    triples = [" ".join(triple).lower() for triple in zip(words, words[1:], words[2:], strict=False)]
-    titles = [pair for pair in pairwise(words) if all(word[0].isupper() for word in pair)]
-    people = [traced.text for traced in draft.traces if traced.label == "PERSON"]
-    doubled = re.search(r"\b(\w+) \1\b", draft.caption, re.IGNORECASE)
-    return bool(doubled) or any(len(set(found)) < len(found) for found in (triples, titles, people))
 
 
 def _names_another(draft: Draft, request: DraftRequest) -> bool:
@@ -39,14 +27,19 @@ def rank(drafts: list[Draft], samples: list[str], request: DraftRequest, consens
         rated.append(dataclasses.replace(draft, confidence=min(1.0, float(others)) / 2 ** len(draft.untraced)))
 
     def sort_key(draft: Draft) -> tuple[float, ...]:
-        unasked = len(set(draft.components) - request.asked) if request.template else 0
-        return (
-            -len(draft.unmet.keys() & request.facts.supplied().keys()),
-            -len(draft.untraced),
-            -_repeats_itself(draft),
-            -len(draft.unmet),
-            -_names_another(draft, request),
-            (draft.confidence or 0) * _UNASKED_PENALTY**unasked,
-        )
+        repeats = repeats_itself(draft.caption, draft.names)
+        return steered(draft, request, -len(draft.untraced), -repeats)
 
     return sorted(rated, key=sort_key, reverse=True)
+
+
+def steered(draft: Draft, request: DraftRequest, *soundness: int) -> tuple[float, ...]:
+    """A key by which the greater draft is the better. The editor's facts come first, and the confidence last."""
+    unasked = len(set(draft.components) - request.asked) if request.template else 0
+    return (
+        -len(draft.unmet.keys() & request.facts.supplied().keys()),
+        *soundness,
+        -len(draft.unmet),
+        -_names_another(draft, request),
+        (draft.confidence or 0) * _UNASKED_PENALTY**unasked,
+    )

@@ -2,7 +2,7 @@
 
 import re
 
-from pipeline.generate_captions.draft import DraftRequest
+from pipeline.drafting.draft import DraftRequest
 from warehouse.items.labels import Mention
 
 _OPTIONS = 3

@@ -1,0 +1,1 @@
+"""From a run and features to checked drafts. Training uses it too, to learn how to choose among them."""

@@ -1,0 +1,142 @@
+"""One photo's candidates, when each was written for a subject: what to check in each, and what speaks for it."""
+
+import dataclasses
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.drafting.chooser import Chooser, Signs
+from pipeline.drafting.consensus import Consensus
+from pipeline.drafting.doubts import BLANK, borrowed_titles, is_cut_off, joined_names, repeats_itself, where_standing
+from pipeline.drafting.draft import Draft, DraftRequest
+from pipeline.drafting.rank import steered
+from pipeline.drafting.text_decoder import Written
+from pipeline.drafting.trace import DATED, UNTRACED
+from pipeline.subjects.people import named_in
+from pipeline.subjects.ranker import NOBODY, STRANGER, Ranking
+from pipeline.support.metric_protocol import prepare
+from warehouse.items.labels import CaptionLabels
+
+_SURE = 0.6  # the chance of its subject below which a draft says that it is unsure
+_LISTED = 3
+_ALIKE = 0.6  # share of words in common at which two drafts of one subject say the same
+
+
+class Attempt(NamedTuple):
+    """A caption as the decoder wrote it."""
+
+    written: Written
+    option: int  # the subject that it was written for, as an index of the ranking's chances
+    greedy: bool
+    alpha: list[float] | None
+
+
+class Candidate(NamedTuple):
+    draft: Draft
+    origin: Attempt  # what it is, or was mended from
+    named: list[int]  # the article's people in it, in order
+    faults: tuple[bool, ...]  # the gravest first
+
+    @property
+    def subject(self) -> int:
+        return self.named[0] if self.named else STRANGER if self.draft.names else NOBODY
+
+
+@dataclass
+class Pool:
+    request: DraftRequest
+    ranking: Ranking
+    samples: list[tuple[str, Attempt]] = field(default_factory=list)  # each with its caption, dates mended
+    candidates: dict[str, Candidate] = field(default_factory=dict)
+
+    def add(self, caption: str, labels: CaptionLabels, origin: Attempt) -> Candidate:
+        draft, story = self.request.check(caption, labels), self.ranking.story
+        named, who = named_in(caption, labels.mentions, story.people), self.request.facts.who or ""
+        wrong = [f"{name!r} joins two people's names" for name in joined_names(caption, story) if name not in who]
+        for title, given_to, owner in borrowed_titles(caption, named, story):
+            wrong += [] if title in who else [f"The article gives {title!r} to {owner}, not to {given_to}"]
+        broken = not origin.written.finished or is_cut_off(caption) or repeats_itself(caption, draft.names)
+        unseen = bool(named) and self.ranking.shows_no_one and "who" not in self.request.asked
+        candidate = Candidate(draft, origin, list(named), (broken, bool(draft.untraced), bool(wrong), unseen))
+        checks = [*self._unsure(candidate), *wrong, *self._unsupported(draft), *["It may be garbled"] * broken]
+        draft = dataclasses.replace(draft, checks=checks, people=self.ranking.likeliest(_LISTED))
+        self.candidates[caption] = candidate = candidate._replace(draft=draft)
+        return candidate
+
+    def _unsure(self, candidate: Candidate) -> Iterator[str]:
+        chance = self.ranking.chances[candidate.named or [NOBODY, STRANGER]].sum()
+        if chance < _SURE and not self.request.facts.who:
+            ranked = (f"{name or 'nobody'} {chance:.0%}" for name, chance in self.ranking.likeliest(_LISTED))
+            yield f"Unsure who is shown: {', '.join(ranked)}"
+
+    def _unsupported(self, draft: Draft) -> Iterator[str]:
+        for words in dict.fromkeys(where_standing(draft.caption)):
+            if words not in (self.request.facts.who or ""):
+                yield f"Nothing shows who stands where: {words!r}"
+        yield from (
+            f"{each.text!r} is the photo's or the article's date" for each in draft.traces if each.source == DATED
+        )
+        yield from (f"Fill in {blank}" for blank in dict.fromkeys(BLANK.findall(draft.caption)))
+
+    def signs(self, consensus: Consensus) -> list[Signs]:
+        """For each of `candidates`."""
+        candidates, chances = list(self.candidates.values()), self.ranking.chances
+        agreement = consensus.agreement(list(self.candidates), [caption for caption, _ in self.samples])
+        options = np.array([sample.option for _, sample in self.samples])
+        found = []
+        for candidate, row in zip(candidates, agreement, strict=True):
+            # Each subject's samples share its chance. The candidate's own sample is left out.
+            others = np.array([sample is not candidate.origin for _, sample in self.samples])
+            counts = Counter(options[others].tolist())
+            shares = others / np.array([max(1, counts[option]) for option in options.tolist()])
+            expected = 10 * float(row @ (shares * chances[options]))  # CIDEr-D is 10 for a caption itself
+            draft, written = candidate.draft, candidate.origin.written
+            person, chance = candidate.subject != NOBODY, float(chances[candidate.subject])
+            found.append(
+                {
+                    "always": 1.0,
+                    "agreement": math.sqrt(expected) / 2,
+                    "own agreement": math.sqrt(float(row @ (shares * (options == candidate.origin.option)))),
+                    "person": float(person),
+                    "chance of person": chance * person,
+                    "chance of nobody": chance * (not person),
+                    "wrong name": person * (1 - float(chances[candidate.named].sum())),
+                    "more people": math.log(max(1, len(candidate.named))),
+                    "log-probability": written.mean_log_prob + 1,
+                    "greedy": float(candidate.origin.greedy),
+                    "length": math.log((1 + len(draft.caption.split())) / 12),
+                    "names": math.log1p(sum(each.source != UNTRACED for each in draft.traces)),
+                    "blanks": float(len(BLANK.findall(draft.caption))),
+                }
+            )
+        return found
+
+    def ranked(self, consensus: Consensus, chooser: Chooser) -> list[Candidate]:
+        """Best first, each with its confidence."""
+        confidences = chooser.confidences(self.signs(consensus)).tolist()
+        rated = (
+            each._replace(draft=dataclasses.replace(each.draft, confidence=confidence))
+            for each, confidence in zip(self.candidates.values(), confidences, strict=True)
+        )
+        return sorted(rated, key=self.merit, reverse=True)
+
+    def merit(self, candidate: Candidate) -> tuple[float, ...]:
+        return steered(candidate.draft, self.request, *(-fault for fault in candidate.faults))
+
+
+def varied(ranked: list[Candidate]) -> list[Candidate]:
+    """The best; then the best for each other subject; then those that say something else. None is broken."""
+    kept, words = ranked[:1], {id(each): set(prepare(each.draft.caption).lower().split()) for each in ranked}
+    sound = [each for each in ranked[1:] if not each.faults[0]]
+    for candidate in sound:
+        if all(candidate.subject != each.subject for each in kept):
+            kept.append(candidate)
+    for candidate in sound:
+        own, rivals = words[id(candidate)], (words[id(each)] for each in kept if each.subject == candidate.subject)
+        if all(len(own & theirs) < _ALIKE * min(len(own), len(theirs)) for theirs in rivals):
+            kept.append(candidate)
+    return kept

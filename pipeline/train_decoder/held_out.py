@@ -1,0 +1,83 @@
+"""Learning to choose, from drafts for captions that the decoder has not seen."""
+
+import dataclasses
+import gc
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from pipeline.drafting.cached import CachedDrafter, Order, photos_together
+from pipeline.drafting.chooser import Chooser, Judged
+from pipeline.drafting.consensus import Consensus
+from pipeline.drafting.dates import date_of
+from pipeline.drafting.draft import DraftRequest
+from pipeline.drafting.pool import Pool
+from pipeline.drafting.subject_drafter import SubjectDrafter
+from pipeline.label_components.labeller import load_spacy
+from pipeline.settings import BuildSettings
+from pipeline.settings.of_run import settings_of
+from pipeline.subjects.people import has_surname
+from pipeline.support.chunks import chunked
+from pipeline.support.runtime.hardware import Hardware
+from pipeline.support.runtime.progress import progress
+from pipeline.train_decoder.examples import Example
+from pipeline.train_decoder.subjects import Archive
+from warehouse.trained.runs import RunFolder
+
+_CANDIDATES = 16
+_LARGEST_FOLD = 0.25  # of the training captions
+
+
+def fold_of(train: Sequence[Example], wanted: int) -> list[Example]:
+    """Whole articles with at most `wanted` captions, to be left out of a second training."""
+    sizes, room = Counter(row.keys.article_key for row in train), min(wanted, int(_LARGEST_FOLD * len(train)))
+    articles = set()
+    for key in sorted(sizes):
+        if sizes[key] <= room:
+            articles.add(key)
+            room -= sizes[key]
+    return [row for row in train if row.keys.article_key in articles]
+
+
+def held_out_pools(
+    run: RunFolder, archive: Archive, rows: Sequence[Example], build: BuildSettings
+) -> Iterator[tuple[Example, Pool, Consensus]]:
+    """Every other article is drafted with no positions. Decoding is the preset's, whatever else the user asked for."""
+    settings = settings_of(run, {"device": build.device, "precision": build.precision})
+    decoding = dataclasses.replace(settings.decoding, candidates=settings.decoding.candidates or _CANDIDATES)
+    drafter = SubjectDrafter(run.path, decoding, settings.labels.spacy_model, Hardware.of(build))
+    job, labels = CachedDrafter(drafter, archive.cache), archive.cache.only()
+
+    def orders() -> Iterator[tuple[Example, Order]]:
+        for text, own in archive.by_article(rows):
+            own = [row.unplaced() if int(row.keys.article_key, 16) % 2 else row for row in own]
+            together = photos_together(row.keys for row in own)
+            for row in own:
+                request = DraftRequest(text, labels[row.keys].labels, row.keys.position, date=date_of(None, row.date))
+                yield row, Order(row.keys, request, together)
+
+    with progress("Drafting held-out captions", len(rows), "captions") as advance:
+        for chunk in chunked(
+            sorted(orders(), key=lambda pair: (pair[0].keys.article_key, pair[0].sample_id)), job.chunk_size
+        ):
+            pools = drafter.pools(*job.prepared([order for _, order in chunk]), decoding.candidates)
+            yield from ((row, pool, drafter.consensus) for (row, _), pool in zip(chunk, pools, strict=True))
+            advance(len(chunk))
+
+
+def judged(row: Example, pool: Pool, consensus: Consensus) -> Judged:
+    cider = 10 * consensus.agreement(list(pool.candidates), [row.caption])[:, 0]
+    wrong = [
+        bool(each.draft.names) and not has_surname(row.caption, each.draft.names[0])
+        for each in pool.candidates.values()
+    ]
+    return Judged(pool.signs(consensus), cider, np.array(wrong))
+
+
+def learn_choice(run: RunFolder, archive: Archive, rows: Sequence[Example], build: BuildSettings) -> Chooser:
+    """`run` must not have been trained on these `rows`."""
+    chooser = Chooser.fit([judged(*each) for each in held_out_pools(run, archive, rows, build)])
+    load_spacy.cache_clear()
+    gc.collect()
+    return chooser

@@ -1,0 +1,169 @@
+"""Checking and choosing for a run that finds subjects. All names here are invented."""
+
+import datetime
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.decoder.photo_position import PhotoPosition
+from pipeline.drafting.blanks import with_blanks, with_date
+from pipeline.drafting.cached import apart
+from pipeline.drafting.chooser import Chooser, Judged
+from pipeline.drafting.consensus import Consensus
+from pipeline.drafting.draft import Draft, DraftRequest
+from pipeline.drafting.facts import Facts
+from pipeline.drafting.phrases import count_phrases
+from pipeline.drafting.pool import Attempt, Pool, varied
+from pipeline.drafting.subject_drafter import subjects_for
+from pipeline.drafting.text_decoder import Written
+from pipeline.settings.templates import template_of
+from pipeline.subjects.people import named_in
+from pipeline.subjects.ranker import NOBODY, STRANGER, Ranking
+from tests.pipeline.subjects.stories import labelled, story_of
+from warehouse.items.labels import CaptionLabels
+from warehouse.trained.runs import RunFolder
+
+STORY = story_of(
+    "Mayor {Ada Lund} opened the pier on {May 2:DATE}.\n"
+    "She met {Ola Berg}, 34, a pilot for {Fjord Lines:ORG}.\n"
+    "Harbor Master {Eva Holm} watched."
+)
+CONSENSUS = Consensus(count_phrases(["a boat", "a bus"]))
+DAY = datetime.date(2024, 9, 3)
+
+
+def pool_of(*captions, chances=(0.7, 0.1, 0.05, 0.1, 0.05), shows_no_one=False, **asked):
+    request = DraftRequest(STORY.text, STORY.labels, PhotoPosition(None, False), **asked)
+    pool = Pool(request, Ranking(STORY, np.array(chances), [], shows_no_one))
+    for caption, mentions in map(labelled, captions):
+        option = next(iter(named_in(caption, mentions, STORY.people)), NOBODY)
+        pool.samples.append((caption, origin := Attempt(Written(caption, -1.0, True), option, False, None)))
+        pool.add(caption, CaptionLabels(mentions, [], 0), origin)
+    return pool
+
+
+def drafts(*captions, **options):
+    return [each.draft for each in varied(pool_of(*captions, **options).ranked(CONSENSUS, Chooser()))]
+
+
+@pytest.mark.parametrize(
+    ("caption", "check"),
+    [
+        ("Harbor Master {Ada Lund}", "The article gives 'Harbor Master' to Eva Holm, not to Ada Lund"),
+        ("{Ada Lund}, {34:DATE}, waves.", "The article gives '34' to Ola Berg, not to Ada Lund"),
+        ("{Ada Lund}, a pilot for {Fjord Lines:ORG}", "gives 'a pilot for Fjord Lines' to Ola Berg"),
+        ("{Ada} {Holm} waves", "'Ada Holm' joins two people's names"),
+        ("{Ada Lund} (L) waves", "who stands where: '(L)'"),
+        ("{Ada Lund}, second from right, waves", "who stands where: 'second from right'"),
+        ("{Ada Lund} waves to the", "garbled"),
+        ("{Ada Lund} says “hello", "garbled"),
+        ("{Ada Lund} in [place]", "Fill in [place]"),
+        ("{Ola Berg} waves", "Unsure who is shown: Ada Lund 70%, Ola Berg 10%, nobody 10%"),
+    ],
+)
+def test_what_tracing_misses_is_flagged(caption, check):
+    assert check in "; ".join(drafts(caption)[0].checks)
+
+
+@pytest.mark.parametrize(
+    "caption", ["Mayor {Ada Lund} left the pier.", "{Ada Lund} and {Ola Berg}, {34:DATE}, a pilot, turn right."]
+)
+def test_a_sound_draft_is_not_flagged(caption):
+    assert drafts(caption)[0].checks == []
+
+
+def test_what_the_editor_gave_is_not_doubted():
+    assert drafts("Mayor {Ola Berg} (L)", facts=Facts(who="Mayor Ola Berg (L)"))[0].checks == []
+
+
+@pytest.mark.parametrize("faulty", ["{Ada Lund} opens the", "Harbor Master {Ada Lund} opens the pier"])
+def test_a_faulty_draft_never_wins(faulty):
+    assert drafts(faulty, faulty, faulty, "Gulls")[0].caption == "Gulls"
+
+
+def test_a_photo_of_no_one_names_no_one_unless_asked():
+    captions = ("{Ada Lund} waves", "{Ada Lund} waves", "The pier")
+    assert drafts(*captions)[0].caption == "Ada Lund waves"
+    assert drafts(*captions, shows_no_one=True)[0].caption == "The pier"
+    assert drafts(*captions, shows_no_one=True, template=template_of("who"))[0].caption == "Ada Lund waves"
+
+
+def test_alternatives_differ_in_subject_before_wording():
+    alike = ("{Ada Lund} opens the pier", "{Ada Lund} opens the new pier", "{Ada Lund} opens the pier")
+    found = [draft.caption for draft in drafts(*alike, "{Ada Lund} in a red coat", "{Ola Berg} waves", "The pier")]
+    assert len(found) == 4 and set(found[1:3]) == {"Ola Berg waves", "The pier"} and "red coat" in found[3]
+
+
+@pytest.mark.parametrize(
+    ("asked", "subjects"),
+    [
+        ({}, [0, 0, 1, NOBODY]),
+        ({"facts": Facts(who="the pilot Ola Berg")}, [1] * 4),
+        ({"facts": Facts(who="Mia Reed")}, [STRANGER] * 4),
+        ({"template": template_of("where")}, [NOBODY] * 4),
+        ({"shows_no_one": True}, [NOBODY] * 4),
+    ],
+)
+def test_whom_candidates_are_written_for(asked, subjects):
+    pool = pool_of(**asked)
+    assert subjects_for(pool.request, pool.ranking, 4) == subjects
+
+
+@pytest.mark.parametrize(
+    ("written", "known", "mended"),
+    [
+        ("Monday, Nov. 27, 2023", {"date": DAY}, "Tuesday, Sept. 3, 2024"),
+        ("November 27th", {"date": DAY}, "September 3"),
+        ("27 June 2020", {"date": DAY}, "3 September 2024"),
+        ("May 2", {"date": DAY}, "May 2"),
+        ("Nov. 27, 2023", {"date": DAY, "facts": Facts(when="last week")}, "last week"),
+        ("Nov. 27, 2023", {}, "[date]"),
+    ],
+)
+def test_a_date_that_the_article_lacks_is_replaced_in_the_house_style(written, known, mended):
+    assert with_date(f"The pier, {written}.", pool_of(**known).request, short_months=False) == f"The pier, {mended}."
+
+
+@given(st.dates(datetime.date(1900, 1, 1)), st.sampled_from(["Friday, Oct. 6, 2017", "June 9, 2015", "1 April 1999"]))
+def test_a_date_that_was_filled_in_is_traced_and_flagged(day, written):
+    caption = with_date(f"The pier on {written}", pool_of(date=day).request, short_months=True)
+    (draft,) = drafts(caption, date=day)
+    assert [(each.text, each.source) for each in draft.traces] == [(caption.removeprefix("The pier on "), "date")]
+    assert any("date" in check for check in draft.checks)
+
+
+def test_what_is_untraced_becomes_a_blank():
+    (draft,) = drafts("{Mia Reed's} boat, {41:DATE}, in {Oslo:GPE}, {Norway:GPE} with {Ada Lund}")
+    assert with_blanks(draft) == "[name]'s boat, [number], in [place] with Ada Lund"
+
+
+def test_the_chooser_learns_what_predicts_a_good_draft_and_how_sure_to_be(tmp_path):
+    random = np.random.default_rng(0)
+
+    def photo():
+        values = random.random((4, 3))
+        signs = [{"always": 1, "agreement": a, "wrong name": 0, "length": b} for a, b, _ in values]
+        return Judged(signs, 1.0 * (values[:, 2] < values[:, 1] ** 4), np.zeros(4))
+
+    Chooser.fit([photo() for _ in range(400)]).save(RunFolder(tmp_path))
+    chooser, unseen = Chooser.load(RunFolder(tmp_path)), [photo() for _ in range(1000)]
+    learned, prior = ([each.cider[c.scores(each.signs).argmax()] for each in unseen] for c in (chooser, Chooser()))
+    confidence = np.array([chooser.confidences(each.signs).max() for each in unseen])
+    assert np.mean(learned) > 2 * np.mean(prior)
+    for half in (confidence > np.median(confidence), confidence <= np.median(confidence)):
+        assert confidence[half].mean() == pytest.approx(np.array(learned)[half].mean(), abs=0.08)
+
+
+def test_two_photos_of_an_article_do_not_get_the_same_draft():
+    def options(*pairs):
+        return [Draft(caption=caption, components=(), traces=[], confidence=sure) for caption, sure in pairs]
+
+    unsure, sure, stuck = (
+        options(("A", 0.4), ("B", 0.3)),
+        options(("A", 0.8), ("C", 0.7)),
+        options(("A", 0.4), ("D", 0.01)),
+    )
+    chosen = apart([("one", unsure), ("two", sure), ("two", sure), ("three", stuck)])
+    assert [draft.caption for draft in chosen] == ["B", "A", "A", "A"]

@@ -1,0 +1,39 @@
+import io
+
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from tokenizers import Tokenizer
+from transformers import SiglipModel
+
+from pipeline import sample
+from pipeline.download_images.prepare import prepare_photo
+from pipeline.encode_images.siglip import SiglipEncoder
+from pipeline.encode_passages.encoder import MAX_PASSAGES, PassageEncoder, packed
+from pipeline.settings import resolve
+from pipeline.support.runtime.hardware import Hardware
+from warehouse.items.features import PassageFeatures
+
+
+@given(st.lists(st.integers(1, 90), min_size=1, max_size=300))
+def test_passages_cover_every_sentence_once_within_the_limits(lengths):
+    spans = packed([(at, at + 1) for at in range(len(lengths))], lengths, 63)
+    assert [at for span in spans for at in range(*span)] == list(range(len(lengths)))
+    assert len(spans) <= MAX_PASSAGES
+    if len(lengths) <= MAX_PASSAGES:
+        assert all(sum(lengths[start:end]) <= 63 or end == start + 1 for start, end in spans)
+
+
+def test_both_halves_give_what_transformers_gives(siglip):
+    settings = resolve({"image_encoder": "siglip", "image_weights": siglip})
+    images, stock = SiglipEncoder(settings.images, Hardware("cpu", "float32")), SiglipModel.from_pretrained(siglip)
+    jpeg = prepare_photo(next((sample.RECORDS.parent / "pictures").iterdir()).read_bytes(), 256).jpeg
+    ids = Tokenizer.from_file(str(siglip / "tokenizer.json")).encode("a red boat").ids
+    with torch.no_grad():
+        pixels = images.preprocess(Image.open(io.BytesIO(jpeg)))[None]
+        theirs = stock(input_ids=torch.tensor([ids + [0] * (64 - len(ids))]), pixel_values=pixels)
+    (photo,), (item,) = images.grids([jpeg])[:, 0], PassageEncoder(images)([("A Red  boat", None)])
+    np.testing.assert_allclose(photo / np.linalg.norm(photo), theirs.image_embeds[0], atol=1e-4)
+    np.testing.assert_allclose(PassageFeatures.unpack(item).vectors, theirs.text_embeds, atol=1e-3)
