@@ -116,7 +116,13 @@ class CrossAttention(nn.Module):
             state.shared[self] = self._keys_values_and_bias(source, mask, bias)
         keys, values, added = state.shared[self]
         queries = self._by_head(state.by_photo(state.unpack(self.q_proj(x))), 2).transpose(1, 2)  # [B, H, Q, d]
-        mixed = F.scaled_dot_product_attention(queries, keys, values, added, self.dropout if self.training else 0.0)
+        dropout = self.dropout if self.training else 0.0
+        if x.device.type == "cpu" and len(photos := state.tokens_by_photo[0]) < len(queries):
+            mixed = torch.zeros_like(queries)  # reading the keys is most of a step, so finished photos are skipped
+            for one in (slice(photo, photo + 1) for photo in photos):
+                mixed[one] = F.scaled_dot_product_attention(queries[one], keys[one], values[one], added[one], dropout)
+        else:
+            mixed = F.scaled_dot_product_attention(queries, keys, values, added, dropout)
         return self.out_proj(state.pack(state.by_caption(mixed.transpose(1, 2).flatten(2))))
 
     def _keys_values_and_bias(self, source: Tensor, mask: Tensor, bias: Tensor | None) -> tuple[Tensor, ...]:

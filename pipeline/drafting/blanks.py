@@ -4,6 +4,7 @@ import re
 
 from pipeline.drafting.dates import FULL_DATE, restyled
 from pipeline.drafting.draft import Draft, DraftRequest
+from pipeline.drafting.house_style import HouseStyle
 from pipeline.drafting.trace import UNTRACED, contains
 
 _KINDS = {
@@ -12,9 +13,12 @@ _KINDS = {
     **dict.fromkeys(("NUMBER", "CARDINAL", "ORDINAL", "MONEY", "PERCENT", "QUANTITY"), "number"),
 }
 _DATED = re.compile(r"[A-Za-z]|\d{4}")  # spaCy takes an age for a date
+_JOINT = re.compile(r"(?:,|,? (?:in|at|on|near|outside|during|of|from))(?: the)? $")
+_PHRASE_END = re.compile(r"$|[,.]| (?:in|at|on|during) ")
+_CLAUSE_END = re.compile(r"(?<=\w\w), (?!\d{4})|(?<=[a-z]{5})\. (?=[A-Z])")
 
 
-def with_date(caption: str, request: DraftRequest, *, short_months: bool) -> str:
+def with_date(caption: str, request: DraftRequest) -> str:
     """Replace each full date that the article lacks with the editor's, the photo's or the article's, or a blank."""
 
     def known(written: re.Match[str]) -> str:
@@ -22,17 +26,35 @@ def with_date(caption: str, request: DraftRequest, *, short_months: bool) -> str
             return written.group()
         if request.facts.when:
             return request.facts.when
-        return restyled(written, request.date, short=short_months) if request.date else "[date]"
+        return restyled(written, request.date, short=request.style.short_months) if request.date else "[date]"
 
     return FULL_DATE.sub(known, caption)
 
 
-def with_blanks(draft: Draft) -> str:
-    """Its caption, with a marked blank for each untraced name, place, date or number."""
-    caption = draft.caption
+def without_untraced(draft: Draft, style: HouseStyle) -> str:
+    """Its caption without each untraced name, place, date or number. One that the sentence needs leaves a blank."""
+    caption, names = draft.caption, {traced.start for traced in draft.traces if traced.label == "PERSON"}
     for traced in reversed(draft.traces):
-        if traced.source == UNTRACED:
+        if traced.source != UNTRACED:
+            continue
+        before, after = (
+            caption[: traced.start] + style.opening(traced.text),
+            caption[traced.end - 2 * traced.text.endswith(("'s", "’s")) :],
+        )
+        if (gap := re.match(r"\.? ", after)) and traced.end + gap.end() in names and traced.label != "PERSON":
+            caption = before + after[gap.end() :]  # a title
+        elif (joint := _JOINT.search(before)) and joint.start() and _PHRASE_END.match(after):
+            aside = (
+                joint.group() == ", " and "," not in before[: joint.start()] and re.match(", [a-z]+(s|ed)\\b", after)
+            )
+            caption = before[: joint.start()] + after[bool(aside) :]
+        else:
             kind = _KINDS.get(traced.label, "name") if _DATED.search(traced.text) else "number"
-            possessive = 2 * bool(re.search(r"['’]s$", traced.text))
-            caption = f"{caption[: traced.start]}[{kind}]{caption[traced.end - possessive :]}"
+            caption = f"{before}[{kind}]{after}"
     return re.sub(r"(\[\w+\])(?:,? \1)+", r"\1", caption)
+
+
+def shortened(caption: str) -> list[str]:
+    """The caption up to each comma and each sentence's end. What a decoder makes up mostly comes late."""
+    ends = (match.start() + (match.group()[0] == ".") for match in _CLAUSE_END.finditer(caption))
+    return [caption[:end] + "." * (caption.endswith(".") and caption[end - 1] != ".") for end in ends]

@@ -1,4 +1,4 @@
-"""How good a candidate is likely to be, learned from drafts for captions that the decoder had not seen."""
+"""Which candidate to choose and how sure to be, learned from drafts for captions that the decoder had not seen."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,16 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from warehouse.trained.runs import CHOOSER, RunFolder
 
 Signs = dict[str, float]  # what is known of one candidate, by name; each is about 1 in size
-CLOSE = 0.5  # CIDEr-D at which a draft counts as close to the published caption: 50 in the tables
-WRONG_NAME = 0.3  # what it costs, in the same unit, to name someone whom the published caption does not
-_PENALTY = 3.0
+# CIDEr-D is here as in its paper: 0.5 is 50 in the tables.
+CLOSE = 0.5  # at which a draft counts as close to the published caption
+_WRONG_NAME, _BLANK = (
+    0.6,
+    0.3,
+)  # what it costs to name someone whom the published caption does not, and to leave a blank
+_MERIT = {"agreement": 1.0, "wrong name": -_WRONG_NAME, "blanks": -_BLANK}
+_CONFIDENCE = {"always": -2.0, "agreement": 2.0}
+_MERIT_PENALTY, _CONFIDENCE_PENALTY = 10.0, 0.3  # on the squared distance from those weights
 _MIN_PHOTOS = 10
-_PRIOR = {"agreement": 1.0, "wrong name": -WRONG_NAME}
 
 
 class Judged(NamedTuple):
@@ -27,49 +32,51 @@ class Judged(NamedTuple):
     wrong_name: np.ndarray
 
 
+def _weighted(weights: Signs, signs: Sequence[Signs]) -> np.ndarray:
+    return np.array([sum(weight * each[name] for name, weight in weights.items()) for each in signs])
+
+
 @dataclass(frozen=True)
 class Chooser:
-    """A linear score. With nothing to learn from, it is the candidate's agreement with the others."""
+    """Two weightings of the same signs. With nothing to learn from, both go by agreement with the other candidates."""
 
-    weights: Signs = field(default_factory=_PRIOR.copy)
-    calibration: Sequence[float] = (2.0, -2.0)  # slope and intercept from the score to the confidence's logit
+    merit: Signs = field(default_factory=_MERIT.copy)
+    confidence: Signs = field(default_factory=_CONFIDENCE.copy)
     photos: int = 0  # how many it has learned from
 
-    def scores(self, signs: Sequence[Signs]) -> np.ndarray:
-        return np.array([sum(weight * each[name] for name, weight in self.weights.items()) for each in signs])
+    def merits(self, signs: Sequence[Signs]) -> np.ndarray:
+        """Each candidate's expected CIDEr-D, less the expected costs."""
+        return _weighted(self.merit, signs)
 
     def confidences(self, signs: Sequence[Signs]) -> np.ndarray:
         """Each candidate's chance of being `CLOSE`."""
-        return expit(self.calibration[0] * self.scores(signs) + self.calibration[1])
+        return expit(_weighted(self.confidence, signs))
 
     @classmethod
     def fit(cls, photos: Sequence[Judged]) -> "Chooser":
+        """Ridge regression for the merit, then logistic regression for the confidence. Each photo counts once."""
         if len(photos) < _MIN_PHOTOS:
             return cls()
         names = list(photos[0].signs[0])
-        prior = np.array([_PRIOR.get(name, 0) for name in names])
-        gram, moment = _PENALTY * np.eye(len(names)), np.zeros(len(names))
-        for photo in photos:  # ridge regression towards the prior, with each photo counting once
-            signs = np.array([[each[name] for name in names] for each in photo.signs])
-            rest = photo.cider - WRONG_NAME * photo.wrong_name - signs @ prior
-            gram += signs.T @ signs / len(signs)
-            moment += signs.T @ rest / len(signs)
-        chooser = cls(dict(zip(names, (prior + np.linalg.solve(gram, moment)).tolist(), strict=True)))
-        return dataclasses.replace(chooser, calibration=chooser._calibrated(photos), photos=len(photos))
+        signs = np.array([[each[name] for name in names] for photo in photos for each in photo.signs])
+        cider, wrong = (np.concatenate(each) for each in zip(*(photo[1:] for photo in photos), strict=True))
+        usual_merit, usual_confidence = (np.array([w.get(name, 0) for name in names]) for w in (_MERIT, _CONFIDENCE))
 
-    def _calibrated(self, photos: Sequence[Judged]) -> list[float]:
-        """Logistic regression on the candidates that it would choose."""
-        scored = [self.scores(photo.signs) for photo in photos]
-        best = np.array([scores.max() for scores in scored])
-        close = np.array([photo.cider[s.argmax()] >= CLOSE for photo, s in zip(photos, scored, strict=True)])
+        shared = signs.T * np.concatenate([np.full(len(photo.cider), 1 / len(photo.cider)) for photo in photos])
+        rest = cider - _WRONG_NAME * wrong - _BLANK * signs[:, names.index("blanks")] - signs @ usual_merit
+        change = np.linalg.solve(shared @ signs + _MERIT_PENALTY * np.eye(len(names)), shared @ rest)
+        merit = dict(zip(names, (usual_merit + change).tolist(), strict=True))
 
-        def loss(line: np.ndarray) -> float:
-            logits = line[0] * best + line[1]
-            return float(
-                (np.logaddexp(0, logits) - close * logits).sum() + 0.01 * np.square(line - self.calibration).sum()
-            )
+        # Confidence matters for the candidates that get chosen, so those count most.
+        shares = np.concatenate([softmax(5 * _weighted(merit, photo.signs)) for photo in photos])
 
-        return list(minimize(loss, self.calibration, bounds=[(0.1, None), (None, None)]).x)
+        def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            logits, away, close = signs @ weights, weights - usual_confidence, cider >= CLOSE
+            value = shares @ (np.logaddexp(0, logits) - close * logits) + _CONFIDENCE_PENALTY * away @ away
+            return value, (shares * (expit(logits) - close)) @ signs + 2 * _CONFIDENCE_PENALTY * away
+
+        confidence = minimize(loss, usual_confidence, jac=True).x.tolist()
+        return cls(merit, dict(zip(names, confidence, strict=True)), len(photos))
 
     def save(self, run: RunFolder) -> None:
         CHOOSER.write(run.chooser, dataclasses.asdict(self))

@@ -3,7 +3,7 @@
 import datetime
 import re
 
-_MONTHS = [
+MONTHS = [
     "January",
     "February",
     "March",
@@ -18,7 +18,7 @@ _MONTHS = [
     "December",
 ]
 _WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
-_MONTH = "|".join([*_MONTHS, r"Sept\b\.?", *(rf"{name[:3]}\b\.?" for name in _MONTHS)])
+_MONTH = "|".join([*MONTHS, r"Sept\b\.?", *(rf"{name[:3]}\b\.?" for name in MONTHS)])
 FULL_DATE = re.compile(
     rf"\b(?:(?P<weekday>{'|'.join(_WEEKDAYS)}),? )?(?:(?P<early>\d\d?) )?(?P<month>{_MONTH})"
     r"(?(early)|(?: (?P<day>\d\d?)(?P<th>st|nd|rd|th)?))(?:,? (?P<year>\d{4}))?\b"
@@ -27,13 +27,13 @@ FULL_DATE = re.compile(
 
 def _short(month: str) -> str:
     """As in the Associated Press's style."""
-    return month if month in _MONTHS[2:7] else "Sept." if month == "September" else f"{month[:3]}."
+    return month if month in MONTHS[2:7] else "Sept." if month == "September" else f"{month[:3]}."
 
 
 def restyled(written: re.Match[str], day: datetime.date, *, short: bool) -> str:
     """`day`, in the form of a date that was `written`. `short` says how to spell a month if that one does not."""
-    month, theirs = _MONTHS[day.month - 1], written["month"]
-    short = short if theirs in _MONTHS[2:7] else theirs not in _MONTHS
+    month, theirs = MONTHS[day.month - 1], written["month"]
+    short = short if theirs in MONTHS[2:7] else theirs not in MONTHS
     parts = {
         "weekday": _WEEKDAYS[day.weekday()],
         "early": day.day,

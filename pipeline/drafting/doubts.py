@@ -63,17 +63,17 @@ def _words(texts: Sequence[str]) -> list[str]:
 
 def borrowed_titles(caption: str, named: dict[int, Span], story: Story) -> Iterator[tuple[str, str, str]]:
     """(title, to whom the caption gives it, whose it is) for each title, age or affiliation that is another's."""
-    text, people = story.text, story.people
+    people = story.people
     for index, span in named.items():
-        own = set(_words([*people[index].titles(text), *story.sentences_of_only(index)]))
+        own = set(_words([*story.titles[index], *story.own_sentences[index]]))
         for title in titles_at(caption, span):
             words = _words([title])
             # A shared town or employer is no fault, so one word counts only if it is the role itself or an age.
             telling = {word for word in words if word.isdigit()} | set(
                 words[-1:] if f"{title} " in caption else words[:1]
             )
-            for other in people:
-                theirs = set(words) & set(_words(other.titles(text))) - own
+            for other, titles in zip(people, story.titles, strict=True):
+                theirs = set(words) & set(_words(titles)) - own
                 if theirs & telling or len(theirs) > 1:
                     yield title, people[index].name, other.name
                     break

@@ -3,12 +3,14 @@
 import dataclasses
 import datetime
 import json
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from pipeline.decoder.photo_position import PhotoPosition
 from pipeline.drafting.dates import spans_of
 from pipeline.drafting.facts import Facts
+from pipeline.drafting.house_style import HouseStyle
 from pipeline.drafting.trace import DATED, UNTRACED, Traced, contains, trace
 from pipeline.subjects.ranker import Ranking
 from warehouse.items.labels import COMPONENTS, ArticleLabels, CaptionLabels, Template
@@ -58,6 +60,7 @@ class DraftRequest:
     # Only for a run that finds subjects:
     date: datetime.date | None = None  # the photo's, or else the article's
     ranking: Ranking | None = None
+    style: HouseStyle = field(default_factory=HouseStyle)
 
     @cached_property
     def asked(self) -> set[str]:
@@ -70,6 +73,11 @@ class DraftRequest:
         lines = self.text.split("\n")[: (self.position.paragraphs_before or 0) + self.position.has_headline]
         return sum(len(line) + 1 for line in lines)
 
+    def _is_style(self, traced: Traced) -> bool:
+        """Whether it has only the house style's words and blanks."""
+        words = re.sub(r"\[\w*\]?", "", traced.text)
+        return bool(self.style.words) and self.style.opening(words) == words
+
     def check(self, caption: str, labels: CaptionLabels) -> Draft:
         """Trace a caption's names, and compare its components with those that were asked for."""
         present = {name for name, found in zip(COMPONENTS, labels.template, strict=True) if found}
@@ -77,6 +85,7 @@ class DraftRequest:
             present = present | {name} if contains(caption, fact) else present - {name}
         offered = {"context", *(mention.component for mention in self.labels.mentions), *self.facts.supplied()}
         traces = trace(caption, labels, self.text, self.labels, self.facts, self.photo_offset)
+        traces = [each for each in traces if each.source != UNTRACED or not self._is_style(each)]
         for start, end in spans_of(self.date, caption) if self.date else ():
             whole = Traced(caption[start:end], "DATE", start, end, DATED)
             if not contains(self.text, whole.text) and not contains(self.facts.when or "", whole.text):

@@ -117,15 +117,12 @@ class Pool:
 
     def ranked(self, consensus: Consensus, chooser: Chooser) -> list[Candidate]:
         """Best first, each with its confidence."""
-        confidences = chooser.confidences(self.signs(consensus)).tolist()
-        rated = (
-            each._replace(draft=dataclasses.replace(each.draft, confidence=confidence))
-            for each, confidence in zip(self.candidates.values(), confidences, strict=True)
-        )
-        return sorted(rated, key=self.merit, reverse=True)
-
-    def merit(self, candidate: Candidate) -> tuple[float, ...]:
-        return steered(candidate.draft, self.request, *(-fault for fault in candidate.faults))
+        signs, rated = self.signs(consensus), []
+        scores = zip(self.candidates.values(), chooser.merits(signs), chooser.confidences(signs).tolist(), strict=True)
+        for candidate, merit, confidence in scores:
+            key = steered(candidate.draft, self.request, math.exp(merit), *(-fault for fault in candidate.faults))
+            rated.append((key, candidate._replace(draft=dataclasses.replace(candidate.draft, confidence=confidence))))
+        return [candidate for _, candidate in sorted(rated, key=lambda pair: pair[0], reverse=True)]
 
 
 def varied(ranked: list[Candidate]) -> list[Candidate]:

@@ -28,18 +28,18 @@ def rank(drafts: list[Draft], samples: list[str], request: DraftRequest, consens
 
     def sort_key(draft: Draft) -> tuple[float, ...]:
         repeats = repeats_itself(draft.caption, draft.names)
-        return steered(draft, request, -len(draft.untraced), -repeats)
+        return steered(draft, request, draft.confidence or 0, -len(draft.untraced), -repeats)
 
     return sorted(rated, key=sort_key, reverse=True)
 
 
-def steered(draft: Draft, request: DraftRequest, *soundness: int) -> tuple[float, ...]:
-    """A key by which the greater draft is the better. The editor's facts come first, and the confidence last."""
+def steered(draft: Draft, request: DraftRequest, score: float, *soundness: int) -> tuple[float, ...]:
+    """A key by which the greater draft is the better. The editor's facts come first, and the `score` last."""
     unasked = len(set(draft.components) - request.asked) if request.template else 0
     return (
         -len(draft.unmet.keys() & request.facts.supplied().keys()),
         *soundness,
         -len(draft.unmet),
         -_names_another(draft, request),
-        (draft.confidence or 0) * _UNASKED_PENALTY**unasked,
+        score * _UNASKED_PENALTY**unasked,
     )

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,10 +11,11 @@ import torch
 
 from pipeline.decoder.cache import SampleFeatures, story_and_shots
 from pipeline.decoder.photo_position import Focus
-from pipeline.drafting.blanks import with_blanks, with_date
+from pipeline.drafting.blanks import with_date, without_untraced
 from pipeline.drafting.chooser import Chooser
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.drafter import Drafter
+from pipeline.drafting.house_style import HouseStyle
 from pipeline.drafting.pool import Attempt, Candidate, Pool, varied
 from pipeline.drafting.repair import endings, with_ending, without_trailing_comma
 from pipeline.drafting.text_decoder import Prompt, Written
@@ -26,7 +26,7 @@ from pipeline.subjects.ranker import NOBODY, STRANGER, Ranker, Ranking
 from pipeline.support.runtime.hardware import Hardware
 from warehouse.hashing import digest
 from warehouse.items.labels import Mention
-from warehouse.trained.runs import PHRASES, RunFolder
+from warehouse.trained.runs import RunFolder
 
 _SLOTS = 4  # captions written from one reading of the article
 _AGAIN = 5  # a subject gets a second reading only if it is this many times as likely as one that has none
@@ -59,11 +59,8 @@ class SubjectDrafter(Drafter):
         return Chooser.load(RunFolder(self.run))
 
     @cached_property
-    def _short_months(self) -> bool:
-        """Whether the archive writes "Nov. 5" more often than "November 5"."""
-        counts = Counter({phrase.words: phrase.captions for phrase in PHRASES.read(self.run)})
-        months = ("January", "February", "August", "October", "November", "December")
-        return sum(counts[month[:3]] - counts[month] for month in months) > 0
+    def style(self) -> HouseStyle:
+        return HouseStyle.load(RunFolder(self.run))
 
     def rankings(self, text: str, photos: Iterable[SampleFeatures]) -> list[Ranking]:
         """For all the photos of one article."""
@@ -89,7 +86,10 @@ class SubjectDrafter(Drafter):
     def pools(self, features: Sequence[SampleFeatures], requests: Sequence[DraftRequest], count: int) -> list[Pool]:
         """Each photo's candidates. The first of its samples is the plain search's, for its likeliest subject."""
         pools = [
-            Pool(request, request.ranking or self.rankings(request.text, [photo])[0])
+            Pool(
+                dataclasses.replace(request, style=self.style),
+                request.ranking or self.rankings(request.text, [photo])[0],
+            )
             for photo, request in zip(features, requests, strict=True)
         ]
         each = max(1, math.ceil(count / _SLOTS))
@@ -105,13 +105,13 @@ class SubjectDrafter(Drafter):
             for (pool, option, _), alpha, found in zip(rows, alphas, written, strict=True):
                 for caption, greedy in found:
                     text = without_trailing_comma(caption.text) if count else caption.text
-                    text = with_date(text, pool.request, short_months=self._short_months) if count else text
+                    text = with_date(text, pool.request) if count else text
                     pool.samples.append((text, Attempt(caption, option, greedy, alpha)))
             for photo, pool in enumerate(pools):
                 added = self._add(pool, pool.samples)
                 if count:
                     untraced = [pool.candidates.pop(each.draft.caption) for each in added if each.draft.untraced]
-                    self._add(pool, [(with_blanks(each.draft), each.origin) for each in untraced])
+                    self._add(pool, [(without_untraced(each.draft, self.style), each.origin) for each in untraced])
                 for component in ("where", "when"):
                     if count or component in pool.request.facts.supplied():
                         self._mend(prompt.only([photo * each]), pool, component)

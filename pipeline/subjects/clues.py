@@ -1,6 +1,7 @@
 """What speaks for each person of an article being in a photo. Shapes: N photos, M people, P passages."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from pipeline.encode_passages.scenes import SCENES
-from pipeline.subjects.people import Person, find_people
+from pipeline.subjects.people import Person, find_people, titles_at
 from warehouse.items.features import ArticleFeatures, PassageFeatures
 from warehouse.items.labels import ArticleLabels
 from warehouse.items.quantised import Quantised
@@ -62,12 +63,17 @@ class Story:
         breaks = np.array([match.start() for match in re.finditer("\n", self.text)], int)
         return [breaks.searchsorted(starts) - self.has_headline for starts in self.starts]
 
-    def sentences_of_only(self, person: int) -> list[str]:
-        """The sentences that mention this person and no other."""
+    @cached_property
+    def titles(self) -> list[list[str]]:
+        return [[title for span in each.mentions for title in titles_at(self.text, span)] for each in self.people]
+
+    @cached_property
+    def own_sentences(self) -> list[list[str]]:
+        """For each person, the sentences that mention nobody else."""
         spans = self.labels.sentences
         found = [set(np.searchsorted([start for start, _ in spans], each, "right") - 1) for each in self.starts]
-        others = set().union(*found[:person], *found[person + 1 :])
-        return [self.text[slice(*spans[sentence])] for sentence in found[person] - others]
+        people = Counter(sentence for sentences in found for sentence in sentences)
+        return [[self.text[slice(*spans[each])] for each in sentences if people[each] == 1] for sentences in found]
 
     @cached_property
     def pronouns(self) -> np.ndarray:
@@ -93,7 +99,7 @@ class Story:
             "depth": np.array([starts[0] / len(text) for starts in self.starts]),
             "headline": np.array([lines[0] < 0 for lines in self.paragraphs]),
             "quotes": np.log1p(quotes),
-            "titled": np.array([bool(person.titles(text)) for person in people]),
+            "titled": np.array([bool(titles) for titles in self.titles]),
             "one word": np.array([len(person.words) == 1 for person in people]),
             "rivals": np.full(len(people), np.log(max(1, len(people)))),
         }

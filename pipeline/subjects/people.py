@@ -34,9 +34,6 @@ class Person:
     def words(self) -> list[str]:
         return name_words(self.name)
 
-    def titles(self, text: str) -> list[str]:
-        return [title for span in self.mentions for title in titles_at(text, span)]
-
 
 def name_words(name: str) -> list[str]:
     """Without honorifics, initials and the possessive."""

@@ -17,6 +17,7 @@ from safetensors.torch import save_file
 from models.decoder import DecoderConfig
 from pipeline.decoder.batches import INPUT_VERSION
 from pipeline.decoder.loading import new_decoder, warm_start
+from pipeline.drafting.house_style import HouseStyle
 from pipeline.drafting.phrases import count_phrases
 from pipeline.encode_articles.tokenizer import TextTokenizer
 from pipeline.features import FEATURES
@@ -61,6 +62,7 @@ class RunTrainer:
         usual = None
         if settings.decoder.finds_subject:
             (ranker := self.archive.fit_ranker(train)).save(run)
+            HouseStyle.of([row.caption for row in train]).save(run)
             train, val, usual = self.archive.focused(train, ranker), self.archive.focused(val, ranker), ranker.usual
         decoder, seen = new_decoder(settings, len(tokens), widths), {row.keys.article_key for row in train}
         if start is not None:

@@ -36,7 +36,7 @@ class Phrase:
 TRAINING_ARTICLES = Table("training_articles", TrainingArticle)
 PHRASES = Table("phrases", Phrase)
 RUN_CARD = Format("run", {1: run_card_1_to_2})
-RANKER, CHOOSER = Format("ranker"), Format("chooser")
+RANKER, CHOOSER, HOUSE_STYLE = Format("ranker"), Format("chooser"), Format("house style")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,12 +88,16 @@ class RunFolder:
 
     @property
     def ranker(self) -> Path:
-        """Only a run that finds subjects has this and the next."""
+        """Only a run that finds subjects has this and the next two."""
         return self.path / "ranker.json"
 
     @property
     def chooser(self) -> Path:
         return self.path / "chooser.json"
+
+    @property
+    def house_style(self) -> Path:
+        return self.path / "house_style.json"
 
     def encoder(self, feature: str) -> Path:
         """Only an export has its own copy of each encoder."""

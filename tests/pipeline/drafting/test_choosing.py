@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.decoder.photo_position import PhotoPosition
-from pipeline.drafting.blanks import with_blanks, with_date
+from pipeline.drafting.blanks import with_date, without_untraced
 from pipeline.drafting.cached import apart
 from pipeline.drafting.chooser import Chooser, Judged
 from pipeline.drafting.consensus import Consensus
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.facts import Facts
+from pipeline.drafting.house_style import HouseStyle
 from pipeline.drafting.phrases import count_phrases
 from pipeline.drafting.pool import Attempt, Pool, varied
 from pipeline.drafting.subject_drafter import subjects_for
@@ -31,6 +32,7 @@ STORY = story_of(
     "Harbor Master {Eva Holm} watched."
 )
 CONSENSUS = Consensus(count_phrases(["a boat", "a bus"]))
+STYLE = HouseStyle.of(["A boat in Oslo, Nov. 5. (Wire Photo/Mia Reed)"] * 5 + ["a bus, Nov. 6. (Wire Photo)"] * 20)
 DAY = datetime.date(2024, 9, 3)
 
 
@@ -123,20 +125,30 @@ def test_whom_candidates_are_written_for(asked, subjects):
     ],
 )
 def test_a_date_that_the_article_lacks_is_replaced_in_the_house_style(written, known, mended):
-    assert with_date(f"The pier, {written}.", pool_of(**known).request, short_months=False) == f"The pier, {mended}."
+    assert with_date(f"The pier, {written}.", pool_of(**known).request) == f"The pier, {mended}."
 
 
 @given(st.dates(datetime.date(1900, 1, 1)), st.sampled_from(["Friday, Oct. 6, 2017", "June 9, 2015", "1 April 1999"]))
 def test_a_date_that_was_filled_in_is_traced_and_flagged(day, written):
-    caption = with_date(f"The pier on {written}", pool_of(date=day).request, short_months=True)
+    caption = with_date(f"The pier on {written}", pool_of(date=day).request)
     (draft,) = drafts(caption, date=day)
     assert [(each.text, each.source) for each in draft.traces] == [(caption.removeprefix("The pier on "), "date")]
     assert any("date" in check for check in draft.checks)
 
 
-def test_what_is_untraced_becomes_a_blank():
-    (draft,) = drafts("{Mia Reed's} boat, {41:DATE}, in {Oslo:GPE}, {Norway:GPE} with {Ada Lund}")
-    assert with_blanks(draft) == "[name]'s boat, [number], in [place] with Ada Lund"
+@pytest.mark.parametrize(
+    ("caption", "mended"),
+    [
+        ("{Ada Lund}, {41:DATE}, waves in {Oslo:GPE}, {Norway:GPE}.", "Ada Lund waves."),
+        ("The pier near the {Oslo Opera:FAC} on {May 2:DATE}", "The pier on May 2"),
+        ("{Sen:ORG}. {Ada Lund} waves", "Ada Lund waves"),
+        ("{Mia Reed's} boat has {41:CARDINAL} oars.", "[name]'s boat has [number] oars."),
+        ("The pier ({Wire Photo/Mia Reed:ORG})", "The pier (Wire Photo/[name])"),
+        ("The pier (Wire Photo)", "The pier (Wire Photo)"),
+    ],
+)
+def test_what_is_untraced_goes_or_becomes_a_blank(caption, mended):
+    assert without_untraced(drafts(caption, style=STYLE)[0], STYLE) == mended
 
 
 def test_the_chooser_learns_what_predicts_a_good_draft_and_how_sure_to_be(tmp_path):
@@ -144,13 +156,13 @@ def test_the_chooser_learns_what_predicts_a_good_draft_and_how_sure_to_be(tmp_pa
 
     def photo():
         values = random.random((4, 3))
-        signs = [{"always": 1, "agreement": a, "wrong name": 0, "length": b} for a, b, _ in values]
+        signs = [{"always": 1, "agreement": a, "wrong name": 0, "blanks": 0, "length": b} for a, b, _ in values]
         return Judged(signs, 1.0 * (values[:, 2] < values[:, 1] ** 4), np.zeros(4))
 
-    Chooser.fit([photo() for _ in range(400)]).save(RunFolder(tmp_path))
+    Chooser.fit([photo() for _ in range(3000)]).save(RunFolder(tmp_path))
     chooser, unseen = Chooser.load(RunFolder(tmp_path)), [photo() for _ in range(1000)]
-    learned, prior = ([each.cider[c.scores(each.signs).argmax()] for each in unseen] for c in (chooser, Chooser()))
-    confidence = np.array([chooser.confidences(each.signs).max() for each in unseen])
+    learned, prior = ([each.cider[c.merits(each.signs).argmax()] for each in unseen] for c in (chooser, Chooser()))
+    confidence = np.array([chooser.confidences(each.signs)[chooser.merits(each.signs).argmax()] for each in unseen])
     assert np.mean(learned) > 2 * np.mean(prior)
     for half in (confidence > np.median(confidence), confidence <= np.median(confidence)):
         assert confidence[half].mean() == pytest.approx(np.array(learned)[half].mean(), abs=0.08)
@@ -167,3 +179,7 @@ def test_two_photos_of_an_article_do_not_get_the_same_draft():
     )
     chosen = apart([("one", unsure), ("two", sure), ("two", sure), ("three", stuck)])
     assert [draft.caption for draft in chosen] == ["B", "A", "A", "A"]
+
+
+def test_a_house_style_is_what_most_captions_have_besides_their_dates():
+    assert HouseStyle(["Photo", "Wire"], short_months=True) == STYLE

@@ -27,7 +27,7 @@ def test_the_mentions_of_one_person_are_joined():
 
 
 def test_each_keeps_their_own_titles():
-    assert [each.titles(STORY.text) for each in STORY.people[:3]] == [
+    assert STORY.titles[:3] == [
         ["Harbor Master"],
         ["Dr.", "34", "a ferry pilot"],
         [],
