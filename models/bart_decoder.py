@@ -89,7 +89,8 @@ class PhotoShift(nn.Module):
 
     def forward(self, photos: FeatureBatch) -> Tensor:
         """[layers, B, D]."""
-        vectors = (F.normalize(photos.vectors[:, 0].float(), dim=-1) - self.usual) * photos.mask[:, :1]
+        own = photos.vectors[:, 0].float()  # all zeros for a photo that is missing or zeroed out
+        vectors = (F.normalize(own, dim=-1) - self.usual) * own.any(-1, keepdim=True)
         return self.down(self.dropout(vectors * _PHOTO_SCALE)) @ self.up
 
 

@@ -10,6 +10,7 @@ from pipeline.build_features.stage import build_features
 from pipeline.build_features.summary import build_summary
 from pipeline.encode_articles.token_limits import TokenLimits
 from pipeline.encode_images.stage import encode_images
+from pipeline.encode_passages.scenes import SCENES_KEY
 from pipeline.encode_passages.stage import encode_passages
 from pipeline.estimates import disk
 from pipeline.features import FEATURES
@@ -195,7 +196,11 @@ class EncodePassages(_ArticleFeature):
 
     def inputs(self) -> dict[str, str]:
         weights = weights_stamp(self.settings.images.image_weights)
-        return super().inputs() | {"records": self.of(Ingest).digests["records"], "weights file": weights}
+        return super().inputs() | {
+            "records": self.of(Ingest).digests["records"],
+            "weights file": weights,
+            "scenes": SCENES_KEY,
+        }
 
     def work(self, workspace: Workspace) -> WorkSummary:
         return encode_passages(workspace, self.feature, labelled_articles(self))

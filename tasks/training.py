@@ -41,7 +41,9 @@ class TrainDecoder(Stage[Trained]):
         build = self.of(BuildFeatures)
         reads_photos = any(FEATURES[name].key_column == "photo_key" for name in self.settings.decoder.input_names)
         samples = None if reads_photos else build.digests.get("training without photos")  # an old build lacks it
+        dates = {"dates": build.digests.get("training dates", "")} if self.settings.decoder.finds_subject else {}
         return {
+            **dates,
             "train and val samples": samples or build.digests["training"],
             **cache_versions_read(build, self.settings),
             "warm start": self.start.card.weights if self.start else "",

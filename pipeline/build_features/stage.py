@@ -41,6 +41,8 @@ def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Outpu
     lengths: dict[tuple[str, str], int] = {}
     splits, reasons, training, without_photos = Counter[str](), Counter[str](), SetDigest(), SetDigest()
 
+    dates = SetDigest()
+
     def mentions(record: Record) -> Iterator[Entity]:
         found = ArticleLabels.unpack(items[ARTICLE_LABELS][record.article_key]).mentions
         known = [None] * len(found)
@@ -95,6 +97,7 @@ def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Outpu
             samples.add(sample)
             splits[record.split] += 1
             if record.caption and record.split != "test":
+                dates.add(record.sample_id, record.date)
                 for examples, photo_key in ((training, sample.photo_key), (without_photos, None)):
                     features = (text_key, photo_key, record.position, bool(record.headline))
                     examples.add(record.sample_id, record.split, record.caption, template, features)
@@ -111,6 +114,7 @@ def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Outpu
         digests={
             "training": training.hex(),
             "training without photos": without_photos.hex(),
+            "training dates": dates.hex(),
             "samples": samples.digest,
         },
         computed=samples.count,

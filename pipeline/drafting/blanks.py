@@ -2,7 +2,7 @@
 
 import re
 
-from pipeline.drafting.dates import FULL_DATE, restyled
+from pipeline.drafting.dates import FULL_DATE, month_and_day, restyled
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.house_style import HouseStyle
 from pipeline.drafting.trace import UNTRACED, contains
@@ -19,14 +19,18 @@ _CLAUSE_END = re.compile(r"(?<=\w\w), (?!\d{4})|(?<=[a-z]{5})\. (?=[A-Z])")
 
 
 def with_date(caption: str, request: DraftRequest) -> str:
-    """Replace each full date that the article lacks with the editor's, the photo's or the article's, or a blank."""
+    """Replace each full date that the article lacks with the editor's, the photo's or the article's, or a blank.
+
+    One whose month and day the article has keeps them, and gets the weekday and year that go with them.
+    """
 
     def known(written: re.Match[str]) -> str:
         if contains(request.text, written.group()):
             return written.group()
         if request.facts.when:
             return request.facts.when
-        return restyled(written, request.date, short=request.style.short_months) if request.date else "[date]"
+        day = request.days.get(month_and_day(written), request.date)
+        return restyled(written, day, short=request.style.short_months) if day else "[date]"
 
     return FULL_DATE.sub(known, caption)
 

@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pipeline.decoder.cache import FeatureCache, SampleFeatures, SampleKeys
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.drafter import Drafter
 from pipeline.drafting.subject_drafter import SubjectDrafter
+from pipeline.subjects.ranker import Ranking
 from warehouse.hashing import digest
 
 GREEDY_BATCH = 64
@@ -28,17 +29,22 @@ class CachedDrafter:
 
     drafter: Drafter
     cache: FeatureCache
+    _last_article: dict[tuple[SampleKeys, ...], list[Ranking]] = field(default_factory=dict)  # a gallery spans chunks
 
     @property
     def chunk_size(self) -> int:
         """Large, since a step reads every weight however few captions it extends."""
-        return 16 if self.drafter.decoding.candidates or self.drafter.decoding.beam_size > 1 else GREEDY_BATCH
+        decoding = self.drafter.decoding
+        if isinstance(self.drafter, SubjectDrafter) and decoding.candidates > 16:
+            return 256 // decoding.candidates  # memory grows with its readings of each article
+        return 16 if decoding.candidates or decoding.beam_size > 1 else GREEDY_BATCH
 
     def prepared(self, orders: Sequence[Order]) -> tuple[list[SampleFeatures], list[DraftRequest]]:
-        requests, rankings = [], {}
+        requests, rankings = [], self._last_article
         for keys, request, together in orders:
             if isinstance(self.drafter, SubjectDrafter):
                 if together not in rankings:
+                    rankings.clear()
                     rankings[together] = self.drafter.rankings(request.text, (self.cache[each] for each in together))
                 request = dataclasses.replace(request, ranking=rankings[together][together.index(keys)])
             requests.append(request)

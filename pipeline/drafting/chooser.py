@@ -21,7 +21,7 @@ _WRONG_NAME, _BLANK = (
 _MERIT = {"agreement": 1.0, "wrong name": -_WRONG_NAME, "blanks": -_BLANK}
 _CONFIDENCE = {"always": -2.0, "agreement": 2.0}
 _MERIT_PENALTY, _CONFIDENCE_PENALTY = 10.0, 0.3  # on the squared distance from those weights
-_MIN_PHOTOS = 10
+MIN_PHOTOS = 10
 
 
 class Judged(NamedTuple):
@@ -55,7 +55,7 @@ class Chooser:
     @classmethod
     def fit(cls, photos: Sequence[Judged]) -> "Chooser":
         """Ridge regression for the merit, then logistic regression for the confidence. Each photo counts once."""
-        if len(photos) < _MIN_PHOTOS:
+        if len(photos) < MIN_PHOTOS:
             return cls()
         names = list(photos[0].signs[0])
         signs = np.array([[each[name] for name in names] for photo in photos for each in photo.signs])

@@ -2,6 +2,8 @@
 
 import datetime
 import re
+from collections.abc import Collection
+from contextlib import suppress
 
 MONTHS = [
     "January",
@@ -21,7 +23,7 @@ _WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday",
 _MONTH = "|".join([*MONTHS, r"Sept\b\.?", *(rf"{name[:3]}\b\.?" for name in MONTHS)])
 FULL_DATE = re.compile(
     rf"\b(?:(?P<weekday>{'|'.join(_WEEKDAYS)}),? )?(?:(?P<early>\d\d?) )?(?P<month>{_MONTH})"
-    r"(?(early)|(?: (?P<day>\d\d?)(?P<th>st|nd|rd|th)?))(?:,? (?P<year>\d{4}))?\b"
+    r"(?(early)|(?: (?P<day>\d\d?)(?P<th>st|nd|rd|th)?))(?:,? (?P<year>\d{4}))?(?!\w)"
 )
 
 
@@ -49,10 +51,28 @@ def restyled(written: re.Match[str], day: datetime.date, *, short: bool) -> str:
     return text
 
 
-def spans_of(day: datetime.date, caption: str) -> list[tuple[int, int]]:
-    """Where a caption gives that date."""
-    found = FULL_DATE.finditer(caption)
-    return [each.span() for each in found if each.group() in (restyled(each, day, short=s) for s in (True, False))]
+def month_and_day(written: re.Match[str]) -> tuple[int, int]:
+    return 1 + [name[:3] for name in MONTHS].index(written["month"][:3]), int(written["early"] or written["day"])
+
+
+def days_in(text: str, near: datetime.date | None) -> dict[tuple[int, int], datetime.date]:
+    """A text's dates, by month and day. One without a year is taken for the closest to `near`."""
+    days = {}
+    for written in FULL_DATE.finditer(text):
+        years = [int(written["year"])] if written["year"] else [near.year + by for by in (-1, 0, 1)] if near else []
+        with suppress(ValueError):  # no such day, or no year
+            options = [datetime.date(year, *month_and_day(written)) for year in years]
+            days[month_and_day(written)] = min(options, key=lambda day: abs(day - (near or day)))
+    return days
+
+
+def spans_of(days: Collection[datetime.date], caption: str) -> list[tuple[int, int]]:
+    """Where a caption gives one of these dates."""
+    return [
+        written.span()
+        for written in FULL_DATE.finditer(caption)
+        if any(written.group() == restyled(written, day, short=short) for day in days for short in (True, False))
+    ]
 
 
 def date_of(taken: str | None, published: str | None) -> datetime.date | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from pipeline.decoder.photo_position import PhotoPosition
-from pipeline.drafting.dates import spans_of
+from pipeline.drafting.dates import days_in, spans_of
 from pipeline.drafting.facts import Facts
 from pipeline.drafting.house_style import HouseStyle
 from pipeline.drafting.trace import DATED, UNTRACED, Traced, contains, trace
@@ -73,6 +73,10 @@ class DraftRequest:
         lines = self.text.split("\n")[: (self.position.paragraphs_before or 0) + self.position.has_headline]
         return sum(len(line) + 1 for line in lines)
 
+    @cached_property
+    def days(self) -> dict[tuple[int, int], datetime.date]:
+        return days_in(self.text, self.date)
+
     def _is_style(self, traced: Traced) -> bool:
         """Whether it has only the house style's words and blanks."""
         words = re.sub(r"\[\w*\]?", "", traced.text)
@@ -86,7 +90,7 @@ class DraftRequest:
         offered = {"context", *(mention.component for mention in self.labels.mentions), *self.facts.supplied()}
         traces = trace(caption, labels, self.text, self.labels, self.facts, self.photo_offset)
         traces = [each for each in traces if each.source != UNTRACED or not self._is_style(each)]
-        for start, end in spans_of(self.date, caption) if self.date else ():
+        for start, end in spans_of([*self.days.values(), *filter(None, [self.date])], caption) if self.ranking else ():
             whole = Traced(caption[start:end], "DATE", start, end, DATED)
             if not contains(self.text, whole.text) and not contains(self.facts.when or "", whole.text):
                 apart = (each for each in traces if each.end <= start or end <= each.start)

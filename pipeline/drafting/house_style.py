@@ -10,6 +10,7 @@ from pipeline.drafting.dates import FULL_DATE, MONTHS
 from warehouse.trained.runs import HOUSE_STYLE, RunFolder
 
 _SHARE, _LEAST = 1 / 3, 20  # of the training captions that must have a word for it to be style
+_ASIDE = re.compile(r"\([^()]*\)|^[A-Z]+ [-–—]")  # a credit, or a label such as FILE; a name elsewhere is a claim
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,8 @@ class HouseStyle:
 
     @classmethod
     def of(cls, captions: Sequence[str]) -> "HouseStyle":
-        undated = (FULL_DATE.sub("", caption) for caption in captions)
-        counts = Counter(word for caption in undated for word in set(re.findall(r"\b[A-Z][A-Za-z]+\b", caption)))
+        asides = (FULL_DATE.sub("", " ".join(_ASIDE.findall(caption))) for caption in captions)
+        counts = Counter(word for caption in asides for word in set(re.findall(r"\b[A-Z][A-Za-z]+\b", caption)))
         months = [date["month"] for caption in captions for date in FULL_DATE.finditer(caption)]
         short = sum(month not in MONTHS for month in months) > sum(len(month) > 5 for month in months)
         return cls(

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,12 @@ class Candidate(NamedTuple):
         return self.named[0] if self.named else STRANGER if self.draft.names else NOBODY
 
 
+def _without_places(draft: Draft) -> str:
+    """A sound caption may give a town twice, once in the name of a team or a school."""
+    places = (each for each in reversed(draft.traces) if each.label == "GPE")
+    return reduce(lambda text, each: f"{text[: each.start]}place{each.start}{text[each.end :]}", places, draft.caption)
+
+
 @dataclass
 class Pool:
     request: DraftRequest
@@ -59,7 +66,9 @@ class Pool:
         wrong = [f"{name!r} joins two people's names" for name in joined_names(caption, story) if name not in who]
         for title, given_to, owner in borrowed_titles(caption, named, story):
             wrong += [] if title in who else [f"The article gives {title!r} to {owner}, not to {given_to}"]
-        broken = not origin.written.finished or is_cut_off(caption) or repeats_itself(caption, draft.names)
+        broken = (
+            not origin.written.finished or is_cut_off(caption) or repeats_itself(_without_places(draft), draft.names)
+        )
         unseen = bool(named) and self.ranking.shows_no_one and "who" not in self.request.asked
         candidate = Candidate(draft, origin, list(named), (broken, bool(draft.untraced), bool(wrong), unseen))
         checks = [*self._unsure(candidate), *wrong, *self._unsupported(draft), *["It may be garbled"] * broken]
@@ -78,7 +87,9 @@ class Pool:
             if words not in (self.request.facts.who or ""):
                 yield f"Nothing shows who stands where: {words!r}"
         yield from (
-            f"{each.text!r} is the photo's or the article's date" for each in draft.traces if each.source == DATED
+            f"{each.text!r} is worked out from a date of the photo or the article"
+            for each in draft.traces
+            if each.source == DATED
         )
         yield from (f"Fill in {blank}" for blank in dict.fromkeys(BLANK.findall(draft.caption)))
 

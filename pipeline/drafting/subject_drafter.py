@@ -85,13 +85,10 @@ class SubjectDrafter(Drafter):
 
     def pools(self, features: Sequence[SampleFeatures], requests: Sequence[DraftRequest], count: int) -> list[Pool]:
         """Each photo's candidates. The first of its samples is the plain search's, for its likeliest subject."""
-        pools = [
-            Pool(
-                dataclasses.replace(request, style=self.style),
-                request.ranking or self.rankings(request.text, [photo])[0],
-            )
-            for photo, request in zip(features, requests, strict=True)
-        ]
+        pools = []
+        for photo, request in zip(features, requests, strict=True):
+            ranking = request.ranking or self.rankings(request.text, [photo])[0]
+            pools.append(Pool(dataclasses.replace(request, ranking=ranking, style=self.style), ranking))
         each = max(1, math.ceil(count / _SLOTS))
         rows = [
             (pool, option, photo._replace(focus=Focus.on(option, pool.ranking)))

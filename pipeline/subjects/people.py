@@ -37,7 +37,7 @@ class Person:
 
 def name_words(name: str) -> list[str]:
     """Without honorifics, initials and the possessive."""
-    return [word for word in _WORD.findall(name) if len(word) > 1 and word[0].isupper() and word not in _NOT_OF_NAME]
+    return [word for word in _WORD.findall(name) if len(word) > 1 and not word.islower() and word not in _NOT_OF_NAME]
 
 
 def titles_at(text: str, name: Span) -> list[str]:
@@ -49,7 +49,7 @@ def titles_at(text: str, name: Span) -> list[str]:
 
 def _same(first: Sequence[str], second: Sequence[str]) -> bool:
     """Whether two full names are one person's, as Jon and Jonathan Reed are."""
-    return first[-1] == second[-1] and first[0][:3] == second[0][:3]
+    return first[-1] == second[-1] and (first[0].startswith(second[0]) or second[0].startswith(first[0]))
 
 
 def _names(text: str, labels: ArticleLabels) -> Iterator[str]:
@@ -101,10 +101,17 @@ def named_in(caption: str, mentions: Sequence[Mention], people: Sequence[Person]
     """The `people` whom a caption names, by index, each with where it first does, in the caption's order."""
     found: dict[int, Span] = {}
     for index, person in enumerate(people):
-        given, last = "|".join(re.escape(word[:3]) for word in person.words[:-1]), re.escape(person.words[-1])
-        whole = rf"\b(?:{given})[\w'’-]*(?: [^\s,]+){{0,{len(person.name.split())}}}? {last}\b"
-        if given and (match := re.search(rf"\b{re.escape(person.name)}(?!\w)|{whole}", caption)):
-            found[index] = match.span()
+        *given, last = person.words
+        if not given or last not in caption:
+            continue
+        # Each word that stands a little before the surname, in case a middle name or an initial comes between.
+        for match in re.finditer(
+            rf"\b(?=(([\w'’-]+)(?: [^\s,]+){{0,{len(person.name.split())}}}? {re.escape(last)})\b)", caption
+        ):
+            if match[2] == given[0] or (
+                len(match[2]) > 2 and any(_same([match[2], last], [each, last]) for each in given)
+            ):
+                found.setdefault(index, match.span(1))
     for mention in mentions:
         words = name_words(mention.text)
         if (

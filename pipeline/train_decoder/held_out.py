@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pipeline.drafting.cached import CachedDrafter, Order, photos_together
-from pipeline.drafting.chooser import Chooser, Judged
+from pipeline.drafting.chooser import MIN_PHOTOS, Chooser, Judged
 from pipeline.drafting.consensus import Consensus
 from pipeline.drafting.dates import date_of
 from pipeline.drafting.draft import DraftRequest
@@ -23,21 +23,31 @@ from pipeline.support.runtime.hardware import Hardware
 from pipeline.support.runtime.progress import progress
 from pipeline.train_decoder.examples import Example
 from pipeline.train_decoder.subjects import Archive
-from warehouse.trained.runs import RunFolder
+from warehouse.trained.runs import TRAINING_ARTICLES, RunFolder
 
 _CANDIDATES = 16
 _LARGEST_FOLD = 0.25  # of the training captions
 
 
-def fold_of(train: Sequence[Example], wanted: int) -> list[Example]:
-    """Whole articles with at most `wanted` captions, to be left out of a second training."""
-    sizes, room = Counter(row.keys.article_key for row in train), min(wanted, int(_LARGEST_FOLD * len(train)))
-    articles = set()
+def _whole_articles(rows: Sequence[Example], room: int) -> list[Example]:
+    sizes, articles = Counter(row.keys.article_key for row in rows), set()
     for key in sorted(sizes):
         if sizes[key] <= room:
             articles.add(key)
             room -= sizes[key]
-    return [row for row in train if row.keys.article_key in articles]
+    return [row for row in rows if row.keys.article_key in articles]
+
+
+def hold_out(
+    train: Sequence[Example], val: Sequence[Example], wanted: int, start: RunFolder | None
+) -> tuple[list[Example], list[Example]]:
+    """About `wanted` captions that a `start` has not seen: from `val`, and if those are few, a fold of `train`."""
+    seen = {row.article_key for row in TRAINING_ARTICLES.read(start.path)} if start else set()
+    new, unseen = ([row for row in rows if row.keys.article_key not in seen] for rows in (train, val))
+    held = _whole_articles(unseen, wanted)
+    fold = _whole_articles(new, min(wanted - len(held), int(_LARGEST_FOLD * len(train))))
+    worth_training = 2 * len(held) < wanted and len(held) + len(fold) >= MIN_PHOTOS
+    return held, fold if worth_training else []
 
 
 def held_out_pools(

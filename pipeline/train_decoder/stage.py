@@ -12,7 +12,7 @@ from pipeline.settings import Settings
 from pipeline.support.runtime.hardware import Hardware
 from pipeline.support.workspace import Workspace
 from pipeline.train_decoder.examples import Example
-from pipeline.train_decoder.held_out import fold_of, learn_choice
+from pipeline.train_decoder.held_out import hold_out, learn_choice
 from pipeline.train_decoder.run_trainer import RunTrainer
 from pipeline.train_decoder.subjects import Archive
 from warehouse.errors import JoganicError
@@ -72,18 +72,18 @@ def train_decoder(
     )
     wanted = settings.training.choice_captions if settings.decoder.finds_subject else 0
     # Where `val` is too small to learn choosing from, a second decoder is trained without a fold of `train`.
-    fold, second = fold_of(train, wanted - len(val)), RunFolder(run.path / "without-fold")
+    (held, fold), second = hold_out(train, val, wanted, start), RunFolder(run.path / "without-fold")
     if fold and not run.chooser.exists():
         log.info("Training first without %d of the captions, to learn how to choose among drafts", len(fold))
         if not RUNS.parts(second.path):
             second.path.mkdir(exist_ok=True)
             left_out = {row.sample_id for row in fold}
             trainer.train(second, [row for row in train if row.sample_id not in left_out], [])
-        learn_choice(second, archive, [*fold, *val], settings.build).save(run)
+        learn_choice(second, archive, [*fold, *held], settings.build).save(run)
     shutil.rmtree(second.path, ignore_errors=True)
     history = trainer.train(run, train, val)
     if settings.decoder.finds_subject and not run.chooser.exists():
-        learn_choice(run, archive, val[:wanted], settings.build).save(run)
+        learn_choice(run, archive, held, settings.build).save(run)
     run.checkpoint.unlink(missing_ok=True)
     epochs = history.step / math.ceil(len(train) / settings.training.batch_size)
     figures = {"best_step": history.best_step, "waiting_for_data": history.waited / history.seconds}

@@ -1,5 +1,6 @@
 """Checking and choosing for a run that finds subjects. All names here are invented."""
 
+import dataclasses
 import datetime
 
 import numpy as np
@@ -32,13 +33,14 @@ STORY = story_of(
     "Harbor Master {Eva Holm} watched."
 )
 CONSENSUS = Consensus(count_phrases(["a boat", "a bus"]))
-STYLE = HouseStyle.of(["A boat in Oslo, Nov. 5. (Wire Photo/Mia Reed)"] * 5 + ["a bus, Nov. 6. (Wire Photo)"] * 20)
+STYLE = HouseStyle.of(["A boat in Oslo, Nov. 5. (Wire Photo/Mia Reed)"] * 5 + ["Ada Lund, Nov. 6. (Wire Photo)"] * 20)
 DAY = datetime.date(2024, 9, 3)
 
 
 def pool_of(*captions, chances=(0.7, 0.1, 0.05, 0.1, 0.05), shows_no_one=False, **asked):
     request = DraftRequest(STORY.text, STORY.labels, PhotoPosition(None, False), **asked)
-    pool = Pool(request, Ranking(STORY, np.array(chances), [], shows_no_one))
+    ranking = Ranking(STORY, np.array(chances), [], shows_no_one)
+    pool = Pool(dataclasses.replace(request, ranking=ranking), ranking)
     for caption, mentions in map(labelled, captions):
         option = next(iter(named_in(caption, mentions, STORY.people)), NOBODY)
         pool.samples.append((caption, origin := Attempt(Written(caption, -1.0, True), option, False, None)))
@@ -120,6 +122,8 @@ def test_whom_candidates_are_written_for(asked, subjects):
         ("November 27th", {"date": DAY}, "September 3"),
         ("27 June 2020", {"date": DAY}, "3 September 2024"),
         ("May 2", {"date": DAY}, "May 2"),
+        ("Monday, May 2, 2019", {"date": DAY}, "Thursday, May 2, 2024"),
+        ("12 Oct. in fog", {"date": DAY}, "3 Sept. in fog"),
         ("Nov. 27, 2023", {"date": DAY, "facts": Facts(when="last week")}, "last week"),
         ("Nov. 27, 2023", {}, "[date]"),
     ],
@@ -181,5 +185,10 @@ def test_two_photos_of_an_article_do_not_get_the_same_draft():
     assert [draft.caption for draft in chosen] == ["B", "A", "A", "A"]
 
 
-def test_a_house_style_is_what_most_captions_have_besides_their_dates():
+def test_a_house_style_is_what_most_captions_have_in_their_credits():
     assert HouseStyle(["Photo", "Wire"], short_months=True) == STYLE
+
+
+def test_a_town_may_come_twice():
+    (draft,) = drafts("{Ada Lund} of the {Port Lund Rovers:ORG} plays in {Port Lund:GPE}.")
+    assert "It may be garbled" not in draft.checks

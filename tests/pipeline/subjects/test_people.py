@@ -54,3 +54,13 @@ def test_any_names_give_people_whose_mentions_do_not_overlap(names):
     assert all(first[1] <= second[0] for first, second in pairwise(spans))
     assert all(each.introduction in each.mentions for each in story.people)
     assert set(named_in(story.text, story.labels.mentions, story.people)) <= set(range(len(story.people)))
+
+
+def test_relatives_stay_apart_and_a_surname_may_start_small():
+    story = story_of("{Mark Reed}, {Mary Reed} and {Samir al-Lund} met. Later {al-Lund} left.")
+    assert [(each.name, len(each.mentions)) for each in story.people] == [
+        ("Mark Reed", 1),
+        ("Mary Reed", 1),
+        ("Samir al-Lund", 2),
+    ]
+    assert list(named_in(*labelled("{Mary Reed} and {Maria Reed}"), story.people)) == [1]
