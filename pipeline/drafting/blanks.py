@@ -15,7 +15,6 @@ _KINDS = {
 _DATED = re.compile(r"[A-Za-z]|\d{4}")  # spaCy takes an age for a date
 _JOINT = re.compile(r"(?:,|,? (?:in|at|on|near|outside|during|of|from))(?: the)? $")
 _PHRASE_END = re.compile(r"$|[,.]| (?:in|at|on|during) ")
-_CLAUSE_END = re.compile(r"(?<=\w\w), (?!\d{4})|(?<=[a-z]{5})\. (?=[A-Z])")
 
 
 def with_date(caption: str, request: DraftRequest) -> str:
@@ -56,9 +55,3 @@ def without_untraced(draft: Draft, style: HouseStyle) -> str:
             kind = _KINDS.get(traced.label, "name") if _DATED.search(traced.text) else "number"
             caption = f"{before}[{kind}]{after}"
     return re.sub(r"(\[\w+\])(?:,? \1)+", r"\1", caption)
-
-
-def shortened(caption: str) -> list[str]:
-    """The caption up to each comma and each sentence's end. What a decoder makes up mostly comes late."""
-    ends = (match.start() + (match.group()[0] == ".") for match in _CLAUSE_END.finditer(caption))
-    return [caption[:end] + "." * (caption.endswith(".") and caption[end - 1] != ".") for end in ends]

@@ -14,11 +14,12 @@ from warehouse.trained.runs import CHOOSER, RunFolder
 Signs = dict[str, float]  # what is known of one candidate, by name; each is about 1 in size
 # CIDEr-D is here as in its paper: 0.5 is 50 in the tables.
 CLOSE = 0.5  # at which a draft counts as close to the published caption
-_WRONG_NAME, _BLANK = (
-    0.6,
-    0.3,
-)  # what it costs to name someone whom the published caption does not, and to leave a blank
-_MERIT = {"agreement": 1.0, "wrong name": -_WRONG_NAME, "blanks": -_BLANK}
+_WRONG_NAME = 0.6  # what it costs to name someone whom the published caption does not
+_COSTS = {"blanks": 0.3, "cut": 0.1}  # of what an editor minds and CIDEr does not
+_MERIT = {"agreement": 1.0, "log-probability": 0.2, "wrong name": -_WRONG_NAME} | {
+    name: -x for name, x in _COSTS.items()
+}
+_NAMING = 0.9  # drafts name someone this often for each time that the published captions do
 _CONFIDENCE = {"always": -2.0, "agreement": 2.0}
 _MERIT_PENALTY, _CONFIDENCE_PENALTY = 10.0, 0.3  # on the squared distance from those weights
 MIN_PHOTOS = 10
@@ -30,10 +31,24 @@ class Judged(NamedTuple):
     signs: list[Signs]
     cider: np.ndarray
     wrong_name: np.ndarray
+    published_name: bool
 
 
 def _weighted(weights: Signs, signs: Sequence[Signs]) -> np.ndarray:
     return np.array([sum(weight * each[name] for name, weight in weights.items()) for each in signs])
+
+
+def _naming_bonus(merit: Signs, photos: Sequence[Judged]) -> float:
+    """What to add for naming a person, so that drafts do it nearly as often as the archive does.
+
+    Left alone, the cost of a wrong name would silence an archive of long captions, where a name adds little CIDEr.
+    """
+    leads = []  # of each photo's best candidate with a person over its best without
+    for photo in photos:
+        scores, person = _weighted(merit, photo.signs), np.array([each["person"] > 0 for each in photo.signs])
+        leads.append(scores.max(where=person, initial=-np.inf) - scores.max(where=~person, initial=-np.inf))
+    share = _NAMING * np.mean([photo.published_name for photo in photos])
+    return float(-np.quantile(np.clip(leads, -_WRONG_NAME, _WRONG_NAME), 1 - share))
 
 
 @dataclass(frozen=True)
@@ -59,13 +74,14 @@ class Chooser:
             return cls()
         names = list(photos[0].signs[0])
         signs = np.array([[each[name] for name in names] for photo in photos for each in photo.signs])
-        cider, wrong = (np.concatenate(each) for each in zip(*(photo[1:] for photo in photos), strict=True))
+        cider, wrong = (np.concatenate(each) for each in zip(*(photo[1:3] for photo in photos), strict=True))
         usual_merit, usual_confidence = (np.array([w.get(name, 0) for name in names]) for w in (_MERIT, _CONFIDENCE))
 
         shared = signs.T * np.concatenate([np.full(len(photo.cider), 1 / len(photo.cider)) for photo in photos])
-        rest = cider - _WRONG_NAME * wrong - _BLANK * signs[:, names.index("blanks")] - signs @ usual_merit
+        rest = cider - _WRONG_NAME * wrong - signs @ (usual_merit + [_COSTS.get(name, 0) for name in names])
         change = np.linalg.solve(shared @ signs + _MERIT_PENALTY * np.eye(len(names)), shared @ rest)
         merit = dict(zip(names, (usual_merit + change).tolist(), strict=True))
+        merit["person"] += _naming_bonus(merit, photos)
 
         # Confidence matters for the candidates that get chosen, so those count most.
         shares = np.concatenate([softmax(5 * _weighted(merit, photo.signs)) for photo in photos])

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pipeline.drafting.dates import FULL_DATE, MONTHS
 from warehouse.trained.runs import HOUSE_STYLE, RunFolder
 
-_SHARE, _LEAST = 1 / 3, 20  # of the training captions that must have a word for it to be style
+_SHARE, _LEAST = 0.1, 10  # of the training captions that must have a word for it to be style
 _ASIDE = re.compile(r"\([^()]*\)|^[A-Z]+ [-–—]")  # a credit, or a label such as FILE; a name elsewhere is a claim
 
 

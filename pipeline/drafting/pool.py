@@ -2,10 +2,10 @@
 
 import dataclasses
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from pipeline.drafting.chooser import Chooser, Signs
 from pipeline.drafting.consensus import Consensus
 from pipeline.drafting.doubts import BLANK, borrowed_titles, is_cut_off, joined_names, repeats_itself, where_standing
 from pipeline.drafting.draft import Draft, DraftRequest
+from pipeline.drafting.phrases import ngrams
 from pipeline.drafting.rank import steered
 from pipeline.drafting.text_decoder import Written
 from pipeline.drafting.trace import DATED, UNTRACED
@@ -24,6 +25,8 @@ from warehouse.items.labels import CaptionLabels
 
 _SURE = 0.6  # the chance of its subject below which a draft says that it is unsure
 _LISTED = 3
+_LONGEST_ECHO = 6  # words
+_SENTENCE_END = re.compile(r"(?<=[a-z\d]{4}[.!?]) (?=[A-Z])")
 _ALIKE = 0.6  # share of words in common at which two drafts of one subject say the same
 
 
@@ -34,6 +37,7 @@ class Attempt(NamedTuple):
     option: int  # the subject that it was written for, as an index of the ranking's chances
     greedy: bool
     alpha: list[float] | None
+    cut: bool = False  # whether untraced words were taken out of it, which may leave it lame
 
 
 class Candidate(NamedTuple):
@@ -47,10 +51,15 @@ class Candidate(NamedTuple):
         return self.named[0] if self.named else STRANGER if self.draft.names else NOBODY
 
 
-def _without_places(draft: Draft) -> str:
-    """A sound caption may give a town twice, once in the name of a team or a school."""
-    places = (each for each in reversed(draft.traces) if each.label == "GPE")
-    return reduce(lambda text, each: f"{text[: each.start]}place{each.start}{text[each.end :]}", places, draft.caption)
+def _is_garbled(draft: Draft) -> bool:
+    """A sound caption may give a town twice, once in a team's name, and its second sentence may echo the first."""
+    text = draft.caption
+    for each in reversed(draft.traces):
+        text = f"{text[: each.start]}place{each.start}{text[each.end :]}" if each.label == "GPE" else text
+    sentences = _SENTENCE_END.split(text)
+    names = ([name for name in set(draft.names) if " " in name for _ in range(each.count(name))] for each in sentences)
+    echoes = max(ngrams(prepare(text).lower().split(), _LONGEST_ECHO + 1).values(), default=0) > 1
+    return is_cut_off(draft.caption) or echoes or any(map(repeats_itself, sentences, names))
 
 
 @dataclass
@@ -66,9 +75,7 @@ class Pool:
         wrong = [f"{name!r} joins two people's names" for name in joined_names(caption, story) if name not in who]
         for title, given_to, owner in borrowed_titles(caption, named, story):
             wrong += [] if title in who else [f"The article gives {title!r} to {owner}, not to {given_to}"]
-        broken = (
-            not origin.written.finished or is_cut_off(caption) or repeats_itself(_without_places(draft), draft.names)
-        )
+        broken = not origin.written.finished or _is_garbled(draft)
         unseen = bool(named) and self.ranking.shows_no_one and "who" not in self.request.asked
         candidate = Candidate(draft, origin, list(named), (broken, bool(draft.untraced), bool(wrong), unseen))
         checks = [*self._unsure(candidate), *wrong, *self._unsupported(draft), *["It may be garbled"] * broken]
@@ -101,7 +108,7 @@ class Pool:
         found = []
         for candidate, row in zip(candidates, agreement, strict=True):
             # Each subject's samples share its chance. The candidate's own sample is left out.
-            others = np.array([sample is not candidate.origin for _, sample in self.samples])
+            others = np.array([sample.written is not candidate.origin.written for _, sample in self.samples])
             counts = Counter(options[others].tolist())
             shares = others / np.array([max(1, counts[option]) for option in options.tolist()])
             expected = 10 * float(row @ (shares * chances[options]))  # CIDEr-D is 10 for a caption itself
@@ -121,6 +128,7 @@ class Pool:
                     "greedy": float(candidate.origin.greedy),
                     "length": math.log((1 + len(draft.caption.split())) / 12),
                     "names": math.log1p(sum(each.source != UNTRACED for each in draft.traces)),
+                    "cut": float(candidate.origin.cut),
                     "blanks": float(len(BLANK.findall(draft.caption))),
                 }
             )

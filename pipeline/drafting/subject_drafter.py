@@ -108,7 +108,13 @@ class SubjectDrafter(Drafter):
                 added = self._add(pool, pool.samples)
                 if count:
                     untraced = [pool.candidates.pop(each.draft.caption) for each in added if each.draft.untraced]
-                    self._add(pool, [(without_untraced(each.draft, self.style), each.origin) for each in untraced])
+                    self._add(
+                        pool,
+                        [
+                            (without_untraced(each.draft, self.style), each.origin._replace(cut=True))
+                            for each in untraced
+                        ],
+                    )
                 for component in ("where", "when"):
                     if count or component in pool.request.facts.supplied():
                         self._mend(prompt.only([photo * each]), pool, component)

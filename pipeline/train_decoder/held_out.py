@@ -23,6 +23,7 @@ from pipeline.support.runtime.hardware import Hardware
 from pipeline.support.runtime.progress import progress
 from pipeline.train_decoder.examples import Example
 from pipeline.train_decoder.subjects import Archive
+from warehouse.items.labels import CaptionLabels
 from warehouse.trained.runs import TRAINING_ARTICLES, RunFolder
 
 _CANDIDATES = 16
@@ -76,18 +77,20 @@ def held_out_pools(
             advance(len(chunk))
 
 
-def judged(row: Example, pool: Pool, consensus: Consensus) -> Judged:
-    cider = 10 * consensus.agreement(list(pool.candidates), [row.caption])[:, 0]
-    wrong = [
-        bool(each.draft.names) and not has_surname(row.caption, each.draft.names[0])
-        for each in pool.candidates.values()
-    ]
-    return Judged(pool.signs(consensus), cider, np.array(wrong))
+def judged(row: Example, pool: Pool, consensus: Consensus, published: CaptionLabels) -> Judged:
+    """Only the soundest candidates, since no other can be chosen."""
+    soundest = min(each.faults for each in pool.candidates.values())
+    pairs = zip(pool.candidates.values(), pool.signs(consensus), strict=True)
+    drafts, signs = zip(*((each.draft, signs) for each, signs in pairs if each.faults == soundest), strict=True)
+    cider = 10 * consensus.agreement([draft.caption for draft in drafts], [row.caption])[:, 0]
+    wrong = np.array([bool(draft.names) and not has_surname(row.caption, draft.names[0]) for draft in drafts])
+    return Judged(list(signs), cider, wrong, any(each.label == "PERSON" for each in published.mentions))
 
 
 def learn_choice(run: RunFolder, archive: Archive, rows: Sequence[Example], build: BuildSettings) -> Chooser:
     """`run` must not have been trained on these `rows`."""
-    chooser = Chooser.fit([judged(*each) for each in held_out_pools(run, archive, rows, build)])
+    pools = held_out_pools(run, archive, rows, build)
+    chooser = Chooser.fit([judged(row, pool, consensus, archive.labels(row)) for row, pool, consensus in pools])
     load_spacy.cache_clear()
     gc.collect()
     return chooser

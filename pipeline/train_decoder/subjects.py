@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pipeline.decoder.cache import FeatureCache, story_and_shots
@@ -12,6 +13,7 @@ from pipeline.subjects.ranker import NOBODY, STRANGER, Answered, Ranker
 from pipeline.train_decoder.examples import Example
 from warehouse.hashing import digest
 from warehouse.items.labels import CaptionLabels
+from warehouse.items.store import ItemStore
 from warehouse.layout import CAPTION_LABELS, DataDir
 from warehouse.stages.details import Build
 from warehouse.stages.manifest import Output
@@ -29,6 +31,13 @@ class Archive:
     ingested: Path
     cache: FeatureCache
 
+    @cached_property
+    def _captions(self) -> ItemStore[bytes]:
+        return self.data.store(CAPTION_LABELS, self.build.stores[CAPTION_LABELS])
+
+    def labels(self, row: Example) -> CaptionLabels:
+        return CaptionLabels.unpack(self._captions[digest(row.caption)])
+
     def by_article(self, rows: Iterable[Example]) -> Iterator[tuple[str, list[Example]]]:
         """Each article's text, with its examples."""
         grouped: dict[str, list[Example]] = {}
@@ -37,12 +46,11 @@ class Archive:
         return ((text, grouped[key]) for key, text in article_texts(self.ingested) if key in grouped)
 
     def answered(self, rows: Iterable[Example]) -> Iterator[tuple[list[Example], Answered]]:
-        captions = self.data.store(CAPTION_LABELS, self.build.stores[CAPTION_LABELS])
         for text, own in self.by_article(rows):
             story, shots = story_and_shots(text, (self.cache[row.keys] for row in own))
             answers = []
             for row in own:
-                mentions = CaptionLabels.unpack(captions[digest(row.caption)]).mentions
+                mentions = self.labels(row).mentions
                 stranger = any(each.label == "PERSON" and not contains(text, each.text) for each in mentions)
                 answers.append(
                     list(named_in(row.caption, mentions, story.people)) or [STRANGER if stranger else NOBODY]

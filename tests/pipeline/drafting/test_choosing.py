@@ -160,8 +160,20 @@ def test_the_chooser_learns_what_predicts_a_good_draft_and_how_sure_to_be(tmp_pa
 
     def photo():
         values = random.random((4, 3))
-        signs = [{"always": 1, "agreement": a, "wrong name": 0, "blanks": 0, "length": b} for a, b, _ in values]
-        return Judged(signs, 1.0 * (values[:, 2] < values[:, 1] ** 4), np.zeros(4))
+        signs = [
+            {
+                "always": 1,
+                "agreement": a,
+                "wrong name": 0,
+                "blanks": 0,
+                "cut": 0,
+                "log-probability": 0,
+                "person": 0,
+                "length": b,
+            }
+            for a, b, _ in values
+        ]
+        return Judged(signs, 1.0 * (values[:, 2] < values[:, 1] ** 4), np.zeros(4), False)
 
     Chooser.fit([photo() for _ in range(3000)]).save(RunFolder(tmp_path))
     chooser, unseen = Chooser.load(RunFolder(tmp_path)), [photo() for _ in range(1000)]
@@ -192,3 +204,34 @@ def test_a_house_style_is_what_most_captions_have_in_their_credits():
 def test_a_town_may_come_twice():
     (draft,) = drafts("{Ada Lund} of the {Port Lund Rovers:ORG} plays in {Port Lund:GPE}.")
     assert "It may be garbled" not in draft.checks
+
+
+@pytest.mark.parametrize(
+    ("caption", "garbled"),
+    [
+        ("Mayor {Ada Lund} opens the new pier on Monday. {Ada Lund} says that the new pier will last.", False),
+        ("Mayor {Ada Lund} greets {Ada Lund}.", True),
+        ("The boats come in on the evening tide. The boats come in on the evening tide.", True),
+    ],
+)
+def test_a_second_sentence_may_echo_the_first_but_not_repeat_it(caption, garbled):
+    assert ("It may be garbled" in drafts(caption)[0].checks) == garbled
+
+
+@pytest.mark.parametrize("share", [0.3, 0.8])
+def test_drafts_name_someone_nearly_as_often_as_the_archive_and_where_they_are_surest(share):
+    usual, chances = (
+        {"always": 1, "agreement": 0.2, "blanks": 0, "cut": 0, "log-probability": 0},
+        np.linspace(0, 1, 200),
+    )
+    photos = [
+        Judged(
+            [usual | {"person": 1, "wrong name": 1 - chance}, usual | {"person": 0, "wrong name": 0}],
+            np.full(2, 0.2),
+            np.array([chance < 1 - share, False]),
+            chance >= 1 - share,
+        )
+        for chance in chances
+    ]
+    named = [Chooser.fit(photos).merits(photo.signs).argmax() == 0 for photo in photos[::10]]
+    assert named == sorted(named) and np.mean(named) == pytest.approx(0.9 * share, abs=0.06)
