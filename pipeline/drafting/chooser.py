@@ -14,7 +14,7 @@ from warehouse.trained.runs import CHOOSER, RunFolder
 Signs = dict[str, float]  # what is known of one candidate, by name; each is about 1 in size
 # CIDEr-D is here as in its paper: 0.5 is 50 in the tables.
 CLOSE = 0.5  # at which a draft counts as close to the published caption
-_WRONG_NAME = 0.6  # what it costs to name someone whom the published caption does not
+_WRONG_NAME = 1.0  # what it costs to name someone whom the published caption does not
 _COSTS = {"blanks": 0.3, "cut": 0.1}  # of what an editor minds and CIDEr does not
 _MERIT = {"agreement": 1.0, "log-probability": 0.2, "wrong name": -_WRONG_NAME} | {
     name: -x for name, x in _COSTS.items()

@@ -66,7 +66,7 @@ def borrowed_titles(caption: str, named: dict[int, Span], story: Story) -> Itera
     people = story.people
     for index, span in named.items():
         own = set(_words([*story.titles[index], *story.own_sentences[index]]))
-        for title in titles_at(caption, span):
+        for title in titles_at(caption, span, people):
             words = _words([title])
             # A shared town or employer is no fault, so one word counts only if it is the role itself or an age.
             telling = {word for word in words if word.isdigit()} | set(

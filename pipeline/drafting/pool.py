@@ -14,8 +14,10 @@ from pipeline.drafting.chooser import Chooser, Signs
 from pipeline.drafting.consensus import Consensus
 from pipeline.drafting.doubts import BLANK, borrowed_titles, is_cut_off, joined_names, repeats_itself, where_standing
 from pipeline.drafting.draft import Draft, DraftRequest
+from pipeline.drafting.mending import with_date, with_full_names
 from pipeline.drafting.phrases import ngrams
 from pipeline.drafting.rank import steered
+from pipeline.drafting.repair import without_trailing_comma
 from pipeline.drafting.text_decoder import Written
 from pipeline.drafting.trace import DATED, UNTRACED
 from pipeline.subjects.people import named_in
@@ -26,6 +28,7 @@ from warehouse.items.labels import CaptionLabels
 _SURE = 0.6  # the chance of its subject below which a draft says that it is unsure
 _LISTED = 3
 _LONGEST_ECHO = 6  # words
+_LISTED_TWICE = re.compile(r"\b([A-Z]\w+)(?:, | and |, and )\1\b(?! [A-Z])")
 _SENTENCE_END = re.compile(r"(?<=[a-z\d]{4}[.!?]) (?=[A-Z])")
 _ALIKE = 0.6  # share of words in common at which two drafts of one subject say the same
 
@@ -59,15 +62,24 @@ def _is_garbled(draft: Draft) -> bool:
     sentences = _SENTENCE_END.split(text)
     names = ([name for name in set(draft.names) if " " in name for _ in range(each.count(name))] for each in sentences)
     echoes = max(ngrams(prepare(text).lower().split(), _LONGEST_ECHO + 1).values(), default=0) > 1
-    return is_cut_off(draft.caption) or echoes or any(map(repeats_itself, sentences, names))
+    return (
+        is_cut_off(draft.caption)
+        or echoes
+        or bool(_LISTED_TWICE.search(text))
+        or any(map(repeats_itself, sentences, names))
+    )
 
 
 @dataclass
 class Pool:
     request: DraftRequest
     ranking: Ranking
-    samples: list[tuple[str, Attempt]] = field(default_factory=list)  # each with its caption, dates mended
+    samples: list[tuple[str, Attempt]] = field(default_factory=list)  # each with its caption, `tidied`
     candidates: dict[str, Candidate] = field(default_factory=dict)
+
+    def tidied(self, caption: str) -> str:
+        caption = with_date(without_trailing_comma(caption), self.request)
+        return caption if self.request.facts.who else with_full_names(caption, self.ranking.story.people)
 
     def add(self, caption: str, labels: CaptionLabels, origin: Attempt) -> Candidate:
         draft, story = self.request.check(caption, labels), self.ranking.story

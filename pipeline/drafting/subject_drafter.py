@@ -11,13 +11,13 @@ import torch
 
 from pipeline.decoder.cache import SampleFeatures, story_and_shots
 from pipeline.decoder.photo_position import Focus
-from pipeline.drafting.blanks import with_date, without_untraced
 from pipeline.drafting.chooser import Chooser
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.drafter import Drafter
 from pipeline.drafting.house_style import HouseStyle
+from pipeline.drafting.mending import without_untraced
 from pipeline.drafting.pool import Attempt, Candidate, Pool, varied
-from pipeline.drafting.repair import endings, with_ending, without_trailing_comma
+from pipeline.drafting.repair import endings, with_ending
 from pipeline.drafting.text_decoder import Prompt, Written
 from pipeline.label_components.labeller import label_captions
 from pipeline.settings import Settings
@@ -101,8 +101,7 @@ class SubjectDrafter(Drafter):
             written = self._write(prompt, [(pool.request, option) for pool, option, _ in rows], each, count)
             for (pool, option, _), alpha, found in zip(rows, alphas, written, strict=True):
                 for caption, greedy in found:
-                    text = without_trailing_comma(caption.text) if count else caption.text
-                    text = with_date(text, pool.request) if count else text
+                    text = pool.tidied(caption.text) if count else caption.text
                     pool.samples.append((text, Attempt(caption, option, greedy, alpha)))
             for photo, pool in enumerate(pools):
                 added = self._add(pool, pool.samples)

@@ -65,7 +65,10 @@ class Story:
 
     @cached_property
     def titles(self) -> list[list[str]]:
-        return [[title for span in each.mentions for title in titles_at(self.text, span)] for each in self.people]
+        return [
+            [title for span in each.mentions for title in titles_at(self.text, span, self.people)]
+            for each in self.people
+        ]
 
     @cached_property
     def own_sentences(self) -> list[list[str]]:

@@ -40,11 +40,12 @@ def name_words(name: str) -> list[str]:
     return [word for word in _WORD.findall(name) if len(word) > 1 and not word.islower() and word not in _NOT_OF_NAME]
 
 
-def titles_at(text: str, name: Span) -> list[str]:
+def titles_at(text: str, name: Span, people: Sequence[Person]) -> list[str]:
     """What stands before a name and in apposition after it: a title, an age or an affiliation."""
     before, after = _TITLE.search(text, max(0, name[0] - 80), name[0]), _APPOSITION.match(text, name[1])
     found = (_OPENER.sub("", before.group()) if before else "", *(after.groups("") if after else ()))
-    return [title.strip() for title in found if title.strip()]
+    surnames = {person.words[-1] for person in people}  # in a list of people, the next is no title
+    return [title.strip() for title in found if title.strip() and surnames.isdisjoint(name_words(title)[:4])]
 
 
 def _same(first: Sequence[str], second: Sequence[str]) -> bool:

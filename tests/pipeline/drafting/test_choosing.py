@@ -9,13 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.decoder.photo_position import PhotoPosition
-from pipeline.drafting.blanks import with_date, without_untraced
 from pipeline.drafting.cached import apart
 from pipeline.drafting.chooser import Chooser, Judged
 from pipeline.drafting.consensus import Consensus
+from pipeline.drafting.doubts import borrowed_titles
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.facts import Facts
 from pipeline.drafting.house_style import HouseStyle
+from pipeline.drafting.mending import with_date, without_untraced
 from pipeline.drafting.phrases import count_phrases
 from pipeline.drafting.pool import Attempt, Pool, varied
 from pipeline.drafting.subject_drafter import subjects_for
@@ -211,6 +212,7 @@ def test_a_town_may_come_twice():
     [
         ("Mayor {Ada Lund} opens the new pier on Monday. {Ada Lund} says that the new pier will last.", False),
         ("Mayor {Ada Lund} greets {Ada Lund}.", True),
+        ("{Holm}, and {Holm}", True),
         ("The boats come in on the evening tide. The boats come in on the evening tide.", True),
     ],
 )
@@ -235,3 +237,21 @@ def test_drafts_name_someone_nearly_as_often_as_the_archive_and_where_they_are_s
     ]
     named = [Chooser.fit(photos).merits(photo.signs).argmax() == 0 for photo in photos[::10]]
     assert named == sorted(named) and np.mean(named) == pytest.approx(0.9 * share, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("caption", "tidied"),
+    [
+        ("Lund and Dr. Berg,", "Ada Lund and Dr. Ola Berg"),
+        ("Lund waves. Lund sails.", "Ada Lund waves. Lund sails."),
+        *((same, same) for same in ("Ada Lund waves", "A. Lund waves", "Lund Street", "At the Holm lab")),
+    ],
+)
+def test_a_lone_surname_gets_its_first_name(caption, tidied):
+    assert pool_of().tidied(caption) == tidied
+
+
+def test_in_a_list_of_people_the_next_is_no_title():
+    story = story_of("{Eva Holm}, {Ola Berg}, and {Ada Lund} met.")
+    caption, mentions = labelled("{Ada Lund}, {Ola Berg}, and {Eva Holm}")
+    assert list(borrowed_titles(caption, named_in(caption, mentions, story.people), story)) == []

@@ -1,11 +1,14 @@
-"""Taking out of a draft what the article does not have, and keeping its house style."""
+"""Mending what a draft says of names and dates, from the article, and keeping its house style."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 
 from pipeline.drafting.dates import FULL_DATE, month_and_day, restyled
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.house_style import HouseStyle
 from pipeline.drafting.trace import UNTRACED, contains
+from pipeline.subjects.people import Person
 
 _KINDS = {
     **dict.fromkeys(("DATE", "TIME"), "date"),
@@ -13,7 +16,8 @@ _KINDS = {
     **dict.fromkeys(("NUMBER", "CARDINAL", "ORDINAL", "MONEY", "PERCENT", "QUANTITY"), "number"),
 }
 _DATED = re.compile(r"[A-Za-z]|\d{4}")  # spaCy takes an age for a date
-_JOINT = re.compile(r"(?:,|,? (?:in|at|on|near|outside|during|of|from))(?: the)? $")
+_JOINT = re.compile(r"(?:,|,? (?:in|at|on|near|outside|during|of|from|and))(?: the)? $")
+_NAME_BEFORE, _NAME_AFTER = re.compile(r"\b(?:[A-Z][\w-]*|[A-Z]\.|the) $"), re.compile(" [A-Z]")  # as in the Reed Prize
 _PHRASE_END = re.compile(r"$|[,.]| (?:in|at|on|during) ")
 
 
@@ -55,3 +59,16 @@ def without_untraced(draft: Draft, style: HouseStyle) -> str:
             kind = _KINDS.get(traced.label, "name") if _DATED.search(traced.text) else "number"
             caption = f"{before}[{kind}]{after}"
     return re.sub(r"(\[\w+\])(?:,? \1)+", r"\1", caption)
+
+
+def with_full_names(caption: str, people: Sequence[Person]) -> str:
+    """Give the first name too, where the decoder has copied a lone surname that only one person has."""
+    surnames = Counter(person.words[-1] for person in people)
+    for person in people:
+        *given, surname = person.words
+        found = re.search(rf"(?<![\w-]){re.escape(surname)}(?![\w-])", caption)
+        if not given or not found or surnames[surname] > 1 or given[0] in caption:
+            continue
+        if not _NAME_BEFORE.search(caption[: found.start()]) and not _NAME_AFTER.match(caption, found.end()):
+            caption = caption[: found.start()] + person.name + caption[found.end() :]
+    return caption
