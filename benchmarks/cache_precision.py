@@ -38,7 +38,7 @@ def main():
     parser.add_argument("source")
     parser.add_argument("data_dir")
     parser.add_argument("--preset", default="newsroom")
-    task = tasks.TrainDecoder(**vars(parser.parse_args()), candidates=0)
+    task = tasks.TrainDecoder(**vars(parser.parse_args()), candidates=0, image_encoder="resnet50", find_subject=False)
     assert luigi.build([task], local_scheduler=True)
     settings, build, exact = task.settings, task.of(tasks.BuildFeatures), Hardware("auto", "float32")
     stored, photos = (

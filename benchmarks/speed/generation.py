@@ -75,7 +75,7 @@ def generate_newsroom(encoders, examples, repeats):
     results, hardware, settings, count = (
         encoders.results,
         encoders.hardware,
-        resolve({"preset": "newsroom"}),
+        resolve({"preset": "newsroom", "find_subject": False}),
         len(examples),
     )
     encoder, texts = (

@@ -77,7 +77,7 @@ class FeatureCache:
 
 def story_and_shots(text: str, photos: Iterable[SampleFeatures]) -> tuple[Story, list[Shot]]:
     """An article's photos, as the ranker takes them. Only a record that has a photo comes with the passages."""
-    shots, items = [], {}
+    shots, items = [], dict[str, Any]()
     for photo in photos:
         shots.append(photo.shot)
         items |= photo.items

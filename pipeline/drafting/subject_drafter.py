@@ -103,7 +103,7 @@ class SubjectDrafter(Drafter):
                 for caption, greedy in found:
                     text = pool.tidied(caption.text) if count else caption.text
                     pool.samples.append((text, Attempt(caption, option, greedy, alpha)))
-            for photo, pool in enumerate(pools):
+            for number, pool in enumerate(pools):
                 added = self._add(pool, pool.samples)
                 if count:
                     untraced = [pool.candidates.pop(each.draft.caption) for each in added if each.draft.untraced]
@@ -116,7 +116,7 @@ class SubjectDrafter(Drafter):
                     )
                 for component in ("where", "when"):
                     if count or component in pool.request.facts.supplied():
-                        self._mend(prompt.only([photo * each]), pool, component)
+                        self._mend(prompt.only([number * each]), pool, component)
         return pools
 
     def _write(

@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pipeline.encode_images.transformers_model import CONFIGS, TransformersEncoder
-from pipeline.settings.weights import WEIGHTS_FILE, model_config, model_files
-from warehouse.errors import JoganicError
+from pipeline.settings.weights import WEIGHTS_FILE, model_files
 
 TOKENIZER_FILE = "tokenizer.json"
 
@@ -19,10 +18,7 @@ class SiglipEncoder(TransformersEncoder):
     @cached_property
     def files(self) -> list[Path]:
         """Those of the text half too, so that an export has both."""
-        name = self.settings.image_weights
-        if (kind := model_config(str(self._folder), "--image-weights").get("model_type")) != "siglip":
-            raise JoganicError(f"{name} is a {kind} model, not SigLIP. Give it with --image-encoder transformers.")
-        return model_files(name, (*CONFIGS, TOKENIZER_FILE, WEIGHTS_FILE), "--image-weights")
+        return model_files(self.settings.image_weights, (*CONFIGS, TOKENIZER_FILE, WEIGHTS_FILE), "--image-weights")
 
     @cached_property
     def network(self) -> nn.Module:

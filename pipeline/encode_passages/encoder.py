@@ -14,10 +14,9 @@ from torch.nn import functional as F
 
 from pipeline.encode_images.siglip import TOKENIZER_FILE, SiglipEncoder
 from pipeline.support.chunks import chunked
-from warehouse.items.features import PassageFeatures
+from warehouse.items.features import MAX_PASSAGES, PassageFeatures
 from warehouse.items.labels import ArticleLabels
 
-MAX_PASSAGES = 128
 _BATCH = 16
 Span = tuple[int, int]
 

@@ -74,12 +74,17 @@ def expected_seconds(stage: str, sizes: DataSizes, settings: Settings, rate: flo
             return _encoding(feature, sizes, settings) / _ENCODING / rate if name in settings.feature_names else 0.0
     training, selection = settings.training, settings.selection
     examples = training.steps * training.batch_size or training.epochs * sizes.captions["train"]
+    held_out = min(training.choice_captions, sizes.captions["val"] + sizes.captions["train"] // 4)
+    held_out *= settings.decoder.finds_subject
+    examples *= 1.75 if held_out and 2 * sizes.captions["val"] < training.choice_captions else 1  # a second decoder
     drafts = sum(sizes.captions[split] for split in (*selection.split_names, None)) * len(selection.guidance_names)
     written = drafts * (settings.decoding.beam_size + settings.decoding.candidates)
+    each_written = _caption(sizes, settings) / _DRAFTING / rate + 1 / _CHECKED_CAPTIONS
+    learning_to_choose = held_out * settings.decoding.candidates * each_written
     return {
         "LabelComponents": sizes.characters / _LABELLED_CHARACTERS + sizes.captions.total() / _CHECKED_CAPTIONS,
-        "TrainDecoder": examples * 3 * _caption(sizes, settings) / _TRAINING / rate,
-        "GenerateCaptions": written * (_caption(sizes, settings) / _DRAFTING / rate + 1 / _CHECKED_CAPTIONS),
+        "TrainDecoder": examples * 3 * _caption(sizes, settings) / _TRAINING / rate + learning_to_choose,
+        "GenerateCaptions": written * each_written,
         "ScoreBaselines": _SCORER_START + 9 * drafts / _CHECKED_CAPTIONS,
         "ScoreCaptions": _SCORER_START + 3 * drafts / _CHECKED_CAPTIONS,
     }.get(stage, 0.0)

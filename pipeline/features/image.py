@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from pipeline.encode_images.siglip_config import operations_per_token, siglip_config
 from pipeline.settings import Settings
 from pipeline.settings.features import RESNETS, SIGLIP, TRANSFORMERS
 from pipeline.support.feature import Feature, Size
@@ -35,6 +36,10 @@ def image_encoder(settings: Settings, _: object = None) -> "ImageEncoder":
 
 @lru_cache(8)
 def _size(settings: Settings) -> Size:
+    if settings.images.image_encoder == SIGLIP:
+        config = siglip_config(settings.images, "vision")
+        cells = (config["image_size"] // config["patch_size"] // 2) ** 2
+        return Size(config["hidden_size"], 1 + cells, 0, 4 * operations_per_token(config), config["image_size"])
     if settings.images.image_encoder not in RESNETS:
         return image_encoder(settings).size()
     width, operations = RESNETS[settings.images.image_encoder]

@@ -1,9 +1,9 @@
 """A vector for each passage of an article. The decoder does not attend to them: they are compared with the photo."""
 
+from pipeline.encode_images.siglip_config import operations_per_token, siglip_config
 from pipeline.settings import Settings
-from pipeline.settings.weights import model_config
 from pipeline.support.feature import Encoder, Feature, Size
-from warehouse.items.features import PassageFeatures
+from warehouse.items.features import MAX_PASSAGES, PassageFeatures
 from warehouse.layout import PASSAGE_FEATURES
 
 _CHARACTERS_PER_PASSAGE = 220  # measured on English news
@@ -18,9 +18,9 @@ def _encoder(settings: Settings, _: object) -> Encoder:
 
 
 def _size(settings: Settings) -> Size:
-    config = model_config(settings.images.image_weights, "--image-weights")["text_config"]
-    width, layers = config.get("hidden_size", 768), config.get("num_hidden_layers", 12)  # transformers' defaults
-    return Size(width, 128, _CHARACTERS_PER_PASSAGE, 64 * layers * 24 * width**2)
+    config = siglip_config(settings.images, "text")
+    operations = config["max_position_embeddings"] * operations_per_token(config)
+    return Size(config["hidden_size"], MAX_PASSAGES, _CHARACTERS_PER_PASSAGE, operations)
 
 
 FEATURE = Feature(

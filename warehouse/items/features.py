@@ -9,6 +9,8 @@ from safetensors.numpy import load, save
 
 from warehouse.items.quantised import Quantised
 
+MAX_PASSAGES = 128
+
 
 @dataclass(frozen=True)
 class _Arrays:

@@ -1,6 +1,7 @@
 import io
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,10 +12,13 @@ from transformers import SiglipModel
 from pipeline import sample
 from pipeline.download_images.prepare import prepare_photo
 from pipeline.encode_images.siglip import SiglipEncoder
-from pipeline.encode_passages.encoder import MAX_PASSAGES, PassageEncoder, packed
+from pipeline.encode_passages.encoder import PassageEncoder, packed
+from pipeline.features import FEATURES
 from pipeline.settings import resolve
+from pipeline.settings.features import SIGLIP_WEIGHTS
 from pipeline.support.runtime.hardware import Hardware
-from warehouse.items.features import PassageFeatures
+from warehouse.errors import JoganicError
+from warehouse.items.features import MAX_PASSAGES, PassageFeatures
 
 
 @given(st.lists(st.integers(1, 90), min_size=1, max_size=300))
@@ -35,5 +39,28 @@ def test_both_halves_give_what_transformers_gives(siglip):
         pixels = images.preprocess(Image.open(io.BytesIO(jpeg)))[None]
         theirs = stock(input_ids=torch.tensor([ids + [0] * (64 - len(ids))]), pixel_values=pixels)
     (photo,), (item,) = images.grids([jpeg])[:, 0], PassageEncoder(images)([("A Red  boat", None)])
+    size = FEATURES["image"].size(settings)
+    assert images.grids([jpeg]).shape == (1, size.rows, size.width)
     np.testing.assert_allclose(photo / np.linalg.norm(photo), theirs.image_embeds[0], atol=1e-4)
     np.testing.assert_allclose(PassageFeatures.unpack(item).vectors, theirs.text_embeds, atol=1e-3)
+
+
+def test_another_model_is_refused_by_name(bart):
+    with pytest.raises(JoganicError, match="is no SigLIP model"):
+        FEATURES["image"].size(resolve({"image_encoder": "siglip", "image_weights": bart}))
+
+
+@pytest.mark.parametrize(
+    ("given", "used", "compared"),
+    [
+        ({}, ("siglip", SIGLIP_WEIGHTS), True),
+        ({"image_encoder": "resnet50"}, ("resnet50", "timm/resnet50.a1_in1k"), False),
+        ({"image_weights": "own.safetensors"}, ("resnet50", "own.safetensors"), False),
+        ({"inputs": "text"}, ("siglip", SIGLIP_WEIGHTS), False),
+        ({"use_position": False}, ("siglip", SIGLIP_WEIGHTS), False),
+    ],
+)
+def test_newsroom_with_the_first_releases_flags_needs_no_passages(given, used, compared):
+    settings = resolve({"preset": "newsroom", **given})
+    assert (settings.images.image_encoder, settings.images.image_weights) == used
+    assert ("passages" in settings.feature_names) == compared
