@@ -101,7 +101,8 @@ def main():
             print(*map(json.dumps, with_other_photos(records)), sep="\n", file=file, flush=True)
             _, swapped = scored(**options, source=file.name)
         losses = [(own.cider - other.cider) / 100 for own, other in zip(placed, swapped, strict=True)]
-        print("lost with other photos", estimate([mean("cider", losses)], [row.article_id for row in placed], 2000))
+        lost = estimate([mean("cider", losses)], [row.article_id for row in placed], 2000)["cider"]
+        print("lost with other photos", lost.value, lost.interval)
 
 
 if __name__ == "__main__":
