@@ -84,7 +84,7 @@ def rounds(folder: Path, kills: int, seed: int, only: tuple[str, ...] = ()) -> I
             status, delay = _in_a_process(desk, stage, delay, sent), delay / 2
         for table in TABLES.values():  # an analyst who reads now must meet no half-written file
             list(table.read(desk.data.tables))
-        faults = [f"damaged {path}" for path in verify(desk.data).damaged]
+        faults = [f"damaged {fault.path}" for fault in verify(desk.data).faults]
         if _in_a_process(desk):
             faults.append("did not resume: " + (folder / "log").read_text()[-2000:])
         else:

@@ -26,7 +26,7 @@ from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text
 from warehouse.errors import JoganicError
 from warehouse.items.photos import Photo
 from warehouse.layout import DataDir
-from warehouse.trained.runs import find_run
+from warehouse.trained.names import find_run
 
 CALL_KEYWORDS = ("headline", "position", "template", "alternatives", "who", "when", "where", "date")
 MAX_ALTERNATIVES = 20

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from tasks.commands import desk, evaluate, upkeep
+from tasks.engine.signals import exit_status, stop_cleanly_on_signals
 from warehouse.errors import JoganicError, suggest
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        if wrong := re.match(r"argument COMMAND: invalid choice: '(.*)' \(choose from (.*)\)", message):
+        if wrong := re.match(r"argument COMMAND: invalid choice: '(.{0,200})' \(choose from (.{1,999})\)", message):
             self.exit(
                 2, f"ERROR: There is no command {wrong[1]!r}. {suggest(wrong[1], re.findall('[a-z]+', wrong[2]))}\n"
             )
@@ -38,10 +39,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if unknown:
         hint = suggest(unknown[0].partition("=")[0], re.findall(r"--[\w-]+", arguments.parser.format_usage()))
         parser.exit(2, f"ERROR: {unknown[0]} is not an option of this command. {hint}\n")
+    if argv is None:
+        stop_cleanly_on_signals()
     try:
         return arguments.action(arguments) or 0
     except (JoganicError, OSError) as error:
         print(f"ERROR: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        return 130
+    except KeyboardInterrupt as error:
+        return exit_status(error)

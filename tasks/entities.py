@@ -1,6 +1,7 @@
 """TrainWikipedia2Vec and TrainEntityPredictor."""
 
 import dataclasses
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,23 +21,46 @@ class TrainWikipedia2Vec(Stage):
     unit = "vectors"
     resumable = True
 
+    @cached_property
+    def _from_deleted_file(self) -> Output | None:
+        """What was made of a dump or file of vectors that has been deleted since."""
+        given = self.settings.wikipedia.entity_vectors or self.settings.wikipedia.wikipedia
+        if given in ("", EXCERPT) or (path := Path(given).expanduser()).exists() or self.not_before:
+            return None
+        wanted = (path.name, self.own_settings())
+        outputs = self.data.outputs(self.task_family)
+        return next((each for each in outputs if (each.figures["file"], each.recipe.settings) == wanted), None)
+
     def check(self) -> None:
         settings = self.settings.wikipedia
-        (check_vectors if settings.entity_vectors else check_dump)(knowledge_file(settings))
+        if not self._from_deleted_file:
+            (check_vectors if settings.entity_vectors else check_dump)(knowledge_file(settings))
 
     def own_settings(self) -> dict[str, Any]:
         return {} if self.settings.wikipedia.entity_vectors else self.settings.wikipedia.fingerprinted()
 
+    def watched(self) -> list[Path]:
+        return [] if self._from_deleted_file else [knowledge_file(self.settings.wikipedia)]
+
     def inputs(self) -> dict[str, str]:
+        if self._from_deleted_file:
+            return self._from_deleted_file.recipe.inputs
         settings = self.settings.wikipedia
-        path = knowledge_file(settings)
         if settings.entity_vectors:
-            return {"vectors": f"{path.name} {stamp(path)}"}
-        # The excerpt goes by content, since making another environment gives its file a new stamp.
-        return {"dump": digest_file(path) if settings.wikipedia == EXCERPT else f"{path.name} {stamp(path)}"}
+            return {"vectors": self.files.of(self.watched())}
+        return {
+            "dump": digest_file(*self.watched()) if settings.wikipedia == EXCERPT else self.files.of(self.watched())
+        }
+
+    def substitute(self, recipe: Recipe) -> Output | None:
+        """The first release knew the file by its stamp. A dump's size must do, as its training is unrepeatable."""
+        (path,), (key,) = self.watched(), recipe.inputs
+        start = f"{path.name} {stamp(path) if key == 'vectors' else f'{path.stat().st_size}:'}"
+        outputs = (each for each in self.data.outputs(self.task_family) if each.recipe.settings == recipe.settings)
+        return next((each for each in outputs if each.recipe.inputs.get(key, "").startswith(start)), None)
 
     def estimated_bytes(self, ingested: Path) -> int:
-        return disk.for_knowledge(knowledge_file(self.settings.wikipedia), self.settings)
+        return sum(disk.for_knowledge(path, self.settings) for path in self.watched())
 
     def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.train_wikipedia2vec.stage import train_wikipedia2vec

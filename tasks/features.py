@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+from pipeline.build_features.collapse import OVERRIDE, check_loss
 from pipeline.build_features.stage import build_features
 from pipeline.build_features.summary import build_summary
 from pipeline.encode_articles.token_limits import TokenLimits
@@ -18,7 +19,7 @@ from pipeline.settings import WEIGHTS
 from pipeline.settings.features import RESNETS, SIGLIP
 from pipeline.settings.fields import flag
 from pipeline.settings.training import PASSAGES
-from pipeline.settings.weights import check_weights, weights_stamp
+from pipeline.settings.weights import check_weights, local_files
 from pipeline.support.feature import Feature
 from pipeline.support.workspace import Workspace
 from tasks.engine.graph import graph, is_trial, latest, stored_items
@@ -27,10 +28,12 @@ from tasks.entities import TrainEntityPredictor, TrainWikipedia2Vec
 from tasks.ingest import Ingest
 from tasks.labels import LabelComponents, labelled_articles
 from tasks.photos import DownloadImages
+from warehouse.catalog import Catalog, source_key
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest
 from warehouse.layout import ARTICLE_LENGTHS
 from warehouse.stages.details import Build
+from warehouse.stages.inputs import knowledge_digest
 from warehouse.stages.manifest import Output, Recipe, WorkSummary
 from warehouse.stages.publish import publish_build, was_current
 from warehouse.trained.knowledge_base import KnowledgeBase, predictor_folder, vectors_folder
@@ -48,15 +51,22 @@ class _FeatureStage(Stage):
         return FEATURES[self.feature_name]
 
     def check(self) -> None:
-        if setting := WEIGHTS.get(self.feature_name):
+        if setting := self.weights_setting:
             check_weights(self.settings.flat()[setting], flag(setting))
 
     def own_settings(self) -> dict[str, Any]:
         return self.feature.group(self.settings).fingerprinted()
 
+    @property
+    def weights_setting(self) -> str | None:
+        return WEIGHTS.get(self.feature_name)
+
+    def watched(self) -> list[Path]:
+        return local_files(self.settings.flat()[self.weights_setting]) if self.weights_setting else []
+
     def weights_input(self) -> dict[str, str]:
-        setting = WEIGHTS.get(self.feature_name)
-        return {"weights file": weights_stamp(self.settings.flat()[setting])} if setting else {}
+        content = self.files.of(files) if (files := self.watched()) else ""
+        return {"weights file": content} if self.weights_setting else {}
 
 
 class _PhotoFeature(_FeatureStage):
@@ -169,7 +179,7 @@ class EmbedEntities(_ArticleFeature):
         if self._given:
             return self._given
         vectors, predictor = self.of(TrainWikipedia2Vec), self.of(TrainEntityPredictor)
-        both = digest(vectors.digests, predictor.digests)
+        both = knowledge_digest(vectors, predictor)
         return KnowledgeBase(vectors_folder(vectors.folder), predictor_folder(predictor.folder), both)
 
     def inputs(self) -> dict[str, str]:
@@ -185,22 +195,18 @@ class EncodePassages(_ArticleFeature):
     """Cache a vector for each passage of each article that has a photo, to be compared with the photo's."""
 
     feature_name = PASSAGES
+    weights_setting = "image_weights"
 
     def check(self) -> None:
         if self.settings.images.image_encoder != SIGLIP:
             raise JoganicError("EncodePassages needs --image-encoder siglip, as in --preset newsroom.")
-        check_weights(self.settings.images.image_weights, "--image-weights")
+        super().check()
 
     def own_settings(self) -> dict[str, Any]:
         return self.settings.images.fingerprinted()
 
     def inputs(self) -> dict[str, str]:
-        weights = weights_stamp(self.settings.images.image_weights)
-        return super().inputs() | {
-            "records": self.of(Ingest).digests["records"],
-            "weights file": weights,
-            "scenes": SCENES_KEY,
-        }
+        return super().inputs() | {"records": self.of(Ingest).digests["records"], "scenes": SCENES_KEY}
 
     def work(self, workspace: Workspace) -> WorkSummary:
         return encode_passages(workspace, self.feature, labelled_articles(self))
@@ -227,7 +233,7 @@ class BuildFeatures(Stage[Build]):
     def substitute(self, recipe: Recipe) -> Output[Build] | None:
         """A build of the same records with more features; the current one if it is such."""
         fits = [each for each in self.data.outputs(self.task_family) if each.recipe.covers(recipe)]
-        return max(fits, key=lambda each: each.folder == self.data.current.resolve(), default=None)
+        return max(fits, key=lambda each: each.folder.name == Catalog.read(self.data).current, default=None)
 
     def estimated_bytes(self, ingested: Path) -> int:
         return disk.for_tables(ingested)
@@ -236,10 +242,20 @@ class BuildFeatures(Stage[Build]):
         earlier = {task.task_family: task.result for task in self.requires()}
         return build_features(workspace, f"build-{self.recipe().fingerprint[:12]}", earlier)
 
+    @property
+    def _is_archive(self) -> bool:
+        return not (self.given_run or self.settings.source.limit)
+
     def publish(self, output: Output[Build]) -> None:
-        if not is_trial(self):
-            publish_build(self.data, output)
-            log.info("%s", build_summary(self.data, output))
+        if is_trial(self):
+            return
+        source = source_key(ingested := self.of(Ingest))
+        if not self.settings.build.allow_shrink:
+            self.clone(Ingest).check_unchanged(ingested.recipe.inputs.get("files"), OVERRIDE)
+            check_loss(self.data, output, source, is_archive=self._is_archive)
+        publish_build(self.data, output, source, is_archive=self._is_archive, began=self.invoked)
+        log.info("%s", build_summary(self.data, output))
 
     def is_published(self, output: Output[Build]) -> bool:
-        return is_trial(self) or was_current(self.data, output, since=self.invoked)
+        source = source_key(self.of(Ingest))
+        return is_trial(self) or was_current(self.data, output, source, self.invoked, is_archive=self._is_archive)

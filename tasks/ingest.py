@@ -10,7 +10,7 @@ from pipeline.ingest.source import ImportRequest, Source
 from pipeline.ingest.stage import ingest
 from pipeline.support.workspace import Workspace
 from tasks.engine.stage import Stage
-from warehouse.hashing import digest, stamp
+from warehouse.errors import JoganicError
 from warehouse.stages.details import Ingested
 from warehouse.stages.manifest import Output, WorkSummary
 
@@ -39,9 +39,28 @@ class Ingest(Stage[Ingested]):
     def check(self) -> None:
         self.inputs()
 
+    def watched(self) -> list[Path]:
+        return list(self._source.files)
+
+    @cached_property
+    def _content(self) -> str:
+        return self.files.of(self.watched())
+
     def inputs(self) -> dict[str, str]:
-        stamps = digest([(path, stamp(path)) for path in self._source.files])
-        return {"source": str(self._path), "files": stamps, "root": str(self._source.root)}
+        if not self._source.files:  # an API's replies are in the data directory, which may move
+            return {"source": self.settings.source.source}
+        return {"source": str(self._path), "files": self._content, "root": str(self._source.root)}
+
+    def check_unchanged(self, content: str | None, advice: str = "") -> None:
+        try:
+            is_same = content is None or self.files.of(self.watched()) == content
+        except FileNotFoundError:
+            is_same = False
+        if not is_same:
+            raise JoganicError(
+                f"{self._path} changed during the build, perhaps because it is still being written. "
+                f"Run the same command again once it is whole. {advice}".strip()
+            )
 
     @property
     def is_small(self) -> bool:
@@ -50,7 +69,10 @@ class Ingest(Stage[Ingested]):
         return local and sum(path.stat().st_size for path in self._source.files) <= _SMALL_BYTES
 
     def work(self, workspace: Workspace) -> WorkSummary[Ingested]:
-        return ingest(self._source, self.settings.source, workspace.folder)
+        try:
+            return ingest(self._source, self.settings.source, workspace.folder, self.settings.build.allow_shrink)
+        finally:
+            self.check_unchanged(self._content)
 
     def publish(self, output: Output) -> None:
         if self.goal == self.task_family:

@@ -1,17 +1,22 @@
 """DownloadImages."""
 
+import dataclasses
 from functools import cached_property
 from pathlib import Path
 
-from pipeline.download_images.folder import local_stamps
+from pipeline.download_images.folder import has_reappeared, local_stamps
+from pipeline.download_images.results import TRANSIENT
 from pipeline.download_images.stage import download_images
 from pipeline.estimates import disk
 from pipeline.support.workspace import Workspace
 from tasks.engine.graph import latest
 from tasks.engine.stage import Stage
 from tasks.ingest import Ingest
-from warehouse.stages.manifest import WorkSummary
-from warehouse.tables.records import record_images
+from warehouse.errors import JoganicError
+from warehouse.stages.manifest import Output, WorkSummary
+from warehouse.tables.records import DOWNLOADS, record_images
+
+_RETRIES = 3  # builds in a row that gain no photo
 
 
 class DownloadImages(Stage):
@@ -27,10 +32,20 @@ class DownloadImages(Stage):
         """`--retry-failed` runs the stage again, but unlike `--force` it keeps the stored photos."""
         return int(self.invoked) if self.settings.download.retry_failed else super().not_before
 
-    @cached_property
-    def _stamps(self) -> str:
+    def wants_retry(self, output: Output) -> bool:
+        """Transient failures are tried again by the next few builds, even if nothing has changed."""
+        is_pending = (
+            not TRANSIENT.isdisjoint(output.figures["failures"]) and output.figures.get("retries", 0) < _RETRIES
+        )
+        return is_pending and output.finished < self.invoked
+
+    def _take_stamps(self) -> str:
         ingested = self.of(Ingest)
         return local_stamps(record_images(ingested.folder), Path(ingested.details.root))
+
+    @cached_property
+    def _stamps(self) -> str:
+        return self._take_stamps()
 
     def inputs(self) -> dict[str, str]:
         return {"records": self.of(Ingest).digests["records"], "local photos": self._stamps}
@@ -39,4 +54,13 @@ class DownloadImages(Stage):
         return disk.for_photos(ingested, latest(self), self.settings)
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        return download_images(workspace, self.of(Ingest))
+        summary, root = download_images(workspace, self.of(Ingest)), Path(self.of(Ingest).details.root)
+        # Or the result would be filed under the stamps of photos that it has not seen.
+        if self._take_stamps() != self._stamps or has_reappeared(DOWNLOADS.read(workspace.folder), root):
+            raise JoganicError(
+                f"Photos in {root} went away, came back or changed during the build. "
+                "Those that were read are kept: run the same command again."
+            )
+        earlier = self.slot().read()
+        retries = earlier.figures.get("retries", 0) + 1 if earlier and earlier.rejected == summary.rejected else 0
+        return dataclasses.replace(summary, figures=summary.figures | {"retries": retries})

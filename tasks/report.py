@@ -1,6 +1,5 @@
 """Report."""
 
-import dataclasses
 import logging
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
 from tasks.scoring import ScoreCaptions
 from warehouse.hashing import digest, digest_file
-from warehouse.stages.manifest import Output, Recipe, WorkSummary
+from warehouse.stages.manifest import Output, WorkSummary
 from warehouse.tables.schemas import SCORES
 
 log = logging.getLogger(__name__)
@@ -30,12 +29,6 @@ class Report(Stage):
     def inputs(self) -> dict[str, str]:
         others = [(path.name, digest_file(path)) for path in SCORES.parts(self.data.tables)]
         return {"drafts": self.requires()[0].result.folder.name, "scores of every run": digest(others)}
-
-    def substitute(self, recipe: Recipe) -> Output | None:
-        """The first release knew the scores by their files' times."""
-        others = digest([(path.name, path.stat().st_mtime_ns) for path in SCORES.parts(self.data.tables)])
-        inputs = recipe.inputs | {"scores of every run": others}
-        return self.data.slot(dataclasses.replace(recipe, inputs=inputs)).read()
 
     @property
     def document(self) -> Path:

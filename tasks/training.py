@@ -1,6 +1,7 @@
 """TrainDecoder."""
 
 import dataclasses
+from contextlib import suppress
 from pathlib import Path
 
 from pipeline.decoder.kinds import decoder_kind
@@ -15,7 +16,8 @@ from warehouse.errors import JoganicError
 from warehouse.stages.details import Trained
 from warehouse.stages.manifest import Output, Recipe, WorkSummary
 from warehouse.tables.schemas import CURVES, RUNS
-from warehouse.trained.runs import RunFolder, find_run, is_linked, link_run, tokenizer_path
+from warehouse.trained.names import find_run, is_listed, new_run_name, use_run
+from warehouse.trained.runs import RunFolder, tokenizer_path
 
 
 class TrainDecoder(Stage[Trained]):
@@ -61,7 +63,7 @@ class TrainDecoder(Stage[Trained]):
     def work(self, workspace: Workspace) -> WorkSummary[Trained]:
         from pipeline.train_decoder.stage import train_decoder
 
-        name = f"{self.settings.build.preset}-{self.recipe().fingerprint[:8]}"
+        name = new_run_name(self.data, self.settings.build.preset, self.recipe().fingerprint)
         knowledge = self.clone(EmbedEntities).knowledge() if "entities" in self.settings.decoder.input_names else None
         tokenizer = tokenizer_path(self.of(EncodeArticles).folder)
         return train_decoder(
@@ -69,8 +71,13 @@ class TrainDecoder(Stage[Trained]):
         )
 
     def publish(self, output: Output[Trained]) -> None:
-        link_run(self.data, output.details.run, output.folder, trial=is_trial(self))
         super().publish(output)
+        use_run(self.data, output, trial=is_trial(self))
+
+    def reused(self, output: Output[Trained]) -> None:
+        """So after a rollback, of the captions or of a setting, the good run is the newest again."""
+        with suppress(PermissionError):
+            use_run(self.data, output, trial=is_trial(self))
 
     def is_published(self, output: Output[Trained]) -> bool:
-        return is_linked(self.data, output.details.run, trial=is_trial(self)) and super().is_published(output)
+        return is_listed(self.data, output, trial=is_trial(self)) and super().is_published(output)

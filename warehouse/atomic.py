@@ -2,9 +2,10 @@
 
 import logging
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 log = logging.getLogger(__name__)
@@ -18,11 +19,16 @@ def flush(path: Path) -> None:
         os.close(descriptor)
 
 
+def hidden_name(path: Path) -> Path:
+    """An unused name beside `path`. Parquet readers skip its leading dot."""
+    return path.with_name(f".{uuid.uuid4().hex}.tmp")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a name to write, which then takes the place of `path`. Parquet readers skip its leading dot."""
+    """Yield a name to write, which then takes the place of `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    temporary = hidden_name(path)
     try:
         yield temporary
         if not temporary.is_symlink():
@@ -32,10 +38,18 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def link(path: Path, target: Path) -> None:
-    """Point `path` at `target` in one step. The link is relative, so the data directory can move."""
-    with replacing(path) as temporary:
-        temporary.symlink_to(os.path.relpath(target, path.parent))
+def copy_file(source: Path, target: Path) -> None:
+    """The copy has the mode of a new file."""
+    with replacing(target) as temporary:
+        shutil.copyfile(source, temporary)
+
+
+def follow_umask(path: Path) -> None:
+    """Give a file the mode of a new one. safetensors lets only the owner read what it saves."""
+    (new := hidden_name(path)).touch()
+    with suppress(OSError):  # a file system without modes
+        shutil.copymode(new, path)
+    new.unlink()
 
 
 @contextmanager

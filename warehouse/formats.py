@@ -1,7 +1,8 @@
 """Versions of the stored formats. Each kind of file has its own, so changing one leaves the others as they are."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,28 @@ Upgrade = Callable[[dict[str, Any]], dict[str, Any]]  # of a JSON file's content
 
 
 class DamagedFile(JoganicError):
-    """A file of ours that cannot be parsed."""
+    """A file of ours that is not as it was written."""
+
+    def __init__(self, path: Path, evidence: object) -> None:
+        super().__init__(path, str(evidence))
+
+    @property
+    def path(self) -> Path:
+        return Path(self.args[0])
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is damaged ({self.args[1]}). Run `joganic verify`, or restore it, and try again."
+
+
+@contextmanager
+def parsing(path: Path) -> Iterator[None]:
+    """Blame the file for whatever goes wrong while its content is taken apart."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, NotImplementedError, OSError) as error:
+        if getattr(error, "errno", None):  # Arrow reports bad content as an OSError with no number
+            raise
+        raise DamagedFile(path, f"{type(error).__name__}: {str(error).partition(chr(10))[0][:120]}") from error
 
 
 @dataclass(frozen=True)
@@ -42,12 +64,10 @@ class Format:
 
     def read(self, path: Path) -> dict[str, Any]:
         """A JSON file's content in the current version. The file itself is not changed."""
-        try:
+        with parsing(path):
             content: dict[str, Any] = json.loads(path.read_text())
-        except ValueError as error:
-            raise DamagedFile(f"{path} is damaged ({error}). Run `joganic verify`, then build again.") from error
-        for upgrade in self.upgrades_from(content.pop("format", None), path):
-            content = upgrade(content)
+            for upgrade in self.upgrades_from(content.pop("format"), path):
+                content = upgrade(content)
         return content
 
     def write(self, path: Path, content: dict[str, Any]) -> None:

@@ -6,12 +6,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from warehouse.catalog import BUILDS, Catalog
 from warehouse.errors import JoganicError, suggest
+from warehouse.formats import DamagedFile, parsing
 from warehouse.layout import DataDir
 from warehouse.tables.parts import part_keys
-from warehouse.tables.schemas import CAPTIONS, RUN_TABLES, RUNS, TABLES
+from warehouse.tables.retired import wherever
+from warehouse.tables.schemas import BUILD_TABLES, CAPTIONS, RUN_TABLES, RUNS, TABLES
 from warehouse.tables.table import Table
-from warehouse.trained.runs import find_run
+from warehouse.trained.names import find_run
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -42,8 +45,10 @@ def open_table(
     }
     if unknown := wanted.keys() - table.schema.names:
         raise JoganicError(f"The table {name} has no column {unknown.pop()!r} to filter on.")
-    # Resolved, so that the frame goes on reading this build when another becomes current.
-    parts = [path.resolve() for path in table.parts(data.tables)]
+    # From the build's own folder, so that the frame goes on reading this build when another becomes current.
+    current = Catalog.read(data).current if table in BUILD_TABLES else None
+    if not (parts := table.parts(data.stages / BUILDS / current if current else data.tables)) and current:
+        raise DamagedFile(data.stages / BUILDS / current, f"its table `{name}` is missing")
     if table in RUN_TABLES:
         for key, values in list(wanted.items()):
             values = [_as_in_tables(data, key, value) for value in values]
@@ -52,18 +57,29 @@ def open_table(
                 del wanted[key]
     if not parts or not all(wanted.values()):
         return dd.from_pandas(table.schema.empty_table().to_pandas(), npartitions=1)
-    if not all(map(table.is_current, parts)):  # no build has upgraded this directory yet
-        return dd.from_map(_upgraded, parts, table=table, wanted=wanted, meta=table.schema.empty_table().to_pandas())
-    filters = [(key, "in", values) for key, values in wanted.items()] or None
-    return dd.read_parquet(list(map(str, parts)), filters=filters)
+    # Not `read_parquet`, which takes brackets in a path for a pattern, and cannot follow a part that is retired.
+    meta = table.schema.empty_table().to_pandas()
+    return dd.from_map(_read, parts, data=data, table=table, wanted=wanted, meta=meta, enforce_metadata=False)
 
 
-def _upgraded(part: Path, table: Table[Any], wanted: dict[str, list[str]]) -> Any:
+def _read(
+    part: Path, data: DataDir, table: Table[Any], wanted: dict[str, list[str]], columns: list[str] | None = None
+) -> Any:
     import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
 
-    rows = map(dataclasses.asdict, table.read_part(part))
-    kept = [row for row in rows if all(row[key] in values for key, values in wanted.items())]
-    return pa.Table.from_pylist(kept, table.schema).to_pandas()
+    if not (path := wherever(data, part)).exists():
+        raise JoganicError(f"{part} has been removed since the table was opened. Call open_table again.")
+    columns = table.schema.names if columns is None else list(columns)
+    if table.is_current(path):
+        with parsing(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
+            rows = file.read(list({*columns, *wanted}))
+    else:
+        rows = pa.Table.from_pylist(list(map(dataclasses.asdict, table.read_part(path))), table.schema)
+    for key, values in wanted.items():
+        rows = rows.filter(pc.field(key).isin(values))
+    return rows.select(columns).to_pandas()
 
 
 def _as_in_tables(data: DataDir, key: str, value: str) -> str:

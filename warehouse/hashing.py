@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 _BYTES = 16
+DIGEST_GLOB = "[0-9a-f]" * 2 * _BYTES  # it passes over what copying leaves, such as macOS's `._` files
 
 
 def digest_bytes(content: bytes) -> str:

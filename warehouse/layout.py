@@ -1,13 +1,16 @@
 """The data directory: where each thing lives."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from warehouse.errors import JoganicError
+from warehouse.formats import DamagedFile
+from warehouse.hashing import DIGEST_GLOB
 from warehouse.stages.details import Build
-from warehouse.stages.manifest import Output, Recipe, Slot, read_manifest
+from warehouse.stages.manifest import OWN_MANIFEST, Output, Recipe, Slot, read_manifest
 
 if TYPE_CHECKING:
     from warehouse.items.store import ItemStore
@@ -51,13 +54,26 @@ class DataDir:
 
     @property
     def runs(self) -> Path:
-        """A link to each trained run's folder, under the run's name."""
+        """A link to each trained run's folder, for people. The catalog is what counts."""
         return self.root / "runs"
 
     @property
     def current(self) -> Path:
-        """A link to the folder of the current build."""
+        """Likewise, a link to the folder of the current build."""
         return self.root / "current"
+
+    @property
+    def catalog(self) -> Path:
+        return self.root / "catalog.json"
+
+    @property
+    def retired(self) -> Path:
+        """Parts that have left the tables, while a reader's frame may still need them."""
+        return self.root / "retired"
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
 
     @property
     def fetched(self) -> Path:
@@ -71,15 +87,30 @@ class DataDir:
 
     def report(self, kind: str, preset: str, suffix: str) -> Path:
         """The newest document of its kind for a preset."""
-        return self.root / "reports" / f"{kind}-{preset}{suffix}"
+        return self.reports / f"{kind}-{preset}{suffix}"
 
     def slot(self, recipe: Recipe) -> Slot:
         return Slot(self.stages, recipe)
 
     def outputs(self, stage: str = "*") -> list[Output]:
         """Every finished output of a stage, newest first."""
-        found = (read_manifest(path) for path in self.stages.glob(f"{stage}/*.json"))
+        found = map(read_manifest, self.manifests(stage))
         return sorted((output for output in found if output.folder.exists()), key=lambda output: -output.finished)
+
+    def manifests(self, stage: str = "*") -> list[Path]:
+        return sorted(self.stages.glob(f"{stage}/{DIGEST_GLOB}.json"))
+
+    def folders(self, stage: str = "*") -> list[Path]:
+        """Of every output, even one that no manifest points to any more."""
+        return sorted(path for path in self.stages.glob(f"{stage}/{DIGEST_GLOB}-*") if path.is_dir())
+
+    def readable_outputs(self, stage: str = "*") -> list[Output]:
+        """Those in `folders` whose own manifests are sound."""
+        found = []
+        for folder in self.folders(stage):
+            with suppress(DamagedFile, FileNotFoundError):
+                found.append(read_manifest(folder / OWN_MANIFEST))
+        return found
 
     def store(self, kind: str, name: str, not_before: int = 0) -> "ItemStore[Any]":
         from warehouse.items.store import ItemStore
@@ -97,8 +128,10 @@ class DataDir:
             for pair in each.stores.items()
             if not isinstance(each.details, Build)
         }
-        shards = ((path.parts[-3:-1], path.stat()) for path in self.items.glob("*/*/[!.]*"))
         stored = sum(
-            status.st_size for store, status in shards if status.st_mtime_ns > finished.get((store[0], store[1]), 0)
+            shard.path.stat().st_size
+            for store in self.stores()
+            for shard in store.listings()
+            if shard.created > finished.get((store.kind, store.name), 0)
         )
         return stored + sum(path.lstat().st_size for path in self.stages.glob("*/*.partial/**/*"))

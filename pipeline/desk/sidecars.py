@@ -31,9 +31,13 @@ def packet(caption: str, check: str) -> bytes:
     return _PACKET.format(*(escape(_NOT_XML.sub("", text)) for text in (caption, WRITER, instructions))).encode()
 
 
+def _photo_path(image: str) -> PurePosixPath:
+    return PurePosixPath(unquote(urlsplit(image).path) if is_url(image) else image)
+
+
 def _sidecar(image: str, root: Path) -> PurePosixPath:
     """Its path under the target folder: that of the photo under the source's, or else just its name."""
-    path = PurePosixPath(unquote(urlsplit(image).path) if is_url(image) else image)
+    path = _photo_path(image)
     path = path.relative_to(root) if path.is_relative_to(root) else path
     inside = not (is_url(image) or path.is_absolute() or ".." in path.parts)
     return (path if inside else PurePosixPath(path.name)).with_suffix(".xmp")
@@ -41,7 +45,7 @@ def _sidecar(image: str, root: Path) -> PurePosixPath:
 
 def write_sidecars(folder: Path, drafts: Sequence[DeskDraft], root: Path) -> Iterator[tuple[str, str | None]]:
     """Yield each sample's id, with the reason if it got no sidecar."""
-    folder = folder.resolve()
+    folder, owners = folder.resolve(), dict[Path, str]()
     for sample, draft, check in drafts:
         reason = None
         try:
@@ -50,6 +54,8 @@ def write_sidecars(folder: Path, drafts: Sequence[DeskDraft], root: Path) -> Ite
             elif not (path := folder / _sidecar(sample.image, root)).parent.resolve().is_relative_to(folder):
                 reason = f"{path.parent} leads out of {folder}"
             else:
+                if owners.setdefault(path, sample.image) != sample.image:  # same.jpg and same.png
+                    path = path.with_suffix(f"{_photo_path(sample.image).suffix}.xmp")
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with path.open("xb") as file:
                     file.write(packet(draft.caption, check))

@@ -13,6 +13,7 @@ class PendingPhoto(NamedTuple):
     image: str
     key: str
     address: str  # a URL, a full path or a path in an archive
+    tried_before: bool = False
 
 
 class Backlog:
@@ -22,9 +23,10 @@ class Backlog:
         self._database = scratch_database()
         self._database.executescript("""
             CREATE TABLE images (image TEXT UNIQUE);
-            CREATE TABLE pending (queue TEXT, priority REAL, image TEXT, key TEXT, address TEXT);
+            CREATE TABLE pending (queue TEXT, priority REAL, image TEXT, key TEXT, address TEXT, tried INTEGER);
             CREATE INDEX queues ON pending (queue, priority);
-            CREATE TABLE receipts (image TEXT PRIMARY KEY, photo_key TEXT, receipt BLOB);
+            CREATE TABLE receipts (image TEXT PRIMARY KEY, key TEXT, download_key TEXT, photo_key TEXT, receipt BLOB);
+            CREATE TABLE failed (queue TEXT, priority REAL, image TEXT, key TEXT, address TEXT, tried INTEGER);
             CREATE TABLE members (key TEXT PRIMARY KEY, receipt BLOB);
         """)
         self._database.executemany("INSERT OR IGNORE INTO images VALUES (?)", ((image,) for image in images if image))
@@ -35,22 +37,32 @@ class Backlog:
     def images(self) -> Iterator[str]:
         return (image for (image,) in self._database.execute("SELECT image FROM images ORDER BY rowid"))
 
-    def enqueue(self, queue: str, photo: PendingPhoto, tried_before: bool) -> None:
+    def enqueue(self, queue: str, photo: PendingPhoto) -> None:
         """Retries go last, shuffled. In a fixed order, the same run of bad URLs would make us give up on their host."""
-        priority = random.random() if tried_before else 0
-        self._database.execute("INSERT INTO pending VALUES (?, ?, ?, ?, ?)", (queue, priority, *photo))
+        priority = random.random() if photo.tried_before else 0
+        self._database.execute("INSERT INTO pending VALUES (?, ?, ?, ?, ?, ?)", (queue, priority, *photo))
+
+    def set_aside(self, queue: str, photo: PendingPhoto) -> None:
+        """Keep a photo that failed, in case `requeue` is called."""
+        values = (queue, random.random(), *photo._replace(tried_before=True))
+        self._database.execute("INSERT INTO failed VALUES (?, ?, ?, ?, ?, ?)", values)
+
+    def requeue(self) -> None:
+        self._database.executescript("INSERT INTO pending SELECT * FROM failed; DELETE FROM failed")
 
     def queues(self) -> list[str]:
         return [queue for (queue,) in self._database.execute("SELECT DISTINCT queue FROM pending")]
 
     def take(self, queue: str, count: int) -> list[PendingPhoto]:
-        query = "SELECT rowid, image, key, address FROM pending WHERE queue = ? ORDER BY priority, rowid LIMIT ?"
+        query = "SELECT rowid, image, key, address, tried FROM pending WHERE queue = ? ORDER BY priority, rowid LIMIT ?"
         rows = self._database.execute(query, (queue, count)).fetchall()
         self._database.executemany("DELETE FROM pending WHERE rowid = ?", (row[:1] for row in rows))
         return [PendingPhoto(*row[1:]) for row in rows]
 
-    def finish(self, image: str, receipt: Receipt) -> None:
-        self._database.execute("INSERT INTO receipts VALUES (?, ?, ?)", (image, receipt.photo_key, receipt.pack()))
+    def finish(self, image: str, receipt: Receipt, key: str | None = None) -> None:
+        """`key` is that of the stored receipt, if there is one."""
+        values = (image, key, receipt.download_key, receipt.photo_key, receipt.pack())
+        self._database.execute("INSERT OR REPLACE INTO receipts VALUES (?, ?, ?, ?, ?)", values)
 
     def add_member(self, key: str, receipt: Receipt) -> None:
         """Keep the receipt of a tar archive's member until we know which images refer to it."""
@@ -62,6 +74,11 @@ class Backlog:
     def rows(self) -> Iterator[Download]:
         query = "SELECT image, receipt FROM images LEFT JOIN receipts USING (image) ORDER BY images.rowid"
         return (Receipt.unpack(receipt).row(image) for image, receipt in self._database.execute(query))
+
+    def item_keys(self) -> Iterator[str]:
+        """Of the stored photos and receipts."""
+        rows = self._database.execute("SELECT key, download_key FROM receipts")
+        return (key for row in rows for key in row if key)
 
     def photo_keys(self) -> Iterator[str]:
         query = "SELECT DISTINCT photo_key FROM receipts WHERE photo_key IS NOT NULL"

@@ -10,6 +10,7 @@ from pathlib import Path
 from pipeline.download_images.prepare import BadPhoto
 from pipeline.settings.fields import flag
 from warehouse.hashing import digest, stamp
+from warehouse.tables.records import Download
 
 MISSING = "file not found"
 UNREADABLE = "unreadable file"
@@ -51,6 +52,11 @@ def local_stamps(images: Iterable[str | None], root: Path) -> str:
     return digest(total)
 
 
+def has_reappeared(downloads: Iterable[Download], root: Path) -> bool:
+    """Whether a file that was not found is there now."""
+    return any(row.status == MISSING and (root / row.image).exists() for row in downloads)
+
+
 class Folder:
     def __init__(self, root: Path, allow_outside: bool) -> None:
         self._root = root.resolve()
@@ -58,7 +64,7 @@ class Folder:
         self._resolved = functools.lru_cache(1024)(Path.resolve)
 
     def find(self, image: str) -> tuple[str, str]:
-        """The photo's download key, and its path with links resolved."""
+        """The key of the file as it is now, and its path with links resolved."""
         path = self._root / image
         try:
             real = path.resolve() if path.name == ".." or path.is_symlink() else self._resolved(path.parent) / path.name

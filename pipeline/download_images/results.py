@@ -1,7 +1,7 @@
 """Getting one photo, and caching the result. A failure is returned and cached too, not raised."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.download_images.folder import UNREADABLE
 from pipeline.download_images.prepare import MAX_BYTES, BadPhoto, prepare_photo
@@ -14,14 +14,28 @@ from warehouse.items.photos import OK, Photo, Receipt
 if TYPE_CHECKING:
     from warehouse.items.store import ItemStore, ItemWriter
 
-# Retried on each run: transient errors, and refusals that are cheap to check and that a changed setting may now allow.
-_ALWAYS_RETRIED = replies.TRANSIENT | {UNREADABLE, replies.PRIVATE_ADDRESS, replies.ROBOTS_TXT}
+TRANSIENT = replies.TRANSIENT | {UNREADABLE}
+# Retried on each run: those, and refusals that are cheap to check and that a changed setting may now allow.
+_ALWAYS_RETRIED = TRANSIENT | {replies.PRIVATE_ADDRESS, replies.ROBOTS_TXT}
 _DETAIL_CHARACTERS = 1000
 
 
-def try_prepare(content: bytes, address: str, side: int) -> Photo | BadPhoto:
+class LocalPhoto(NamedTuple):
+    """It is stored under a digest of its file, so a file that is moved, copied or touched is stored once."""
+
+    key: str
+    photo: Photo
+    is_stored: bool
+
+
+Result = Photo | LocalPhoto | BadPhoto
+
+
+def try_prepare(store: "ItemStore[bytes]", content: bytes, address: str, side: int) -> LocalPhoto | BadPhoto:
+    if (key := digest_bytes(content)) in store:
+        return LocalPhoto(key, Photo.unpack(store[key]), True)
     try:
-        return prepare_photo(content, side)
+        return LocalPhoto(key, prepare_photo(content, side), False)
     except BadPhoto as error:
         return BadPhoto(error.reason, f"{address}: {error.detail}")
 
@@ -33,11 +47,11 @@ def fetch_photo(fetcher: Fetcher, url: str, side: int) -> Photo | BadPhoto:
         return BadPhoto(error.reason, error.detail)  # a copy, since the traceback would keep the content in memory
 
 
-def read_photo(address: str, side: int) -> Photo | BadPhoto:
+def read_photo(store: "ItemStore[bytes]", address: str, side: int) -> LocalPhoto | BadPhoto:
     path = Path(address)
     try:
         with path.open("rb") as file:
-            return try_prepare(file.read(min(path.stat().st_size, MAX_BYTES + 1)), address, side)
+            return try_prepare(store, file.read(min(path.stat().st_size, MAX_BYTES + 1)), address, side)
     except OSError as error:
         return BadPhoto(UNREADABLE, f"{path}: {error.strerror}")
 
@@ -51,10 +65,11 @@ def receipt_of(key: str, result: Photo | BadPhoto) -> Receipt:
     return Receipt(status=OK, download_key=key, photo_key=photo_key, taken=result.taken, place=result.place)
 
 
-def save(writer: "ItemWriter[bytes]", key: str, result: Photo | BadPhoto) -> Receipt:
-    receipt = receipt_of(key, result)
-    if isinstance(result, Photo):
-        writer.put(key, result.pack())
+def save(writer: "ItemWriter[bytes]", key: str, result: Result) -> Receipt:
+    photo_key, photo, is_stored = result if isinstance(result, LocalPhoto) else (key, result, False)
+    receipt = receipt_of(photo_key, photo)
+    if isinstance(photo, Photo) and not is_stored:
+        writer.put(photo_key, photo.pack())
     writer.put(Receipt.key(key), receipt.pack())
     return receipt
 

@@ -4,10 +4,11 @@ Each attempt leaves a `Receipt` in the photo store, which gives the photo's keys
 """
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -15,17 +16,27 @@ from typing import TYPE_CHECKING, TypeVar
 from pipeline.download_images.backlog import Backlog, PendingPhoto
 from pipeline.download_images.folder import Folder, is_url
 from pipeline.download_images.prepare import MAX_BYTES, BadPhoto
-from pipeline.download_images.results import cached_receipt, fetch_photo, read_photo, receipt_of, save, try_prepare
+from pipeline.download_images.results import (
+    Result,
+    cached_receipt,
+    fetch_photo,
+    read_photo,
+    receipt_of,
+    save,
+    try_prepare,
+)
 from pipeline.download_images.tar import TarArchive
+from pipeline.settings import BuildSettings
 from pipeline.settings.download import DownloadSettings
 from pipeline.support.http.fetcher import Fetcher
 from pipeline.support.http.hosts import origin_of
-from pipeline.support.http.replies import FetchFailure
+from pipeline.support.http.replies import HOST_FAILING, THROTTLED, TRANSIENT, FetchFailure
 from pipeline.support.runtime.cluster import Cluster, connect
 from pipeline.support.runtime.fair_pool import run_fairly
 from pipeline.support.runtime.progress import progress
+from warehouse.errors import JoganicError
 from warehouse.hashing import digest
-from warehouse.items.photos import OK, Photo, Receipt
+from warehouse.items.photos import OK, Receipt
 
 if TYPE_CHECKING:
     from warehouse.items.store import ItemStore, ItemWriter
@@ -34,6 +45,7 @@ T = TypeVar("T")
 _LOCAL = "local"  # the queue of all paths; URLs have a queue for each host
 _READERS = min(2 * (os.cpu_count() or 1), 16)
 _FILES_PER_BATCH = 8
+_BAD_SPELL = 5  # transient failures
 
 
 def obtain_photos(
@@ -42,30 +54,39 @@ def obtain_photos(
     store: "ItemStore[bytes]",
     settings: DownloadSettings,
     photos_required: bool,
-    cluster: str = "",
+    build: BuildSettings,
 ) -> int:
     """Give every image a receipt, and return how many photos were reused.
 
     If `photos_required` and no photo is stored, retry the cached failures: the last build told the user to fix them.
     """
     with ExitStack() as stack:
-        allow = settings.allow_outside_paths
+        allow, side = settings.allow_outside_paths, settings.photo_side
         source = stack.enter_context(closing(TarArchive(root, allow))) if root.is_file() else Folder(root, allow)
         if photos_required and not any(_is_stored(image, source, store, settings) for image in backlog.images()):
             settings = replace(settings, retry_failed=True)
-        reused, pending = _queue_uncached(backlog, source, store, settings)
+        reused, pending = _queue_uncached(backlog, source, store, settings, build.allow_shrink)
         advance = stack.enter_context(progress("Getting photos", pending, "photos"))
-        scheduler = _Scheduler(backlog, stack.enter_context(store.writer()), settings.photo_side, advance)
+        scheduler = _Scheduler(backlog, store, stack.enter_context(store.writer()), side, advance)
         if isinstance(source, TarArchive) and _LOCAL in backlog.queues():  # a tar can only be read from end to end
             scheduler.read_archive(source, lambda key: cached_receipt(store, key, settings))
-        if cluster and backlog.queues():
-            workers = stack.enter_context(connect(cluster, str(store.folder)))
-            scheduler.run_on_cluster(workers, _WorkerDownload(store, settings), pending)
-        scheduler.run_here(read_photo, [_LOCAL], _FILES_PER_BATCH, _READERS, _READERS)
-        if hosts := backlog.queues():
+        if build.cluster and backlog.queues():
+            workers = stack.enter_context(connect(build.cluster, str(store.folder)))
+            scheduler.until_no_gain(
+                lambda: scheduler.run_on_cluster(workers, _WorkerDownload(store, settings), pending)
+            )
+        scheduler.run_here(partial(read_photo, store), [_LOCAL], _FILES_PER_BATCH, _READERS, _READERS)
+        if backlog.queues():
             fetch = partial(fetch_photo, stack.enter_context(Fetcher(settings)))
-            scheduler.run_here(fetch, hosts, 1, settings.download_threads, settings.host_connections)
-    return reused
+            threads = settings.download_threads, settings.host_connections
+            scheduler.until_no_gain(lambda: scheduler.run_here(fetch, backlog.queues(), 1, *threads))
+    if scheduler.unrequested:
+        (host, detail), _ = scheduler.unrequested.most_common(1)[0]
+        raise JoganicError(
+            f"{scheduler.unrequested.total():,} photos were never requested ({host}: {detail}). Those that arrived are "
+            "kept. When the host is ready, run the same command again. To go on without them, pass --allow-shrink true."
+        )
+    return reused + scheduler.reused
 
 
 def _locate(image: str, source: Folder | TarArchive) -> tuple[str, PendingPhoto]:
@@ -83,7 +104,7 @@ def _is_stored(image: str, source: Folder | TarArchive, store: "ItemStore[bytes]
 
 
 def _queue_uncached(
-    backlog: Backlog, source: Folder | TarArchive, store: "ItemStore[bytes]", settings: DownloadSettings
+    backlog: Backlog, source: Folder | TarArchive, store: "ItemStore[bytes]", settings: DownloadSettings, may_skip: bool
 ) -> tuple[int, int]:
     """Finish the images that need no work and queue the others. Return the numbers reused and queued."""
     reused = queued = 0
@@ -94,14 +115,21 @@ def _queue_uncached(
             backlog.finish(image, receipt_of("", BadPhoto(error.reason, error.detail)))
             continue
         if receipt := cached_receipt(store, photo.key, settings):
-            backlog.finish(image, receipt)
+            backlog.finish(image, receipt, key if (key := Receipt.key(photo.key)) in store else None)
             reused += receipt.status == OK
             continue
         if queue == _LOCAL and isinstance(source, TarArchive):
             source.want(photo.address)
-        backlog.enqueue(queue, photo, tried_before=Receipt.key(photo.key) in store)
+        backlog.enqueue(queue, photo._replace(tried_before=may_skip or Receipt.key(photo.key) in store))
         queued += 1
     return reused, queued
+
+
+def _save(writer: "ItemWriter[bytes]", photo: PendingPhoto, result: Result) -> Receipt:
+    """A photo that has never been requested leaves no receipt, so the next build cannot pass over it either."""
+    if isinstance(result, BadPhoto) and result.reason == HOST_FAILING and not photo.tried_before:
+        return receipt_of(photo.key, result)
+    return save(writer, photo.key, result)
 
 
 @dataclass(frozen=True)
@@ -117,19 +145,44 @@ class _WorkerDownload:
 
     def __call__(self, batch: list[PendingPhoto]) -> list[Receipt]:
         remote = is_url(batch[0].image)
-        load = partial(fetch_photo, self._fetcher) if remote else read_photo
+        load: Callable[[str, int], Result] = partial(read_photo, self.store)
+        load = partial(fetch_photo, self._fetcher) if remote else load
         threads = self.settings.host_connections if remote else _READERS
         with ThreadPoolExecutor(threads) as pool, self.store.writer() as writer:
             results = pool.map(lambda photo: load(photo.address, self.settings.photo_side), batch)
-            return [save(writer, photo.key, result) for photo, result in zip(batch, results, strict=True)]
+            return [_save(writer, photo, result) for photo, result in zip(batch, results, strict=True)]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Scheduler:
     backlog: Backlog
+    store: "ItemStore[bytes]"
     writer: "ItemWriter[bytes]"
     side: int
     advance: Callable[[int], object]
+    reused: int = 0  # files that were read again, and found to be stored already
+    statuses: Counter[str] = field(default_factory=Counter)  # of the URLs of this round
+    unrequested: Counter[tuple[str, str | None]] = field(default_factory=Counter)  # by host and cause
+
+    def _finish(self, photo: PendingPhoto, receipt: Receipt) -> None:
+        self.backlog.finish(photo.image, receipt, Receipt.key(photo.key))
+        self.reused += receipt.download_key is not None and receipt.download_key in self.store
+        if is_url(photo.image):
+            self.statuses[receipt.status] += 1
+            if receipt.status == HOST_FAILING and not photo.tried_before:
+                self.unrequested[origin_of(photo.image), receipt.detail] += 1
+            elif receipt.status in TRANSIENT - {HOST_FAILING}:
+                self.backlog.set_aside(origin_of(photo.image), photo)
+
+    def until_no_gain(self, run_round: Callable[[], None]) -> None:
+        """Ask again for the URLs that fell into a host's bad spell, for as long as that brings photos."""
+        while True:
+            self.statuses.clear()
+            run_round()
+            failed = sum(self.statuses[status] for status in TRANSIENT - {HOST_FAILING})
+            if self.unrequested or not self.statuses[OK] or not (self.statuses[THROTTLED] or failed >= _BAD_SPELL):
+                return
+            self.backlog.requeue()
 
     def _drain(
         self, do: Callable[[list[PendingPhoto]], list[T]], queues: list[str], size: int, threads: int, per_queue: int
@@ -140,13 +193,13 @@ class _Scheduler:
             self.advance(len(batch))
 
     def run_here(
-        self, load: Callable[[str, int], Photo | BadPhoto], queues: list[str], size: int, threads: int, per_queue: int
+        self, load: Callable[[str, int], Result], queues: list[str], size: int, threads: int, per_queue: int
     ) -> None:
-        def load_batch(batch: list[PendingPhoto]) -> list[Photo | BadPhoto]:
+        def load_batch(batch: list[PendingPhoto]) -> list[Result]:
             return [load(photo.address, self.side) for photo in batch]
 
         for photo, result in self._drain(load_batch, queues, size, threads, per_queue):
-            self.backlog.finish(photo.image, save(self.writer, photo.key, result))
+            self._finish(photo, _save(self.writer, photo, result))
 
     def run_on_cluster(self, cluster: Cluster, download: _WorkerDownload, count: int) -> None:
         """Each host has one batch running at a time, so its connection limit holds across the whole cluster."""
@@ -155,7 +208,7 @@ class _Scheduler:
         with cluster.remote(download) as do:
             for queues, per_queue in (([_LOCAL], threads), (hosts, 1)):
                 for photo, receipt in self._drain(do, queues, size, threads, per_queue):
-                    self.backlog.finish(photo.image, receipt)
+                    self._finish(photo, receipt)
 
     def read_archive(self, archive: TarArchive, cached: Callable[[str], Receipt | None]) -> None:
         """Store members as they are read, so that a later scan can resume. Match them to images once all are seen."""
@@ -166,9 +219,9 @@ class _Scheduler:
                 self.advance(1)
             return receipt is not None
 
-        def prepare(member: tuple[str, str, bytes]) -> Photo | BadPhoto:
+        def prepare(member: tuple[str, str, bytes]) -> Result:
             _, address, content = member
-            return try_prepare(content, address, self.side)
+            return try_prepare(self.store, content, address, self.side)
 
         members = archive.scan(is_cached, MAX_BYTES + 1)
         for (key, _, _), result in run_fairly([_LOCAL], lambda _: next(members, None), prepare, _READERS, _READERS):
@@ -181,4 +234,4 @@ class _Scheduler:
                 except BadPhoto as error:
                     receipt = receipt_of(photo.key, error)
                 self.writer.put(Receipt.key(photo.key), receipt.pack())
-                self.backlog.finish(photo.image, receipt)
+                self._finish(photo, receipt)

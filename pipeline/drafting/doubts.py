@@ -45,7 +45,7 @@ def joined_names(caption: str, story: Story) -> Iterator[str]:
     """One person's first name with another's surname."""
     full = [person.words for person in story.people if len(person.words) > 1]
     first, last = {words[0] for words in full}, {words[-1] for words in full}
-    for match in re.finditer(r"\b(?=(([A-Z][\w-]+) (?:[A-Z]\. )?([A-Z][\w-]+)))", caption):
+    for match in re.finditer(r"\b(?=(([A-Z][\w-]{1,60}) (?:[A-Z]\. )?([A-Z][\w-]{1,60})))", caption):
         name, start, end = match.groups()
         if (
             start in first

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from pipeline.decoder.cache import FeatureCache
-from pipeline.drafting.cached import CachedDrafter, Order, apart
+from pipeline.drafting.cached import CachedDrafter
 from pipeline.drafting.draft import Draft
 from pipeline.drafting.subject_drafter import drafter_for
+from pipeline.drafting.together import Order, apart
 from pipeline.features import cache_versions_read
 from pipeline.generate_captions.tables import write_drafts
 from pipeline.generate_captions.workload import Assignment, Workload

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.decoder.cache import SampleKeys
-from pipeline.drafting.cached import Order, photos_together
 from pipeline.drafting.dates import date_of
 from pipeline.drafting.draft import DraftRequest
 from pipeline.drafting.facts import Facts
+from pipeline.drafting.together import Order, photos_together
 from pipeline.settings.drafting import SelectionSettings
 from pipeline.settings.templates import AUTO, ORACLE, template_of
 from warehouse.errors import JoganicError

@@ -18,7 +18,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\ufeff\ud800-\udfff]
 # These match only known HTML tags: "<5 percent" and "<unknown>" are text.
 _BREAK = re.compile(r"</?(?:br|p|div|li|h[1-6]|figcaption)\b[^<>]*>", re.IGNORECASE)
 _TAG = re.compile(r"</?(?:a|b|i|u|em|strong|span|font|small|sub|sup|cite|img|time|abbr)(?:\s[^<>]*)?/?>", re.IGNORECASE)
-_ENTITY = re.compile(r"&#?\w+;")
+_ENTITY = re.compile(r"&#?\w{1,32};")
 _WORDED_DATES = ("%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y", "%d %b %y")
 
 
@@ -35,6 +35,13 @@ def without_markup(text: str) -> str:
     for _ in range(2):  # content systems often escape their HTML once more
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), _TAG.sub("", _BREAK.sub(" ", text)))
     return text
+
+
+def unpaired_tag(text: str) -> str | None:
+    """A tag that `without_markup` removes, although it may be meant as text since nothing closes it."""
+    lower, tags = text.lower(), (tag for pattern in (_BREAK, _TAG) for tag in pattern.findall(text))
+    names = ((tag, tag[1:].lower().replace(">", " ").replace("/", " ", 1).split()[0]) for tag in tags if tag[1] != "/")
+    return next((tag for tag, name in names if name not in ("br", "img") and f"</{name}" not in lower), None)
 
 
 class AmbiguousDate(ValueError):

@@ -2,9 +2,11 @@
 
 import re
 
-_WORD = r"[A-ZÀ-Þ][\w'’.&-]*"
+# Repeats are bounded or possessive, and no two alternatives match the same text, so the time stays linear.
+_WORD = r"[A-ZÀ-Þ][\w'’.&-]{0,60}+"
 _NAME = rf"{_WORD}(?: (?:{_WORD}|de|del|van|von|la)){{1,3}}"
-_OUTLET = rf"(?:[Ff]or )?{_WORD}(?: (?:{_WORD}|of|the|for|via|—|-))*"
+_OUTLET = rf"(?:for )?{_WORD}(?: (?:{_WORD}|of|the|for|via|—|-)){{0,9}}+"
+_OUTLETS = rf"(?: ?/ ?{_OUTLET}){{1,5}}+"
 _AGENCY = (
     r"(?:AP|AFP|EPA-EFE|UPI|Reuters|REUTERS|Getty Images|Associated Press|Shutterstock|Unsplash|Wikimedia Commons)"
 )
@@ -12,12 +14,12 @@ _LEAD_IN = (
     r"(?i:(?:(?:file|staff|pool) )?(?:photo(?:graph)?s?|images?|illustration|picture)"
     r"(?: by\b| courtesy\b| provided\b| credit\b| ?[:/])|credit ?:|courtesy(?: of\b|:| photo)|©)"
 )
-_BRACKETED = re.compile(r"\s*(?:\(((?:[^()]|\([^()]*\))+)\)|\[([^][]+)\])\.?$")
+_BRACKETED = re.compile(r" ?(?:\(((?:[^()]|\([^()]*+\))++)\)|\[([^][]++)\])\.?$")
 _CERTAIN_CREDIT = re.compile(
     rf"^{_LEAD_IN}|^(?i:file|provided|submitted|contributed|courtesy|handout)(?:$|[,:/]| (?i:photo|by)\b)"
     rf"|^[A-ZÀ-Þ].*[,/] ?(?i:file(?: photo)?|pool)$|\bAP Photo|(?:^|/ ?|(?i:via) ){_AGENCY}(?:$| ?[,/])"
 )
-_BYLINE = re.compile(rf"{_NAME}(?: ?/ ?{_OUTLET})+|{_NAME} for {_OUTLET}|{_WORD}.* [Vv]ia \w+")
+_BYLINE = re.compile(rf"{_NAME}{_OUTLETS}|{_NAME} for {_OUTLET}|{_WORD}.* [Vv]ia \w+")
 _BARE_NAME = re.compile(_NAME)
 _DIRECTION = re.compile(
     r"\b(?:left|right|cent(?:er|re)|top|bottom|above|below|front|back|row|pictured)\b", re.IGNORECASE
@@ -33,11 +35,12 @@ _CONTINUES_AS_SENTENCE = re.compile(
 _SENTENCE_END = r"[.!?][\"'”’)]?"
 _UNBRACKETED = (
     re.compile(
-        rf"(?:(?<=[.!?\"”)|])\s+(?=[A-Z©])|\s+(?=Credit:|©))({_LEAD_IN}(?:[^.!?]|(?<=\b\w)\.|\.(?=\S)){{1,100}}\.?)$"
+        rf"(?:(?<=[.!?\"”)|]) (?=[A-Z©])| (?=Credit:|©))"
+        rf"({_LEAD_IN}(?!.{{0,100}}?(?<!\b\w)\. )[^!?]{{1,100}}\.?)$"
     ),
-    re.compile(r"\s+([A-Z]{8,}/[A-Z]+[a-z]\w*)$"),  # JANEDOE/TheOutlet
-    re.compile(rf"(?<=[a-z\d]{{4}}[.!?])\s+({_NAME}(?: ?/ ?{_OUTLET})+)(?<!\.)$"),
-    re.compile(rf"(?<=[.!?\"”])\s+((?:{_NAME} ?/ ?{_AGENCY}|{_AGENCY}/{_NAME})(?: ?/ ?{_OUTLET})*)$"),
+    re.compile(r" ([A-Z]{8,}/[A-Z]+[a-z]\w*)$"),  # JANEDOE/TheOutlet
+    re.compile(rf"(?<=[a-z\d]{{4}}[.!?]) ({_NAME}{_OUTLETS})(?<!\.)$"),
+    re.compile(rf"(?<=[.!?\"”]) ((?:{_NAME} ?/ ?{_AGENCY}|{_AGENCY}/{_NAME})(?:{_OUTLETS})?)$"),
 )
 
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import accumulate, chain
 from typing import NamedTuple
 
-from pipeline.ingest.clean import SPLIT_NAMES, AmbiguousDate, iso_date, one_line, storable, without_markup
+from pipeline.ingest.clean import SPLIT_NAMES, AmbiguousDate, iso_date, one_line, storable, unpaired_tag, without_markup
 from pipeline.ingest.credits import is_bare_name, split_credit
 from pipeline.ingest.parsers.html_body import paragraphs_by_line
 from pipeline.ingest.source import Entry, Unusable
@@ -95,6 +95,8 @@ def record_of(entry: Entry, settings: SourceSettings, prepared: bool) -> Usable 
     if split and split not in SPLIT_NAMES:
         return unusable("unknown split", f"{split[:80]!r} is not train, val or test")
     notices = list(entry.notices)
+    if not prepared and (tag := unpaired_tag(entry.caption or "")):
+        notices.append(("tag removed from the caption", tag[:80]))
     if caption and not prepared and not settings.keep_credits:
         caption, found = split_credit(caption, text)
         if found and found != credit and is_bare_name(found):

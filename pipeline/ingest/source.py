@@ -48,12 +48,13 @@ class Unusable:
     article_id: str | None = None
 
 
+CUT_OFF, TOO_LARGE = "cut off", "record too large"  # reasons that Ingest acts on
 Entries = Iterator[Entry | Unusable]
 
 
 def in_split(entries: Iterable[Entry | Unusable], part: str) -> Entries:
     """If a list, sheet or file is named like `test` or `train-00001`, give that split to its entries without one."""
-    split = SPLIT_NAMES.get(re.sub(r"[\W_\d]+(of[\W\d]+)?$", "", part.lower()))
+    split = SPLIT_NAMES.get(re.sub(r"[\W_\d]{1,40}(of[\W\d]{1,40})?$", "", part.lower()))
     for entry in entries:
         yield replace(entry, split=split) if split and isinstance(entry, Entry) and not entry.split else entry
 

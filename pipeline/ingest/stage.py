@@ -2,12 +2,13 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
 from pipeline.ingest.deduplicate import PendingRecords
-from pipeline.ingest.normalise import record_of
-from pipeline.ingest.source import Source, Unusable
+from pipeline.ingest.normalise import Usable, record_of
+from pipeline.ingest.source import CUT_OFF, TOO_LARGE, Source, Unusable
 from pipeline.settings.source import SourceSettings
 from pipeline.support.runtime.progress import progress
 from pipeline.support.text_tables import counted
@@ -18,16 +19,44 @@ from warehouse.stages.manifest import WorkSummary
 from warehouse.tables.records import ARTICLES, NOTICES, RECORDS, REJECTS
 
 log = logging.getLogger(__name__)
+MAX_REJECTS, MAX_TOO_LARGE = 500_000, 50  # in a row
 
 
-def ingest(source: Source, settings: SourceSettings, folder: Path) -> WorkSummary[Ingested]:
+def results_of(source: Source, settings: SourceSettings) -> Iterator[Usable | Unusable]:
+    for entry in source.read():
+        try:
+            yield entry if isinstance(entry, Unusable) else record_of(entry, settings, source.prepared)
+        except (ValueError, ArithmeticError, LookupError, RecursionError, AssertionError) as error:
+            problem = f"{type(error).__name__}: {error}"
+            yield Unusable(entry.location_in_source, "cannot be read", problem, entry.id, entry.article_id)
+
+
+def _checked(results: Iterable[Usable | Unusable], source: Source, allow_cut: bool) -> Iterator[Usable | Unusable]:
+    """Stop where the fault is the file's, and not one record's."""
+    in_a_row = 0
+    for result in results:
+        if not isinstance(result, Unusable):
+            in_a_row = 0
+        elif result.reason == CUT_OFF and not allow_cut:
+            raise JoganicError(
+                f"{_name(source)} is cut off at {result.location_in_source}, perhaps because it is still being "
+                "written. Export it again. To go on without that record, pass --allow-shrink true."
+            )
+        elif (in_a_row := in_a_row + (MAX_REJECTS // MAX_TOO_LARGE if result.reason == TOO_LARGE else 1)) > MAX_REJECTS:
+            raise JoganicError(
+                f'{_name(source)} has too many unusable records in a row, up to {result.location_in_source}: "'
+                f'{result.reason}". docs/sources.md gives the limits. Export it again.'
+            )
+        yield result
+
+
+def ingest(source: Source, settings: SourceSettings, folder: Path, allow_cut: bool = False) -> WorkSummary[Ingested]:
     """Write the four tables into `folder`."""
     log.info("Reading %s as %s", _name(source), source.format)
     with closing(PendingRecords(settings.limit)) as pending:
         read = 0
         with progress("Reading", None, "records") as advance:
-            for entry in source.read():
-                result = entry if isinstance(entry, Unusable) else record_of(entry, settings, source.prepared)
+            for result in _checked(results_of(source, settings), source, allow_cut):
                 if isinstance(result, Unusable):
                     pending.reject(result)
                 else:

@@ -26,6 +26,9 @@ class BuildSettings(Group):
     data_dir: str = setting("data", "Where everything is stored", fingerprinted=False)
     preset: str = setting("base", "A set of defaults", choices=tuple(PRESETS), fingerprinted=False)
     force: str = setting("", "Tasks to rebuild although they are up to date, with commas between", fingerprinted=False)
+    allow_shrink: bool = setting(
+        False, "Let a build become current although it has lost much, or its source is cut off", fingerprinted=False
+    )
     features: str = setting("", "Features to cache besides those of `--inputs`", fingerprinted=False)
     device: str = setting("auto", "`auto` is CUDA where present", choices=("auto", "cpu", "cuda"), fingerprinted=False)
     precision: str = setting(

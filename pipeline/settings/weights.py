@@ -2,12 +2,12 @@
 
 import json
 import re
+import shlex
 from pathlib import Path
 from typing import Any
 
 from pipeline.settings.features import RANDOM
 from warehouse.errors import JoganicError
-from warehouse.hashing import digest, stamp
 
 WEIGHTS_FILE = "model.safetensors"
 TEXT_MODEL_FILES = ("config.json", "tokenizer.json", WEIGHTS_FILE)
@@ -36,21 +36,30 @@ def check_weights(name: str, flag: str) -> None:
         raise JoganicError(f"{flag}: there is nothing at {Path(name).expanduser().resolve()}. Correct the path.")
 
 
-def weights_stamp(name: str) -> str:
-    """Changes when local weights are replaced."""
+def local_files(name: str) -> list[Path]:
     if (path := local_path(name)) is None:
-        return ""
-    return digest([stamp(file) for file in (sorted(path.iterdir()) if path.is_dir() else [path])])
+        return []
+    return sorted(filter(Path.is_file, path.glob("[!.]*"))) if path.is_dir() else [path]
+
+
+def _how_to_save(model: str) -> str:
+    """An older model may have only `pytorch_model.bin`, which is a pickle."""
+    code = (
+        "import sys, transformers as t; "
+        "[each.from_pretrained(sys.argv[1]).save_pretrained(sys.argv[2]) for each in (t.AutoModel, t.AutoProcessor)]"
+    )
+    return f"If you trust it, convert it with `{shlex.join(['python', '-c', code, model, 'FOLDER'])}`, and give FOLDER."
 
 
 def model_folder(name: str, files: tuple[str, ...], flag: str) -> Path:
     """The folder that has these files of a local or hub model. The hub is asked only for what its cache lacks."""
     if (folder := local_path(name)) is not None:
         if missing := [file for file in files if not (folder / file).exists()]:
-            raise JoganicError(f"{flag}: {folder} lacks {', '.join(missing)}. Give a folder made by `save_pretrained`.")
+            raise JoganicError(f"{flag}: {folder} lacks {', '.join(missing)}. {_how_to_save(str(folder))}")
         return folder
     import httpx
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
     repository, _, revision = name.partition("@")
     try:
@@ -58,6 +67,8 @@ def model_folder(name: str, files: tuple[str, ...], flag: str) -> Path:
         if all(isinstance(path, str) for path in cached):
             return Path(str(cached[0])).parent
         return [Path(hf_hub_download(repository, file, revision=revision or None)) for file in files][-1].parent
+    except RemoteEntryNotFoundError:
+        raise JoganicError(f"{flag}: {name} lacks one of {', '.join(files)}. {_how_to_save(repository)}") from None
     except (OSError, ValueError, httpx.HTTPError) as error:
         raise JoganicError(
             f"{flag}: could not download {name!r} ({str(error).splitlines()[0]}). Check the name, or run "

@@ -13,8 +13,8 @@ _WORD = re.compile(r"\w+(?:(?:-|['’](?!s\b))\w+)*")
 _NOT_OF_NAME = {"Mr", "Ms", "Mrs", "Dr", "Prof", "Rev", "Sen", "Rep", "Gov", "Lt", "Sgt", "Jr", "Sr", "II", "III"}
 _SPEAKER = re.compile(r"[,”\"] (?:said|says) ([A-Z][a-z]+ [A-Z][a-z]+)(?=[,.])")  # whom spaCy may take for a firm
 _TITLE = re.compile(
-    r"(?:(?:[A-Z][a-z]{0,3}\.|[A-Z0-9][\w-]*|of) ){0,6}(?:[A-Z][a-z]{0,3}\.|[A-Z0-9][\w-]*) $"
-    r"|\b(?!after|under|over|whether)[a-z-]{3,}(?:er|or|ist|ent|man|ney|ief|ian|ate) $"
+    r"(?:(?:[A-Z][a-z]{0,3}\.|[A-Z0-9][\w-]{0,80}|of) ){0,6}(?:[A-Z][a-z]{0,3}\.|[A-Z0-9][\w-]{0,80}) $"
+    r"|\b(?!after|under|over|whether)[a-z-]{3,80}(?:er|or|ist|ent|man|ney|ief|ian|ate) $"
 )
 _OPENER = re.compile(r"^(?:(?:The|Then|But|And|When|If|After|While|In|As|On|For|So|Now|That|With|of)\b ?)+")
 _APPOSITION = re.compile(

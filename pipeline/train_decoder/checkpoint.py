@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from warehouse.atomic import replacing
+from warehouse.atomic import follow_umask, replacing
 
 
 @dataclass
@@ -40,6 +40,7 @@ def save_checkpoint(
         tensors |= {f"{index}/{name}": value for name, value in state.items()}
     with replacing(path) as temporary:
         save_file(tensors, temporary, {"history": json.dumps(dataclasses.asdict(history))})
+        follow_umask(temporary)
 
 
 def load_checkpoint(

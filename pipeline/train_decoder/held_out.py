@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pipeline.drafting.cached import CachedDrafter, Order, photos_together
+from pipeline.drafting.cached import CachedDrafter
 from pipeline.drafting.chooser import MIN_PHOTOS, Chooser, Judged
 from pipeline.drafting.consensus import Consensus
 from pipeline.drafting.dates import date_of
 from pipeline.drafting.draft import DraftRequest
 from pipeline.drafting.pool import Pool
 from pipeline.drafting.subject_drafter import SubjectDrafter
+from pipeline.drafting.together import Order, photos_together
 from pipeline.label_components.labeller import load_spacy
 from pipeline.settings import BuildSettings
 from pipeline.settings.of_run import settings_of

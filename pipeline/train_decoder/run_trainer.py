@@ -29,6 +29,7 @@ from pipeline.train_decoder.checkpoint import History
 from pipeline.train_decoder.distributed import fit
 from pipeline.train_decoder.examples import Example, Examples
 from pipeline.train_decoder.subjects import Archive
+from warehouse.atomic import follow_umask
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest_file
 from warehouse.stages.details import Build
@@ -82,9 +83,8 @@ class RunTrainer:
         history = fit(decoder, training, validation, settings.training, hardware, run)
 
         save_file({key: tensor.contiguous() for key, tensor in decoder.state_dict().items()}, run.weights)
+        follow_umask(run.weights)
         shutil.copyfile(self.tokenizer, run.tokenizer)
-        if self.knowledge:
-            run.link_knowledge(self.knowledge)
         TRAINING_ARTICLES.write(run.path, (TrainingArticle(article_key=key) for key in sorted(seen)))
         earlier_phrases = PHRASES.read(start.path) if start else ()
         PHRASES.write(run.path, count_phrases((row.caption for row in train), earlier_phrases))

@@ -16,6 +16,7 @@ from warehouse.stages.manifest import WorkSummary
 from warehouse.tables.records import RECORDS
 from warehouse.trained.knowledge_base import linked_texts_file, predictor_folder, vectors_folder
 from warehouse.trained.predictor import read_linked_texts, write_predictor
+from warehouse.trained.runs import TRAINING_ARTICLES, TrainingArticle
 from warehouse.trained.vectors import Vectors
 
 
@@ -26,6 +27,7 @@ def train_entity_predictor(workspace: Workspace, source: Path, articles: Labelle
         texts = read_linked_texts(linked_texts_file(source))
     else:
         wanted = {record.article_key for record in RECORDS.read(articles.ingested) if record.split == "train"}
+        TRAINING_ARTICLES.write(workspace.folder, (TrainingArticle(article_key=key) for key in sorted(wanted)))
         texts = collect_texts(article_paragraphs((each for key, each in articles() if key in wanted), vectors), vectors)
     layer, figures = train_predictor(texts, vectors, workspace.settings.predictor.predictor_epochs)
     digests = {"predictor": write_predictor(predictor_folder(workspace.folder), layer, figures)}

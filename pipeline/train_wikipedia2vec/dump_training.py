@@ -10,11 +10,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from multiprocessing.sharedctypes import RawArray
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
+import psutil
 from wikipedia2vec import Wikipedia2Vec
 from wikipedia2vec.dictionary import Dictionary
 from wikipedia2vec.dump_db import DumpDB
@@ -25,6 +27,7 @@ from wikipedia2vec.utils.wiki_dump_reader import WikiDumpReader
 
 from pipeline.support.runtime.child_process import serve
 from pipeline.support.runtime.cores import cores
+from pipeline.support.text_tables import readable_bytes
 from pipeline.train_wikipedia2vec.import_vectors import export_model
 from pipeline.train_wikipedia2vec.input_files import reporting_damage
 from pipeline.train_wikipedia2vec.paragraphs import Paragraph, collect_texts
@@ -36,6 +39,7 @@ from warehouse.trained.vectors import Vectors, has_vectors
 
 log = logging.getLogger(__name__)
 SMALL_DUMP_PAGES = 10_000
+BYTES_PER_NUMBER = 16  # at the peak: the two matrices in float32, each with its shared copy
 _SMALL_DUMP_BYTES = 2**26
 _MAX_SAMPLING_TABLE = 10**8
 
@@ -73,6 +77,23 @@ class _SmallTableWikipedia2Vec(Wikipedia2Vec):
         rows, counts = np.array([(item.index, item.count) for item in items]).T
         cells = counts**power * min(4, _MAX_SAMPLING_TABLE / (counts**power).sum())
         return np.repeat(rows.astype(np.int32), cells.round().clip(min=1).astype(int))
+
+
+def shared_array(kind: Any, values: Any) -> Any:
+    """As `RawArray`, which the library calls, and which would first make a Python object of every number."""
+    if not isinstance(values, np.ndarray):
+        return RawArray(kind, values)
+    shared = RawArray(kind, values.size)
+    np.ctypeslib.as_array(shared)[:] = values
+    return shared
+
+
+def check_memory(rows: int, width: int, available: int) -> None:
+    if (needed := rows * width * BYTES_PER_NUMBER) > available:
+        raise JoganicError(
+            f"Training {rows:,} vectors of width {width} needs {readable_bytes(needed)} of memory, and there is "
+            f"{readable_bytes(available)}. Use a larger one, a smaller --entity-width, or --entity-vectors."
+        )
 
 
 @dataclass
@@ -176,6 +197,8 @@ class Training:
         self._save(mentions, self.files.mentions)
 
     def train(self) -> None:
+        check_memory(len(self.dictionary), self.width, psutil.virtual_memory().total)
+        sys.modules[Wikipedia2Vec.__module__].RawArray = shared_array  # type: ignore[attr-defined]
         model = _SmallTableWikipedia2Vec(self.dictionary)
         model.train(
             self.database,

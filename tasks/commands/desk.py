@@ -11,9 +11,11 @@ from pipeline.score_baselines.baselines import BASELINES
 from pipeline.settings.presets import PRESETS
 from pipeline.support.text_tables import readable_bytes
 from tasks.commands.base import RUN_HELP, Arguments, command, data_of, options_of
+from warehouse.catalog import Catalog
 from warehouse.errors import JoganicError
+from warehouse.stages.damage import blaming_damage
 from warehouse.tables.lookup import name_in_tables, trained_run
-from warehouse.trained.runs import find_run, name_run, run_names
+from warehouse.trained.names import find_run, name_run, remove_name
 
 log = logging.getLogger(__name__)
 _CAPTION_SETTINGS = ("beam_size", "candidates", "photo_metadata", "device", "precision")
@@ -25,8 +27,10 @@ def _caption(arguments: Arguments) -> None:
     run = find_run(data_of(arguments), options.get("run", ""))
     from pipeline.captioner import CALL_KEYWORDS, Captioner, as_json
 
-    captioner = Captioner(run.path, **{name: options[name] for name in _CAPTION_SETTINGS if name in options})
-    drafts = captioner(arguments.photo, arguments.article, **{name: getattr(arguments, name) for name in CALL_KEYWORDS})
+    with blaming_damage(lambda: run.folders):
+        captioner = Captioner(run.path, **{name: options[name] for name in _CAPTION_SETTINGS if name in options})
+        keywords = {name: getattr(arguments, name) for name in CALL_KEYWORDS}
+        drafts = captioner(arguments.photo, arguments.article, **keywords)
     if arguments.json:
         print(json.dumps({"run": run.name, "drafts": [as_json(draft) for draft in drafts]}, indent=1))
     else:
@@ -71,12 +75,17 @@ def _export(arguments: Arguments) -> None:
 
 
 def _name(arguments: Arguments) -> None:
-    """Give a run a name of your own, which also keeps it from `gc`."""
+    """Give a run a name of your own, which also keeps it and its rows from `gc`."""
     data = data_of(arguments)
+    if (arguments.which is not None, arguments.name is not None) != (not arguments.remove,) * 2:
+        arguments.parser.error("give a run and a name, or --remove NAME")
+    if arguments.remove:
+        print(f"{arguments.remove} no longer keeps {remove_name(data, arguments.remove)} from gc")
+        return
     run = find_run(data, arguments.which)
     if arguments.name in (*PRESETS, *BASELINES):
         raise JoganicError(f"{arguments.name} is a preset or a baseline. Choose another name, such as desk-2026.")
-    former = find_run(data, arguments.name).name if arguments.name in run_names(data) else run.name
+    former = earlier.run if (earlier := Catalog.read(data).names.get(arguments.name)) else run.name
     name_run(data, run, arguments.name)
     note = "" if former == run.name else f", and no longer keeps {former} from gc"
     print(f"{arguments.name} now means {run.name}{note}")
@@ -105,5 +114,6 @@ def register(commands: Any) -> None:
     add("folder", type=Path)
 
     add = command(commands, _name, "data_dir")
-    add("which", metavar="run", help=RUN_HELP)
-    add("name")
+    add("which", metavar="run", nargs="?", help=RUN_HELP)
+    add("name", nargs="?")
+    add("--remove", metavar="NAME", help="Take this name away instead")

@@ -1,5 +1,7 @@
 """Commands that look after a data directory."""
 
+import dataclasses
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,10 @@ from tasks.engine.options import commented_config
 from tasks.engine.stage import Stage
 from tasks.engine.status import status
 from warehouse.errors import JoganicError, suggest
+from warehouse.tables.history import DRAFT_BUILDS
+from warehouse.tables.retired import GRACE_HOURS
+
+log = logging.getLogger(__name__)
 
 
 def _init(_: Arguments) -> None:
@@ -47,36 +53,72 @@ def _status(arguments: Arguments) -> None:
 
 
 def _verify(arguments: Arguments) -> int:
-    """Check every shard, and have the next build redo the damaged ones."""
+    """Check every file, and have the next build redo the damaged ones."""
     from warehouse.upkeep.verify import verify
 
-    found = verify(data_of(arguments, must_exist=True))
-    print(f"Checked {found.files:,} files ({readable_bytes(found.size)}): {len(found.damaged):,} damaged.")
-    for path in found.damaged:
-        print(f"  {path}")
-    if found.stale:
-        print(f"The next build redoes what is missing in {', '.join(sorted(set(found.stale)))}.")
-    return int(bool(found.damaged or found.stale))
+    data = data_of(arguments, must_exist=True)
+    found = verify(data, mend=not arguments.dry_run)
+    print(f"Checked {found.files:,} files ({readable_bytes(found.size)}): {len(found.faults):,} damaged.")
+    if found.faults and not found.mended:
+        print("Nothing was changed. `joganic verify` mends a directory that it may write, as each line says.")
+    for fault in found.faults:
+        print(f"  {fault.path} {fault.problem}. {fault.advice}.")
+    return int(bool(found.faults))
 
 
 def _gc(arguments: Arguments) -> None:
     """Free what the current build and the kept runs do not need."""
-    from warehouse.upkeep.gc import collect
+    from warehouse.upkeep.gc import Rules, collect
 
-    if arguments.newest < 0:
-        raise JoganicError("--newest cannot be negative.")
-    done = collect(data_of(arguments, must_exist=True), arguments.newest, arguments.keep, dry_run=arguments.dry_run)
+    given = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Rules)}
+    for name in ("newest", "history", "grace"):
+        if not given[name] >= 0:
+            raise JoganicError(f"--{name} cannot be negative.")
+    done = collect(data_of(arguments, must_exist=True), Rules(**given), dry_run=arguments.dry_run)
     print(f"Runs kept: {', '.join(done.kept_runs) or 'none'}")
     print(f"Runs {'to drop' if arguments.dry_run else 'dropped'}: {', '.join(done.dropped_runs) or 'none'}")
-    counts = f"{done.outputs:,} stage outputs and {done.items:,} items; {done.shards:,} shards merged or deleted"
-    print(f"{'Would free' if arguments.dry_run else 'Freed'} about {readable_bytes(done.freed)}: {counts}.")
+    counts = f"{done.outputs:,} stage outputs, {done.items:,} items and {done.parts:,} parts of old or repeated rows"
+    freed = f"{'Would free' if arguments.dry_run else 'Freed'} about {readable_bytes(done.freed)}"
+    print(f"{freed}: {counts}; {done.shards:,} shards merged or deleted.")
+    if done.room_wanted:
+        log.warning(
+            "The disk is too full to rewrite some shards. With %s free, gc can.", readable_bytes(done.room_wanted)
+        )
+
+
+def _forget(arguments: Arguments) -> None:
+    """Erase articles, with their captions, photos, features and drafts, from the data directory."""
+    from pipeline.ingest.takedown import erase_fetched, ids_in_source
+    from warehouse.upkeep.forget import forget
+
+    data, dry_run = data_of(arguments, must_exist=True), arguments.dry_run
+    done = forget(data, arguments.ids, lambda own: erase_fetched(data, own.values["url"]), dry_run=dry_run)
+    counts = f"{done.rows:,} rows, {done.items:,} cached items and {done.reports:,} reports"
+    print(f"{'Would erase' if dry_run else 'Erased'} {counts}, for {len(done.belongings.ids):,} articles.")
+    print(f"Runs that were trained on them, and may repeat their words: {', '.join(done.runs) or 'none'}")
+    print(f"Entity vectors that were trained on them: {', '.join(map(str, done.predictors)) or 'none'}")
+    print("Exports, spreadsheets, surveys and backups outside the data directory are not touched.")
+    if others := done.belongings.shared_with:
+        log.warning("A text or photo stays, since these articles have it too: %s", ", ".join(sorted(others)))
+    for source, ingested in {each.recipe.inputs["source"]: each for each in done.sources}.items():
+        try:
+            if ids := ids_in_source(data, ingested, done.belongings.ids):
+                log.warning("%s still has %s. The next build would bring that back.", source, ", ".join(sorted(ids)))
+        except (JoganicError, OSError) as error:
+            log.warning("Check that the source no longer has them. It could not be read: %s", error)
 
 
 def register(commands: Any) -> None:
     command(commands, _init)
     command(commands, _status, *FIELDS, json=True)("task", nargs="?", default="ScoreCaptions")
-    command(commands, _verify, "data_dir")
+    command(commands, _verify, "data_dir")("--dry-run", action="store_true", help="Only say what is damaged")
     add = command(commands, _gc, "data_dir")
     add("--newest", type=int, default=3, metavar="N", help="Keep this many of the newest runs (default 3)")
     add("--keep", action="append", default=[], metavar="RUN", help="Keep this run too; may be repeated")
+    add("--history", type=int, default=DRAFT_BUILDS, metavar="N", help="Keep this many builds' drafts (default 7)")
+    add("--grace", type=float, default=GRACE_HOURS, metavar="HOURS", help="How long open frames last (default 24)")
+    add("--thorough", action="store_true", help="Rewrite a large shard however little of it is unused")
+    add("--dry-run", action="store_true", help="Only say what would go")
+    add = command(commands, _forget, "data_dir")
+    add("ids", nargs="+", metavar="ARTICLE_ID")
     add("--dry-run", action="store_true", help="Only say what would go")

@@ -22,10 +22,12 @@ from tasks.engine.graph import graph, needed_bytes
 from tasks.engine.options import given_options
 from warehouse.errors import JoganicError, suggest
 from warehouse.layout import DataDir
+from warehouse.stages.damage import blaming_damage
 from warehouse.stages.lease import join_lease, leave_lease
 from warehouse.stages.manifest import Output, Slot
 from warehouse.stages.publish import log_stage
-from warehouse.trained.runs import RunFolder, find_run
+from warehouse.trained.names import find_run
+from warehouse.trained.runs import RunFolder
 
 if TYPE_CHECKING:
     from tasks.engine.stage import Stage
@@ -96,12 +98,18 @@ class Invocation:
             self._checked = True
 
 
+def _folders_read(task: "Stage") -> list[Path]:
+    runs = (name for name in (task.settings.selection.run, task.settings.training.warm_start) if name)
+    return [*map(Path, runs), *(each.result.folder for each in graph(*task.requires()))]
+
+
 def execute(task: "Stage", slot: Slot) -> Output:
     """Do a task's work, store its output, and add its row to the table `stages`."""
     log.info("%s: started", task.task_family)
     started, clock, forced = datetime.datetime.now(datetime.UTC), time.monotonic(), task.invocation.forced_at(task)
     folder = slot.begin(resume=task.resumable and not forced)
-    done = task.work(Workspace(folder, task.data, task.settings, task.item_version, forced))
+    with blaming_damage(lambda: _folders_read(task)):
+        done = task.work(Workspace(folder, task.data, task.settings, task.item_version, forced))
     seconds = time.monotonic() - clock
     output = slot.finish(done, [each.result for each in task.requires()])
     log_stage(task.data, output, started, seconds, task.unit)

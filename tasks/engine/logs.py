@@ -15,10 +15,9 @@ _QUIET_LIBRARIES = {
     "TOKENIZERS_PARALLELISM": "false",
 }
 _ENVIRONMENT_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS, errno.EFBIG)
+_CHANGED = "The source, its photos or the data directory changed during the build. Run the same command again."
 # Luigi hands over an error from `complete` as text.
-_IN_COMPLETE = re.compile(
-    r"Will not run .*\n(?:(?:warehouse|pipeline)\.[\w.]+|PermissionError|OSError): (.+?)\s*$", re.DOTALL
-)
+_IN_COMPLETE = re.compile(r"Will not run .*\n(?:(?:warehouse|pipeline)\.[\w.]+|PermissionError|OSError): (.+)", re.S)
 
 
 def _tidy(record: logging.LogRecord) -> bool:
@@ -27,8 +26,10 @@ def _tidy(record: logging.LogRecord) -> bool:
         record.msg, record.args, record.exc_info = "%s", (error,), None
     elif getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
         record.msg, record.args, record.exc_info = "The scratch disk is full. Set TMPDIR to a larger one.", (), None
+    elif isinstance(error, RuntimeError) and str(error).startswith("Unfulfilled dependenc"):
+        record.msg, record.args, record.exc_info = _CHANGED, (), None
     elif found := _IN_COMPLETE.match(record.getMessage()):
-        record.msg, record.args, record.levelno, record.levelname = "%s", (found[1],), logging.ERROR, "ERROR"
+        record.msg, record.args, record.levelno, record.levelname = "%s", (found[1].strip(),), logging.ERROR, "ERROR"
     return record.levelno != logging.INFO or "Execution Summary" in record.getMessage()
 
 

@@ -11,6 +11,7 @@ from luigi.task_register import Register
 from pipeline.settings import FIELDS, GROUPS
 from pipeline.settings.fields import flag, shown
 from pipeline.support.text_tables import aligned
+from tasks.engine.signals import stop_cleanly_on_signals
 from tasks.engine.stage import Stage
 from warehouse.errors import suggest
 
@@ -62,6 +63,7 @@ def check_command_line() -> None:
     is_luigi = program.name == "luigi" or program.parts[-2:] == ("luigi", "__main__.py")
     if not is_luigi or not ("--module=tasks" in words or ("--module", "tasks") in pairwise(words)):
         return
+    stop_cleanly_on_signals()
     if "--help" in words or "-h" in words:
         print(_help())
         sys.exit(0)

@@ -9,7 +9,9 @@ import luigi
 from pipeline.settings import Settings, resolve
 from pipeline.support.workspace import Workspace
 from tasks.engine.invocation import Invocation, execute, invoke
+from tasks.engine.signals import ending_worker_on_signal
 from warehouse.errors import JoganicError
+from warehouse.file_digests import FileDigests
 from warehouse.hashing import digest
 from warehouse.layout import DataDir
 from warehouse.stages.details import Details
@@ -83,6 +85,10 @@ class Stage(luigi.Task, Generic[D]):
         """Digests and stamps of what it reads; by default, of all that its upstream stages made. Never reword a key."""
         return {f"{t.task_family}.{name}": value for t in self.requires() for name, value in t.result.digests.items()}
 
+    def watched(self) -> list[Path]:
+        """The user's files that `inputs` knows by their content."""
+        return []
+
     def estimated_bytes(self, ingested: Path) -> int:
         return 0
 
@@ -94,19 +100,27 @@ class Stage(luigi.Task, Generic[D]):
         """An output that will do although its recipe is another, such as one that an earlier release stored."""
         return None
 
+    def wants_retry(self, output: Output[D]) -> bool:
+        """Whether running again, on the same inputs, may give more."""
+        return False
+
     @property
     def document(self) -> Path | None:
         """Where its file for people to read is published."""
         return None
 
     def publish(self, output: Output[D]) -> None:
-        publish_parts(self.data, output, (*self.publishes, *self.replaceable))
+        publish_parts(self.data, output, (*self.publishes, *self.replaceable), self.invoked)
         if self.document:
             publish_document(output, self.document)
 
     def is_published(self, output: Output[D]) -> bool:
-        parts = has_parts(self.data, output, self.publishes, self.replaceable)
+        parts = has_parts(self.data, output, self.publishes, self.replaceable, self.invoked)
         return parts and (self.document is None or has_document(output, self.document))
+
+    def reused(self, output: Output[D]) -> None:
+        """Called when a build finds that it has nothing to do here."""
+        self.files.remember(self.watched())
 
     # What a subclass uses.
 
@@ -117,6 +131,10 @@ class Stage(luigi.Task, Generic[D]):
     @cached_property
     def data(self) -> DataDir:
         return DataDir.at(self.settings.build.data_dir)
+
+    @property
+    def files(self) -> FileDigests:
+        return FileDigests(self.data)
 
     @cached_property
     def given_run(self) -> RunFolder | None:
@@ -152,8 +170,9 @@ class Stage(luigi.Task, Generic[D]):
             if not all(task.built() for task in self.requires()):
                 return None
             output = (slot := self.slot()).read() or self.substitute(slot.recipe)
-            if output is None or output.finished < self.not_before:
+            if output is None or output.finished < self.not_before or self.wants_retry(output):
                 return None
+            output.check_sizes()
             self._output: Output[D] = output
         return self._output
 
@@ -173,14 +192,16 @@ class Stage(luigi.Task, Generic[D]):
         self.invocation.begin()  # Luigi's first question, and it has no earlier hook
         output = self.built()
         done = output is not None and self.is_published(output) and all(task.complete() for task in self.requires())
-        if done:
+        if output and done:
+            self.reused(output)
             self.invocation.finished(self)
         return done
 
     def run(self) -> None:
         slot = self.slot()
-        with slot.lock():
+        with ending_worker_on_signal(), slot.lock():
             upgrade_tables(self.data)
+            self.files.remember(self.watched())
             # It may be built after all: by another process, or because its inputs were redone to the same digests.
             if self.built() is None:
                 self.invocation.preflight()

@@ -55,6 +55,8 @@ def _reasons(task: Stage) -> list[str]:
     if task.not_before:
         return ["forced"]
     waiting = [each.task_family for each in task.requires() if not each.built()]
+    if not waiting and (output := task.slot().read()) and task.wants_retry(output):
+        return ["some failures may have passed"]
     earlier = task.data.outputs(task.task_family)
     if not earlier:
         return ["never built"]

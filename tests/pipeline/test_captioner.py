@@ -14,7 +14,7 @@ from tasks.cli import main
 from tests.building import Desk, stories
 from warehouse.errors import JoganicError
 from warehouse.tables.schemas import CAPTIONS, SCORES
-from warehouse.trained.runs import find_run
+from warehouse.trained.names import find_run
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from tasks.engine.status import status
 from tests.building import Desk, EditedSource, assert_same_features, stories
 from warehouse.errors import JoganicError
 from warehouse.tables.schemas import ENTITIES
-from warehouse.trained.runs import find_run
+from warehouse.trained.names import find_run
 
 ROOT = Path(__file__).parents[2]
 ENCODING = {"EncodeImages", "EncodeArticles", "TrainWikipedia2Vec", "TrainEntityPredictor", "EmbedEntities"}
@@ -51,7 +51,7 @@ def test_a_run_needs_only_the_features_that_it_reads(tmp_path, inputs, encoded):
 @pytest.mark.parametrize("inputs", ["text", "image"])
 def test_a_run_that_reads_less_shares_the_build_that_is_there(desk, inputs):
     build = desk.data.current.resolve()
-    desk.source.touch()
+    desk.write(desk.records()[::-1])
     assert desk.build("TrainDecoder", inputs=inputs).keys() == {"Ingest", "TrainDecoder"}
     assert desk.data.current.resolve() == build
 

@@ -32,6 +32,7 @@ SETTINGS = {
     "device": ("cpu", {}),
     "precision": ("bfloat16", {}),
     "features": ("entities", {}),
+    "allow_shrink": (True, {}),
     "cluster": ("tcp://127.0.0.1:1", {}),
     "limit": (100, INGEST),
     "columns": ("caption=caption", INGEST),

@@ -58,7 +58,7 @@ def test_a_write_that_fails_leaves_nothing_that_passes_for_complete(empty, task,
     full = start(empty, task, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)))
     log = full.communicate()[1]
     assert full.returncode and "Traceback" not in log, log
-    assert empty.task(task).built() is None and not verify(empty.data).damaged
+    assert empty.task(task).built() is None and not verify(empty.data).faults
     assert empty.build(task)[task]
 
 
@@ -70,7 +70,7 @@ def test_two_builds_at_once_repeat_nothing(desk, empty):
         computed[row.stage] += row.computed
     stages = ("DownloadImages", "EncodeImages", "LabelComponents", "EncodeArticles")
     assert [computed[stage] for stage in stages] == [14, 14, 7, 7]
-    assert not verify(empty.data).damaged
+    assert not verify(empty.data).faults
 
 
 def test_a_build_goes_on_when_a_rival_becomes_current(desk):

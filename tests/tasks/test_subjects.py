@@ -12,7 +12,8 @@ from pipeline.label_components.labeller import load_spacy
 from tests.building import Desk, stories
 from warehouse.errors import JoganicError
 from warehouse.tables.schemas import CAPTIONS
-from warehouse.trained.runs import RunFolder, find_run
+from warehouse.trained.names import find_run
+from warehouse.trained.runs import RunFolder
 
 
 @pytest.fixture(scope="module")

@@ -15,8 +15,8 @@ from tests.building import Desk, assert_same_features, stories
 from warehouse.items import store as items
 from warehouse.stages.lease import join_lease, leave_lease
 from warehouse.tables.schemas import SCORES
-from warehouse.trained.runs import find_run, run_names
-from warehouse.upkeep.gc import collect
+from warehouse.trained.names import find_run, run_names
+from warehouse.upkeep.gc import Rules, collect
 
 
 def files(desk):
@@ -95,7 +95,7 @@ def test_verify_has_just_the_damaged_shard_redone(desk, harm, kind, stage, count
 def test_verify_has_damaged_weights_trained_again(desk):
     find_run(desk.data, "").weights.write_bytes(b"")
     assert joganic(desk, "verify") == 1
-    assert desk.build() == {"TrainDecoder": 8}
+    assert desk.build() == {"TrainDecoder": 8, "GenerateCaptions": 0, "ScoreCaptions": 8}
 
 
 def test_verify_mends_what_stops_gc(desk):
@@ -124,9 +124,9 @@ def test_gc_keeps_the_current_build_and_the_named_and_newest_runs(desk, tmp_path
     desk.write(desk.records()[::-1])  # Ingest runs again, and nothing after it
     desk.build(**last)
     features, before, scores = desk.features(**last), files(desk), list(SCORES.read(desk.data.tables))
-    planned = collect(desk.data, 1, dry_run=True)
+    planned = collect(desk.data, Rules(newest=1, grace=0), dry_run=True)
     assert files(desk) == before
-    assert collect(desk.data, 1) == planned
+    assert collect(desk.data, Rules(newest=1, grace=0)) == planned
     assert planned.dropped_runs == [dropped] and planned.items >= 14
     assert sum(before.values()) - sum(files(desk).values()) == pytest.approx(planned.freed, rel=0.2)
     assert {favourite, "favourite"} < set(run_names(desk.data))
@@ -156,13 +156,15 @@ def test_gc_merges_small_shards_and_spares_unfinished_work(tmp_path, monkeypatch
 
 
 def test_gc_waits_for_a_running_build(desk):
+    desk.build("TrainDecoder", seed=1)
+    desk.build()
     join_lease(desk.data.lease, 1)
     code = "import sys, tasks.cli; sys.exit(tasks.cli.main())"
     command = [sys.executable, "-c", code, "gc", "--newest=0", "--data-dir", desk.data.root]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as gc:
         try:
             assert "Waiting for a running build" in gc.stderr.readline()
-            assert run_names(desk.data)
+            assert len(run_names(desk.data)) == 2
         finally:
             leave_lease(1)
-    assert gc.returncode == 0 and not run_names(desk.data)
+    assert gc.returncode == 0 and run_names(desk.data) == [desk.task("TrainDecoder").result.details.run]

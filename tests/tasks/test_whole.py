@@ -143,7 +143,7 @@ def test_two_training_processes_equal_one(desk):
 def test_bart_warm_starts_from_records_without_photos(desk, bart):
     options, records = {"decoder": "bart", "text_encoder": bart, "use_position": True}, desk.records()
     desk.write([{**row, "image": None, "position": None, "split": "train"} for row in records])
-    desk.build("TrainDecoder", **options)
+    desk.build("TrainDecoder", allow_shrink=True, **options)
     first = weights(desk, **options)
     start = desk.task("TrainDecoder", **options).result.details.run
     desk.write(records)

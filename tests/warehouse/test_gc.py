@@ -1,5 +1,6 @@
 """What gc keeps, on manifests and stores that are made by hand."""
 
+import dataclasses
 import time
 from pathlib import Path
 
@@ -7,65 +8,99 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from warehouse.catalog import Catalog, Publication
+from warehouse.errors import JoganicError
+from warehouse.formats import DamagedFile
 from warehouse.hashing import digest
 from warehouse.items.keys import key_array
+from warehouse.items.shards import close_shards
 from warehouse.layout import DataDir
 from warehouse.stages.details import Build, Derived, Details, Drafted, Trained
 from warehouse.stages.manifest import Output, Recipe
-from warehouse.upkeep.compact import compact
-from warehouse.upkeep.gc import kept_builds, kept_outputs
+from warehouse.trained.runs import RunFolder
+from warehouse.upkeep import compact
+from warehouse.upkeep.keep import kept_builds, kept_outputs
 
-KINDS = {
-    "input": Details(),
-    "build": Build("b", 0, {}, {}, {}, ""),
-    "run": Trained("r", 1.0),
-    "drafts": Drafted("r", "r"),
-    "scores": Derived(),
-}
+
+@pytest.fixture(autouse=True)
+def _no_files(monkeypatch):
+    monkeypatch.setattr(Output, "is_found", lambda self: True)
+    monkeypatch.setattr(RunFolder, "card", type("Card", (), {"knowledge": None}))
 
 
 def history(*lines):
     """Each line is `NAME KIND UPSTREAM...`, oldest first. Outputs whose names agree up to a ' gave the same digests."""
     outputs = {}
     for finished, (name, kind, *made_from) in enumerate(map(str.split, lines), 1):
-        recipe, digests = Recipe(stage=kind, version=1, settings={}, inputs={}), {"all": name.rstrip("'")}
+        upstream, run = [outputs[each] for each in made_from], name if kind == "run" else "".join(made_from)
+        inputs = {f"{each.recipe.stage}.samples": each.digests["samples"] for each in upstream}
+        inputs |= {"samples": upstream[0].made_from[0]} if kind == "drafts" else {}
+        details = {
+            "build": Build(name, 0, {}, {}, {}, ""),
+            "run": Trained(run, 1.0),
+            "drafts": Drafted(run, run),
+            "scores": Derived(),
+        }
+        recipe = Recipe(stage=kind, version=1, settings={}, inputs=inputs)
         own = {"recipe": recipe, "folder": Path(name), "finished": finished, "made_from": made_from}
-        outputs[name] = Output(details=KINDS[kind], digests=digests, **own)
+        outputs[name] = Output(details=details.get(kind, Details()), digests={"samples": name.rstrip("'")}, **own)
     return outputs
 
 
+def kept(outputs, build, runs=(), since=99):
+    return kept_outputs(outputs, [outputs[build]], runs, lambda made: made > since)
+
+
 TWO_NIGHTS = (
-    *("vectors input", "old input", "b1 build old vectors", "r1 run b1", "d1 drafts r1", "s1 scores d1"),
-    *("new input", "b2 build new", "r2 run b2", "d2 drafts r2", "s2 scores d2"),
+    *("photos images", "old records", "b1 build old photos", "r1 run b1", "d1 drafts r1", "s1 scores d1"),
+    *("new records", "b2 build new", "r2 run b2", "d2 drafts r2", "s2 scores d2"),
 )
 
 
 @pytest.mark.parametrize(
-    ("roots", "runs", "kept"),
+    ("build", "runs", "expected"),
     [
-        (["b2"], [], "new b2"),
-        (["b2"], ["r2"], "new b2 r2 d2 s2"),
-        (["b2", "vectors"], ["r1"], "new b2 vectors r1 d1 s1"),  # a run does not keep the features that it learned from
-        (["b1"], ["exported"], "old vectors b1"),
-        (["nothing is current"], [], ""),
+        ("b2", [], "new b2"),
+        ("b2", ["r2"], "new b2 r2 d2 s2"),
+        ("b2", ["r1"], "new b2 r1 d1 s1"),  # a run does not keep the features that it learned from
+        ("b1", [], "old photos b1"),
     ],
 )
-def test_the_current_build_and_the_kept_runs_stay(roots, runs, kept):
-    assert kept_outputs(history(*TWO_NIGHTS), roots, runs, since=99) == set(kept.split())
+def test_the_current_build_and_the_kept_runs_stay(build, runs, expected):
+    assert kept(history(*TWO_NIGHTS), build, runs) == set(expected.split())
 
 
 def test_what_was_prepared_since_the_current_build_stays_but_not_what_follows_a_dropped_run():
-    assert kept_outputs(history(*TWO_NIGHTS), ["b1"], [], since=3) == {"old", "vectors", "b1", "new", "b2"}
+    assert kept(history(*TWO_NIGHTS), "b1", since=3) == {"old", "photos", "b1", "new", "b2"}
 
 
 def test_a_stage_that_ran_again_to_the_same_digests_keeps_its_newest_output():
-    outputs = history("a input", "b build a", "a' input", "a'' input", "other input")
-    assert kept_outputs(outputs, ["b"], [], since=99) == {"a", "b", "a''"}
+    outputs = history("a records", "b build a", "a' records", "a'' records", "other records")
+    assert kept(outputs, "b") == {"a", "b", "a''"}
+
+
+def test_an_old_nights_records_do_not_stay_for_a_stage_that_was_made_from_them():
+    assert kept(history("old records", "text features old", "new records", "b build new text"), "b") == {
+        *("new", "text", "b")
+    }
 
 
 def test_scores_go_with_any_part_of_what_they_were_made_from():
     outputs = history("b build", "r run b", "baselines scores b", "d drafts r", "s scores baselines d")
-    assert kept_outputs(outputs, ["b"], [], since=99) == {"b", "baselines"}
+    assert kept(outputs, "b") == {"b", "baselines"}
+
+
+def test_a_build_whose_input_is_missing_is_a_doubt():
+    outputs = history("a records", "b build a")
+    del outputs["a"]
+    with pytest.raises(JoganicError, match="Nothing was deleted"):
+        kept(outputs, "b")
+
+
+def builds_kept(outputs, *published):
+    """A name that ends in ! was published with `--run` or `--limit`."""
+    builds = [Publication(name.rstrip("!"), "", name, name[-1] != "!", at, at) for at, name in enumerate(published)]
+    return {each.folder.name for each in kept_builds(outputs, Catalog(builds[-1].folder, builds))}
 
 
 def test_a_feature_that_the_current_build_lacks_keeps_the_newest_build_that_has_it():
@@ -77,11 +112,19 @@ def test_a_feature_that_the_current_build_lacks_keeps_the_newest_build_that_has_
             "l": "EncodeArticles.article_lengths",
         }
         outputs[name].recipe.inputs.update({keys[each]: "" for each in inputs})
-    assert [kept_builds(outputs, name) for name in ("older", "text", "image")] == [
+    assert [builds_kept(outputs, name) for name in ("older", "text", "image")] == [
         {"older"},
         {"text", "image"},
         {"image", "text"},
     ]
+
+
+def test_trials_leave_the_archives_build_and_the_largest_since():
+    outputs = history("old build", "archive build", "large build", "monday build", "tuesday build")
+    outputs["large"] = dataclasses.replace(outputs["large"], computed=500)
+    assert builds_kept(outputs, "old", "archive", "large!", "monday!", "tuesday!") == {"archive", "large", "tuesday"}
+    with pytest.raises(JoganicError, match="Nothing was deleted"):
+        builds_kept(outputs, "lost", "tuesday!")
 
 
 def filled(tmp_path, *shards):
@@ -94,7 +137,12 @@ def filled(tmp_path, *shards):
 
 
 def content(store):
+    store.refresh()
     return sorted(store[key].decode() for key in store.keys())  # noqa: SIM118
+
+
+def planned(store, wanted, since=2**63, **options):
+    return compact.plan(store, key_array(map(digest, wanted)), lambda made: made > since, **options)
 
 
 @given(
@@ -102,28 +150,33 @@ def content(store):
 )
 def test_compacting_keeps_exactly_what_is_wanted(tmp_path_factory, shards, wanted):
     store, stored = filled(tmp_path_factory.mktemp("gc"), *shards), set().union(*shards)
-    keys = key_array(map(digest, wanted))
-    planned = compact(store, keys, time.time_ns(), dry_run=True)
+    rewrites = planned(store, wanted)
     assert content(store) == sorted(stored)
-    assert compact(store, keys, time.time_ns(), dry_run=False) == planned
-    store.refresh()
+    assert sum(each.dropped for each in rewrites) == sum(map(len, shards)) - len(stored & wanted)
+    assert compact.run_all(rewrites) == []
     assert content(store) == sorted(stored & wanted) and len(store.shards()) <= 1
 
 
 def test_a_shard_from_after_the_current_build_is_left_alone(tmp_path):
     filled(tmp_path, "ab")
     since = time.time_ns()
-    store = filled(tmp_path, "cd")
-    compact(store, key_array([digest("a")]), since, dry_run=False)
-    store.refresh()
+    compact.run_all(planned(store := filled(tmp_path, "cd"), "a", since))
     assert content(store) == ["a", "c", "d"]
 
 
-@pytest.mark.parametrize(("unwanted", "left"), [(1, 20), (2, 18)])
-def test_a_large_shard_is_rewritten_once_a_tenth_is_unwanted(tmp_path, monkeypatch, unwanted, left):
+@pytest.mark.parametrize(("unwanted", "options", "left"), [(1, {}, 20), (2, {}, 18), (1, {"worth": 0}, 19)])
+def test_a_large_shard_is_rewritten_once_a_tenth_is_unwanted(tmp_path, monkeypatch, unwanted, options, left):
     names = "abcdefghijklmnopqrst"
     store = filled(tmp_path, names)
-    monkeypatch.setattr("warehouse.upkeep.compact.SHARD_BYTES", 1)
-    compact(store, key_array(map(digest, names[unwanted:])), time.time_ns(), dry_run=False)
-    store.refresh()
-    assert len(store) == left
+    monkeypatch.setattr(compact, "SHARD_BYTES", 1)
+    compact.run_all(planned(store, names[unwanted:], **options))
+    assert len(content(store)) == left
+
+
+def test_a_damaged_shard_is_not_copied(tmp_path):
+    store = filled(tmp_path, ["a", "sound item"])
+    ((_, shard),) = store.shards()
+    close_shards()
+    shard.write_bytes(shard.read_bytes().replace(b"sound", b"wrong"))
+    with pytest.raises(DamagedFile, match=shard.name):
+        planned(store, ["sound item"])[0].check()

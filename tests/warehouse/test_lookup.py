@@ -6,10 +6,12 @@ import pytest
 
 from tests.tables import make_run, note_execution, note_run
 from warehouse.layout import DataDir
+from warehouse.stages.details import Trained
+from warehouse.stages.manifest import Recipe, WorkSummary
 from warehouse.tables.lookup import name_in_tables
 from warehouse.tables.parts import part_name
 from warehouse.tables.schemas import CAPTIONS
-from warehouse.trained.runs import find_run, link_run, name_run
+from warehouse.trained.names import find_run, name_run, use_run
 
 OLD, NEW, TRIAL, OTHER = "tiny-00000001", "tiny-00000002", "tiny-00000003", "base-00000004"
 
@@ -17,8 +19,12 @@ OLD, NEW, TRIAL, OTHER = "tiny-00000001", "tiny-00000002", "tiny-00000003", "bas
 @pytest.fixture
 def data(tmp_path):
     data = DataDir(tmp_path / "data")
-    for created, name in [(3, TRIAL), (2, NEW), (1, OLD), (4, OTHER)]:  # the files' times are in another order
-        link_run(data, name, make_run(data.stages / name, name, created).path, trial=name == TRIAL)
+    for name in (NEW, OLD, NEW, TRIAL, OTHER):  # NEW is the older, and the last used
+        slot = data.slot(Recipe(stage="TrainDecoder", version=1, settings={"name": name}, inputs={}))
+        if slot.read() is None:
+            make_run(slot.begin(resume=False), name)
+            slot.finish(WorkSummary(details=Trained(name, 1.0)), [])
+        use_run(data, slot.read(), trial=name == TRIAL)
     return data
 
 

@@ -5,6 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from warehouse.atomic import replacing
+from warehouse.formats import parsing
+from warehouse.hashing import DIGEST_GLOB
+
 KEY = "S32"
 
 
@@ -13,12 +17,19 @@ def key_array(keys: Iterable[str]) -> np.ndarray:
     return np.unique(np.fromiter((key.encode() for key in keys), KEY))
 
 
+def keys_path(folder: Path, kind: str, store: str) -> Path:
+    return folder / f"{kind}.{store}.keys"
+
+
 def write_keys(folder: Path, kind: str, store: str, keys: np.ndarray) -> None:
-    (folder / f"{kind}.{store}.keys").write_bytes(keys.tobytes())
+    with replacing(keys_path(folder, kind, store)) as temporary:
+        temporary.write_bytes(keys.tobytes())
 
 
 def read_keys(folder: Path) -> Iterator[tuple[str, str, np.ndarray]]:
     """Each kind of item and store that the output in `folder` refers to, with its keys."""
-    for path in folder.glob("*.keys"):
+    for path in folder.glob(f"[!.]*.{DIGEST_GLOB}.keys"):
         kind, store = path.stem.split(".")
-        yield kind, store, np.frombuffer(path.read_bytes(), KEY)
+        with parsing(path):
+            keys = np.frombuffer(path.read_bytes(), KEY)
+        yield kind, store, keys

@@ -1,5 +1,6 @@
 """The two kinds of shard file: LMDB for bytes of any length, HDF5 for arrays of one shape."""
 
+import io
 import os
 import threading
 from collections import OrderedDict
@@ -9,9 +10,12 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from warehouse.errors import JoganicError
+from warehouse.formats import DamagedFile, parsing
+from warehouse.hashing import digest_file, stamp
 
 Value = TypeVar("Value")
 MAX_OPEN_SHARDS = 64
+CHECKED_BYTES = 64 * 2**20  # a process checks a shard of up to this size before it first reads from it
 _COMMIT_BYTES = 8 * 2**20
 _ENTRY_BYTES = 256  # about what Python spends on a pending entry
 _MAPPED_BYTES = 32 * 2**20
@@ -66,9 +70,11 @@ class LmdbShard:
         """The file is open only meanwhile, so a fork never inherits a writer and its pages do not pile up."""
         import lmdb
 
+        # No larger than it needs to be, since a cluster's scheduler may limit the address space.
+        size = (self._path.stat().st_size if self._path.exists() else 0) + 4 * self._uncommitted + _COMMIT_BYTES
         try:
             with (
-                lmdb.open(str(self._path), subdir=False, map_size=2**34, lock=False, sync=False, mode=0o666) as store,
+                lmdb.open(str(self._path), subdir=False, map_size=size, lock=False, sync=False, mode=0o666) as store,
                 store.begin(write=True) as transaction,
             ):
                 transaction.cursor().putmulti(self._pending, append=True)
@@ -83,12 +89,43 @@ class LmdbShard:
     def open(path: Path) -> Any:
         import lmdb
 
-        return lmdb.open(str(path), subdir=False, readonly=True, lock=False, readahead=False)
+        size = path.stat().st_size
+        try:
+            handle = lmdb.open(str(path), subdir=False, map_size=size, readonly=True, lock=False, readahead=False)
+        except lmdb.Error as error:
+            raise DamagedFile(path, error) from None
+        if (handle.info()["last_pgno"] + 1) * handle.stat()["psize"] > size:  # reading past the end is a SIGBUS
+            handle.close()
+            raise DamagedFile(path, "it is cut off")
+        return handle
 
     @staticmethod
     def get(handle: Any, key: str, row: int) -> bytes:
-        with handle.begin() as transaction:
-            return bytes(transaction.get(_entry(key, row)))
+        import lmdb
+
+        try:
+            with handle.begin() as transaction:
+                return bytes(transaction.get(_entry(key, row)))
+        except lmdb.Error as error:
+            raise ValueError(error) from None
+
+
+class _DeferringFile(io.FileIO):
+    """Keeps a failed write from HDF5, which crashes when it then closes the file."""
+
+    error: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        rest = whole = memoryview(content).cast("B")
+        try:
+            while rest and not self.error:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.error = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        return 0 if self.error else super().truncate(size)
 
 
 class Hdf5Shard:
@@ -98,7 +135,8 @@ class Hdf5Shard:
     def __init__(self, path: Path) -> None:
         import h5py
 
-        self._file = h5py.File(path, "w", locking=False)
+        self._path, self._raw = path, _DeferringFile(path, "w+")
+        self._file = h5py.File(self._raw, "w")
         self._grids: Any = None
 
     def put(self, key: str, value: np.ndarray) -> int:
@@ -109,10 +147,15 @@ class Hdf5Shard:
             )
         self._grids.resize(len(self._grids) + 1, axis=0)
         self._grids[-1] = value
+        if self._raw.error:
+            self.close()
         return value.nbytes
 
     def close(self) -> None:
-        self._file.close()
+        with self._raw:
+            self._file.close()
+        if self._raw.error:
+            raise _unwritable(self._path, self._raw.error)
 
     @staticmethod
     def open(path: Path) -> Any:
@@ -131,18 +174,30 @@ SHARD_KINDS: dict[str, type[Shard[Any]]] = {LmdbShard.suffix: LmdbShard, Hdf5Sha
 _handles: OrderedDict[Path, Any] = OrderedDict()
 _guard = threading.RLock()
 _read_bytes = 0
+_checked: set[tuple[Path, str]] = set()
 
 
-def read_item(key: str, path: Path, row: int) -> Any:
+def check_shard(path: Path, checksum: str, up_to: float = float("inf")) -> None:
+    """Raise DamagedFile if it is missing, or has at most `up_to` bytes and another checksum."""
+    if not path.exists():
+        raise DamagedFile(path, "it is missing")
+    if path.stat().st_size <= up_to and digest_file(path) != checksum:
+        raise DamagedFile(path, "its checksum has changed")
+
+
+def read_item(key: str, path: Path, row: int, checksum: str) -> Any:
     global _read_bytes
     kind = SHARD_KINDS[path.suffix]
-    with _guard:
+    with _guard, parsing(path):
         if _read_bytes >= _MAPPED_BYTES:  # pages read through LMDB's map count as this process's memory until it closes
             close_shards()
             _read_bytes = 0
         if path not in _handles:
             if len(_handles) >= MAX_OPEN_SHARDS:
                 _handles.popitem(last=False)[1].close()
+            if not path.exists() or (path, stamp(path)) not in _checked:
+                check_shard(path, checksum, CHECKED_BYTES)
+                _checked.add((path, stamp(path)))
             _handles[path] = kind.open(path)
         _handles.move_to_end(path)
         value = kind.get(_handles[path], key, row)

@@ -17,8 +17,8 @@ import numpy as np
 
 from warehouse.atomic import locked, replacing
 from warehouse.errors import JoganicError
-from warehouse.formats import MARKER, Format
-from warehouse.hashing import digest_file
+from warehouse.formats import MARKER, Format, parsing
+from warehouse.hashing import DIGEST_GLOB, digest_file
 from warehouse.items.keys import KEY
 from warehouse.items.shards import Hdf5Shard, LmdbShard, Shard, Value, read_item
 
@@ -27,11 +27,31 @@ SHARD_SECONDS = 300.0
 LISTING = Format("shard listing")
 
 
+class Listing(NamedTuple):
+    path: Path  # of the shard
+    created: int  # nanoseconds since the epoch
+    checksum: str
+    keys: np.ndarray  # in row order
+
+    @classmethod
+    def read(cls, listing: Path, shard: Path) -> "Listing":
+        content = LISTING.read(listing)
+        with parsing(listing):
+            keys = np.frombuffer(content["keys"].encode("ascii"), KEY)
+            return cls(shard, int(content["created"]), content["checksum"], keys)
+
+    def delete(self) -> None:
+        """The listing goes first, so that an interruption leaves nothing that looks complete."""
+        self.path.with_suffix(".json").unlink(missing_ok=True)
+        self.path.unlink(missing_ok=True)
+
+
 class _Index(NamedTuple):
     keys: np.ndarray  # sorted
     shards: np.ndarray
     rows: np.ndarray
     paths: list[Path]
+    checksums: dict[Path, str]
 
 
 class ItemStore(Generic[Value]):
@@ -55,15 +75,15 @@ class ItemStore(Generic[Value]):
     @property
     def _index(self) -> _Index:
         if self._loaded is None:
-            listed = [(LISTING.read(listing), shard) for listing, shard in self.shards()]
-            listed = [pair for pair in listed if pair[0]["created"] >= self._not_before]
-            listed.sort(key=lambda pair: -pair[0]["created"])  # the newest copy of a key wins
-            keys = np.frombuffer("".join(listing["keys"] for listing, _ in listed).encode(), KEY)
-            sizes = np.array([len(listing["keys"]) // 32 for listing, _ in listed], np.int64)
+            listed = [each for each in self.listings() if each.created >= self._not_before]
+            listed.sort(key=lambda each: -each.created)  # the newest copy of a key wins
+            keys = np.concatenate([np.zeros(0, KEY), *(each.keys[::-1] for each in listed)])
+            sizes = np.array([len(each.keys) for each in listed], np.int64)
             shards = np.repeat(np.arange(len(listed)), sizes)
-            rows = np.arange(len(keys)) - (sizes.cumsum() - sizes)[shards]
+            rows = sizes.cumsum()[shards] - 1 - np.arange(len(keys))
             keys, first = np.unique(keys, return_index=True)
-            self._loaded = _Index(keys, shards[first], rows[first], [shard for _, shard in listed])
+            checksums = {each.path: each.checksum for each in listed}
+            self._loaded = _Index(keys, shards[first], rows[first], list(checksums), checksums)
         return self._loaded
 
     def locate(self, key: str) -> tuple[Path, int] | None:
@@ -80,7 +100,10 @@ class ItemStore(Generic[Value]):
     def shards(self) -> list[tuple[Path, Path]]:
         """Each listing, with its shard."""
         suffix = Hdf5Shard.suffix if any(self.folder.glob(f"*{Hdf5Shard.suffix}")) else LmdbShard.suffix
-        return [(path, path.with_suffix(suffix)) for path in sorted(self.folder.glob("*.json"))]
+        return [(path, path.with_suffix(suffix)) for path in sorted(self.folder.glob(f"{DIGEST_GLOB}.json"))]
+
+    def listings(self) -> list[Listing]:
+        return [Listing.read(*pair) for pair in self.shards()]
 
     def keys(self) -> Iterator[str]:
         return (key.decode() for key in self._index.keys)
@@ -93,7 +116,8 @@ class ItemStore(Generic[Value]):
         marker = self.folder / "forced"
         if self._not_before:
             MARKER.write(marker, {"at": self._not_before})
-        return f"{self.name}.{MARKER.read(marker)['at']}" if marker.exists() else self.name
+        with parsing(marker):
+            return f"{self.name}.{MARKER.read(marker)['at']}" if marker.exists() else self.name
 
     def __len__(self) -> int:
         return len(self._index.keys)
@@ -102,7 +126,7 @@ class ItemStore(Generic[Value]):
         location = self.locate(key)
         if location is None:
             raise JoganicError(f"Item {key} is missing from {self.folder}. Run `joganic verify`, then build again.")
-        return read_item(key, *location)
+        return read_item(key, *location, self._index.checksums[location[0]])
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -158,6 +182,6 @@ class ItemWriter(Generic[Value]):
         checksum = digest_file(self._path)
         target = self._store.folder / (uuid.uuid4().hex + shard.suffix)
         with replacing(target) as temporary:
-            shutil.move(self._path, temporary)
+            shutil.move(self._path, temporary, shutil.copyfile)
         listing = {"created": self._created or time.time_ns(), "checksum": checksum, "keys": "".join(self._keys)}
         LISTING.write(target.with_suffix(".json"), listing)

@@ -3,10 +3,13 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from warehouse.catalog import BUILDS, Catalog
 from warehouse.errors import JoganicError
+from warehouse.formats import DamagedFile
 from warehouse.items.photos import Photo
 from warehouse.layout import PHOTOS, DataDir
 from warehouse.stages.details import Build, Ingested
+from warehouse.stages.inputs import inputs_of
 from warehouse.stages.manifest import OWN_MANIFEST, Output, read_manifest
 from warehouse.tables.records import ARTICLES
 from warehouse.tables.schemas import SAMPLES, Sample
@@ -14,11 +17,14 @@ from warehouse.tables.schemas import SAMPLES, Sample
 
 class CurrentBuild:
     def __init__(self, data: DataDir) -> None:
-        if not data.current.exists():
+        if not (current := Catalog.read(data).current):
             raise JoganicError(f"{data.root} holds no build. Give the right --data-dir.")
-        self._output: Output[Build] = read_manifest(data.current.resolve() / OWN_MANIFEST)
-        ingested = data.stages / "Ingest" / self._output.details.ingested
-        self._ingested: Output[Ingested] = read_manifest(ingested / OWN_MANIFEST)
+        self._output: Output[Build] = read_manifest(data.stages / BUILDS / current / OWN_MANIFEST)
+        if not (ingested := inputs_of(self._output, data.readable_outputs("Ingest"))["Ingest"]):
+            raise DamagedFile(data.stages / "Ingest", "the current build's records are missing")
+        self._ingested: Output[Ingested] = ingested[-1]
+        for output in (self._output, self._ingested):
+            output.check_sizes()
         self._photos = data.store(PHOTOS, self._output.stores[PHOTOS])
         self.name = self._output.details.build
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ _shares: dict[int, IO[bytes]] = {}  # by the time at which each holder started
 
 def _take(path: Path, mode: int, other: str) -> IO[bytes]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    file = path.open("a+b")
+    file = path.open("rb" if mode == fcntl.LOCK_SH and path.exists() else "a+b")  # so a share needs no right to write
     try:
         fcntl.flock(file, mode | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -23,8 +24,8 @@ def _take(path: Path, mode: int, other: str) -> IO[bytes]:
 
 
 def join_lease(path: Path, holder: int) -> None:
-    if holder not in _shares:
-        _shares[holder] = _take(path, fcntl.LOCK_SH, "`joganic gc` or `verify`")
+    if holder not in _shares and (path.exists() or not path.parent.exists() or os.access(path.parent, os.W_OK)):
+        _shares[holder] = _take(path, fcntl.LOCK_SH, "`joganic gc`, `verify` or `forget`")
 
 
 def leave_lease(holder: int) -> None:

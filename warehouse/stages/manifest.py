@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from warehouse.atomic import flush, locked
-from warehouse.formats import Format
-from warehouse.hashing import digest
+from warehouse.formats import MARKER, DamagedFile, Format, parsing
+from warehouse.hashing import digest, digest_file
 from warehouse.stages.details import ROLES, Details
 from warehouse.upgrades import manifest_1_to_2
 
 OWN_MANIFEST = "manifest.json"  # the copy inside an output, which outlives a forced rebuild
+BEGUN = "begun.json"  # in unfinished work: when it was last taken up
+UNCHECKED = "tensorboard"  # a folder that nothing of ours reads
 MANIFEST = Format("manifest", {1: manifest_1_to_2})
 D = TypeVar("D", bound=Details, covariant=True)
 
@@ -49,7 +51,7 @@ class WorkSummary(Generic[D]):
     rejected: int = 0
     stores: dict[str, str] = field(default_factory=dict)  # kind of item -> the store that this output refers to
     cache_versions: dict[str, str] = field(default_factory=dict)  # kind of item -> `ItemStore.cache_version`
-    figures: dict[str, Any] = field(default_factory=dict)  # for the table `stages`; no code reads them
+    figures: dict[str, Any] = field(default_factory=dict)  # for the table `stages`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,13 +62,34 @@ class Output(WorkSummary[D]):
     folder: Path
     finished: int  # nanoseconds since the epoch
     made_from: list[str] = field(default_factory=list)  # the upstream outputs' folders, by name
+    files: dict[str, tuple[int, str]] = field(default_factory=dict)  # each one's size and checksum, if they are known
+
+    @property
+    def manifest(self) -> Path:
+        return self.folder.with_name(f"{self.folder.name.partition('-')[0]}.json")
+
+    def is_found(self) -> bool:
+        """Whether a build would take it for its recipe's result."""
+        return self.manifest.exists() and read_manifest(self.manifest).folder == self.folder
+
+    def withdraw(self) -> None:
+        """Have the next build that needs it make it again. Its folder stays."""
+        if self.is_found():
+            self.manifest.unlink()
+
+    def check_sizes(self) -> None:
+        for name, (size, _) in self.files.items():
+            if not (path := self.folder / name).is_file() or path.stat().st_size != size:
+                raise DamagedFile(path, "its size has changed" if path.exists() else "it is missing")
 
 
 def read_manifest(path: Path) -> Output:
     content = MANIFEST.read(path)
-    folder = path.parent if path.name == OWN_MANIFEST else path.parent / content["folder"]
-    content["details"] = ROLES[content.pop("role")](**content["details"])
-    return Output(**{**content, "recipe": Recipe(**content["recipe"]), "folder": folder})
+    with parsing(path):
+        folder = path.parent if path.name == OWN_MANIFEST else path.parent / content["folder"]
+        content["details"] = ROLES[content.pop("role")](**content["details"])
+        content["files"] = {name: (size, checksum) for name, (size, checksum) in content.get("files", {}).items()}
+        return Output(**{**content, "recipe": Recipe(**content["recipe"]), "folder": folder})
 
 
 class Slot:
@@ -90,13 +113,18 @@ class Slot:
         """The folder to work in. With `resume`, it holds whatever an interrupted attempt left."""
         if not resume:
             shutil.rmtree(self._partial, ignore_errors=True)
-        self._partial.mkdir(parents=True, exist_ok=True)
+        MARKER.write(self._partial / BEGUN, {"at": time.time_ns()})
         return self._partial
 
     def finish(self, summary: WorkSummary, made_from: list[Output]) -> Output:
-        for path in self._partial.rglob("*"):
-            if path.is_file():
+        files = {}
+        for path in sorted(self._partial.rglob("*")):
+            name = path.relative_to(self._partial)
+            if path.suffix == ".tmp" or str(name) in (BEGUN, OWN_MANIFEST):  # an interrupted attempt may leave any
+                path.unlink()
+            elif path.is_file() and name.parts[0] != UNCHECKED:
                 flush(path)
+                files[str(name)] = path.stat().st_size, digest_file(path)
         # A forced rebuild gets a folder of its own: older runs may still need the former one.
         folder = self._partial.with_name(f"{self.recipe.fingerprint}-{uuid.uuid4().hex[:8]}")
         content = dataclasses.asdict(summary) | {
@@ -105,6 +133,7 @@ class Slot:
             "folder": folder.name,
             "finished": time.time_ns(),
             "made_from": [output.folder.name for output in made_from],
+            "files": files,
         }
         MANIFEST.write(self._partial / OWN_MANIFEST, content)
         self._partial.rename(folder)

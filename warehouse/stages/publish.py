@@ -4,80 +4,123 @@ import dataclasses
 import datetime
 import filecmp
 import json
-import shutil
+import logging
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from warehouse.atomic import link, locked, replacing
-from warehouse.formats import MARKER
+from warehouse.atomic import copy_file, hidden_name, locked
+from warehouse.catalog import BUILDS, RUNS, Catalog, Publication
+from warehouse.formats import MARKER, DamagedFile
 from warehouse.layout import DataDir
-from warehouse.stages.manifest import OWN_MANIFEST, Output, read_manifest
-from warehouse.tables.parts import part_name
-from warehouse.tables.schemas import BUILD_TABLES, STAGES, TABLES, Execution
+from warehouse.links import relink
+from warehouse.stages.details import Build
+from warehouse.stages.manifest import Output
+from warehouse.tables.history import is_repeated, with_traces
+from warehouse.tables.parts import part_keys, part_name, series_of
+from warehouse.tables.retired import retire
+from warehouse.tables.schemas import BUILD_TABLES, CAPTIONS, SCORES, STAGES, TABLES, Execution
 from warehouse.tables.table import Table, is_copy
+from warehouse.trained.names import is_trained_on
 
-_PUBLISHED, _TABLES_UPGRADED = ".published", ".tables-upgraded"
-
-
-def publish_build(data: DataDir, build: Output) -> None:
-    """Every build table is a link through `current`, so moving that one link changes them all at once."""
-    for table in BUILD_TABLES:
-        table.upgrade(build.folder)
-    # Locked, so that every build that is replaced gets its `.displaced` marker.
-    with locked(data.stages / ".current.lock", "publishing its build"):
-        if data.current.exists() and data.current.resolve() != build.folder:
-            MARKER.write(_displacement(data.current.resolve()), {"at": time.time_ns()})
-        link(data.current, build.folder)
-        MARKER.write(data.stages / _PUBLISHED, {"at": time.time_ns()})
-    for table in BUILD_TABLES:
-        link(data.tables / table.name, data.current / table.name)
+log = logging.getLogger(__name__)
+_TABLES_UPGRADED = ".tables-upgraded"
 
 
-def published_at(data: DataDir) -> int:
-    """When the current build became current. Without a marker, when it was finished, which is no later."""
-    if not data.current.exists():
-        return 0
-    marker = data.stages / _PUBLISHED
-    return MARKER.read(marker)["at"] if marker.exists() else read_manifest(data.current / OWN_MANIFEST).finished
+def publish_build(data: DataDir, build: Output[Build], source: str, *, is_archive: bool, began: int) -> None:
+    """Make it current. The runs that have learned from just its captions become the newest, as after a rollback."""
+    with Catalog.changing(data) as catalog:
+        for table in BUILD_TABLES:
+            for part in table.parts(build.folder):
+                table.copy(part, table.path(data.tables, part.stem))
+        catalog.current = build.folder.name
+        catalog.builds.append(
+            Publication(build.folder.name, build.details.build, source, is_archive, began, time.time_ns())
+        )
+        own = {run.folder.name for run in data.outputs(RUNS) if is_archive and is_trained_on(run, build)}
+        for name, folder in list(catalog.runs.items()):
+            if folder in own:
+                catalog.use(name, folder)
+    relink(data, catalog)
+
+
+def was_current(data: DataDir, build: Output, source: str, since: int, *, is_archive: bool) -> bool:
+    """Whether it is current, or was until another build replaced it meanwhile. Its later stages then go on."""
+    catalog = Catalog.read(data)
+    if catalog.current != build.folder.name:
+        return catalog.replaced_at(build.folder.name) > since
+    last = catalog.builds[-1]  # it must be listed under this source, or a later loss would go unnoticed
+    is_known = last.at > since or (last.source == source and last.is_archive >= is_archive)
+    return is_known and has_parts(data, build, BUILD_TABLES)
+
+
+def upgrade_layout(data: DataDir) -> None:
+    """Write the catalog, and turn the first release's links under tables/ into folders."""
+    if data.catalog.exists() and not any((data.tables / table.name).is_symlink() for table in BUILD_TABLES):
+        return
+    with Catalog.changing(data) as catalog:
+        for table in BUILD_TABLES:
+            if (path := data.tables / table.name).is_symlink() or path.is_file():
+                (folder := hidden_name(path)).mkdir()
+                for part in table.parts(data.stages / BUILDS / catalog.current) if catalog.current else ():
+                    copy_file(part, folder / part.name)
+                path.unlink()
+                folder.rename(path)
 
 
 def upgrade_tables(data: DataDir) -> None:
     """Give every published part today's columns. Plain dask takes a table's columns from its first part alone."""
+    upgrade_layout(data)
     marker = data.stages / _TABLES_UPGRADED
     wanted = {name: [table.format.version, len(table.columns)] for name, table in TABLES.items()}
-    if not marker.exists() or MARKER.read(marker) != wanted:
-        with locked(data.stages / ".tables.lock", "upgrading the tables"):
-            for table in TABLES.values():
-                table.upgrade(data.tables)
-            MARKER.write(marker, wanted)
+    with suppress(FileNotFoundError, DamagedFile):
+        if MARKER.read(marker) == wanted:
+            return
+    with locked(data.stages / ".tables.lock", "upgrading the tables"):
+        for table in TABLES.values():
+            table.upgrade(data.tables)
+        MARKER.write(marker, wanted)
 
 
-def _displacement(build: Path) -> Path:
-    return build.with_suffix(".displaced")
+def _is_final(data: DataDir, catalog: Catalog, copy: Path) -> bool:
+    """A named run's rows stay as they are once they have been scored."""
+    return catalog.is_pinned(copy) and copy.exists() and SCORES.path(data.tables, copy.stem).exists()
 
 
-def was_current(data: DataDir, build: Output, since: int) -> bool:
-    """Whether it is current, or was until another build replaced it meanwhile. Its later stages then go on."""
-    marker = _displacement(build.folder)
-    is_current = all((data.tables / table.name).resolve() == build.folder / table.name for table in BUILD_TABLES)
-    return is_current or (marker.exists() and MARKER.read(marker)["at"] > since)
-
-
-def publish_parts(data: DataDir, output: Output, tables: Iterable[Table[Any]]) -> None:
+def publish_parts(data: DataDir, output: Output, tables: Iterable[Table[Any]], since: int = 0) -> None:
+    """A part takes the place of one that it repeats, of the build that the invocation begun at `since` has replaced."""
+    catalog = Catalog.read(data)
     for table in tables:
         for part in table.parts(output.folder):
-            table.copy(part, table.path(data.tables, part.stem))
+            if not _is_final(data, catalog, copy := table.path(data.tables, part.stem)):
+                table.copy(part, copy)
+            elif table is SCORES and not is_copy(part, copy):
+                log.warning("%s has a name, so its rows stay as they are. The new ones are in %s", copy.stem, part)
+            if table in (CAPTIONS, SCORES) and len(catalog.builds) > 1 and catalog.builds[-1].at > since:
+                before, now = (each.build for each in catalog.builds[-2:])
+                run, *rest = series_of(part)
+                former = copy.with_stem("--".join([run, before, *rest]))
+                replaces = part_keys(part)["build"] == now != before and not catalog.is_pinned(former)
+                with suppress(FileNotFoundError):  # there is none, or another worker has taken it
+                    if replaces and is_repeated(table, former, copy):
+                        retire(data, with_traces(data, [former]), time.time_ns())
 
 
-def has_parts(data: DataDir, output: Output, own: Sequence[Table[Any]], replaceable: Sequence[Table[Any]] = ()) -> bool:
+def has_parts(
+    data: DataDir, output: Output, own: Sequence[Table[Any]], replaceable: Sequence[Table[Any]] = (), since: int = -1
+) -> bool:
     """Whether each of an output's parts is published. In a `replaceable` table, any part of the same name will do."""
-    return all(
-        (copy := table.path(data.tables, part.stem)).exists() and (table in replaceable or is_copy(part, copy))
-        for table in (*own, *replaceable)
-        for part in table.parts(output.folder)
-    )
+
+    def is_published(table: Table[Any], part: Path) -> bool:
+        copy = table.path(data.tables, part.stem)
+        if copy.exists() and (table in replaceable or is_copy(part, copy)):
+            return True
+        catalog = Catalog.read(data)  # a build that ran beside this one may have taken the part's place
+        return _is_final(data, catalog, copy) or catalog.replaced_at(part_keys(part).get("build", "")) > since >= 0
+
+    return all(is_published(table, part) for table in (*own, *replaceable) for part in table.parts(output.folder))
 
 
 def document_path(folder: Path) -> Path:
@@ -86,8 +129,7 @@ def document_path(folder: Path) -> Path:
 
 
 def publish_document(output: Output, target: Path) -> None:
-    with replacing(target) as temporary:
-        shutil.copy2(document_path(output.folder), temporary)
+    copy_file(document_path(output.folder), target)
 
 
 def has_document(output: Output, target: Path) -> bool:

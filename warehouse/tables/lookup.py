@@ -6,16 +6,14 @@ from pathlib import Path
 
 from warehouse.errors import JoganicError, suggest
 from warehouse.layout import DataDir
+from warehouse.tables.history import last_made
 from warehouse.tables.parts import part_keys, part_name
-from warehouse.tables.schemas import CAPTIONS, RUNS, STAGES, Run
-from warehouse.trained.runs import find_run
+from warehouse.tables.schemas import CAPTIONS, RUNS, Run
+from warehouse.trained.names import find_run
 
 
 def _newest_last(data: DataDir, stage: str, key: str, names: Iterable[str]) -> list[str]:
-    """Order runs or builds by when `stage` last made each. Files' times would not survive a copy."""
-    parts = (part for part in STAGES.parts(data.tables) if part.stem.endswith(f"--{stage}"))
-    rows = (row for part in parts for row in STAGES.read_part(part))
-    started = {json.loads(row.details)[key]: row.started.timestamp() for row in rows}  # the parts' names sort by time
+    started = last_made(data, stage, key)
     return sorted(names, key=lambda name: (started.get(name, 0), name))
 
 

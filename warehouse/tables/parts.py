@@ -14,6 +14,12 @@ def drafts_part(run: str, build: str, split: str, guidance: str, *, captioned: b
     return part_name(run, build, split, guidance, *(() if captioned else ("uncaptioned",)))
 
 
+def series_of(part: Path) -> tuple[str, ...]:
+    """What the parts of one run, split and guidance share from build to build."""
+    run, _, *rest = part.stem.split("--")
+    return run, *rest
+
+
 def part_keys(part: Path) -> dict[str, str]:
     """What the name of a run table's part says of all its rows."""
     return dict(zip(("run", "build", "split", "guidance"), map(unquote, part.stem.split("--")), strict=False))

@@ -82,13 +82,7 @@ DOWNLOADS = Table("downloads", Download)
 
 
 def record_images(folder: Path) -> Iterator[str | None]:
-    """Each record's `image`, without the cost of its other columns."""
-    import pyarrow.parquet as pq
-
-    for path in RECORDS.parts(folder):
-        with pq.ParquetFile(path) as file:
-            for group in range(file.num_row_groups):
-                yield from file.read_row_group(group, ["image"], use_threads=False).column(0).to_pylist()
+    return (image for (image,) in RECORDS.values(folder, "image"))
 
 
 def article_texts(folder: Path) -> Iterator[tuple[str, str]]:

@@ -3,7 +3,6 @@
 import dataclasses
 import datetime
 import filecmp
-import shutil
 import types
 import typing
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,9 +11,9 @@ from functools import cached_property, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from warehouse.atomic import replacing
+from warehouse.atomic import copy_file, replacing
 from warehouse.errors import JoganicError
-from warehouse.formats import DamagedFile, Format, Upgrade
+from warehouse.formats import DamagedFile, Format, Upgrade, parsing
 from warehouse.hashing import SetDigest, digest_file
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ class TableWriter(Generic[Row]):
         self.count = 0
         self._schema = schema
         self._columns = columns
-        self._file = pq.ParquetWriter(path, schema, compression="zstd")
+        self._file = pq.ParquetWriter(path, schema, compression="zstd", write_page_checksum=True)
         self._digest = SetDigest()
         self._pending: list[list[Any]] = []
         self._characters = 0
@@ -128,12 +127,18 @@ class Table(Generic[Row]):
         return writer.digest
 
     def parts(self, folder: Path) -> list[Path]:
-        return sorted((folder / self.name).glob("*.parquet"))
+        return sorted((folder / self.name).glob("[!.]*.parquet"))
 
     def count(self, folder: Path) -> int:
-        import pyarrow.parquet as pq
+        return sum(footer(path).num_rows for path in self.parts(folder))
 
-        return sum(pq.read_metadata(path).num_rows for path in self.parts(folder))
+    def values(self, folder: Path, *columns: str) -> Iterator[tuple[Any, ...]]:
+        """Stream these columns, which every release has had, without the cost of the others."""
+        for path in self.parts(folder):
+            with _opened(path) as file:
+                for group in range(file.num_row_groups):
+                    found = file.read_row_group(group, list(columns), use_threads=False)
+                    yield from zip(*(found[name].to_pylist() for name in columns), strict=True)
 
     def read(self, folder: Path) -> Iterator[Row]:
         """Stream the rows of every part."""
@@ -148,19 +153,12 @@ class Table(Generic[Row]):
 
     def is_current(self, path: Path) -> bool:
         """Whether a part has today's version and columns."""
-        import pyarrow.parquet as pq
-
-        try:
-            found = pq.read_schema(path)
-        except ValueError as error:
-            raise DamagedFile(f"{path} is damaged ({error}). Restore it, or delete it and build again.") from None
+        found = _schema(path)
         return not self._upgrades(path, found) and found.names == self.schema.names
 
     def read_part(self, path: Path) -> Iterator[Row]:
         """Rows as they are today, whichever release wrote them. A column that the part lacks is null."""
-        import pyarrow.parquet as pq
-
-        with pq.ParquetFile(path) as file:
+        with _opened(path) as file:
             upgrades = self._upgrades(path, file.schema_arrow)
             for group in range(file.num_row_groups):
                 for batch in file.read_row_group(group, use_threads=False).to_batches(1024):
@@ -170,8 +168,7 @@ class Table(Generic[Row]):
     def copy(self, part: Path, target: Path) -> None:
         """Copy a part, upgrading it if it is old."""
         if self.is_current(part):
-            with replacing(target) as temporary:
-                shutil.copy2(part, temporary)
+            copy_file(part, target)
             return
         with self._writer(target, self.schema.with_metadata(self.schema.metadata | {_ORIGIN: _origin(part)})) as writer:
             for row in self.read_part(part):
@@ -184,16 +181,39 @@ class Table(Generic[Row]):
                 self.copy(part, part)
 
 
-def _origin(part: Path) -> str:
-    """A digest of the part as it was first written, which upgrading it does not change."""
+@contextmanager
+def _opened(part: Path) -> Iterator[Any]:
     import pyarrow.parquet as pq
 
-    return (pq.read_schema(part).metadata or {}).get(_ORIGIN, b"").decode() or digest_file(part)
+    with parsing(part), pq.ParquetFile(part, page_checksum_verification=True) as file:
+        yield file
+
+
+def footer(part: Path) -> Any:
+    with _opened(part) as file:
+        return file.metadata
+
+
+def _schema(part: Path) -> "pa.Schema":
+    with _opened(part) as file:
+        return file.schema_arrow
+
+
+def check_part(part: Path) -> None:
+    """Raise DamagedFile unless every page can be read."""
+    with _opened(part) as file:
+        for group in range(file.num_row_groups):
+            file.read_row_group(group, use_threads=False).validate(full=True)
+
+
+def _origin(part: Path) -> str:
+    """A digest of the part as it was first written, which upgrading it does not change."""
+    return (_schema(part).metadata or {}).get(_ORIGIN, b"").decode() or digest_file(part)
 
 
 def is_copy(part: Path, other: Path) -> bool:
     """Whether two files are the same part, although either may have been upgraded."""
     try:
-        return filecmp.cmp(part, other) or _origin(part) == _origin(other)
-    except ValueError:  # Arrow cannot read one of them
+        return filecmp.cmp(part, other, shallow=False) or _origin(part) == _origin(other)
+    except DamagedFile:
         return False

@@ -1,26 +1,25 @@
 """A trained run's folder, and its export: all that captioning needs, in one place."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
-from warehouse.atomic import link
-from warehouse.errors import JoganicError, suggest
-from warehouse.formats import MARKER, Format
+from warehouse.errors import JoganicError
+from warehouse.formats import DamagedFile, Format, parsing
 from warehouse.hashing import digest, digest_file
 from warehouse.layout import DataDir
-from warehouse.stages.manifest import OWN_MANIFEST
+from warehouse.stages.inputs import knowledge_outputs
+from warehouse.stages.manifest import OWN_MANIFEST, UNCHECKED
 from warehouse.tables.table import Table
-from warehouse.trained.knowledge_base import KnowledgeBase
+from warehouse.trained.knowledge_base import KnowledgeBase, predictor_folder, vectors_folder
 from warehouse.upgrades import run_card_1_to_2
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class TrainingArticle:
-    """An article that a run, or the run that it started from, was trained on."""
+    """An article that a predictor, a run, or the run that it started from was trained on."""
 
     article_key: Annotated[str, "Digest of its text"]
 
@@ -80,7 +79,7 @@ class RunFolder:
 
     @property
     def tensorboard(self) -> Path:
-        return self.path / "tensorboard"
+        return self.path / UNCHECKED
 
     @property
     def tokenizer(self) -> Path:
@@ -103,18 +102,28 @@ class RunFolder:
         """Only an export has its own copy of each encoder."""
         return self.path / f"{feature}_encoder"
 
-    @property
+    @cached_property
     def knowledge(self) -> KnowledgeBase | None:
-        digest = self.card.knowledge
-        return KnowledgeBase(self.path / "vectors", self.path / "predictor", digest) if digest else None
+        """An export has its own copy. Another run finds it in its data directory."""
+        if not (wanted := self.card.knowledge):
+            return None
+        folders = [self.path]
+        if not (vectors_folder(self.path).is_dir() and predictor_folder(self.path).is_dir()):
+            outputs = DataDir(self.path.parent.parent.parent).readable_outputs("Train*")
+            if not (folders := [each.folder for each in knowledge_outputs(wanted, outputs)]):
+                raise DamagedFile(self.path, "its entity vectors are missing")
+        return KnowledgeBase(vectors_folder(folders[0]), predictor_folder(folders[-1]), wanted)
 
-    def link_knowledge(self, knowledge: KnowledgeBase) -> None:
-        link(self.path / "vectors", knowledge.vectors)
-        link(self.path / "predictor", knowledge.predictor)
+    @property
+    def folders(self) -> list[Path]:
+        """Its own, and those of the outputs or export that hold its knowledge."""
+        knowledge = (self.knowledge.vectors.parent, self.knowledge.predictor.parent) if self.knowledge else ()
+        return list(dict.fromkeys([self.path, *knowledge]))
 
     @cached_property
     def card(self) -> RunCard:
-        return RunCard(**RUN_CARD.read(self.card_path))
+        with parsing(self.card_path):
+            return RunCard(**RUN_CARD.read(self.card_path))
 
     @property
     def identity(self) -> str:
@@ -131,60 +140,9 @@ class RunFolder:
                 )
 
     def not_exported(self) -> tuple[str, ...]:
-        """Files that `export` does not copy."""
-        return self.tensorboard.name, OWN_MANIFEST
+        """Files that `export` does not copy from here."""
+        return self.tensorboard.name, OWN_MANIFEST, vectors_folder(self.path).name, predictor_folder(self.path).name
 
     @property
     def name(self) -> str:
         return self.card.run
-
-
-def run_names(data: DataDir) -> list[str]:
-    """Trained runs and the names given to them, newest first. The trials of an ablation come after all others."""
-    runs = [RunFolder(path) for path in data.runs.glob("[!.]*")]
-    finished = [run for run in runs if run.card_path.exists()]
-    finished.sort(key=lambda run: (_trial_mark(data, run.path.name).exists(), -run.card.created))
-    return [run.path.name for run in finished]
-
-
-def _trial_mark(data: DataDir, name: str) -> Path:
-    return data.runs / f".{name}.trial"
-
-
-def find_run(data: DataDir, name: str) -> RunFolder:
-    """The run of this name or in this exported folder. A preset's name means its newest run; no name, the newest."""
-    for folder in (Path(name).expanduser(), data.runs / name):
-        if name and RunFolder(folder).card_path.exists():
-            return RunFolder(folder.resolve())
-    known = run_names(data)
-    newest = (run for run in known if not name or re.fullmatch(re.escape(name) + "-[0-9a-f]{8}", run))
-    if found := next(newest, None):
-        return RunFolder((data.runs / found).resolve())
-    if not known:
-        raise JoganicError(
-            f"{data.root} has no trained run{f', and {name!r} is not an exported one' if name else ''}. "
-            "Train one with `luigi --module tasks TrainDecoder`, or give --data-dir."
-        )
-    raise JoganicError(f"There is no run {name!r} in {data.root}. {suggest(name, known)}")
-
-
-def link_run(data: DataDir, name: str, folder: Path, *, trial: bool = False) -> None:
-    """Mark it as a trial only if it has never been asked for outside an ablation."""
-    if not trial:
-        _trial_mark(data, name).unlink(missing_ok=True)
-    elif not (data.runs / name).exists():
-        MARKER.write(_trial_mark(data, name), {})
-    link(data.runs / name, folder)
-
-
-def is_linked(data: DataDir, name: str, *, trial: bool) -> bool:
-    return (data.runs / name).exists() and (trial or not _trial_mark(data, name).exists())
-
-
-def name_run(data: DataDir, run: RunFolder, name: str) -> None:
-    """Give a run a second name, which also keeps it from being collected."""
-    if not re.fullmatch(r"\w[\w.-]{0,99}", name) or re.fullmatch(r".*-[0-9a-f]{8}", name):
-        raise JoganicError(f"{name!r} cannot name a run. Use letters, digits, dots and dashes, as in desk-2026.")
-    if not run.path.is_relative_to(data.stages):
-        raise JoganicError(f"{run.path} is not in {data.root}. An exported run goes by its folder.")
-    link_run(data, name, run.path)

@@ -1,1 +1,1 @@
-"""`joganic gc` and `joganic verify`."""
+"""`joganic gc`, `verify` and `forget`."""

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -12,7 +13,7 @@ from pipeline.ingest.parsers.header_rows import HEADER_ROWS, Row, grid_entries, 
 from pipeline.ingest.source import Entries, ImportRequest, Source
 from pipeline.support.files.formula_guard import unguarded
 from pipeline.support.files.head import FileHead
-from pipeline.support.files.opening import MAX_RECORD_BYTES, open_text
+from pipeline.support.files.opening import MAX_BLANK_LINES, MAX_RECORD_BYTES, open_text, too_many_blanks
 from warehouse.errors import JoganicError
 
 _DELIMITERS = ",;\t|"
@@ -52,9 +53,11 @@ def _cells(path: Path, delimiter: str, quoted: bool) -> Iterator[Row]:
         quote = '"' if quoted else None
         # Without `strict`, one stray quote swallows the rows after it.
         reader = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True)
-        start = 1
+        start, blanks = 1, 0
         try:
             for cells in reader:
+                if not cells and (blanks := blanks + 1) > MAX_BLANK_LINES:
+                    raise too_many_blanks(path)
                 yield start, list(map(unguarded, cells))
                 start = reader.line_num + 1
         except csv.Error as error:
@@ -88,7 +91,7 @@ def read_table(
     delimiter = next((mark for line in lines for mark in _DELIMITERS if is_header(line.split(mark))), None)
     if delimiter is None:
         return None
-    rows = non_blank(_rows(file.path, delimiter))
+    rows = non_blank(_rows(file.path, delimiter), file.path)
     header = next((cells for _, cells in rows if is_header(cells)), None)
     return None if header is None else (header, rows)
 
@@ -97,7 +100,15 @@ def _rows(path: Path, delimiter: str) -> Iterator[Row]:
     return _cells(path, delimiter, quoted=delimiter != "\t" or _is_quoted_tsv(path))
 
 
+def _is_open_ended(path: Path) -> bool:
+    with open_text(path) as file:
+        (end,) = deque(iter(lambda: file.read(2**20), ""), 1)
+    return not end.endswith("\n")
+
+
 def _read(file: FileHead, columns: Columns) -> Entries:
     _, delimiter = _best_header(file, columns)
-    yield from grid_entries(_rows(file.path, delimiter), columns, str(file.path), "line")
+    yield from grid_entries(
+        _rows(file.path, delimiter), columns, str(file.path), "line", lambda: _is_open_ended(file.path)
+    )
     columns.report(str(file.path))

@@ -144,7 +144,7 @@ def article_entries(
     photo_indices = [photo_index for photo_index, _ in photos.values()]
     for index, (photo_index, image) in photos.items():
         name = f"{article_id}_{index}"
-        caption = re.sub(r"\[.*?\]", "", without_markup(text_at(article, "images", index) or ""))
+        caption = re.sub(r"\[[^\]\n]{0,5000}\]", "", without_markup(text_at(article, "images", index) or ""))
         split = (split_of(name) or split_of(f"{article_id}_{photo_index}")) if split_of else None
         if not caption.strip() or (split_of and not split):
             reason = "no official split" if caption.strip() else "empty caption"

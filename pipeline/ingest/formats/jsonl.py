@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.ingest.parsers.columns import Columns
-from pipeline.ingest.source import Entries, ImportRequest, Source, Unusable
+from pipeline.ingest.source import CUT_OFF, TOO_LARGE, Entries, ImportRequest, Source, Unusable
 from pipeline.support.files.head import FileHead
-from pipeline.support.files.opening import MAX_RECORD_BYTES, open_text
+from pipeline.support.files.opening import MAX_BLANK_LINES, MAX_RECORD_BYTES, open_text, too_many_blanks
 
 NATIVE_NAMES = ("records.jsonl", "records.jsonl.gz")
 
@@ -31,17 +31,20 @@ def _matches(file: FileHead, columns: Columns) -> bool:
 
 def _read(path: Path, columns: Columns) -> Entries:
     with open_text(path) as file:
+        blanks = 0
         for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES), ""), 1):
-            location = f"line {number}"
             if len(line) == MAX_RECORD_BYTES and not line.endswith("\n"):
-                yield Unusable(location, "record too large", line[:80])
+                yield Unusable(f"line {number}", TOO_LARGE, line[:80])
                 while line and not line.endswith("\n"):
                     line = file.readline(MAX_RECORD_BYTES)
-            elif line := line.strip(" \t\n\ufeff\x1a"):  # concatenated files have byte-order marks inside
+            elif text := line.strip(" \t\n\ufeff\x1a"):  # concatenated files have byte-order marks inside
                 try:
-                    row = json.loads(line.removesuffix(","), strict=False)
+                    row = json.loads(text.removesuffix(","), strict=False)
                 except (ValueError, RecursionError):
-                    yield Unusable(location, "not valid JSON", line[:80])
+                    is_cut = not line.endswith("\n") and text.startswith(("{", "\0"))
+                    yield Unusable(f"line {number}", CUT_OFF if is_cut else "not valid JSON", text[:80])
                 else:
-                    yield from columns.entries(row, location)
+                    yield from columns.entries(row, f"line {number}")
+            elif (blanks := blanks + 1) > MAX_BLANK_LINES:
+                raise too_many_blanks(path)
     columns.report(str(path))

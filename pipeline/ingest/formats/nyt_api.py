@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from pipeline.ingest.formats.nyt_replies import reply_entries
 from pipeline.ingest.nyt.client import KEY_VARIABLE, Clock, NytClient, connect
@@ -31,7 +32,7 @@ def recognise(request: ImportRequest, clock: Clock = _SYSTEM_CLOCK) -> Source | 
             if getattr(request.settings, name):
                 raise JoganicError(f"{flag(name)} works only with --source {NAME}, and filters no file. Leave it out.")
         return None
-    today = datetime.datetime.fromtimestamp(clock.now(), datetime.UTC).date()
+    today = datetime.datetime.fromtimestamp(clock.now(), ZoneInfo("America/New_York")).date()
     begin, end = _day(request, "begin_date"), _day(request, "end_date")
     if not _FIRST_DAY <= begin <= end < today:  # replies are cached, so only finished days may be requested
         raise JoganicError(f"--begin-date and --end-date must be in order, from {_FIRST_DAY} to {today - _ONE_DAY}.")

@@ -3,20 +3,23 @@
 import logging
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from xml.etree.ElementTree import ParseError
 
 from pipeline.ingest.parsers.columns import Columns
 from pipeline.ingest.parsers.header_rows import HEADER_ROWS, Row, grid_entries, header_score, non_blank
 from pipeline.ingest.source import Entries, ImportRequest, Source, in_split
 from pipeline.support.files.head import FileHead
-from pipeline.support.files.opening import open_seekable
+from pipeline.support.files.opening import MAX_RECORD_BYTES, open_seekable
 from warehouse.errors import JoganicError
 
 log = logging.getLogger(__name__)
+MAX_UNPACKED_BYTES = 2**30
+MAX_ROWS = 2**20
 
 
 def recognise(request: ImportRequest) -> Source | None:
@@ -31,12 +34,29 @@ def _matches(file: FileHead) -> bool:
     return file.start(2) == b"PK" and (file.suffix == ".xlsx" or b"xl/work" in file.start())
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def _check_size(file: IO[bytes], path: Path) -> None:
+    """openpyxl holds each cell, and all shared texts, in memory."""
+    with zipfile.ZipFile(file) as archive:
+        members = [each for each in archive.infolist() if not each.filename.startswith("xl/media/")]
+        if sum(each.file_size for each in members) > MAX_UNPACKED_BYTES:
+            raise JoganicError(f"{path} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB. Split it, or save it as CSV.")
+        for member in members:
+            with archive.open(member) as content:
+                while len(piece := content.read(MAX_RECORD_BYTES // 2)) == MAX_RECORD_BYTES // 2:
+                    if b"<" not in piece:
+                        raise JoganicError(f"{path} has a cell of over {len(piece) >> 20} MiB. Remove or shorten it.")
+
+
+def _rows(sheet: Any, path: Path) -> Iterator[Row]:
     from openpyxl.utils.escape import unescape
 
     sheet.reset_dimensions()  # some programs state a wrong size, which would hide rows
     width = 0
     for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
+        if number > MAX_ROWS:
+            raise JoganicError(f"{path} has a row past Excel's last, {MAX_ROWS:,}. Save it again, or as CSV.")
+        if not cells:
+            continue
         width = max(width, len(cells))
         values = [unescape(cell) if isinstance(cell, str) else cell for cell in cells]
         yield number, values + [None] * (width - len(values))
@@ -46,20 +66,22 @@ def _read(path: Path, columns: Columns) -> Entries:
     from openpyxl import load_workbook
 
     def has_articles(sheet: Any) -> bool:
-        return any(header_score(cells, columns)[0] for _, cells in islice(non_blank(_rows(sheet)), HEADER_ROWS))
+        top = islice(non_blank(_rows(sheet, path), path), HEADER_ROWS)
+        return any(header_score(cells, columns)[0] for _, cells in top)
 
     warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
     with open_seekable(path) as file:
         try:
+            _check_size(file, path)
             sheets = load_workbook(file, read_only=True, data_only=True).worksheets
             wanted = [sheet for sheet in sheets if sheet.sheet_state == "visible" and has_articles(sheet)] or sheets[:1]
             for sheet in sheets:
                 if sheet in wanted:
                     where = f"Sheet {sheet.title!r} of {path}"
-                    entries = grid_entries(_rows(sheet), columns, where, f"sheet {sheet.title}, row")
+                    entries = grid_entries(_rows(sheet, path), columns, where, f"sheet {sheet.title}, row")
                     yield from in_split(entries, sheet.title if len(wanted) > 1 else "")
                 else:
                     log.info("Sheet %r is left out: it is hidden or has no column of article text.", sheet.title)
-        except (zipfile.BadZipFile, KeyError, ParseError, OSError) as error:
+        except (zipfile.BadZipFile, KeyError, ParseError, OSError, zlib.error) as error:
             raise JoganicError(f"{path} is not a whole Excel workbook ({error}). Save it again as .xlsx.") from None
     columns.report(str(path))

@@ -84,7 +84,7 @@ class NytClient:
             now = self._clock.now()
             times = [at for at in (_REQUEST_LOG.read(ledger)["times"] if ledger.exists() else []) if at > now - _DAY]
             if len(times) >= DAILY_REQUESTS:
-                free = datetime.datetime.fromtimestamp(times[-1] + _DAY, datetime.UTC)
+                free = datetime.datetime.fromtimestamp(times[-DAILY_REQUESTS] + _DAY, datetime.UTC)
                 raise JoganicError(
                     f"The NYT API allows {DAILY_REQUESTS} requests a day. {_RESUME} after {free:%Y-%m-%d %H:%M} UTC."
                 )

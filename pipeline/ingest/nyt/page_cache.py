@@ -1,7 +1,9 @@
 """A cache of the article pages that the API's records link to."""
 
 import gzip
+import zlib
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,20 +18,24 @@ from warehouse.hashing import digest
 _MAX_BLOCKS = 5  # after this many bot checks in a row, a site gets no more requests
 
 
+def page_path(fetched: Path, url: str) -> Path:
+    name = digest(url)
+    return fetched / "pages" / name[:2] / f"{name}.html.gz"
+
+
 class PageCache:
     """Failures are not cached, so a later import retries them."""
 
     def __init__(self, fetched: Path, fetcher: Fetcher) -> None:
-        self._folder = fetched / "pages"
+        self._fetched = fetched
         self._fetcher = fetcher
         self._blocks: Counter[str] = Counter()
 
     def get(self, url: str) -> Page | tuple[str, str]:
         """The article, or the kind and detail of a notice that says why there is none."""
-        name = digest(url)
-        path = self._folder / name[:2] / f"{name}.html.gz"
-        if path.exists():
-            return parse_page(decode_text(gzip.decompress(path.read_bytes())))
+        if (path := page_path(self._fetched, url)).exists():
+            with suppress(EOFError, gzip.BadGzipFile, zlib.error):  # a damaged page is fetched again
+                return parse_page(decode_text(gzip.decompress(path.read_bytes())))
         try:
             site = urlsplit(url).netloc
             if self._blocks[site] >= _MAX_BLOCKS:

@@ -1,11 +1,12 @@
 """Entries from the rows of a spreadsheet or delimited file. Titles above the header and blank rows are skipped."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice, pairwise
 from typing import Any
 
 from pipeline.ingest.parsers.columns import Columns
-from pipeline.ingest.source import Entries, Unusable
+from pipeline.ingest.source import CUT_OFF, Entries, Unusable
+from pipeline.support.files.opening import MAX_BLANK_LINES, too_many_blanks
 from warehouse.errors import JoganicError
 
 HEADER_ROWS = 50  # the header must be within this many rows of the top
@@ -25,12 +26,20 @@ def header_score(cells: Sequence[Any], columns: Columns) -> tuple[bool, int, int
     return "article" in found, len(found), 0 if found else sum(map(bool, names))
 
 
-def non_blank(rows: Iterable[Row]) -> Iterator[Row]:
-    return (row for row in rows if any(name.strip("\x1a") for name in _names(row[1])))
+def non_blank(rows: Iterable[Row], where: object) -> Iterator[Row]:
+    blanks = 0
+    for row in rows:
+        if row[1] and any(name.strip("\x1a") for name in _names(row[1])):
+            yield row
+        elif (blanks := blanks + 1) > MAX_BLANK_LINES:
+            raise too_many_blanks(where)
 
 
-def grid_entries(rows: Iterable[Row], columns: Columns, where: str, unit: str) -> Entries:
-    rows = non_blank(rows)
+def grid_entries(
+    rows: Iterable[Row], columns: Columns, where: str, unit: str, is_open_ended: Callable[[], bool] = bool
+) -> Entries:
+    """`is_open_ended` says whether the last row read lacks its line break."""
+    rows = non_blank(rows, where)
     top = list(islice(rows, HEADER_ROWS))
     if not top:
         return
@@ -54,9 +63,13 @@ def grid_entries(rows: Iterable[Row], columns: Columns, where: str, unit: str) -
     for number, cells in top[:at]:
         if header_score(cells, columns)[0]:  # raise if a second header is above the chosen one
             repeats_header(number, _names(cells))
-    for number, cells in chain(top[at + 1 :], rows):
+    all_whole = True
+    for (number, cells), following in pairwise(chain(top[at + 1 :], rows, [(0, ())])):
         location, names = f"{unit} {number}", _names(cells)
-        if repeats_header(number, names):
+        was_whole, all_whole = all_whole and number > top[at][0] + 1, all_whole and len(cells) >= width
+        if was_whole and not all_whole and not following[0] and is_open_ended():
+            yield Unusable(location, CUT_OFF, f"it stops before {header[len(cells)]}")
+        elif repeats_header(number, names):
             yield Unusable(location, "repeated header")
         elif any(names[len(header) :]):
             yield Unusable(location, "more cells than the header", " | ".join(names)[:80])

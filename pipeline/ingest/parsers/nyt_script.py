@@ -9,7 +9,7 @@ from pipeline.ingest.clean import one_line, without_markup
 
 _TEXT_BLOCKS = ("ParagraphBlock", "Heading2Block", "Heading3Block")
 _PHOTO_FIELDS = ("ledeMedia", "media", "imageOne", "imageTwo", "gridMedia")
-_STRING_OR_UNDEFINED = re.compile(r'("(?:[^"\\]|\\.)*+")|\bundefined\b')
+_STRING_OR_UNDEFINED = re.compile(r'("(?:[^"\\]|\\.)*+"?)|\bundefined\b')
 _GOOD_WIDTH = 600
 
 

@@ -10,6 +10,8 @@ from warehouse.errors import JoganicError
 
 _NAN = re.compile(r'(?<!\\)":\s*NaN(?=\s*[,}])')  # not JSON, but how Python writes a missing value
 _MAX_NAMES = 1000
+MAX_DEPTH = 200  # of lists and objects; the parser's memory grows with its square
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
 class _LimitedReader:
@@ -19,6 +21,16 @@ class _LimitedReader:
         self._path, self._file = path, file
         self._rest = ""
         self.item_bytes = 0
+        self._depth, self._in_string, self._escape = 0, 0, b""
+
+    def _check_depth(self, chunk: bytes) -> None:
+        text = (self._escape + chunk).replace(b"\\\\", b"").replace(b'\\"', b"")
+        self._escape, parts = b"\\" * text.endswith(b"\\"), text.split(b'"')
+        for bracket in b"".join(parts[self._in_string :: 2]).translate(None, _NOT_BRACKETS):
+            self._depth += 1 if bracket in b"[{" else -1
+            if self._depth > MAX_DEPTH:
+                raise JoganicError(f"{self._path} nests lists or objects over {MAX_DEPTH} deep. Remove that record.")
+        self._in_string = (self._in_string + len(parts) - 1) % 2
 
     def read(self, size: int) -> bytes:
         more = self._file.read(size)
@@ -29,6 +41,7 @@ class _LimitedReader:
         self.item_bytes += len(chunk)
         if self.item_bytes > MAX_RECORD_BYTES:
             raise JoganicError(f"{self._path} has a record of over {MAX_RECORD_BYTES >> 20} MiB. Remove or shorten it.")
+        self._check_depth(chunk)
         return chunk
 
 

@@ -15,6 +15,7 @@ from typing import IO, cast
 from warehouse.errors import JoganicError
 
 MAX_RECORD_BYTES = 16 * 2**20  # as in MongoDB
+MAX_BLANK_LINES = 2**21  # twice the rows of an Excel sheet
 log = logging.getLogger(__name__)
 _GZIP = b"\x1f\x8b"
 _FALLBACK = "joganic-windows-1252"
@@ -44,6 +45,10 @@ def _codec(start: bytes) -> tuple[str, str]:
         return "utf-16-be", "replace"
     # Deciding byte by byte needs no second pass, and copes with files pasted together from both encodings.
     return "utf-8-sig", _FALLBACK
+
+
+def too_many_blanks(where: object) -> JoganicError:
+    return JoganicError(f"{where} has over {MAX_BLANK_LINES:,} blank lines. Remove them, or export it again.")
 
 
 def decode_text(content: bytes) -> str:

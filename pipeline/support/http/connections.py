@@ -8,6 +8,8 @@ import ssl
 import time
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
+from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import urllib3
 from urllib3 import exceptions
@@ -17,11 +19,13 @@ from pipeline.settings.download import DownloadSettings
 from pipeline.settings.fields import flag
 from pipeline.support.http import replies
 from pipeline.support.http.replies import AGENT, FetchFailure, Reply
+from warehouse.errors import JoganicError
 
 _HEADERS = {"User-Agent": AGENT, "Accept": "*/*", "Accept-Encoding": "gzip"}
 _READ_BYTES = 2**16
 _ERROR_PAGE_BYTES = 2**18
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
+_INTERNAL_DOMAINS = {"localhost", "local", "localdomain", "internal", "intranet", "lan", "home", "corp", "arpa"}
 _IDLE_POOLS = 32  # hosts whose connections are kept alive; each holds open files
 
 
@@ -34,6 +38,33 @@ def is_public(text: str) -> bool:
         if address.is_site_local:
             return False
     return address.is_global and not (address.is_multicast or address.is_reserved)
+
+
+def _look_up(host: str, port: int | None) -> list[Any]:
+    try:
+        return socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
+    except socket.gaierror as error:
+        raise FetchFailure(replies.UNKNOWN_HOST, f"{host}: {error.strerror}") from None
+    except UnicodeError:
+        raise FetchFailure(replies.BAD_URL, "the host's name is not valid") from None
+
+
+def _private(evidence: str) -> FetchFailure:
+    advice = f"if you trust the source, pass {flag('allow_private_hosts')} true"
+    return FetchFailure(replies.PRIVATE_ADDRESS, f"{evidence}; {advice}")
+
+
+def _check_for_proxy(host: str) -> None:
+    """A proxy chooses the address, so all must be public. Where only the proxy can look names up, go by the name."""
+    try:
+        addresses = [str(entry[4][0]) for entry in _look_up(host, None)]
+    except FetchFailure:
+        *rest, last = host.rstrip(".").lower().split(".")
+        if not rest or last in _INTERNAL_DOMAINS or not last[:1].isalpha():
+            raise _private(f"{host} is an internal name") from None
+        return
+    for address in (each for each in addresses if not is_public(each)):
+        raise _private(f"{host} is at {address}")
 
 
 def _seconds_left(deadline: float) -> float:
@@ -73,16 +104,9 @@ class _Connection(HTTPConnection):
     public_only = True
 
     def _addresses(self) -> list[Any]:
-        try:
-            found = socket.getaddrinfo(self.host.strip("[]"), self.port, type=socket.SOCK_STREAM)
-        except socket.gaierror as error:
-            raise FetchFailure(replies.UNKNOWN_HOST, f"{self.host}: {error.strerror}") from None
-        except UnicodeError:
-            raise FetchFailure(replies.BAD_URL, "the host's name is not valid") from None
-        allowed = [entry for entry in found if not self.public_only or is_public(str(entry[4][0]))]
-        if not allowed:
-            advice = f"if you trust the source, pass {flag('allow_private_hosts')} true"
-            raise FetchFailure(replies.PRIVATE_ADDRESS, f"{self.host} is at {found[0][4][0]}; {advice}")
+        found = _look_up(self.host, self.port)
+        if not (allowed := [entry for entry in found if not self.public_only or is_public(str(entry[4][0]))]):
+            raise _private(f"{self.host} is at {found[0][4][0]}")
         return allowed
 
     def _new_conn(self) -> socket.socket:
@@ -109,9 +133,9 @@ def _connect(entry: Any, seconds: float, deadline: float) -> socket.socket:
     return sock
 
 
-def pool_manager(settings: DownloadSettings) -> urllib3.PoolManager:
+def _guarded(manager: urllib3.PoolManager, guard: bool) -> urllib3.PoolManager:
     class Plain(_Connection):
-        public_only = not settings.allow_private_hosts
+        public_only = guard
 
     class Secure(HTTPSConnection, Plain):
         """TLS over the socket that `Plain` opens."""
@@ -122,16 +146,48 @@ def pool_manager(settings: DownloadSettings) -> urllib3.PoolManager:
     class SecurePool(urllib3.HTTPSConnectionPool):
         ConnectionCls = Secure
 
-    manager = urllib3.PoolManager(max(_IDLE_POOLS, settings.download_threads), maxsize=settings.host_connections)
     manager.pool_classes_by_scheme = {"http": PlainPool, "https": SecurePool}
     return manager
 
 
-def get(pools: urllib3.PoolManager, url: str, seconds: float, max_bytes: int, truncate: bool) -> Reply:
+class Pools:
+    """Connections to hosts, or to the proxy that `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` give."""
+
+    def __init__(self, settings: DownloadSettings) -> None:
+        self._guard, self._variables = not settings.allow_private_hosts, getproxies_environment()
+        count, size = max(_IDLE_POOLS, settings.download_threads), settings.host_connections
+        self._direct, self._proxied = _guarded(urllib3.PoolManager(count, maxsize=size), self._guard), {}
+        for scheme in ("http", "https"):
+            if not (address := self._variables.get(scheme) or self._variables.get("all")):
+                continue
+            try:
+                proxy = urllib3.util.parse_url(address if "://" in address else f"http://{address}")
+                login = urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth)) if proxy.auth else None
+                manager = urllib3.ProxyManager(proxy._replace(auth=None).url, count, proxy_headers=login, maxsize=size)
+            except ValueError:  # its text is not shown, since it may hold a password
+                raise JoganicError(f"{scheme.upper()}_PROXY or ALL_PROXY must be like http://host:3128.") from None
+            self._proxied[scheme] = _guarded(manager, guard=False)  # the proxy itself is usually private
+
+    def of(self, url: str) -> urllib3.PoolManager:
+        parts = urllib3.util.parse_url(url)
+        if parts.scheme not in self._proxied or proxy_bypass_environment(parts.netloc or "", self._variables):
+            return self._direct
+        if self._guard:
+            _check_for_proxy(parts.host or "")
+        return self._proxied[parts.scheme]
+
+    def clear(self) -> None:
+        for manager in (self._direct, *self._proxied.values()):
+            manager.clear()
+
+
+def get(pools: Pools, url: str, seconds: float, max_bytes: int, truncate: bool) -> Reply:
     """A body of over `max_bytes`, once decompressed, is a failure unless `truncate` is set."""
+    proxy = None
     try:
-        timeout = urllib3.Timeout(total=seconds)
-        response = pools.urlopen(
+        timeout, manager = urllib3.Timeout(total=seconds), pools.of(url)
+        proxy = manager.proxy
+        response = manager.urlopen(
             "GET", url, headers=_HEADERS, timeout=timeout, retries=False, redirect=False, preload_content=False
         )
         try:
@@ -144,7 +200,9 @@ def get(pools: urllib3.PoolManager, url: str, seconds: float, max_bytes: int, tr
     except (exceptions.LocationValueError, http.client.InvalidURL, UnicodeError):
         raise FetchFailure(replies.BAD_URL, "it cannot be read as an address") from None
     except (exceptions.HTTPError, http.client.HTTPException, OSError) as error:
-        raise _failure(error, seconds) from None
+        failure = _failure(error, seconds)
+        through = f", through the proxy {proxy.netloc}" if proxy else ""
+        raise FetchFailure(failure.reason, failure.detail + through) from None
     headers = {name.lower(): "\n".join(response.headers.getlist(name)) for name in response.headers}
     return Reply(url, response.status, headers, body)
 
@@ -172,4 +230,5 @@ def _failure(error: BaseException, seconds: float) -> FetchFailure:
     if isinstance(error, ssl.SSLError):
         return FetchFailure(replies.TLS_FAILED, getattr(error, "verify_message", None) or str(error))
     detail = error.strerror if isinstance(error, OSError) else None
+    detail = str(error) if str(error).startswith("Tunnel connection failed") else detail
     return FetchFailure(replies.CONNECTION_FAILED, detail or type(error).__name__)

@@ -4,21 +4,23 @@ import functools
 import logging
 import random
 import threading
+import time
 from typing import Any, Self
 from urllib.parse import urljoin
 
 from pipeline.settings.download import DownloadSettings
 from pipeline.support.http import replies
-from pipeline.support.http.hosts import Host, origin_of
+from pipeline.support.http.hosts import MAX_WAIT_SECONDS, Host, origin_of
 from pipeline.support.http.replies import AGENT, FetchFailure, Reply
 
 log = logging.getLogger(__name__)
 
 MAX_PAGE_BYTES = 16 * 2**20
 MAX_REDIRECTS = 10
-MAX_WAIT_SECONDS = 120.0
+MAX_DELAY_SECONDS = 120.0  # of our own backoff, and of a robots.txt's Crawl-delay
 BACKOFF_SECONDS = 1.0
 _ROBOTS_BYTES = 512 * 2**10  # as much as RFC 9309 asks a robot to read
+_ROBOTS_SECONDS = 86_400  # and as long as it lets one keep the rules
 _REMEMBERED_HOSTS = 1024
 _REDIRECTS = (301, 302, 303, 307, 308)
 
@@ -30,11 +32,13 @@ class Fetcher:
         from pipeline.support.http import connections  # urllib3 is slow to import
 
         self.settings = settings
-        self._pools = connections.pool_manager(settings)
+        self._pools = connections.Pools(settings)
         self._get_once = functools.partial(connections.get, self._pools, seconds=settings.download_timeout)
         self._lock = threading.Lock()
         self._closed = closed = threading.Event()
-        self._hosts = functools.lru_cache(_REMEMBERED_HOSTS)(lambda origin: Host(settings.host_connections, closed))
+        self._hosts = functools.lru_cache(_REMEMBERED_HOSTS)(
+            lambda origin: Host(origin, settings.host_connections, closed)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fetcher, (self.settings,)
@@ -79,10 +83,11 @@ class Fetcher:
         from protego import Protego
 
         with host.robots_lock:
-            if host.robots is None:
+            if host.robots is None or time.monotonic() - host.robots_read > _ROBOTS_SECONDS:
                 host.raise_if_given_up()
                 host.robots = Protego.parse(self._robots_text(host, origin))
-                host.crawl_delay = min(host.robots.crawl_delay(AGENT) or 0.0, MAX_WAIT_SECONDS)
+                host.robots_read = time.monotonic()
+                host.crawl_delay = min(host.robots.crawl_delay(AGENT) or 0.0, MAX_DELAY_SECONDS)
                 if host.crawl_delay >= 1:
                     log.info("%s asks in its robots.txt for %g s between requests", origin, host.crawl_delay)
         if not host.robots.can_fetch(url, AGENT):
@@ -97,24 +102,26 @@ class Fetcher:
             if not failure.is_transient:
                 return ""
             detail = f"{failure.detail}, on reading robots.txt"
-            host.give_up(failure.reason, detail)
+            host.give_up(replies.HOST_FAILING if failure.reason == replies.THROTTLED else failure.reason, detail)
             raise FetchFailure(failure.reason, detail) from None
 
     def _get_with_retries(self, host: Host, url: str, max_bytes: int, truncate: bool) -> Reply:
         """Retry transient failures, after the pause that the server asks for or else with exponential backoff."""
         for attempt in range(1, self.settings.download_attempts + 1):
             outcome: Reply | FetchFailure
+            backoff = min(BACKOFF_SECONDS * 2 ** (attempt - 1) * random.uniform(0.5, 1), MAX_DELAY_SECONDS)
             with host.request_slot():
                 try:
                     outcome = self._get_once(url, max_bytes=max_bytes, truncate=truncate)
                     failure, retry_after = outcome.failure, outcome.retry_after or 0.0
                 except FetchFailure as error:
                     outcome, failure, retry_after = error, error, 0.0
+                if failure:  # a redirect may ask for a pause too
+                    host.pause(retry_after := retry_after or backoff * (failure.reason == replies.THROTTLED))
                 if failure is None or not failure.is_transient or retry_after > MAX_WAIT_SECONDS:
                     break
-                host.pause(retry_after)
             if attempt < self.settings.download_attempts and not retry_after:
-                host.wait(min(BACKOFF_SECONDS * 2 ** (attempt - 1) * random.uniform(0.5, 1), MAX_WAIT_SECONDS))
+                host.wait(backoff)
         host.record_result(failure)
         if isinstance(outcome, FetchFailure):
             raise outcome

@@ -1,5 +1,6 @@
 """The state of each host while fetching: requests in progress, rate limits and recent failures."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -12,8 +13,11 @@ from pipeline.support.http.replies import BAD_URL, HOST_FAILING, FetchFailure
 if TYPE_CHECKING:
     from protego import Protego
 
+log = logging.getLogger(__name__)
 MAX_URL_CHARACTERS = 8192
 GIVE_UP_AFTER = 50  # URLs in a row that failed every attempt
+REST_SECONDS = (15.0, 60.0, 240.0)  # the pauses that a host which has served us gets before we give up on it
+MAX_WAIT_SECONDS = 900.0  # for a longer Retry-After we give up
 GIVE_UP_SECONDS = 600.0  # how long a host gets no requests after we give up on it
 
 
@@ -34,8 +38,10 @@ def origin_of(url: str) -> str:
 
 
 class Host:
-    def __init__(self, connections: int, closed: threading.Event) -> None:
+    def __init__(self, origin: str, connections: int, closed: threading.Event) -> None:
+        self.origin = origin
         self.robots: Protego | None = None
+        self.robots_read = 0.0
         self.robots_lock = threading.Lock()
         self.crawl_delay = 0.0  # seconds between requests
         self._closed = closed
@@ -43,6 +49,8 @@ class Host:
         self._lock = threading.Lock()
         self._next_request = 0.0
         self._failures = 0
+        self._rests: list[float] = []  # those that it has left
+        self._rests_until = 0.0
         self._given_up = (0.0, "", "")  # until when, reason, detail
 
     @contextmanager
@@ -52,6 +60,7 @@ class Host:
             self.raise_if_given_up()
             while (seconds := self._claim()) > 0:
                 self.wait(seconds)
+                self.raise_if_given_up()
             yield
 
     def _claim(self) -> float:
@@ -69,21 +78,36 @@ class Host:
 
     def pause(self, seconds: float) -> None:
         """Hold back every thread's requests."""
+        if seconds > MAX_WAIT_SECONDS:
+            self.give_up(HOST_FAILING, f"not requested, since it asks for a pause of {seconds:,.0f} s", seconds)
+            return
         with self._lock:
-            self._next_request = max(self._next_request, time.monotonic() + seconds)
+            now, before = time.monotonic(), self._next_request
+            self._next_request = max(before, now + seconds)
+        if now + seconds > max(now, before) + 5:
+            log.info("Waiting %.0f s for %s", seconds, self.origin)
 
     def record_result(self, failure: FetchFailure | None) -> None:
         """Give up after too many failed URLs in a row: retrying every URL of a dead host would take weeks."""
         with self._lock:
             self._failures = self._failures + 1 if failure and failure.is_transient else 0
-            if failure and self._failures >= GIVE_UP_AFTER:
-                detail = f"not requested after {GIVE_UP_AFTER} failures in a row, the last: {failure}"
-                self.give_up(HOST_FAILING, detail)
+            if failure is None:
+                self._rests = list(REST_SECONDS)
+            if self._failures < GIVE_UP_AFTER or time.monotonic() < self._rests_until:
+                return
+            rest = self._rests.pop(0) if self._rests else None
+            self._rests_until = time.monotonic() + (rest or 0)
+        if rest is None:
+            self.give_up(HOST_FAILING, f"not requested after {GIVE_UP_AFTER} failures in a row, the last: {failure}")
+        else:
+            self.pause(rest)
 
-    def give_up(self, reason: str, detail: str) -> None:
-        self._given_up = (time.monotonic() + GIVE_UP_SECONDS, reason, detail)
+    def give_up(self, reason: str, detail: str, seconds: float = 0) -> None:
+        self._given_up = max(self._given_up, (time.monotonic() + max(seconds, GIVE_UP_SECONDS), reason, detail))
 
     def raise_if_given_up(self) -> None:
+        """Where its robots.txt could not be had, the first URLs count as tried, as they would without that file."""
         until, reason, detail = self._given_up
         if time.monotonic() < until:
-            raise FetchFailure(reason, detail)
+            self._failures += 1
+            raise FetchFailure(reason if self._failures <= GIVE_UP_AFTER else HOST_FAILING, detail)

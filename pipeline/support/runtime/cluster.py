@@ -11,12 +11,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
+from pipeline.support.text_tables import readable_bytes
 from warehouse.errors import JoganicError
 
 Input = TypeVar("Input")
 _CONNECT_SECONDS = 15
 _MAX_GROUP_SIZE = 2048  # inputs sent at once; a lost worker costs at most one group
 _GROUPS_PER_WORKER = 4
+_WATCH_SECONDS = 10
+MIN_WORKER_BYTES = 4 * 10**9  # spaCy and an encoder, under the 80% at which dask pauses a worker
+_MORE_MEMORY = "Start the workers with `--memory-limit 0`, and run the same command again."
 
 # On a worker: the function of each running stage. It is unpickled once, so that its model is loaded once.
 _tasks: dict[str, Callable[[Any], Any]] = {}
@@ -59,12 +63,28 @@ class Cluster:
     def batch_size(self, inputs: int, minimum: int) -> int:
         return max(minimum, min(_MAX_GROUP_SIZE, inputs // (self.workers * _GROUPS_PER_WORKER)))
 
+    def _result(self, future: Any) -> Any:
+        """A worker that dask has paused keeps its model, and so would never go on."""
+        from distributed import KilledWorker
+
+        while True:
+            try:
+                return future.result(None if future.done() else _WATCH_SECONDS)
+            except KilledWorker:
+                raise JoganicError(f"Several workers died on a group, perhaps out of memory. {_MORE_MEMORY}") from None
+            except TimeoutError:
+                if future.status == "error":  # the task's own
+                    raise
+            workers = self._client.scheduler_info(-1)["workers"].values()
+            if workers and all(each["status"] == "paused" for each in workers):
+                raise JoganicError(f"dask has paused every worker, for want of memory. {_MORE_MEMORY}")
+
     @contextmanager
     def remote(self, task: Callable[[Input], Any]) -> Iterator[Callable[[Input], Any]]:
         """Yield a function that runs `task` on a worker and returns its result. If the worker dies, another retries."""
         token, packed = uuid.uuid4().hex, _pickled(task)
         try:
-            yield lambda value: self._client.submit(_run_task, token, packed, _pickled(value), pure=False).result()
+            yield lambda value: self._result(self._client.submit(_run_task, token, packed, _pickled(value), pure=False))
         finally:
             with suppress(OSError):
                 self._client.run(_forget, token, on_error="ignore")
@@ -87,4 +107,8 @@ def connect(address: str, shared: str) -> Iterator[Cluster]:
         for worker, exists in client.run(os.path.exists, shared, on_error="ignore").items():
             if not exists:
                 raise JoganicError(f"The worker {worker} cannot see {shared}. Mount it there under the same path.")
+        for worker, facts in client.scheduler_info(-1)["workers"].items():
+            if 0 < (facts["memory_limit"] or 0) < MIN_WORKER_BYTES:
+                limit, least = readable_bytes(facts["memory_limit"]), readable_bytes(MIN_WORKER_BYTES)
+                raise JoganicError(f"The worker {worker} may use only {limit}, and needs {least}. {_MORE_MEMORY}")
         yield Cluster(client)

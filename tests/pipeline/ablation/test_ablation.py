@@ -12,7 +12,7 @@ from tasks import TrainDecoder
 from warehouse.errors import JoganicError
 from warehouse.items.labels import COMPONENTS
 from warehouse.tables.schemas import ABLATIONS, SCORES
-from warehouse.trained.runs import find_run
+from warehouse.trained.names import find_run
 
 
 def test_variants_share_their_work_and_get_means_and_spreads(desk, caplog):

@@ -104,12 +104,12 @@ def test_what_is_requested_again_and_when(tmp_path, server):
         return " ".join(sorted(server.paths())), built.counts if built.ran else None
 
     assert requested() == ("/down /gone /good /page", (1, 0, 3))
-    assert requested() == ("", None)
+    assert [requested() for _ in range(4)] == [("/down", (0, 1, 3))] * 3 + [("", None)]
     write_source(source, [*urls, server.url("/new")])
     assert requested() == ("/down /new", (1, 1, 3))
     server.routes["/gone"] = reply(grey(3))
     assert requested(retry_failed=True) == ("/down /gone /page", (1, 2, 2))
-    assert requested() == ("", None)
+    assert requested() == ("/down", (0, 3, 2))
     del server.routes["/good"]
     assert requested(force="DownloadImages") == ("/down /gone /good /new /page", (2, 0, 3))
     write_source(source, urls[::3])

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.decoder.photo_position import PhotoPosition
-from pipeline.drafting.cached import apart
 from pipeline.drafting.chooser import Chooser, Judged
 from pipeline.drafting.consensus import Consensus
 from pipeline.drafting.doubts import borrowed_titles
@@ -21,6 +20,7 @@ from pipeline.drafting.phrases import count_phrases
 from pipeline.drafting.pool import Attempt, Pool, varied
 from pipeline.drafting.subject_drafter import subjects_for
 from pipeline.drafting.text_decoder import Written
+from pipeline.drafting.together import apart
 from pipeline.settings.templates import template_of
 from pipeline.subjects.people import named_in
 from pipeline.subjects.ranker import NOBODY, STRANGER, Ranking

@@ -51,7 +51,7 @@ def test_weights_that_do_not_fit_are_refused(tmp_path):
         ("resnet18", tmp_path, "--image-encoder timm"),
         ("resnet5O", "random", "Did you mean 'resnet50'"),
         ("timm", "random", "no architecture"),
-        ("transformers", "random", "repository or folder"),
+        ("transformers", "random", "repository or a folder"),
     ]:
         with pytest.raises(JoganicError, match=words):
             encoder(name, weights)([JPEG])

@@ -99,7 +99,7 @@ def test_bad_records_become_rejects(tmp_path):
         '{"id": "type", "article": {"a": 1}}',
         f'{{"id": "long", "article": "{"a" * (MAX_ARTICLE_CHARACTERS + 1)}"}}',
         "x" * (MAX_RECORD_BYTES + 9),
-        '{"id": "cut", "artic',
+        '{"id": "cut", "artic\n',
     ]
     result = load(write(tmp_path / "records.jsonl", "\n".join(lines)))
     assert [*result.texts.values()] == ["Half a pair and a null ."]

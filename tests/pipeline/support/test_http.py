@@ -103,14 +103,16 @@ def test_a_passing_failure_is_outlasted(server):
     assert client().get(server.url("/x")).body == b"here"
 
 
-def test_a_host_that_keeps_failing_is_given_up(server, monkeypatch):
+def test_a_host_that_keeps_failing_gets_a_rest_and_is_then_given_up(server, monkeypatch):
+    monkeypatch.setattr(hosts, "REST_SECONDS", (0.2,))
     monkeypatch.setattr(hosts, "GIVE_UP_AFTER", 3)
     server.routes |= {"/x": reply(status=503), "/good": reply()}
     fetcher = client(download_attempts=1)
-    for path in ("/x", "/x", "/good", "/x", "/x", "/x"):
+    for path in ("/x", "/x", "/good", "/x", "/x", "/x", "/x"):
         fetcher.get(server.url(path))
     error = failure(fetcher, server.url("/good"))
-    assert (error.reason, error.is_transient, len(server.paths())) == ("host keeps failing", True, 6)
+    assert (error.reason, error.is_transient, len(server.paths())) == ("host keeps failing", True, 7)
+    assert server.seen[-1].time - server.seen[-2].time >= 0.2
 
 
 def test_a_host_gets_its_share_of_connections_and_no_more(server):
