@@ -49,7 +49,7 @@ def _build(desk: Desk, stage: str | None, delay: float, sent: int) -> None:
     desk.build(**OPTIONS)
 
 
-def _in_a_process(desk: Desk, stage: str | None = None, delay: float = 0, sent: int = 0) -> int | None:
+def build_in_a_process(desk: Desk, stage: str | None = None, delay: float = 0, sent: int = 0) -> int | None:
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(_PRELOADED)
     process = context.Process(target=_build, args=(desk, stage, delay, sent))
@@ -71,7 +71,7 @@ def _results(desk: Desk) -> dict[str, Any]:
 def rounds(folder: Path, kills: int, seed: int, only: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
     """Yield what was done in each round, with whatever differs from the unbroken build."""
     desk, chance = Desk(folder).furnish(), random.Random(seed)
-    if _in_a_process(desk):
+    if build_in_a_process(desk):
         raise RuntimeError((folder / "log").read_text())
     expected = _results(desk)
     seconds = {row.stage: row.seconds for row in desk.executions()}
@@ -81,11 +81,11 @@ def rounds(folder: Path, kills: int, seed: int, only: tuple[str, ...] = ()) -> I
         delay, status = chance.uniform(0, seconds[stage]), 0
         while status == 0:  # the build ended before the signal came
             shutil.rmtree(desk.data.root)
-            status, delay = _in_a_process(desk, stage, delay, sent), delay / 2
+            status, delay = build_in_a_process(desk, stage, delay, sent), delay / 2
         for table in TABLES.values():  # an analyst who reads now must meet no half-written file
             list(table.read(desk.data.tables))
         faults = [f"damaged {fault.path}" for fault in verify(desk.data).faults]
-        if _in_a_process(desk):
+        if build_in_a_process(desk):
             faults.append("did not resume: " + (folder / "log").read_text()[-2000:])
         else:
             faults += [name for name, found in _results(desk).items() if found != expected[name]]

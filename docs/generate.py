@@ -23,7 +23,7 @@ Each table is a folder of Parquet files under `tables/` in the data directory, a
 import dask.dataframe as dd
 
 scores = dd.read_parquet("data/tables/scores")
-print(scores[scores.metric == "cider"][["run", "guidance", "value", "low", "high"]].compute())
+print(scores[scores.metric == "cider"][["run", "build", "guidance", "value", "low", "high"]].compute())
 ```
 
 A run that has captioned several builds has rows for each of them, so join `captions` to `samples` on `build` and

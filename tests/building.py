@@ -1,6 +1,8 @@
 """A small source, a data directory, and ways to see what a build did."""
 
+import io
 import json
+import logging
 import shutil
 import subprocess
 import sys
@@ -16,6 +18,7 @@ from pipeline.decoder.cache import FeatureCache, SampleKeys
 from pipeline.settings.training import INPUTS
 from tasks.cli import main
 from tests.knowledge_files import write_vectors
+from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
 from warehouse.tables.schemas import CAPTIONS, SAMPLES, STAGES
 
@@ -104,6 +107,22 @@ class Desk:
         before = self.executions()
         assert luigi.build([self.task(name, **changes)], local_scheduler=True)
         return {row.stage: row.computed for row in self.executions() - before}
+
+    def failure(self, name="ScoreCaptions", **changes):
+        """The message with which a build fails, or None. It may not be a traceback."""
+        handler, logger = logging.StreamHandler(io.StringIO()), logging.getLogger("luigi-interface")
+        handler.setLevel(logging.WARNING)
+        logger.addHandler(handler)
+        try:
+            if luigi.build([self.task(name, **changes)], local_scheduler=True):
+                return None
+        except JoganicError as error:
+            return str(error)
+        finally:
+            logger.removeHandler(handler)
+        message = handler.stream.getvalue()
+        assert message and "Traceback" not in message, message
+        return message
 
     def command(self, *words):
         return main([*map(str, words), "--data-dir", str(self.data.root)])

@@ -15,6 +15,9 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
+os.environ["no_proxy"] = "*"  # the tests' servers are on this machine
+
+
 def pytest_collection_modifyitems(items):
     # The longest go first, so that the workers finish together.
     items.sort(key=lambda item: item.path.name not in ("test_processes.py", "test_promises.py", "test_features.py"))

@@ -17,10 +17,8 @@ _KINDS = {
 }
 _DATED = re.compile(r"[A-Za-z]|\d{4}")  # spaCy takes an age for a date
 _JOINT = re.compile(r"(?:,|,? (?:in|at|on|near|outside|during|of|from|and))(?: the)? $")
-_NAME_BEFORE, _NAME_AFTER = (
-    re.compile(r"\b(?:[A-Z][\w-]{0,60}|[A-Z]\.|the) $"),
-    re.compile(" [A-Z]"),
-)  # as in the Reed Prize
+_NAME_BEFORE = re.compile(r"\b(?:[A-Z][\w-]{0,60}|[A-Z]\.|the) $")  # as in the Reed Prize
+_NAME_AFTER = re.compile(" [A-Z]")
 _PHRASE_END = re.compile(r"$|[,.]| (?:in|at|on|during) ")
 
 

@@ -92,7 +92,7 @@ def check_memory(rows: int, width: int, available: int) -> None:
     if (needed := rows * width * BYTES_PER_NUMBER) > available:
         raise JoganicError(
             f"Training {rows:,} vectors of width {width} needs {readable_bytes(needed)} of memory, and there is "
-            f"{readable_bytes(available)}. Use a larger one, a smaller --entity-width, or --entity-vectors."
+            f"{readable_bytes(available)}. Use a larger machine, a smaller --entity-width, or --entity-vectors."
         )
 
 

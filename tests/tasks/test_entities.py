@@ -1,6 +1,8 @@
 import bz2
+import ctypes
 import json
 import shutil
+import tracemalloc
 from pathlib import Path
 
 import luigi
@@ -9,7 +11,7 @@ import pytest
 
 from pipeline.embed_entities.embedder import EntityEmbedder
 from pipeline.label_components.labeller import label_article
-from pipeline.train_wikipedia2vec.dump_training import Training
+from pipeline.train_wikipedia2vec.dump_training import Training, check_memory, shared_array
 from tasks.entities import TrainEntityPredictor, TrainWikipedia2Vec
 from tasks.features import EmbedEntities
 from tasks.ingest import Ingest
@@ -173,3 +175,14 @@ def test_a_trial_on_a_few_articles_does_not_fix_the_predictor_for_the_whole_arch
     trial, whole = (build(TrainEntityPredictor, limit=limit, **options).result for limit in (2, 0))
     assert (trial.computed, whole.computed > 40) == (0, True)
     assert build(TrainEntityPredictor, limit=20, **options).result == whole
+
+
+def test_training_takes_no_more_memory_than_it_has_checked_for():
+    numbers = np.arange(200_000, dtype=np.float32)
+    tracemalloc.start()
+    shared = shared_array(ctypes.c_float, numbers)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < numbers.nbytes and np.array_equal(np.ctypeslib.as_array(shared), numbers)
+    with pytest.raises(JoganicError, match="--entity-vectors"):
+        check_memory(4_500_000, 300, available=16 * 10**9)

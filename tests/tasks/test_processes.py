@@ -19,9 +19,11 @@ import pytest
 from distributed import Client, LocalCluster
 
 from benchmarks.kill_builds import rounds
+from pipeline.support.runtime.cluster import connect
 from pipeline.support.runtime.compute_missing import compute_missing
 from tests.building import Desk, assert_same_features
-from tests.servers import reply, serve
+from tests.servers import in_turn, reply, serve, stall
+from warehouse.errors import JoganicError
 from warehouse.hashing import digest
 from warehouse.layout import DataDir
 from warehouse.upkeep.verify import verify
@@ -60,6 +62,23 @@ def test_a_write_that_fails_leaves_nothing_that_passes_for_complete(empty, task,
     assert full.returncode and "Traceback" not in log, log
     assert empty.task(task).built() is None and not verify(empty.data).faults
     assert empty.build(task)[task]
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_sigterm_keeps_finished_work_and_leaves_nothing_behind(empty, tmp_path, workers):
+    photo, stalled = reply((empty.source.parent / empty.records()[0]["image"]).read_bytes()), threading.Event()
+    (scratch := tmp_path / "scratch").mkdir()
+    with serve({"/p": in_turn(*[photo] * 6, lambda handler: (stalled.set(), stall(handler)))}) as server:
+        empty.write([row | {"image": server.url(f"/p?{row['id']}")} for row in empty.records()])
+        flags = ["--allow-private-hosts=true", "--host-connections=1", f"--workers={workers}"]
+        build = start(empty, "DownloadImages", *flags, env=os.environ | {"TMPDIR": str(scratch)})
+        assert stalled.wait(120)
+        build.terminate()
+        log = build.communicate()[1]  # which ends only once no worker holds the pipe
+        assert build.returncode == 143 and "run the same command again" in log and "Traceback" not in log, log
+        assert list(scratch.iterdir()) == []
+        server.routes["/p"] = photo
+        assert empty.build("DownloadImages", allow_private_hosts=True)["DownloadImages"] <= 9
 
 
 def test_two_builds_at_once_repeat_nothing(desk, empty):
@@ -115,7 +134,9 @@ def test_workers_share_the_cores():
 
 @pytest.fixture(scope="module")
 def cluster():
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as running:
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0
+    ) as running:
         yield running
 
 
@@ -148,6 +169,16 @@ def test_a_worker_killed_mid_run_loses_nothing(cluster, tmp_path):
     numbers, processes, loads = zip(*(json.loads(store[key]) for key, _ in inputs), strict=True)
     assert job.mark.exists() and list(numbers) == list(range(40))
     assert os.getpid() not in processes and 2 <= len(set(processes)) == len(set(loads))
+
+
+def test_a_worker_with_too_little_memory_is_refused(tmp_path):
+    small = {"n_workers": 1, "processes": False, "protocol": "tcp", "host": "127.0.0.1", "memory_limit": "3.9GB"}
+    with (
+        LocalCluster(dashboard_address=None, **small) as running,
+        pytest.raises(JoganicError, match="--memory-limit 0"),
+        connect(running.scheduler_address, str(tmp_path)),
+    ):
+        pass
 
 
 def test_a_cluster_builds_what_one_machine_does(desk, empty, cluster):

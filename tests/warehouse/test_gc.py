@@ -1,6 +1,7 @@
 """What gc keeps, on manifests and stores that are made by hand."""
 
 import dataclasses
+import errno
 import time
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from warehouse.formats import DamagedFile
 from warehouse.hashing import digest
 from warehouse.items.keys import key_array
 from warehouse.items.shards import close_shards
+from warehouse.items.store import ItemWriter
 from warehouse.layout import DataDir
 from warehouse.stages.details import Build, Derived, Details, Drafted, Trained
 from warehouse.stages.manifest import Output, Recipe
@@ -180,3 +182,13 @@ def test_a_damaged_shard_is_not_copied(tmp_path):
     shard.write_bytes(shard.read_bytes().replace(b"sound", b"wrong"))
     with pytest.raises(DamagedFile, match=shard.name):
         planned(store, ["sound item"])[0].check()
+
+
+def test_on_a_full_disk_what_needs_no_room_is_still_freed(tmp_path, monkeypatch):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    store = filled(tmp_path, "ab", "cd")
+    monkeypatch.setattr(ItemWriter, "put", full)
+    assert len(compact.run_all(planned(store, "a"))) == 1
+    assert content(store) == ["a", "b"]

@@ -1,6 +1,10 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
+from warehouse.formats import DamagedFile
 from warehouse.hashing import digest
 from warehouse.items import shards
 from warehouse.items.quantised import Quantised
@@ -46,3 +50,28 @@ def test_the_newest_copy_of_an_item_wins(tmp_path):
         with store.writer() as writer:
             writer.put(digest("key"), value)
     assert store[digest("key")] == b"new"
+
+
+@pytest.mark.parametrize("limit", ["RLIMIT_FSIZE, (9_000,) * 2", "RLIMIT_AS, (4 * 10**9,) * 2"])
+def test_a_shard_needs_little_address_space_and_survives_a_failed_write(tmp_path, limit):
+    code = f"""
+import numpy, resource, warehouse.layout
+resource.setrlimit(resource.{limit})
+for kind, item in dict(a=numpy.ones((99, 999), "uint8"), b=bytes(99_999)).items():
+    try:
+        with warehouse.layout.DataDir.at({str(tmp_path)!r}).store(kind, "name").writer() as writer:
+            writer.put("0" * 32, item)
+        print("written")
+    except (OSError, warehouse.errors.JoganicError):
+        print("refused")
+"""
+    output = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert output.split() == ["written" if "_AS" in limit else "refused"] * 2
+
+
+def test_a_large_shard_that_is_cut_off_gives_a_message(store, monkeypatch):
+    monkeypatch.setattr(shards, "CHECKED_BYTES", 0)
+    path, _ = store.locate(digest(0))
+    path.write_bytes(path.read_bytes()[:12_288])
+    with pytest.raises(DamagedFile, match="cut off"):
+        store[digest(0)]

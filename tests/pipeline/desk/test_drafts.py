@@ -74,6 +74,15 @@ def test_a_sidecar_stays_in_its_folder(desk, tmp_path):
     assert list(tmp_path.rglob("*.xmp")) == [tmp_path / "a" / "b" / "photo.xmp"]
 
 
+def test_two_photos_of_one_stem_each_get_a_sidecar(desk, tmp_path):
+    for name in ("same.jpg", "same.png"):
+        (desk.source.parent / name).write_bytes((desk.source.parent / desk.records()[0]["image"]).read_bytes())
+    desk.write([{"id": name, "article": "A story.", "image": name} for name in ("same.jpg", "same.png")])
+    desk.build("GenerateCaptions", run="tiny")
+    assert desk.command("drafts", "--xmp", tmp_path) == 0
+    assert len(list(tmp_path.glob("same*.xmp"))) == 2
+
+
 @given(st.text("'=+-@ \t\ra＝", max_size=5))
 def test_a_guarded_cell_is_no_formula_and_reads_back(text):
     assert not guarded(text).lstrip().startswith(tuple("=+-@＝"))

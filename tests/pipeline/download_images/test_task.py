@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from pipeline.download_images import scheduler
+from pipeline.support.http import hosts
 from tests.pipeline.download_images.making import build, grey, run, write_source
 from tests.servers import in_turn, raw, redirect, reply, reset, stall
 from warehouse.errors import JoganicError
@@ -140,8 +141,8 @@ def test_a_slow_host_does_not_hold_up_another(tmp_path, server):
         "/quick": reply(grey(2)),
         "/last": lambda handler: (released.set(), reply(grey(2))(handler)),
     }
-    hosts = {"slow": "slow.test", "quick": "photos.test"}
-    urls = [server.url(f"/{path}?{n}", host) for path, host in hosts.items() for n in range(20)]
+    names = {"slow": "slow.test", "quick": "photos.test"}
+    urls = [server.url(f"/{path}?{n}", host) for path, host in names.items() for n in range(20)]
     source = write_source(tmp_path / "source", [*urls, server.url("/last", "photos.test")])
     assert build(source, download_threads=4, **WEB).counts == (41, 0, 0)
     assert all(in_time)
@@ -163,3 +164,25 @@ def test_a_build_without_any_usable_photo_stops_until_it_is_mended(tmp_path, ser
 @pytest.mark.parametrize(("images", "rejected"), [([None], 0), ([None, "a.jpg"], 1)])
 def test_text_only_records_need_no_photo(tmp_path, images, rejected):
     assert build(write_source(tmp_path / "source", images)).counts == (0, 0, rejected)
+
+
+def test_every_photo_arrives_from_a_host_that_throttles_and_nothing_is_sent_meanwhile(tmp_path, server):
+    server.routes["/p"] = in_turn(
+        *[reply(grey(1))] * 5, reply(status=429, headers={"Retry-After": "1"}), reply(grey(1))
+    )
+    source = write_source(tmp_path / "source", [server.url(f"/p?{n}") for n in range(60)])
+    assert build(source, download_attempts=1, host_connections=1, **WEB).counts == (60, 0, 0)
+    assert server.seen[7].time - server.seen[6].time >= 1
+
+
+@pytest.mark.parametrize("refusal", [reply(status=503), reply(status=429, headers={"Retry-After": "86400"})])
+def test_photos_that_were_never_requested_fail_the_stage_until_they_are(tmp_path, server, monkeypatch, refusal):
+    monkeypatch.setattr(hosts, "GIVE_UP_AFTER", 3)
+    monkeypatch.setattr(hosts, "REST_SECONDS", (0.01,))
+    server.routes["/p"] = in_turn(*[reply(grey(1))] * 5, refusal)
+    source = write_source(tmp_path / "source", [server.url(f"/p?{n}") for n in range(30)])
+    for _ in range(2):
+        with pytest.raises(JoganicError, match=r"never requested.*run the same command again"):
+            run(source, host_connections=1, **WEB)
+    server.routes["/p"] = reply(grey(1))
+    assert build(source, **WEB).counts == (25, 5, 0)

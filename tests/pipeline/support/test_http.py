@@ -207,3 +207,26 @@ def test_a_fetcher_and_its_results_can_travel_between_processes(server):
     results = [fetch_photo(fetcher, server.url(path), 256) for path in ("/a", "/b")]
     photo, missing = pickle.loads(pickle.dumps(results))
     assert (photo.jpeg[:2], missing.reason) == (b"\xff\xd8", "not found")
+
+
+def test_a_proxy_is_used_and_the_guard_still_holds(server, monkeypatch):
+    server.fallback = reply(b"through")
+    monkeypatch.setenv("http_proxy", server.url().replace("://", "://desk:secret@"))
+    monkeypatch.setenv("no_proxy", "slow.test")
+    guarded = client(allow_private_hosts=False, obey_robots=False)
+    assert guarded.get("http://only-the-proxy-knows.test/a").body == b"through"
+    assert server.paths() == ["http://only-the-proxy-knows.test/a"] and "Proxy-Authorization" in server.seen[0].headers
+    for url in (server.url("/a"), server.url("/a", "photos.test"), "http://intranet/a", "http://desk.internal/a"):
+        assert failure(guarded, url).reason == "private address"
+    client(obey_robots=False).get(server.url("/direct", "slow.test"))
+    assert server.paths()[1:] == ["/direct"]
+    server.fallback = reset
+    error = failure(guarded, "http://only-the-proxy-knows.test/a")
+    assert "through the proxy" in error.detail and "secret" not in str(error)
+
+
+def test_robots_txt_is_read_again_after_a_day(server, monkeypatch):
+    server.routes |= {"/robots.txt": in_turn(reply(), reply(b"User-agent: *\nDisallow: /")), "/a": reply()}
+    assert (fetcher := client()).get(server.url("/a")).status == 200
+    monkeypatch.setattr("pipeline.support.http.fetcher._ROBOTS_SECONDS", 0)
+    assert failure(fetcher, server.url("/a")).reason == "refused by robots.txt"
