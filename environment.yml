@@ -21,4 +21,4 @@ dependencies:
   - h5py
   - python-lmdb=2.1
   - matplotlib-base
-  - exiftool  # for the tests
+  - exiftool  # embeds captions

@@ -4,8 +4,10 @@ import dataclasses
 import datetime
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 from pipeline.decoder.cache import SampleFeatures
 from pipeline.decoder.photo_position import PhotoPosition
@@ -18,21 +20,43 @@ from pipeline.encode_articles.token_limits import is_read_to_end
 from pipeline.features import FEATURES, encoders_of
 from pipeline.ingest.normalise import MAX_ARTICLE_CHARACTERS, prepare_article
 from pipeline.ingest.parsers.html_page import parse_page
+from pipeline.ingest.story import read_file, read_story
 from pipeline.label_components.labeller import label_article
+from pipeline.drafting.tagged import with_people
+from pipeline.settings import Settings
+from pipeline.support.chunks import chunked
+from pipeline.support.feature import Encoder
 from pipeline.settings.of_run import settings_of
 from pipeline.settings.templates import AUTO, template_of
 from pipeline.settings.training import PASSAGES
 from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text
 from warehouse.errors import JoganicError
-from warehouse.items.photos import Photo
+from warehouse.items.photos import People, Photo
 from warehouse.layout import DataDir
 from warehouse.trained.names import find_run
 
 CALL_KEYWORDS = ("headline", "position", "template", "alternatives", "who", "when", "where", "date")
 MAX_ALTERNATIVES = 20
 MAX_FACT_CHARACTERS = 200
-_STEERING_CANDIDATES = 16
-_WHOLE_PAGE = re.compile(r"<!doctype html|</?(?:html|head|body)[\s>]", re.IGNORECASE)  # and not only an HTML body
+STEERING_CANDIDATES = 16
+
+
+
+def features_of(
+    encoders: Mapping[str, Encoder], settings: Settings, jpegs: Sequence[bytes], text: str, position: PhotoPosition
+) -> list[SampleFeatures]:
+    """For each of an article's photos, or for the article alone if it has none. The article is encoded once."""
+    labels = label_article(text, settings.labels.spacy_model)
+    limit = None if is_read_to_end(settings, position.paragraphs_before, has_photo=bool(jpegs)) else settings.text.text_tokens
+    inputs: dict[str, Sequence[Any]] = {"photo_key": jpegs, "article_key": [(text, labels)], "text_key": [(text, limit)]}
+    found: list[dict[str, Any]] = [{} for _ in jpegs or [None]]
+    for name, encoder in encoders.items():
+        if jpegs or name != PASSAGES:
+            chunks = chunked(inputs[FEATURES[name].key_column], encoder.chunk_size)
+            items = [FEATURES[name].unpack(item) for chunk in chunks for item in encoder(chunk)]
+            for own, item in zip(found, cycle(items)):
+                own[name] = item
+    return [SampleFeatures(items, labels, position) for items in found]
 
 
 class Captioner:
@@ -42,19 +66,11 @@ class Captioner:
         self.run = find_run(DataDir.at(data_dir), str(run))
         self.settings = settings_of(self.run, settings)
         self.encoders = encoders_of(self.run, self.settings)
-        self._drafter = drafter_for(self.run, self.settings)
+        self.drafter = drafter_for(self.run, self.settings)
 
     def features(self, photo: Photo | None, text: str, position: PhotoPosition) -> SampleFeatures:
         """What BuildFeatures would cache for this photo and article."""
-        labels = label_article(text, self.settings.labels.spacy_model)
-        whole = is_read_to_end(self.settings, position.paragraphs_before, has_photo=photo is not None)
-        limit = None if whole else self.settings.text.text_tokens
-        inputs = {"photo_key": photo.jpeg if photo else None, "article_key": (text, labels), "text_key": (text, limit)}
-        items = {}
-        for name, encoder in self.encoders.items():
-            if (given := inputs[FEATURES[name].key_column]) and (photo or name != PASSAGES):
-                (items[name],) = map(FEATURES[name].unpack, encoder([given]))
-        return SampleFeatures(items, labels, position)
+        return features_of(self.encoders, self.settings, [photo.jpeg] if photo else [], text, position)[0]
 
     def __call__(
         self,
@@ -82,20 +98,24 @@ class Captioner:
             raise JoganicError(f"--who, --when and --where take at most {MAX_FACT_CHARACTERS} characters each.")
         flags = template_of(template) if template and template.strip().lower() != AUTO else None
         side = self.settings.download.photo_side
-        picture = None if photo is None else prepare_photo(_content(photo, MAX_BYTES), side)
-        text, placed = read_story(article, headline, None if self.settings.decoding.ignore_position else position)
+        picture = None if photo is None else prepare_photo(read_file(photo, MAX_BYTES), side)
+        position = None if self.settings.decoding.ignore_position else position
+        story = read_story(article, headline, position)
+        text, placed = story.text, PhotoPosition(position, bool(story.headline))
         metadata = (picture.taken, picture.place) if picture and self.settings.decoding.photo_metadata else (None, None)
         features = self.features(picture, text, placed)
-        facts = Facts.gather(Facts(who, when, where), *metadata, flags)
+        facts = Facts.gather(Facts(who, when, where), *metadata, flags, self.drafter.style)
         try:
             day = date_of(metadata[0], str(date)[:10] if date else None)
         except ValueError:
             raise JoganicError(f"--date takes a day such as 2024-03-05, not {date!r}.") from None
         day = day if self.settings.decoder.finds_subject else None
-        request = DraftRequest(text, features.labels, placed, flags, facts, day)
+        request = DraftRequest(text, features.labels, placed, flags, facts, date=day)
+        if picture and self.settings.decoding.photo_metadata:
+            request = with_people(request, People.unpack(picture.people))
         # Steering and alternatives need candidates to choose among, whatever the run's preset says.
-        least = max(_STEERING_CANDIDATES, 2 * alternatives) if flags or alternatives else 0
-        (drafts,) = self._drafter.draft([features], [request], max(least, self.settings.decoding.candidates))
+        least = max(STEERING_CANDIDATES, 2 * alternatives) if flags or alternatives or request.tagged else 0
+        (drafts,) = self.drafter.draft([features], [request], max(least, self.settings.decoding.candidates))
         others = [draft for draft in drafts[1:] if not draft.unmet.keys() & facts.supplied().keys()]
         return [drafts[0], *others[:alternatives]]
 
@@ -118,38 +138,3 @@ def as_json(draft: Draft) -> dict[str, object]:
     return {**dataclasses.asdict(draft), "traces": traces, "untraced": draft.untraced}
 
 
-def _content(source: str | Path | bytes, limit: int) -> bytes:
-    if isinstance(source, bytes):
-        return source
-    try:
-        with Path(source).expanduser().open("rb") as file:
-            content = file.read(limit + 1)
-    except OSError as error:
-        raise JoganicError(f"{source} cannot be read: {error.strerror}.") from None
-    if len(content) > limit:
-        raise JoganicError(f"{source} is larger than the limit of {limit:,} bytes.")
-    return content
-
-
-def read_story(article: str | Path, headline: str | None, position: int | None) -> tuple[str, PhotoPosition]:
-    """The article's text as a build would store it, and the photo's position in it."""
-    if isinstance(article, str) and (
-        re.fullmatch(r".{1,300}\.(txt|html?|md|docx?|pdf|rtf)", article, re.IGNORECASE) or os.path.isfile(article)  # noqa: PTH113
-    ):
-        raise JoganicError(f"A string is taken as the article's text. To read a file, pass Path({article!r}).")
-    body = decode_text(_content(article, MAX_RECORD_BYTES)) if isinstance(article, Path) else article
-    if "\0" in body or body.startswith(("%PDF", "{\\rtf")):
-        raise JoganicError("The article is not plain text or HTML. Save it as text; the photo comes first.")
-    if is_page := bool(_WHOLE_PAGE.search(body)):
-        page = parse_page(body)
-        if page.blocked:
-            raise JoganicError("The article is a bot-check page. Save the story itself, or paste its text in a file.")
-        body, headline = "\n".join(page.paragraphs), headline or page.headline
-    if len(body) > MAX_ARTICLE_CHARACTERS:
-        raise JoganicError(f"The article is longer than the limit of {MAX_ARTICLE_CHARACTERS:,} characters.")
-    prepared = prepare_article(headline, body, plain=is_page)
-    if not (paragraphs := prepared.paragraphs[-1]):
-        raise JoganicError("The article is empty. Give its text, one paragraph a line.")
-    if position is not None and not 0 <= position <= paragraphs:
-        raise JoganicError(f"--position counts the paragraphs before the photo: 0 to {paragraphs} for this article.")
-    return prepared.text, PhotoPosition(position, bool(prepared.headline))

@@ -9,6 +9,7 @@ from pipeline.support.workspace import Workspace
 from tasks.drafting import GenerateCaptions, workload_of
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
+from warehouse.layout import PASSAGE_FEATURES
 from warehouse.stages.manifest import Output, WorkSummary
 from warehouse.tables.schemas import CAPTIONS, RUNS, SCORES, TRACES
 
@@ -16,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class ScoreBaselines(Stage):
-    """Score the headline, the lead sentence and the sentence next to the photo, as runs of their own."""
+    """Score the headline, the lead sentence, the sentence next to the photo and drafts by rules, as runs of their own."""
 
     version = 2
     upstream = (BuildFeatures,)
@@ -26,8 +27,9 @@ class ScoreBaselines(Stage):
     groups = ("scoring",)
 
     def inputs(self) -> dict[str, str]:
-        splits = ",".join(self.settings.selection.split_names)
-        return {"samples": self.of(BuildFeatures).digests["samples"], "splits": splits, **_java(self)}
+        splits, build = ",".join(self.settings.selection.split_names), self.of(BuildFeatures)
+        compared = {kind: each for kind, each in build.cache_versions.items() if kind == PASSAGE_FEATURES}
+        return {"samples": build.digests["samples"], "splits": splits, **compared, **_java(self)}
 
     def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.score_baselines.stage import score_baselines

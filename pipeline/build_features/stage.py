@@ -93,6 +93,7 @@ def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Outpu
                 download_key=photo.download_key if photo else None,
                 photo_taken=photo.taken if photo else None,
                 photo_place=photo.place if photo else None,
+                photo_people=photo.people if photo else None,
             )
             samples.add(sample)
             splits[record.split] += 1

@@ -8,8 +8,8 @@ from xml.sax.saxutils import escape
 
 from pipeline.desk.drafts import DeskDraft
 from pipeline.download_images.folder import is_url
+from warehouse.items.photos import MACHINE_WRITER
 
-WRITER = "Machine draft (JoGANIC)"  # IPTC's older format allows this field 32 bytes
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _PACKET = """<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
 <x:xmpmeta xmlns:x="adobe:ns:meta/">
@@ -28,7 +28,7 @@ _PACKET = """<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
 
 def packet(caption: str, check: str) -> bytes:
     instructions = f"Check this draft before use. {check}".strip()
-    return _PACKET.format(*(escape(_NOT_XML.sub("", text)) for text in (caption, WRITER, instructions))).encode()
+    return _PACKET.format(*(escape(_NOT_XML.sub("", text)) for text in (caption, MACHINE_WRITER, instructions))).encode()
 
 
 def _photo_path(image: str) -> PurePosixPath:

@@ -1,11 +1,12 @@
 """Converting any photo to a small upright JPEG."""
 
+import functools
 import io
 import os
 import struct
 import threading
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pipeline.settings.download import DownloadSettings
 from warehouse.errors import ItemFailure
@@ -13,6 +14,9 @@ from warehouse.items.photos import Photo
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+    from PIL.ImageFile import ImageFile
+
+    from pipeline.download_images.metadata import Metadata
 
 MAX_BYTES = 64 * 2**20
 MAX_PIXELS = 120_000_000
@@ -24,7 +28,7 @@ TOO_LARGE = "too large"
 TOO_MANY_PIXELS = "too many pixels"
 
 # Pillow's other formats are unsafe to allow: for EPS, it would run Ghostscript.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP")
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "HEIF", "AVIF")
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError, ArithmeticError)
 _START_OF_SCAN = 0xDA
 _METADATA_SEGMENTS = {*range(0xE1, 0xEE), 0xEF, 0xFE}  # not APP0 or APP14, which describe the colours
@@ -40,8 +44,28 @@ class BadPhoto(ItemFailure):
         return f"The photo cannot be used: {self.reason} ({self.detail})."
 
 
+@functools.cache
+def _add_formats() -> None:
+    import pi_heif
+    import pillow_avif  # noqa: F401  # conda-forge's Pillow is built without AVIF
+
+    pi_heif.register_heif_opener()
+
+
+def open_photo(content: bytes) -> "ImageFile":
+    from PIL import Image
+
+    _add_formats()
+    return Image.open(io.BytesIO(content), formats=_FORMATS)
+
+
 def prepare_photo(content: bytes, side: int = DownloadSettings.photo_side) -> Photo:
-    """An upright RGB JPEG with the shorter side reduced to `side`, and the original's date and place."""
+    """An upright RGB JPEG with the shorter side reduced to `side`, and the original's date, place and people."""
+    jpeg, said = jpeg_and_metadata(content, side)
+    return Photo(jpeg=jpeg, taken=said.taken, place=said.place, people=said.people.pack() if said.people else None)
+
+
+def jpeg_and_metadata(content: bytes, side: int, sidecar: dict[str, Any] | None = None) -> tuple[bytes, "Metadata"]:
     from PIL import Image, UnidentifiedImageError
 
     from pipeline.download_images.metadata import read_metadata
@@ -49,15 +73,15 @@ def prepare_photo(content: bytes, side: int = DownloadSettings.photo_side) -> Ph
     if len(content) > MAX_BYTES:
         raise BadPhoto(TOO_LARGE, f"the limit is {MAX_BYTES:,} bytes")
     try:
-        with _decoding, Image.open(io.BytesIO(content), formats=_FORMATS) as original:
+        with _decoding, open_photo(content) as original:
             if (pixels := original.width * original.height) > MAX_PIXELS:
                 raise BadPhoto(TOO_MANY_PIXELS, f"{original.width} x {original.height}; the limit is {MAX_PIXELS:,}")
             if _needs_no_conversion(original, side):
-                metadata = read_metadata(original)
+                metadata = read_metadata(original, sidecar)
                 if metadata.transpose is None and (stripped := _without_metadata(content, pixels)):
-                    return Photo(jpeg=stripped, taken=metadata.taken, place=metadata.place)
+                    return stripped, metadata
             small = _in_srgb(_reduced(original, side), original.info.get("icc_profile"))
-            metadata = read_metadata(original)
+            metadata = read_metadata(original, sidecar)
     except Image.DecompressionBombError:
         raise BadPhoto(TOO_MANY_PIXELS, f"the limit is {MAX_PIXELS:,}") from None
     except UnidentifiedImageError:
@@ -69,7 +93,7 @@ def prepare_photo(content: bytes, side: int = DownloadSettings.photo_side) -> Ph
     small.info.clear()  # Pillow would copy a comment, and equal pixels must give equal bytes
     jpeg = io.BytesIO()
     small.save(jpeg, "JPEG", quality=95)
-    return Photo(jpeg=jpeg.getvalue(), taken=metadata.taken, place=metadata.place)
+    return jpeg.getvalue(), metadata
 
 
 def _needs_no_conversion(image: "Image", side: int) -> bool:
@@ -105,7 +129,7 @@ def _unrecognised(content: bytes) -> BadPhoto:
     if content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
         return BadPhoto(NOT_AN_IMAGE, "HTML or XML")
     if content[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypavif"):
-        return BadPhoto(NOT_AN_IMAGE, "HEIC or AVIF, which must be converted to JPEG first")
+        return BadPhoto(DAMAGED, "its header cannot be read")
     return BadPhoto(NOT_AN_IMAGE, f"none of {', '.join(_FORMATS)}" if content else "empty")
 
 

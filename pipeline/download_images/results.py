@@ -61,8 +61,8 @@ def receipt_of(key: str, result: Photo | BadPhoto) -> Receipt:
         # A file's name may hold bytes that are not UTF-8, which Parquet refuses.
         detail = result.detail[:_DETAIL_CHARACTERS].encode(errors="replace").decode()
         return Receipt(status=result.reason, detail=detail)
-    photo_key = digest_bytes(result.jpeg)
-    return Receipt(status=OK, download_key=key, photo_key=photo_key, taken=result.taken, place=result.place)
+    said = {"taken": result.taken, "place": result.place, "people": result.people}
+    return Receipt(status=OK, download_key=key, photo_key=digest_bytes(result.jpeg), **said)
 
 
 def save(writer: "ItemWriter[bytes]", key: str, result: Result) -> Receipt:

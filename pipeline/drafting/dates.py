@@ -32,6 +32,18 @@ def _short(month: str) -> str:
     return month if month in MONTHS[2:7] else "Sept." if month == "September" else f"{month[:3]}."
 
 
+def in_style(day: datetime.date, style: str) -> str:
+    """As `--date-style` describes."""
+    month = MONTHS[day.month - 1]
+    if style == "ap":
+        return f"{_WEEKDAYS[day.weekday()]}, {_short(month)} {day.day}, {day.year}"
+    return f"{day.day} {month} {day.year}" if style == "day-first" else f"{month} {day.day}, {day.year}"
+
+
+def style_of(written: re.Match[str]) -> str:
+    return "day-first" if written["early"] else "ap" if written["weekday"] or written["month"] not in MONTHS else "long"
+
+
 def restyled(written: re.Match[str], day: datetime.date, *, short: bool) -> str:
     """`day`, in the form of a date that was `written`. `short` says how to spell a month if that one does not."""
     month, theirs = MONTHS[day.month - 1], written["month"]

@@ -11,9 +11,10 @@ from pipeline.decoder.photo_position import PhotoPosition
 from pipeline.drafting.dates import days_in, spans_of
 from pipeline.drafting.facts import Facts
 from pipeline.drafting.house_style import HouseStyle
-from pipeline.drafting.trace import DATED, UNTRACED, Traced, contains, trace
+from pipeline.drafting.trace import DATED, SUPPLIED, UNTRACED, Traced, contains, trace
 from pipeline.subjects.ranker import Ranking
 from warehouse.items.labels import COMPONENTS, ArticleLabels, CaptionLabels, Template
+from warehouse.items.photos import People
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +26,6 @@ class Draft:
     confidence: float | None = None
     alpha: list[float] | None = None
     unchosen: str | None = None  # what plain search gave, if this was chosen among candidates
-    # Only from a run that finds subjects:
     checks: list[str] = field(default_factory=list)  # what its editor should look at, besides `untraced` and `unmet`
     people: list[tuple[str | None, float]] = field(default_factory=list)  # the likeliest in the photo; None is nobody
 
@@ -57,6 +57,8 @@ class DraftRequest:
     position: PhotoPosition
     template: Template | None = None  # None leaves it to the component head
     facts: Facts = field(default_factory=Facts)
+    tagged: People | None = None  # if so, `facts.who` lists them
+    event: str | None = None
     # Only for a run that finds subjects:
     date: datetime.date | None = None  # the photo's, or else the article's
     ranking: Ranking | None = None
@@ -82,6 +84,9 @@ class DraftRequest:
         words = re.sub(r"\[\w*\]?", "", traced.text)
         return bool(self.style.words) and self.style.opening(words) == words
 
+    def _is_of_event(self, traced: Traced) -> bool:
+        return traced.source == UNTRACED and contains(self.event or "", traced.text)
+
     def check(self, caption: str, labels: CaptionLabels) -> Draft:
         """Trace a caption's names, and compare its components with those that were asked for."""
         present = {name for name, found in zip(COMPONENTS, labels.template, strict=True) if found}
@@ -90,6 +95,7 @@ class DraftRequest:
         offered = {"context", *(mention.component for mention in self.labels.mentions), *self.facts.supplied()}
         traces = trace(caption, labels, self.text, self.labels, self.facts, self.photo_offset)
         traces = [each for each in traces if each.source != UNTRACED or not self._is_style(each)]
+        traces = [each._replace(source=SUPPLIED) if self._is_of_event(each) else each for each in traces]
         for start, end in spans_of([*self.days.values(), *filter(None, [self.date])], caption) if self.ranking else ():
             whole = Traced(caption[start:end], "DATE", start, end, DATED)
             if not contains(self.text, whole.text) and not contains(self.facts.when or "", whole.text):

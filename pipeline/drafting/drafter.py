@@ -15,7 +15,9 @@ import torch
 from pipeline.decoder.cache import SampleFeatures
 from pipeline.drafting.consensus import Consensus
 from pipeline.drafting.draft import Draft, DraftRequest
-from pipeline.drafting.rank import rank
+from pipeline.drafting.house_style import HouseStyle
+from pipeline.drafting.rank import rank, within_length
+from pipeline.drafting.tagged import for_tagged
 from pipeline.drafting.repair import endings, opening, with_ending, without_trailing_comma
 from pipeline.drafting.text_decoder import Prompt, TextDecoder
 from pipeline.drafting.trace import occurrences
@@ -56,11 +58,22 @@ class Drafter:
     def consensus(self) -> Consensus:
         return Consensus(PHRASES.read(self.run))
 
+    @cached_property
+    def style(self) -> HouseStyle:
+        return HouseStyle.load(RunFolder(self.run)).under(self.decoding)
+
     def draft(
         self, features: Sequence[SampleFeatures], requests: Sequence[DraftRequest], candidates: int | None = None
     ) -> list[list[Draft]]:
         """Each photo's distinct drafts, best first."""
         count = self.decoding.candidates if candidates is None else candidates
+        results = []
+        for request, drafts in zip(requests, self._decoded(features, requests, count), strict=True):
+            drafts = for_tagged(drafts, request, self.spacy_model) if request.tagged else drafts
+            results.append(within_length(drafts, self.style.max_caption_characters))
+        return results
+
+    def _decoded(self, features: Sequence[SampleFeatures], requests: Sequence[DraftRequest], count: int) -> list[list[Draft]]:
         decoder, choosing = self.decoder, count > 0
         with torch.inference_mode(), self.hardware.autocast():
             prompt = decoder.prompt([focused_on_who(*pair) for pair in zip(features, requests, strict=True)], requests)

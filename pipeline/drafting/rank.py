@@ -43,3 +43,16 @@ def steered(draft: Draft, request: DraftRequest, score: float, *soundness: int) 
         -_names_another(draft, request),
         score * _UNASKED_PENALTY**unasked,
     )
+
+
+def within_length(drafts: list[Draft], limit: int) -> list[Draft]:
+    """Put first the best that has at most `limit` characters and is as sound as the first. Flag those over it."""
+    if not limit:
+        return drafts
+    best = drafts[0]
+    fits = (each for each in drafts if len(each.caption) <= limit and each.unmet.keys() <= best.unmet.keys())
+    first = next((each for each in fits if len(each.untraced) <= len(best.untraced) and each.names == best.names), best)
+    return [
+        dataclasses.replace(each, checks=[*each.checks, *[f"It is over {limit} characters"] * (len(each.caption) > limit)])
+        for each in (first, *(each for each in drafts if each is not first))
+    ]

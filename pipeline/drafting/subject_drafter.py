@@ -58,10 +58,6 @@ class SubjectDrafter(Drafter):
     def chooser(self) -> Chooser:
         return Chooser.load(RunFolder(self.run))
 
-    @cached_property
-    def style(self) -> HouseStyle:
-        return HouseStyle.load(RunFolder(self.run))
-
     def rankings(self, text: str, photos: Iterable[SampleFeatures]) -> list[Ranking]:
         """For all the photos of one article."""
         story, shots = story_and_shots(text, photos)
@@ -69,17 +65,15 @@ class SubjectDrafter(Drafter):
             shots = [shot._replace(vector=None) for shot in shots]
         return self.ranker.rank(story, shots)
 
-    def draft(
-        self, features: Sequence[SampleFeatures], requests: Sequence[DraftRequest], candidates: int | None = None
-    ) -> list[list[Draft]]:
+    def _decoded(self, features: Sequence[SampleFeatures], requests: Sequence[DraftRequest], count: int) -> list[list[Draft]]:
         """A request that has no `ranking` is taken for its article's only photo."""
-        count, results = self.decoding.candidates if candidates is None else candidates, []
+        results = []
         for pool in self.pools(features, requests, count):
             ranked, (_, plain) = pool.ranked(self.consensus, self.chooser), pool.samples[0]
             shared: dict[str, Any] = {"unchosen": plain.written.text}
             if not count:
                 shared = {"confidence": math.exp(plain.written.mean_log_prob)}
-            drafts = varied(ranked)
+            drafts = ranked if pool.request.tagged else varied(ranked)  # few of those will do
             results.append([dataclasses.replace(each.draft, alpha=each.origin.alpha, **shared) for each in drafts])
         return results
 

@@ -28,7 +28,8 @@ from warehouse.trained.runs import RunFolder
 
 def _key(assignment: Assignment) -> str:
     keys, request, together = assignment.order
-    return digest(keys, request.template, request.facts, *([together, str(request.date)] if together else []))
+    more = [*([together, str(request.date)] if together else []), *([request.tagged] if request.tagged else [])]
+    return digest(keys, request.template, request.facts, *more)
 
 
 def _chosen(assignments: Iterable[Assignment], store: ItemStore[bytes]) -> Iterator[tuple[Assignment, Draft]]:
@@ -45,7 +46,8 @@ def generate_captions(workspace: Workspace, run: RunFolder, workload: Workload) 
     settings, build, hardware = workspace.settings, workload.build, Hardware.of(workspace.settings.build)
     name, guidances = variant_name(run, settings), settings.selection.guidance_names
     unplaced, finds = settings.decoding.ignore_position, settings.decoder.finds_subject
-    workload = dataclasses.replace(workload, ignore_position=unplaced, finds_subject=finds)
+    drafter = drafter_for(run, settings)
+    workload = dataclasses.replace(workload, ignore_position=unplaced, finds_subject=finds, style=drafter.style)
     run.check_encoders(build.details.encoders)
     own, legacy = (
         workspace.store(DRAFTS, settings.decoding, run.identity, versions, build.stores[ARTICLE_LABELS])
@@ -56,7 +58,7 @@ def generate_captions(workspace: Workspace, run: RunFolder, workload: Workload) 
     def inputs() -> Iterator[tuple[str, Order]]:
         return ((_key(each), each.order) for each in workload.assignments(guidances))
 
-    job = CachedDrafter(drafter_for(run, settings), FeatureCache(workspace.data, build.stores, settings.features_read))
+    job = CachedDrafter(drafter, FeatureCache(workspace.data, build.stores, settings.features_read))
     summary = workspace.compute(store, inputs, job, "Drafting", "captions")
     drafted = _chosen(workload.assignments(guidances), store)
     digests = {"captions": write_drafts(workspace.folder, name, drafted)}

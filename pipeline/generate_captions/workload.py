@@ -1,7 +1,7 @@
 """Which samples get a draft, and what is asked of each."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,11 +9,14 @@ from pipeline.decoder.cache import SampleKeys
 from pipeline.drafting.dates import date_of
 from pipeline.drafting.draft import DraftRequest
 from pipeline.drafting.facts import Facts
+from pipeline.drafting.house_style import HouseStyle
+from pipeline.drafting.tagged import with_people
 from pipeline.drafting.together import Order, photos_together
 from pipeline.settings.drafting import SelectionSettings
 from pipeline.settings.templates import AUTO, ORACLE, template_of
 from warehouse.errors import JoganicError
 from warehouse.items.labels import ArticleLabels, Template
+from warehouse.items.photos import People
 from warehouse.layout import ARTICLE_LABELS, DataDir
 from warehouse.stages.details import Build
 from warehouse.stages.manifest import Output
@@ -44,6 +47,7 @@ class Workload:
     use_metadata: bool = False
     ignore_position: bool = False
     finds_subject: bool = False
+    style: HouseStyle = field(default_factory=HouseStyle)
 
     def assignments(self, guidances: Sequence[str]) -> Iterator[Assignment]:
         """Those of one article come together."""
@@ -84,6 +88,7 @@ class Workload:
         if guidance != AUTO:
             template = sample.template if guidance == ORACLE else template_of(guidance)
         metadata = (sample.photo_taken, sample.photo_place) if self.use_metadata else (None, None)
-        facts = Facts.gather(Facts(sample.given_who, sample.given_when, sample.given_where), *metadata, template)
+        facts = Facts.gather(Facts(sample.given_who, sample.given_when, sample.given_where), *metadata, template, self.style)
         date = date_of(metadata[0], sample.date) if self.finds_subject else None
-        return DraftRequest(text, labels, self._keys(sample).position, template, facts, date)
+        request = DraftRequest(text, labels, self._keys(sample).position, template, facts, date=date)
+        return with_people(request, People.unpack(sample.photo_people) if self.use_metadata else None)

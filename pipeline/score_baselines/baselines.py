@@ -24,3 +24,4 @@ def nearest(request: DraftRequest) -> str:
 
 
 BASELINES: dict[str, Callable[[DraftRequest], str]] = {"headline": headline, "lead": lead, "nearest": nearest}
+RULES = "rules"  # how the desk drafts with no trained run; a baseline of builds that compare photos with passages

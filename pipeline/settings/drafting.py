@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from pipeline.settings.fields import Group, setting
-from pipeline.settings.templates import guidance_name, names
+from pipeline.settings.templates import AUTO, guidance_name, names
 from pipeline.settings.training import INPUTS
 from warehouse.errors import JoganicError
 from warehouse.tables.records import SPLITS
@@ -43,13 +43,36 @@ class DecodingSettings(Group):
         minimum=0,
         maximum=256,
     )
-    photo_metadata: bool = setting(False, "Put the date and place from a photo's EXIF or IPTC into its draft")
+    photo_metadata: bool = setting(False, "Put the date, place and people from a photo's metadata into its draft")
     ignore_position: bool = setting(False, "Draft as if no photo had a position", before=False)
     zero_out: str = setting("", "Inputs set to zero at test time, as in the paper's Table 3")
+    date_style: str = setting(
+        AUTO,
+        "`long` is November 5, 2024, `ap` Tuesday, Nov. 5, 2024, and `day-first` 5 November 2024. `auto` is the archive's",
+        choices=(AUTO, "long", "ap", "day-first"),
+        before=AUTO,
+    )
+    place_style: str = setting(
+        AUTO,
+        "`full` is as in the photo, `state` Tulsa, Oklahoma, `ap` Tulsa, Okla., and `local` Tulsa. `auto` is the archive's",
+        choices=(AUTO, "full", "state", "ap", "local"),
+        before=AUTO,
+    )
+    credit_style: str = setting(
+        AUTO,
+        "What `joganic desk` puts after a caption, such as `({creator}/{credit})`, or `none`. `auto` is the archive's",
+        fingerprinted=False,
+    )
+    max_caption_characters: int = setting(
+        0, "A longer draft gives way or is flagged; 0 is the length of the archive's longest", minimum=0, before=0
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         names(self.zero_out, INPUTS, "an input")
+        rest = self.credit_style.replace("{creator}", "").replace("{credit}", "")
+        if self.credit_style not in (AUTO, "none") and (rest == self.credit_style or "{" in rest):
+            raise JoganicError("--credit-style takes auto, none, or words with {creator} or {credit} in them.")
 
     @property
     def zeroed(self) -> tuple[str, ...]:

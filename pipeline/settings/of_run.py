@@ -20,7 +20,7 @@ _FIXED = {"preset", "photo_side"} | {
     for field in dataclasses.fields(GROUPS[group])
     if field.metadata["fingerprinted"]
 }
-_DECODING = [field.name for field in dataclasses.fields(GROUPS["decoding"])]
+_DECODING = [field.name for field in dataclasses.fields(GROUPS["decoding"]) if field.metadata["fingerprinted"]]
 
 
 def stored_values(stored: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:

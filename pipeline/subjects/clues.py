@@ -17,7 +17,7 @@ from warehouse.items.labels import ArticleLabels
 from warehouse.items.quantised import Quantised
 
 Clues = dict[str, np.ndarray]  # by name; each broadcasts to [N, M]
-_SHARPNESS = 100.0  # near the factor that SigLIP gives its cosines
+SHARPNESS = 100.0  # near the factor that SigLIP gives its cosines
 _QUOTED = re.compile(r"\b(?:said|says|told|added|explain(?:ed|s)|asked|according to)\b")
 _HE, _SHE = re.compile(r"\b(?:[Hh]e|[Hh]is|him|Mr|\w+[^o]man)\b"), re.compile(r"\b(?:[Ss]he|[Hh]er|Mr?s|\w+woman)\b")
 
@@ -113,7 +113,7 @@ def scene_shares(shots: Sequence[Shot], scenes: np.ndarray) -> dict[str, np.ndar
     shares = np.zeros((len(shots), sum(map(len, SCENES.values()))))
     for row, shot in zip(shares, shots, strict=True):
         if shot.vector is not None:
-            row[:] = softmax(_SHARPNESS * scenes @ shot.vector)
+            row[:] = softmax(SHARPNESS * scenes @ shot.vector)
     groups = np.split(shares, np.cumsum([len(texts) for texts in SCENES.values()])[:-1], 1)
     return {name: group.sum(1) for name, group in zip(SCENES, groups, strict=True)}
 
@@ -122,7 +122,7 @@ def similarities(story: Story, shots: Sequence[Shot], usual: np.ndarray) -> np.n
     """[N, P]. Taking away the archive's `usual` photo discounts passages that would suit any."""
     assert story.passages is not None
     vectors = np.stack([np.zeros_like(usual) if shot.vector is None else shot.vector - usual for shot in shots])
-    found = _SHARPNESS * vectors @ story.passages.vectors.T.astype(np.float32)
+    found = SHARPNESS * vectors @ story.passages.vectors.T.astype(np.float32)
     return found - found.mean(1, keepdims=True)
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from warehouse.hashing import digest
 from warehouse.tables.records import Download
@@ -15,6 +15,21 @@ if TYPE_CHECKING:
     from warehouse.items.store import ItemStore
 
 OK = "ok"
+MACHINE_WRITER = "Machine draft (JoGANIC)"  # marks our own sidecars; IPTC's older format allows this field 32 bytes
+
+
+class People(NamedTuple):
+    """Those who are tagged in a photo."""
+
+    names: tuple[str, ...]
+    left_to_right: bool = False
+
+    def pack(self) -> str:
+        return json.dumps(self._asdict(), ensure_ascii=False)
+
+    @classmethod
+    def unpack(cls, text: str | None) -> "People | None":
+        return cls(tuple((values := json.loads(text))["names"]), values["left_to_right"]) if text else None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -24,15 +39,15 @@ class Photo:
     jpeg: bytes
     taken: str | None = None
     place: str | None = None
+    people: str | None = None  # packed `People`
 
     def pack(self) -> bytes:
-        return json.dumps([self.taken, self.place]).encode() + b"\n" + self.jpeg
+        return json.dumps([self.taken, self.place, self.people]).encode() + b"\n" + self.jpeg
 
     @classmethod
     def unpack(cls, item: bytes) -> "Photo":
         header, _, jpeg = item.partition(b"\n")
-        taken, place = json.loads(header)
-        return cls(jpeg=jpeg, taken=taken, place=place)
+        return cls(jpeg=jpeg, **dict(zip(("taken", "place", "people"), json.loads(header), strict=False)))
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -45,6 +60,7 @@ class Receipt:
     photo_key: str | None = None
     taken: str | None = None
     place: str | None = None
+    people: str | None = None
 
     @staticmethod
     def key(download_key: str) -> str:

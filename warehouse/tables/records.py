@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from warehouse.tables.table import Table
+from warehouse.tables.table import ADDED, Table
 
 SPLITS = ("train", "val", "test")
 
@@ -76,6 +76,7 @@ class Download:
     photo_key: Annotated[str | None, "Digest of the stored JPEG, which keys its features"] = None
     taken: Annotated[str | None, "When the photo's EXIF or IPTC says it was taken, as YYYY-MM-DD"] = None
     place: Annotated[str | None, "Where its IPTC or XMP says it was taken"] = None
+    people: Annotated[str | None, "Who is tagged in its XMP, as JSON: `names`, and `left_to_right`", ADDED] = None
 
 
 DOWNLOADS = Table("downloads", Download)

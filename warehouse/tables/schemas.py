@@ -26,6 +26,7 @@ class Sample(Record):
     download_key: Annotated[str | None, "Key of the stored photo"]
     photo_taken: Annotated[str | None, "When the photo's metadata says it was taken, as YYYY-MM-DD"]
     photo_place: Annotated[str | None, "Where its metadata says it was taken"]
+    photo_people: Annotated[str | None, "Who is tagged in it, as in `downloads`", ADDED] = None
 
     @property
     def template(self) -> Template | None:

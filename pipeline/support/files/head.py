@@ -12,7 +12,7 @@ from warehouse.errors import JoganicError
 
 _START_BYTES = 2**18
 _JSON_EVENTS = 500
-_PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".gif", ".tif", ".tiff", ".bmp", ".heic", ".avif"}
+PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".gif", ".tif", ".tiff", ".bmp", ".heic", ".heif", ".avif"}
 
 
 @dataclass(frozen=True)
@@ -57,5 +57,5 @@ class FileHead:
 
 def file_heads(folder: Path) -> list[FileHead]:
     """A folder's files, except photos, hidden files and the lock files of office programs."""
-    paths = (path for path in folder.iterdir() if path.suffix.lower() not in _PHOTO_SUFFIXES)
+    paths = (path for path in folder.iterdir() if path.suffix.lower() not in PHOTO_SUFFIXES)
     return [FileHead(path) for path in sorted(paths) if path.is_file() and not path.name.startswith((".", "~$"))]

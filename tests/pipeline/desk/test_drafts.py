@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.desk.sidecars import WRITER
+from warehouse.items.photos import MACHINE_WRITER
 from pipeline.drafting.text_decoder import TextDecoder, Written
 from pipeline.support.files.formula_guard import guarded, unguarded
 
@@ -61,7 +61,7 @@ def test_exiftool_reads_the_sidecars_and_nothing_is_overwritten(today, program, 
     command = [program("perl"), program("exiftool"), "-json", "-validate", "-warning", "-xmp:all", *sidecars[1:]]
     found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     assert [(each["Description"], each["CaptionWriter"], each["Validate"]) for each in found] == [
-        (DRAFT[:-1], WRITER, "OK")
+        (DRAFT[:-1], MACHINE_WRITER, "OK")
     ] * 2
 
 
