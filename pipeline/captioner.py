@@ -2,8 +2,6 @@
 
 import dataclasses
 import datetime
-import os
-import re
 from collections.abc import Mapping, Sequence
 from itertools import cycle
 from pathlib import Path
@@ -16,21 +14,19 @@ from pipeline.drafting.dates import date_of
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.facts import Facts
 from pipeline.drafting.subject_drafter import drafter_for
+from pipeline.drafting.tagged import with_people
 from pipeline.encode_articles.token_limits import is_read_to_end
 from pipeline.features import FEATURES, encoders_of
-from pipeline.ingest.normalise import MAX_ARTICLE_CHARACTERS, prepare_article
-from pipeline.ingest.parsers.html_page import parse_page
 from pipeline.ingest.story import read_file, read_story
 from pipeline.label_components.labeller import label_article
-from pipeline.drafting.tagged import with_people
 from pipeline.settings import Settings
-from pipeline.support.chunks import chunked
-from pipeline.support.feature import Encoder
 from pipeline.settings.of_run import settings_of
 from pipeline.settings.templates import AUTO, template_of
 from pipeline.settings.training import PASSAGES
-from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text
+from pipeline.support.chunks import chunked
+from pipeline.support.feature import Encoder
 from warehouse.errors import JoganicError
+from warehouse.items.labels import ArticleLabels, Template
 from warehouse.items.photos import People, Photo
 from warehouse.layout import DataDir
 from warehouse.trained.names import find_run
@@ -41,14 +37,44 @@ MAX_FACT_CHARACTERS = 200
 STEERING_CANDIDATES = 16
 
 
+def checked_facts(who: str | None, when: str | datetime.date | None, where: str | None) -> Facts:
+    facts = Facts(who, f"{when:%Y-%m-%d}" if isinstance(when, datetime.date) else when, where)
+    if any(len(fact or "") > MAX_FACT_CHARACTERS for fact in facts):
+        raise JoganicError(f"--who, --when and --where take at most {MAX_FACT_CHARACTERS} characters each.")
+    return facts
+
+
+def checked_template(template: str | Sequence[str] | None) -> Template | None:
+    template = template if template is None or isinstance(template, str) else "+".join(template) or "none"
+    return template_of(template) if template and template.strip().lower() != AUTO else None
+
+
+def checked_day(date: str | datetime.date | None) -> datetime.date | None:
+    try:
+        return date_of(None, str(date)[:10] if date else None)
+    except ValueError:
+        raise JoganicError(f"--date takes a day such as 2024-03-05, not {date!r}.") from None
+
 
 def features_of(
-    encoders: Mapping[str, Encoder], settings: Settings, jpegs: Sequence[bytes], text: str, position: PhotoPosition
+    encoders: Mapping[str, Encoder],
+    settings: Settings,
+    jpegs: Sequence[bytes],
+    text: str,
+    labels: ArticleLabels,
+    position: PhotoPosition,
 ) -> list[SampleFeatures]:
     """For each of an article's photos, or for the article alone if it has none. The article is encoded once."""
-    labels = label_article(text, settings.labels.spacy_model)
-    limit = None if is_read_to_end(settings, position.paragraphs_before, has_photo=bool(jpegs)) else settings.text.text_tokens
-    inputs: dict[str, Sequence[Any]] = {"photo_key": jpegs, "article_key": [(text, labels)], "text_key": [(text, limit)]}
+    limit = (
+        None
+        if is_read_to_end(settings, position.paragraphs_before, has_photo=bool(jpegs))
+        else settings.text.text_tokens
+    )
+    inputs: dict[str, Sequence[Any]] = {
+        "photo_key": jpegs,
+        "article_key": [(text, labels)],
+        "text_key": [(text, limit)],
+    }
     found: list[dict[str, Any]] = [{} for _ in jpegs or [None]]
     for name, encoder in encoders.items():
         if jpegs or name != PASSAGES:
@@ -70,7 +96,8 @@ class Captioner:
 
     def features(self, photo: Photo | None, text: str, position: PhotoPosition) -> SampleFeatures:
         """What BuildFeatures would cache for this photo and article."""
-        return features_of(self.encoders, self.settings, [photo.jpeg] if photo else [], text, position)[0]
+        labels = label_article(text, self.settings.labels.spacy_model)
+        return features_of(self.encoders, self.settings, [photo.jpeg] if photo else [], text, labels, position)[0]
 
     def __call__(
         self,
@@ -92,11 +119,7 @@ class Captioner:
         """
         if not 0 <= alternatives <= MAX_ALTERNATIVES:
             raise JoganicError(f"--alternatives must be from 0 to {MAX_ALTERNATIVES}, not {alternatives}.")
-        when = f"{when:%Y-%m-%d}" if isinstance(when, datetime.date) else when
-        template = template if template is None or isinstance(template, str) else "+".join(template) or "none"
-        if any(len(fact or "") > MAX_FACT_CHARACTERS for fact in (who, when, where)):
-            raise JoganicError(f"--who, --when and --where take at most {MAX_FACT_CHARACTERS} characters each.")
-        flags = template_of(template) if template and template.strip().lower() != AUTO else None
+        given, flags, day = checked_facts(who, when, where), checked_template(template), checked_day(date)
         side = self.settings.download.photo_side
         picture = None if photo is None else prepare_photo(read_file(photo, MAX_BYTES), side)
         position = None if self.settings.decoding.ignore_position else position
@@ -104,12 +127,12 @@ class Captioner:
         text, placed = story.text, PhotoPosition(position, bool(story.headline))
         metadata = (picture.taken, picture.place) if picture and self.settings.decoding.photo_metadata else (None, None)
         features = self.features(picture, text, placed)
-        facts = Facts.gather(Facts(who, when, where), *metadata, flags, self.drafter.style)
-        try:
-            day = date_of(metadata[0], str(date)[:10] if date else None)
-        except ValueError:
-            raise JoganicError(f"--date takes a day such as 2024-03-05, not {date!r}.") from None
-        day = day if self.settings.decoder.finds_subject else None
+        facts = Facts.gather(given, *metadata, flags, self.drafter.style)
+        day = (
+            (date_of(metadata[0], None) or day or checked_day(story.date))
+            if self.settings.decoder.finds_subject
+            else None
+        )
         request = DraftRequest(text, features.labels, placed, flags, facts, date=day)
         if picture and self.settings.decoding.photo_metadata:
             request = with_people(request, People.unpack(picture.people))
@@ -136,5 +159,3 @@ def caption(
 def as_json(draft: Draft) -> dict[str, object]:
     traces = [traced._asdict() for traced in draft.traces]
     return {**dataclasses.asdict(draft), "traces": traces, "untraced": draft.untraced}
-
-

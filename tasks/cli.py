@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tasks.commands import desk, evaluate, upkeep
+from tasks.commands import desk, evaluate, runs, upkeep
 from tasks.engine.signals import exit_status, stop_cleanly_on_signals
 from warehouse.errors import JoganicError, suggest
 
@@ -26,7 +26,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="joganic", epilog="Builds are run with `luigi --module tasks TASK`.")
     parser.add_argument("--version", action="version", version=importlib.metadata.version("joganic"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (desk, evaluate, upkeep):
+    for group in (desk, runs, evaluate, upkeep):
         group.register(commands)
     return parser
 

@@ -40,7 +40,7 @@ class Ingest(Stage[Ingested]):
         self.inputs()
 
     def watched(self) -> list[Path]:
-        return list(self._source.files)
+        return [*self._source.files, *filter(None, [self._source.added])]
 
     @cached_property
     def _content(self) -> str:

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class ScoreBaselines(Stage):
-    """Score the headline, the lead sentence, the sentence next to the photo and drafts by rules, as runs of their own."""
+    """Score the headline, the lead sentence, the sentence next to the photo and the desk's rules, each as a run."""
 
     version = 2
     upstream = (BuildFeatures,)

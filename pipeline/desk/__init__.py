@@ -1,1 +1,1 @@
-"""Drafts for the photo desk: a spreadsheet, and XMP sidecars."""
+"""The photo desk's job: drafts for a story's photos, a page to review them on, and captioned copies."""

@@ -28,7 +28,9 @@ _PACKET = """<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
 
 def packet(caption: str, check: str) -> bytes:
     instructions = f"Check this draft before use. {check}".strip()
-    return _PACKET.format(*(escape(_NOT_XML.sub("", text)) for text in (caption, MACHINE_WRITER, instructions))).encode()
+    return _PACKET.format(
+        *(escape(_NOT_XML.sub("", text)) for text in (caption, MACHINE_WRITER, instructions))
+    ).encode()
 
 
 def _photo_path(image: str) -> PurePosixPath:

@@ -63,7 +63,9 @@ def read_metadata(image: ImageFile, sidecar: dict[str, Any] | None = None) -> Me
         _taken(written, [exif.get(ExifTags.Base.DateTimeOriginal), xmp.get("exif:DateTimeOriginal")]),
         first(*places, limit=_NOTE_CHARACTERS),
         tagged_people(xmp, orientation),
-        first(xmp.get("dc:description"), iim.get(120), exif.get(ExifTags.Base.ImageDescription), limit=_NOTE_CHARACTERS),
+        first(
+            xmp.get("dc:description"), iim.get(120), exif.get(ExifTags.Base.ImageDescription), limit=_NOTE_CHARACTERS
+        ),
         first(xmp.get("ext:Event")),
         first(xmp.get("dc:creator"), iim.get(80), exif.get(ExifTags.Base.Artist)),
         first(xmp.get("photoshop:Credit"), iim.get(110)),
@@ -81,15 +83,24 @@ def _exif(image: Image) -> dict[int, Any]:
     exif = image.getexif()
     found = {**exif, **_read_or_empty(lambda _: exif.get_ifd(ExifTags.IFD.Exif), image)}  # type: ignore[arg-type]
     # Pillow reads EXIF's texts as Latin-1, and most programs write them in UTF-8.
-    return {tag: value.encode("latin-1", "replace") if isinstance(value, str) else value for tag, value in found.items()}
+    return {
+        tag: value.encode("latin-1", "replace") if isinstance(value, str) else value for tag, value in found.items()
+    }
 
 
 def _iim(image: ImageFile) -> dict[int, Any]:
-    return {number: value for (record, number), value in (IptcImagePlugin.getiptcinfo(image) or {}).items() if record == 2}
+    return {
+        number: value for (record, number), value in (IptcImagePlugin.getiptcinfo(image) or {}).items() if record == 2
+    }
 
 
 def _xmp(image: Image) -> dict[str, Any]:
     return properties(_decoded(image.info.get("xmp")))
+
+
+def is_mac_roman(text: bytes) -> bool:
+    """IIM that is not UTF-8 does not say whether a Mac or Windows wrote it."""
+    return bool(_MAC_ROMAN.search(text))
 
 
 def _decoded(value: object) -> str:
@@ -99,7 +110,7 @@ def _decoded(value: object) -> str:
         try:
             return value.decode()
         except UnicodeDecodeError:
-            return value.decode("mac_roman" if _MAC_ROMAN.search(value) else "cp1252", "replace")
+            return value.decode("mac_roman" if is_mac_roman(value) else "cp1252", "replace")
     return value if isinstance(value, str) else ""
 
 

@@ -54,17 +54,26 @@ _ACTIONS = {
 }
 _SURE_SCENE = 0.5
 _SENTENCE_WORDS = range(6, 36)
-_NOT_A_CAPTION = re.compile(r"[“”\"?]|\b(?:I|[Ww]e|[Oo]ur|[Yy]ou|said|says)\b|^(?:He|She|It|They|This|That|These|But|And|So)\b")
+_NOT_A_CAPTION = re.compile(
+    r"[“”\"?]|\b(?:I|[Ww]e|[Oo]ur|[Yy]ou|said|says)\b|^(?:He|She|It|They|This|That|These|But|And|So)\b"
+)
 
 
 def rank_by_rules(
-    request: DraftRequest, passages: PassageFeatures | None, vectors: Sequence[np.ndarray | None], scenes: np.ndarray | None
+    request: DraftRequest,
+    passages: PassageFeatures | None,
+    vectors: Sequence[np.ndarray | None],
+    scenes: np.ndarray | None,
 ) -> list[Ranking]:
     """For all the photos of the request's article. Their positions are not used."""
     people = find_people(request.text, request.labels)
-    story = Story(request.text, request.labels, request.position.has_headline, people, np.zeros((len(people), 1)), passages)
+    story = Story(
+        request.text, request.labels, request.position.has_headline, people, np.zeros((len(people), 1)), passages
+    )
     weights = np.array([[*_WEIGHTS.values(), claimed] for claimed in _CLAIMED])
-    ranker = Ranker(list(_WEIGHTS), weights, np.zeros((1, 2)), scenes, None if scenes is None else np.zeros(scenes.shape[1]))
+    ranker = Ranker(
+        list(_WEIGHTS), weights, np.zeros((1, 2)), scenes, None if scenes is None else np.zeros(scenes.shape[1])
+    )
     return ranker.rank(story, [Shot(None, vector) for vector in vectors])
 
 
@@ -95,7 +104,9 @@ def _like_sentences(request: DraftRequest, ranking: Ranking) -> Iterator[str]:
                     yield from [] if _NOT_A_CAPTION.search(text) or is_cut_off(text) else [text]
 
 
-def drafts_by_rules(request: DraftRequest, vector: np.ndarray | None, scenes: np.ndarray | None, spacy_model: str) -> list[Draft]:
+def drafts_by_rules(
+    request: DraftRequest, vector: np.ndarray | None, scenes: np.ndarray | None, spacy_model: str
+) -> list[Draft]:
     """The best first. A draft's confidence is the chance of its subject. The request must have its `ranking`."""
     ranking, (verbs, unnamed) = request.ranking, _scene(vector, scenes)
     assert ranking is not None
@@ -122,5 +133,7 @@ def drafts_by_rules(request: DraftRequest, vector: np.ndarray | None, scenes: np
             elif setting and setting in draft.caption and not request.facts.where:
                 checks.append(f"{setting!r} is a guess from the article")
             chance = float(ranking.chances[option])
-            drafts.append(dataclasses.replace(draft, checks=[*checks, *draft.checks], confidence=chance, people=likeliest))
+            drafts.append(
+                dataclasses.replace(draft, checks=[*checks, *draft.checks], confidence=chance, people=likeliest)
+            )
     return within_length(drafts, request.style.max_caption_characters)

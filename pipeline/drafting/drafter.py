@@ -17,8 +17,8 @@ from pipeline.drafting.consensus import Consensus
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.house_style import HouseStyle
 from pipeline.drafting.rank import rank, within_length
-from pipeline.drafting.tagged import for_tagged
 from pipeline.drafting.repair import endings, opening, with_ending, without_trailing_comma
+from pipeline.drafting.tagged import for_tagged
 from pipeline.drafting.text_decoder import Prompt, TextDecoder
 from pipeline.drafting.trace import occurrences
 from pipeline.label_components.labeller import label_captions, spacy_version
@@ -73,7 +73,9 @@ class Drafter:
             results.append(within_length(drafts, self.style.max_caption_characters))
         return results
 
-    def _decoded(self, features: Sequence[SampleFeatures], requests: Sequence[DraftRequest], count: int) -> list[list[Draft]]:
+    def _decoded(
+        self, features: Sequence[SampleFeatures], requests: Sequence[DraftRequest], count: int
+    ) -> list[list[Draft]]:
         decoder, choosing = self.decoder, count > 0
         with torch.inference_mode(), self.hardware.autocast():
             prompt = decoder.prompt([focused_on_who(*pair) for pair in zip(features, requests, strict=True)], requests)

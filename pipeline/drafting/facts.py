@@ -18,7 +18,9 @@ class Facts(NamedTuple):
     where: str | None = None
 
     @classmethod
-    def gather(cls, given: "Facts", taken: str | None, place: str | None, template: Template | None, style: HouseStyle = _PLAIN) -> "Facts":
+    def gather(
+        cls, given: "Facts", taken: str | None, place: str | None, template: Template | None, style: HouseStyle = _PLAIN
+    ) -> "Facts":
         """The editor's facts always count. Metadata fills gaps, unless a template leaves that component out."""
         wanted = dict(zip(COMPONENTS, template or (True,) * len(COMPONENTS), strict=True))
         who, when, where = (" ".join((fact or "").split()) or None for fact in given)

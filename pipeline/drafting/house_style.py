@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pipeline.drafting.dates import FULL_DATE, MONTHS, style_of
 from pipeline.drafting.places import styles_in
-from pipeline.settings.drafting import DecodingSettings
+from pipeline.settings.drafting import STYLE_SETTINGS, DecodingSettings
 from pipeline.settings.templates import AUTO
 from warehouse.trained.runs import HOUSE_STYLE, RunFolder
 
@@ -59,17 +59,23 @@ class HouseStyle:
 
     def under(self, settings: DecodingSettings) -> "HouseStyle":
         """With what the settings say in place of what was learned."""
-        names = ("date_style", "place_style", "credit_style", "max_caption_characters")
-        return dataclasses.replace(self, **{name: x for name in names if (x := getattr(settings, name)) not in (AUTO, 0)})
+        return dataclasses.replace(
+            self, **{name: x for name in STYLE_SETTINGS if (x := getattr(settings, name)) not in (AUTO, 0)}
+        )
 
     def credit(self, creator: str | None, outlet: str | None) -> str:
         """What follows a caption. It is empty if the photo has nothing that the style asks for."""
-        fields = {"{creator}": creator, "{credit}": None if outlet == creator and "{creator}" in self.credit_style else outlet}
+        fields = {
+            "{creator}": creator,
+            "{credit}": None if outlet == creator and "{creator}" in self.credit_style else outlet,
+        }
         if not any(value for name, value in fields.items() if name in self.credit_style):
             return ""
         style = self.credit_style
         for name in (name for name, value in fields.items() if not value):
-            style = re.sub(rf"(?: ?/ ?|, | for | via ){re.escape(name)}|{re.escape(name)}(?: ?/ ?|, | for | via )?", "", style)
+            style = re.sub(
+                rf"(?: ?/ ?|, | for | via ){re.escape(name)}|{re.escape(name)}(?: ?/ ?|, | for | via )?", "", style
+            )
         return " " + re.sub(r"\{creator\}|\{credit\}", lambda name: fields[name.group()] or "", style)
 
     def opening(self, words: str) -> str:

@@ -18,7 +18,7 @@ _AFTER_TOWN = re.compile(rf"[a-z], (?:({'|'.join(map(re.escape, STATES.values())
 
 
 def in_style(place: str, style: str) -> str:
-    """As `--place-style` describes. Outside the United States, only `local` changes anything: it drops the last part."""
+    """As `--place-style` describes. Outside the United States, only `local` has an effect: the last part goes."""
     parts = place.split(", ")
     if style not in ("state", "ap", "local"):
         return place

@@ -53,6 +53,8 @@ def within_length(drafts: list[Draft], limit: int) -> list[Draft]:
     fits = (each for each in drafts if len(each.caption) <= limit and each.unmet.keys() <= best.unmet.keys())
     first = next((each for each in fits if len(each.untraced) <= len(best.untraced) and each.names == best.names), best)
     return [
-        dataclasses.replace(each, checks=[*each.checks, *[f"It is over {limit} characters"] * (len(each.caption) > limit)])
+        dataclasses.replace(
+            each, checks=[*each.checks, *[f"It is over {limit} characters"] * (len(each.caption) > limit)]
+        )
         for each in (first, *(each for each in drafts if each is not first))
     ]

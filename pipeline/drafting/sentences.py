@@ -54,5 +54,9 @@ def sentences(request: DraftRequest, subject: Subject, verbs: tuple[str, str], s
         event = f"during {'' if re.match('(?i:the|an?) ', event) else 'the '}{event}"
     is_wanted = {name: request.template is None or name in request.asked for name in ("where", "when")}
     unknown = None if event else "in [place]"
-    for phrases in dict.fromkeys([(event, where or (None if event else setting) or unknown), (None, where or "in [place]")]):
-        yield joined(start, [phrases[0], phrases[1] if is_wanted["where"] else None, when if is_wanted["when"] else None])
+    for phrases in dict.fromkeys(
+        [(event, where or (None if event else setting) or unknown), (None, where or "in [place]")]
+    ):
+        yield joined(
+            start, [phrases[0], phrases[1] if is_wanted["where"] else None, when if is_wanted["when"] else None]
+        )

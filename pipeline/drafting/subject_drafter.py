@@ -14,7 +14,6 @@ from pipeline.decoder.photo_position import Focus
 from pipeline.drafting.chooser import Chooser
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.drafter import Drafter
-from pipeline.drafting.house_style import HouseStyle
 from pipeline.drafting.mending import without_untraced
 from pipeline.drafting.pool import Attempt, Candidate, Pool, varied
 from pipeline.drafting.repair import endings, with_ending
@@ -65,7 +64,9 @@ class SubjectDrafter(Drafter):
             shots = [shot._replace(vector=None) for shot in shots]
         return self.ranker.rank(story, shots)
 
-    def _decoded(self, features: Sequence[SampleFeatures], requests: Sequence[DraftRequest], count: int) -> list[list[Draft]]:
+    def _decoded(
+        self, features: Sequence[SampleFeatures], requests: Sequence[DraftRequest], count: int
+    ) -> list[list[Draft]]:
         """A request that has no `ranking` is taken for its article's only photo."""
         results = []
         for pool in self.pools(features, requests, count):

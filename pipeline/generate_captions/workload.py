@@ -88,7 +88,9 @@ class Workload:
         if guidance != AUTO:
             template = sample.template if guidance == ORACLE else template_of(guidance)
         metadata = (sample.photo_taken, sample.photo_place) if self.use_metadata else (None, None)
-        facts = Facts.gather(Facts(sample.given_who, sample.given_when, sample.given_where), *metadata, template, self.style)
+        facts = Facts.gather(
+            Facts(sample.given_who, sample.given_when, sample.given_where), *metadata, template, self.style
+        )
         date = date_of(metadata[0], sample.date) if self.finds_subject else None
         request = DraftRequest(text, labels, self._keys(sample).position, template, facts, date=date)
         return with_people(request, People.unpack(sample.photo_people) if self.use_metadata else None)

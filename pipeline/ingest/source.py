@@ -117,5 +117,6 @@ class Source:
     files: Sequence[Path]  # Ingest runs again when one of these changes
     root: Path  # the folder or tar archive under which relative image paths lie
     read: Callable[[], Iterable[Entry | Unusable]]
+    added: Path | None = None  # what `joganic add` has put beside it, as JSON Lines
     prepared: bool = False  # a benchmark, whose captions stay as its authors prepared them
     benchmark: str = ""  # the benchmark's name, if the paper reports results on it

@@ -7,8 +7,10 @@ from contextlib import closing
 from pathlib import Path
 
 from pipeline.ingest.deduplicate import PendingRecords
+from pipeline.ingest.formats import jsonl
 from pipeline.ingest.normalise import Usable, record_of
-from pipeline.ingest.source import CUT_OFF, TOO_LARGE, Source, Unusable
+from pipeline.ingest.parsers.columns import Columns
+from pipeline.ingest.source import CUT_OFF, TOO_LARGE, Entry, Source, Unusable
 from pipeline.settings.source import SourceSettings
 from pipeline.support.runtime.progress import progress
 from pipeline.support.text_tables import counted
@@ -23,9 +25,20 @@ MAX_REJECTS, MAX_TOO_LARGE = 500_000, 50  # in a row
 
 
 def results_of(source: Source, settings: SourceSettings) -> Iterator[Usable | Unusable]:
-    for entry in source.read():
+    """An added record takes the place of the source's own of that id."""
+    added = list(_results(jsonl.read(source.added, Columns("")), settings, False)) if source.added else []
+    replaced = {each.record.sample_id for each in added if isinstance(each, Usable)}
+    own = _results(source.read(), settings, source.prepared)
+    yield from (each for each in own if isinstance(each, Unusable) or each.record.sample_id not in replaced)
+    yield from added
+
+
+def _results(
+    entries: Iterable[Entry | Unusable], settings: SourceSettings, prepared: bool
+) -> Iterator[Usable | Unusable]:
+    for entry in entries:
         try:
-            yield entry if isinstance(entry, Unusable) else record_of(entry, settings, source.prepared)
+            yield entry if isinstance(entry, Unusable) else record_of(entry, settings, prepared)
         except (ValueError, ArithmeticError, LookupError, RecursionError, AssertionError) as error:
             problem = f"{type(error).__name__}: {error}"
             yield Unusable(entry.location_in_source, "cannot be read", problem, entry.id, entry.article_id)

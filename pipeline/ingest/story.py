@@ -56,7 +56,9 @@ def _from_word(path: Path) -> tuple[str | None, list[str]]:
         raise JoganicError(f"{path} is not a whole Word document. Save it again as .docx, or as text.") from None
     found = []
     for each in paragraphs:
-        text = "".join(Run(run, each).text for run in each._p.xpath(".//w:r[not(ancestor::w:moveFrom or ancestor::w:txbxContent)]"))
+        text = "".join(
+            Run(run, each).text for run in each._p.xpath(".//w:r[not(ancestor::w:moveFrom or ancestor::w:txbxContent)]")
+        )
         if text.strip() and (style := each.style.name or "" if each.style else "") != "Caption":
             found.append((style, text))
     has_headline = bool(found) and found[0][0].startswith(("Title", "Heading"))
@@ -71,7 +73,10 @@ def _from_markdown(text: str) -> tuple[str | None, list[str]]:
     front, text = (front, rest) if text.startswith("---\n") and rest else ("", text)
     tokens, paragraphs = MarkdownIt().parse(text), []
     for token in tokens:
-        parts = ((x.content if x.type in ("text", "code_inline") else " " * ("break" in x.type)) for x in token.children or ())
+        parts = (
+            (x.content if x.type in ("text", "code_inline") else " " * ("break" in x.type))
+            for x in token.children or ()
+        )
         paragraphs += [words] if (words := "".join(parts).strip()) else []
     titles = (line[6:].strip(" \"'") for line in front.splitlines() if line.startswith("title:"))
     heading = paragraphs.pop(0) if paragraphs and tokens[0].tag == "h1" else None
@@ -91,16 +96,19 @@ def read_story(article: str | Path, headline: str | None = None, position: int |
         body = decode_text(read_file(article, MAX_RECORD_BYTES)) if isinstance(article, Path) else article
         if "\0" in body or body.startswith(("%PDF", "{\\rtf")):
             raise JoganicError(
-                "The article is not plain text, Markdown, .docx or HTML. Save it as one of those, and check the order of the files."
+                "The article is not plain text, Markdown, .docx or HTML. Save it as one of those, "
+                "and check the order of the files."
             )
         if suffix in (".md", ".markdown") and len(body) <= MAX_ARTICLE_CHARACTERS:
-            own, paragraphs = _from_markdown(body)
+            own, paragraphs = _from_markdown(body.replace("\r\n", "\n"))
         elif _WHOLE_PAGE.search(body):
             if (page := parse_page(body)).blocked:
-                raise JoganicError("The article is a bot-check page. Save the story itself, or paste its text in a file.")
+                raise JoganicError(
+                    "The article is a bot-check page. Save the story itself, or paste its text in a file."
+                )
             own, paragraphs = page.headline, page.paragraphs
             with suppress(ValueError):
-                date = iso_date(page.date, "") if page.date else None
+                date = iso_date(page.date, "auto") if page.date else None
     body = body if paragraphs is None else "\n".join(paragraphs)
     if len(body) > MAX_ARTICLE_CHARACTERS:
         raise JoganicError(f"The article is longer than the limit of {MAX_ARTICLE_CHARACTERS:,} characters.")

@@ -10,8 +10,6 @@ import numpy as np
 
 from pipeline.decoder.cache import FeatureCache, SampleFeatures
 from pipeline.drafting.by_rules import drafts_by_rules, rank_by_rules
-from pipeline.settings.training import PASSAGES
-from warehouse.layout import PASSAGE_FEATURES
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.facts import Facts
 from pipeline.generate_captions.tables import write_drafts
@@ -20,8 +18,10 @@ from pipeline.label_components.labeller import label_captions
 from pipeline.score_baselines.baselines import BASELINES, RULES
 from pipeline.score_captions.stage import score_captions
 from pipeline.settings.templates import AUTO
+from pipeline.settings.training import PASSAGES
 from pipeline.support.runtime.progress import progress
 from pipeline.support.workspace import Workspace
+from warehouse.layout import PASSAGE_FEATURES
 from warehouse.stages.details import Derived
 from warehouse.stages.manifest import WorkSummary
 from warehouse.tables.parts import part_name

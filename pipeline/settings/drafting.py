@@ -8,6 +8,8 @@ from pipeline.settings.training import INPUTS
 from warehouse.errors import JoganicError
 from warehouse.tables.records import SPLITS
 
+STYLE_SETTINGS = ("date_style", "place_style", "credit_style", "max_caption_characters")
+
 
 @dataclass(frozen=True, kw_only=True)
 class SelectionSettings(Group):
@@ -48,13 +50,15 @@ class DecodingSettings(Group):
     zero_out: str = setting("", "Inputs set to zero at test time, as in the paper's Table 3")
     date_style: str = setting(
         AUTO,
-        "`long` is November 5, 2024, `ap` Tuesday, Nov. 5, 2024, and `day-first` 5 November 2024. `auto` is the archive's",
+        "`long` is November 5, 2024, `ap` Tuesday, Nov. 5, 2024, and `day-first` 5 November 2024. "
+        "`auto` is the archive's",
         choices=(AUTO, "long", "ap", "day-first"),
         before=AUTO,
     )
     place_style: str = setting(
         AUTO,
-        "`full` is as in the photo, `state` Tulsa, Oklahoma, `ap` Tulsa, Okla., and `local` Tulsa. `auto` is the archive's",
+        "`full` is as in the photo, `state` Tulsa, Oklahoma, `ap` Tulsa, Okla., and `local` Tulsa. "
+        "`auto` is the archive's",
         choices=(AUTO, "full", "state", "ap", "local"),
         before=AUTO,
     )

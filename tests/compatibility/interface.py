@@ -6,6 +6,11 @@ from pathlib import Path
 
 import tasks
 from pipeline.captioner import Captioner, Draft, caption
+from pipeline.desk.adding import add
+from pipeline.desk.captioned import Outcome
+from pipeline.desk.finishing import finish
+from pipeline.desk.job import desk
+from pipeline.desk.review import Drafted
 from pipeline.desk.spreadsheet import COLUMNS
 from pipeline.drafting.trace import Traced
 from pipeline.score_captions.compare_runs import Difference
@@ -27,13 +32,13 @@ def offered():
         yield " ".join(["command", name, *(each.dest for each in command._actions if not each.option_strings)])
         flags = (each.option_strings[-1] for each in command._actions[1:] if each.option_strings)
         yield from (f"command {name} {flag}" for flag in flags if name != "status" or flag == "--json")
-    for function in (caption, Captioner, Captioner.__call__, open_table):
+    for function in (caption, Captioner, Captioner.__call__, open_table, desk, finish, add):
         for place, each in enumerate(inspect.signature(function).parameters.values()):
             kind = f"at {place}" if each.kind == each.POSITIONAL_OR_KEYWORD else each.kind.description
             yield f"function {function.__module__}.{function.__qualname__} {each.name} {kind}"
     yield from (f"attribute Draft.{field.name}" for field in dataclasses.fields(Draft))
     yield from (f"attribute Draft.{name}" for name, each in vars(Draft).items() if isinstance(each, property))
-    yield from (f"attribute Traced.{name}" for name in Traced._fields)
+    yield from (f"attribute {kind.__name__}.{name}" for kind in (Traced, Drafted, Outcome) for name in kind._fields)
     yield from (f"spreadsheet column {name}" for name in COLUMNS)
     for command, row in (("compare", Difference), ("status", StageStatus)):
         yield from (f"command {command} --json key {field.name}" for field in dataclasses.fields(row))

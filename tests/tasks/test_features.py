@@ -7,10 +7,12 @@ from unittest.mock import patch
 
 import pytest
 
-from pipeline.captioner import Captioner, caption, read_story
+from pipeline.captioner import Captioner, caption
+from pipeline.decoder.photo_position import PhotoPosition
 from pipeline.download_images.prepare import prepare_photo
 from pipeline.estimates.disk import TRAINING_COPIES
 from pipeline.features import FEATURES
+from pipeline.ingest.story import read_story
 from tasks.engine.graph import graph
 from tasks.engine.status import status
 from tests.building import Desk, EditedSource, assert_same_features, stories
@@ -74,7 +76,8 @@ def test_a_vit_trains_drafts_and_is_exported_through_settings_alone(desk, tmp_pa
     assert desk.command("export", "tiny", tmp_path / "export") == 0
     record, captioner = desk.records()[0], Captioner(tmp_path / "export", precision="float32")
     photo = prepare_photo((desk.source.parent / record["image"]).read_bytes())
-    live = captioner.features(photo, *read_story(record["article"], record["headline"], 0)).items["image"].vectors
+    text = read_story(record["article"], record["headline"]).text
+    live = captioner.features(photo, text, PhotoPosition(0, True)).items["image"].vectors
     assert live.shape == (101, 64)
     assert_same_features({"": [live]}, {"": desk.features(image_encoder="test_vit")[record["id"]][:1]})
 

@@ -89,6 +89,10 @@ SETTINGS = {
     "photo_metadata": (True, DRAFT),
     "ignore_position": (True, DRAFT),
     "zero_out": ("image", DRAFT),
+    "date_style": ("ap", DRAFT),
+    "place_style": ("ap", DRAFT),
+    "credit_style": ("({creator})", {}),
+    "max_caption_characters": (20, DRAFT),
     "meteor": (True, {"ScoreBaselines": 12, **SCORE}),
     "resamples": (7, {"ScoreBaselines": 12, **SCORE}),
 }

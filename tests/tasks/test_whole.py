@@ -11,11 +11,12 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from pipeline.captioner import Captioner, read_story
+from pipeline.captioner import Captioner
 from pipeline.decoder.photo_position import PhotoPosition
 from pipeline.download_images.prepare import prepare_photo
 from pipeline.encode_articles.encoder import TextEncoder
 from pipeline.encode_images.encoder import ImageEncoder
+from pipeline.ingest.story import read_story
 from pipeline.train_decoder import loop
 from tests.building import Desk, assert_same_features
 from warehouse.errors import JoganicError

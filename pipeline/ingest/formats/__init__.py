@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from pipeline.ingest.added import added_records
 from pipeline.ingest.formats import (
     delimited,
     goodnews,
@@ -44,7 +45,10 @@ def recognise(request: ImportRequest) -> Source:
                 tables = (other.recognise(request) for other in FORMATS[index + 1 :] if other in _TABLES)
                 if others := sorted({file for table in tables if table for file in table.files} - set(source.files)):
                     raise request.several_sources_error([source.files[0], *others])
-            return dataclasses.replace(source, root=request.images or source.root)
+            added = added_records(request, source) if source.files else None
+            return dataclasses.replace(
+                source, root=request.images or source.root, added=added if added and added.is_file() else None
+            )
     raise JoganicError(f"{_unrecognised(request)} The formats are listed in docs/sources.md.")
 
 

@@ -18,7 +18,7 @@ def recognise(request: ImportRequest) -> Source | None:
     file = request.only_file(lambda file: _matches(file, columns))
     if file is None:
         return None
-    return Source(format="jsonl", files=[file.path], root=request.folder, read=lambda: _read(file.path, columns))
+    return Source(format="jsonl", files=[file.path], root=request.folder, read=lambda: read(file.path, columns))
 
 
 def _matches(file: FileHead, columns: Columns) -> bool:
@@ -29,7 +29,7 @@ def _matches(file: FileHead, columns: Columns) -> bool:
     return columns.has_article(first) and not all(isinstance(value, dict) for value in first.values())
 
 
-def _read(path: Path, columns: Columns) -> Entries:
+def read(path: Path, columns: Columns) -> Entries:
     with open_text(path) as file:
         blanks = 0
         for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_BYTES), ""), 1):

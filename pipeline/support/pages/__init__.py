@@ -24,7 +24,8 @@ def write_page(path: Path, name: str, **values: object) -> None:
     """Fill in `name`.html, with its script and the style sheet inside it. The page may load nothing else."""
     environment = Environment(loader=FileSystemLoader(_FOLDER), autoescape=True, undefined=StrictUndefined)
     environment.filters["json"] = _as_json
-    script, style = ((_FOLDER / file).read_text(encoding="utf-8") for file in (f"{name}.js", "style.css"))
+    shared, own, style = ((_FOLDER / x).read_text(encoding="utf-8") for x in ("shared.js", f"{name}.js", "style.css"))
+    script = shared + own
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     template = environment.get_template(f"{name}.html")
     template.stream(values, script=Markup(script), style=Markup(style), allowed=script_hash).dump(str(path), "utf-8")

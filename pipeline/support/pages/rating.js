@@ -1,5 +1,3 @@
-"use strict";
-const byId = (id) => document.getElementById(id);
 const { id, questions, photos } = JSON.parse(byId("survey").textContent);
 const names = Object.keys(questions);
 const captions = photos.flatMap((photo) => photo.captions);
@@ -17,12 +15,6 @@ function stored(key, value) {
     remembering = false;
     return null;
   }
-}
-
-function make(tag, properties, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
 }
 
 const isRated = (caption) => names.every((name) => answers[caption.item]?.[name]);
@@ -75,11 +67,6 @@ function go(number) {
   byId("place").focus();
 }
 
-function cell(value) {
-  const text = String(value ?? "");
-  return `"${/^'*(\s*[=+\-@＝＋－＠]|[\t\r])/.test(text) ? "'" : ""}${text.replaceAll('"', '""')}"`;
-}
-
 byId("captions").onchange = ({ target }) => {
   const [item, name] = target.name.split(" ");
   answers = stored(`answers ${rater}`) ?? answers; // another tab may have added some
@@ -89,9 +76,7 @@ byId("captions").onchange = ({ target }) => {
 };
 byId("save").onclick = () => {
   const rows = Object.entries(answers).map(([item, given]) => [id, rater, item, ...names.map((name) => given[name])]);
-  const text = [["survey", "rater", "item", ...names], ...rows].map((row) => `${row.map(cell).join(",")}\r\n`).join("");
-  const href = URL.createObjectURL(new Blob(["\ufeff", text], { type: "text/csv" }));
-  make("a", { href, download: `ratings-${rater.replace(/[^\p{L}\p{N}]+/gu, "-")}.csv` }).click();
+  saveCsv(`ratings-${rater.replace(/[^\p{L}\p{N}]+/gu, "-")}.csv`, [["survey", "rater", "item", ...names], ...rows]);
 };
 byId("rater").onchange = () => begin(byId("rater").value);
 byId("previous").onclick = () => go(place - 1);

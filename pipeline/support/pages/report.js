@@ -1,7 +1,5 @@
-"use strict";
 // Only the index is parsed at first. Photos and source sentences wait in chunks until a page shows them.
 const PAGE = 20;
-const byId = (id) => document.getElementById(id);
 const { guidances, chunkSize, photos } = JSON.parse(byId("index").textContent);
 const controls = byId("controls");
 const chunks = new Map();
@@ -9,11 +7,7 @@ const ORDERS = { best: ["cider", -1], worst: ["cider", 1], sure: ["confidence", 
 let shown = [];
 let page = 0;
 
-function make(tag, className = "", ...children) {
-  const element = Object.assign(document.createElement(tag), { className });
-  element.append(...children);
-  return element;
-}
+const styled = (tag, className = "", ...children) => make(tag, { className }, ...children);
 
 function details(number) {
   const chunk = Math.floor(number / chunkSize);
@@ -29,11 +23,11 @@ function explain(span, output, words) {
 }
 
 function caption(pieces, sentences) {
-  const output = Object.assign(make("p", "source"), { role: "status" });
+  const output = Object.assign(styled("p", "source"), { role: "status" });
   const spans = pieces.map(([text, component, source]) => {
     if (!component && source === undefined) return text;
     const untraced = source === "untraced";
-    const span = make("span", `${component} ${untraced ? "untraced" : ""}`, text);
+    const span = styled("span", `${component} ${untraced ? "untraced" : ""}`, text);
     span.dataset.tag = `${component}${untraced ? " ⚠" : ""}`;
     if (source === undefined) return span;
     const words = untraced ? `“${text}” is not in the article.`
@@ -47,7 +41,7 @@ function caption(pieces, sentences) {
     };
     return span;
   });
-  return make("dd", "", ...spans, output);
+  return styled("dd", "", ...spans, output);
 }
 
 function facts(draft, guidance) {
@@ -64,14 +58,14 @@ function facts(draft, guidance) {
 function card(number) {
   const photo = photos[number];
   const { image, reference, drafts, sentences } = details(number);
-  const list = make("dl");
-  if (reference) list.append(make("dt", "", "published"), caption(reference, sentences));
+  const list = styled("dl");
+  if (reference) list.append(styled("dt", "", "published"), caption(reference, sentences));
   photo.drafts.forEach((draft, place) => {
-    if (draft) list.append(make("dt", "", facts(draft, guidances[place])), caption(drafts[place], sentences));
+    if (draft) list.append(styled("dt", "", facts(draft, guidances[place])), caption(drafts[place], sentences));
   });
-  const picture = image ? Object.assign(make("img"), { src: image, alt: `Photo ${photo.id}` }) : make("p", "", "No photo");
-  const figure = make("div", "", picture, make("p", "note", photo.id));
-  return make("article", "card", figure, make("div", "", make("h3", "", photo.headline || "No headline"), list));
+  const picture = image ? Object.assign(styled("img"), { src: image, alt: `Photo ${photo.id}` }) : styled("p", "", "No photo");
+  const figure = styled("div", "", picture, styled("p", "note", photo.id));
+  return styled("article", "card", figure, styled("div", "", styled("h3", "", photo.headline || "No headline"), list));
 }
 
 function render() {

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from warehouse.items.photos import MACHINE_WRITER
 from pipeline.drafting.text_decoder import TextDecoder, Written
 from pipeline.support.files.formula_guard import guarded, unguarded
+from warehouse.items.photos import MACHINE_WRITER
 
 DRAFT = '=cmd|"x" & <b>Zoë</b> visits Denver.\x01'
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import luigi
 from PIL import Image
 
+from pipeline.desk import embedding
 from tasks.engine.graph import graph
 from tasks.photos import DownloadImages
 from warehouse.items.photos import Photo
@@ -78,3 +80,16 @@ def run(source: Path, **options: object) -> None:
     """Build without Luigi's worker, which would swallow the error."""
     for task in graph(task_for(source, **options)):
         task.run()
+
+
+def exiftool(path: Path, *words: str) -> bytes:
+    return subprocess.run([*embedding.exiftool(), *words, path], capture_output=True, check=True).stdout
+
+
+def tagged(path: Path, *tags: str, content: bytes | None = None) -> Path:
+    """A photo whose metadata ExifTool has written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content or grey(90))
+    if tags:
+        exiftool(path, "-overwrite_original", *tags)
+    return path

@@ -177,6 +177,12 @@ XMP = b"""<?xpacket begin="" id="x"?><x:xmpmeta xmlns:x="adobe:ns:meta/">
         ({"taken": "2019:07:08", "iptc": {55: b"20200102", 90: b"Cr\xe9val", 101: b"US"}}, "2020-01-02", "Créval, US"),
         ({"iptc": {55: b"20200102", 90: b"Elsewhere"}, "xmp": XMP}, "2021-03-04", "Fen & Ford, Ohio"),
         ({"taken": "2019:07:08", "xmp": XMP[:150]}, "2019-07-08", None),
+        ({"taken": "2021:03:04", "iptc": {55: b"19650000"}}, None, None),
+        ({"taken": "2021:03:04", "xmp": XMP.replace(b"2021-03-04T10:00:00Z", b"1965-06")}, None, "Fen & Ford, Ohio"),
+        ({"taken": "2021:03:04", "iptc": {55: b"19650607"}}, "1965-06-07", None),
+        ({"taken": "2019:06:24", "iptc": {55: b"20250303"}}, None, None),
+        ({"iptc": {90: b"PORT ANSLEY", 95: b"-", 101: b"USA"}}, None, "Port Ansley, USA"),
+        ({"iptc": {90: "Montréal".encode("mac_roman")}}, None, "Montréal"),
     ],
 )
 def test_date_and_place_are_read_and_leave_the_pixels_alone(fields, taken, place):
