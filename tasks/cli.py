@@ -8,7 +8,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tasks.commands import desk, evaluate, runs, upkeep
+from pipeline.support.files.opening import encoded_as
+from tasks.commands import desk, evaluate, preview, runs, upkeep
 from tasks.engine.signals import exit_status, stop_cleanly_on_signals
 from warehouse.errors import JoganicError, suggest
 
@@ -26,7 +27,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="joganic", epilog="Builds are run with `luigi --module tasks TASK`.")
     parser.add_argument("--version", action="version", version=importlib.metadata.version("joganic"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (desk, runs, evaluate, upkeep):
+    for group in (desk, preview, runs, evaluate, upkeep):
         group.register(commands)
     return parser
 
@@ -42,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         stop_cleanly_on_signals()
     try:
-        return arguments.action(arguments) or 0
+        with encoded_as(getattr(arguments, "encoding", None) or ""):
+            return arguments.action(arguments) or 0
     except (JoganicError, OSError) as error:
         print(f"ERROR: {error}", file=sys.stderr)
         return 1

@@ -26,6 +26,13 @@ IMAGE_FEATURES = "image_features"
 PASSAGE_FEATURES = "passage_features"
 DRAFTS = "drafts"
 
+EMBEDDED = "embedded:"  # and a digest: a record's `image`, if the source held the photo itself
+
+
+def embedded_path(fetched: Path, image: str) -> Path | None:
+    name = image.removeprefix(EMBEDDED)
+    return fetched / "embedded" / name[:2] / name if name != image and name.isalnum() else None
+
 
 @dataclass(frozen=True)
 class DataDir:
@@ -77,7 +84,7 @@ class DataDir:
 
     @property
     def fetched(self) -> Path:
-        """Replies and pages that sources have fetched, which cannot be rebuilt from the user's files."""
+        """Replies and pages that sources have fetched, and photos that were embedded in one."""
         return self.root / "fetched"
 
     @property

@@ -15,7 +15,7 @@ from pipeline.download_images.prepare import MAX_BYTES, jpeg_and_metadata
 from pipeline.download_images.xmp import properties
 from pipeline.ingest.story import read_file
 from pipeline.support.files.head import PHOTO_SUFFIXES
-from pipeline.support.files.opening import decode_text
+from pipeline.support.files.opening import decode_text, encoded_as
 from warehouse.errors import ItemFailure, JoganicError
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,8 @@ def _sidecar(photo: Path) -> tuple[dict[str, Any] | None, list[str]]:
     if not (path := next(filter(Path.is_file, map(photo.with_name, names)), None)):
         return None, []
     try:
-        return properties(decode_text(read_file(path, _SIDECAR_BYTES))), []
+        with encoded_as(""):  # `--encoding` is the story's
+            return properties(decode_text(read_file(path, _SIDECAR_BYTES))), []
     except (JoganicError, ParseError, ValueError, RecursionError):
         return None, [f"The sidecar {path.name} cannot be read"]
 

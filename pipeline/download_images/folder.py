@@ -4,12 +4,16 @@ import functools
 import os
 import re
 import stat
+import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
 from pipeline.download_images.prepare import BadPhoto
 from pipeline.settings.fields import flag
 from warehouse.hashing import digest, stamp
+from warehouse.layout import embedded_path
 from warehouse.tables.records import Download
 
 MISSING = "file not found"
@@ -28,6 +32,34 @@ def outside_error(path: object, root: Path) -> BadPhoto:
     return BadPhoto(OUTSIDE, f"{path} is not in {root}; {advice}")
 
 
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+class _Spellings:
+    """Finds a file as a Mac or Windows would, whatever its case or form of accents, or by its name in a URL."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._listed = functools.lru_cache(64)(self._list)
+
+    def _list(self, folder: Path) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        with suppress(OSError, ValueError):
+            for path in folder.iterdir():
+                found.setdefault(_folded(path.name), []).append(path.name)
+        return found
+
+    def of(self, image: str) -> Path:
+        """As written, unless that is absent and exactly one file is spelt like it."""
+        path = self._root
+        for part in () if os.path.lexists(path / image) else Path(image).parts:
+            listed = {} if os.path.lexists(path / part) else self._listed(path)
+            alike = listed.get(_folded(part)) or listed.get(_folded(unquote(part))) or [part]
+            path /= alike[0] if len(alike) == 1 else part
+        return path if path != self._root and os.path.lexists(path) else self._root / image
+
+
 def local_stamps(images: Iterable[str | None], root: Path) -> str:
     """A digest that changes when a local photo is replaced, added or removed. The images' order does not matter."""
     paths = (image for image in images if image and not is_url(image))
@@ -39,11 +71,14 @@ def local_stamps(images: Iterable[str | None], root: Path) -> str:
         folder = os.open(root, os.O_RDONLY)
     except OSError:
         return ""
-    total = 0
+    total, spellings = 0, _Spellings(root)
     try:
         for image in paths:
             try:
-                status = os.stat(image, dir_fd=folder)
+                try:
+                    status = os.stat(image, dir_fd=folder)
+                except FileNotFoundError:
+                    status = spellings.of(image).stat()
             except (OSError, ValueError):
                 continue
             total += hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))  # the same in every process
@@ -58,17 +93,19 @@ def has_reappeared(downloads: Iterable[Download], root: Path) -> bool:
 
 
 class Folder:
-    def __init__(self, root: Path, allow_outside: bool) -> None:
-        self._root = root.resolve()
+    def __init__(self, root: Path, allow_outside: bool, fetched: Path) -> None:
+        self._root, self._fetched = root.resolve(), fetched
+        self._spellings = _Spellings(self._root)
         self._allow_outside = allow_outside
         self._resolved = functools.lru_cache(1024)(Path.resolve)
 
     def find(self, image: str) -> tuple[str, str]:
         """The key of the file as it is now, and its path with links resolved."""
-        path = self._root / image
+        embedded = embedded_path(self._fetched, image)
+        path = embedded or self._spellings.of(image)
         try:
             real = path.resolve() if path.name == ".." or path.is_symlink() else self._resolved(path.parent) / path.name
-            if not self._allow_outside and not real.is_relative_to(self._root):
+            if not (self._allow_outside or embedded) and not real.is_relative_to(self._root):
                 raise outside_error(real, self._root)
             if not stat.S_ISREG(real.stat().st_mode):  # reading a pipe or a device might never end
                 raise BadPhoto(UNREADABLE, f"{path} is not a plain file")

@@ -37,6 +37,7 @@ from pipeline.support.runtime.progress import progress
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest
 from warehouse.items.photos import OK, Receipt
+from warehouse.layout import DataDir
 
 if TYPE_CHECKING:
     from warehouse.items.store import ItemStore, ItemWriter
@@ -62,7 +63,9 @@ def obtain_photos(
     """
     with ExitStack() as stack:
         allow, side = settings.allow_outside_paths, settings.photo_side
-        source = stack.enter_context(closing(TarArchive(root, allow))) if root.is_file() else Folder(root, allow)
+        source: Folder | TarArchive = Folder(root, allow, DataDir.at(build.data_dir).fetched)
+        if root.is_file():
+            source = stack.enter_context(closing(TarArchive(root, allow)))
         if photos_required and not any(_is_stored(image, source, store, settings) for image in backlog.images()):
             settings = replace(settings, retry_failed=True)
         reused, pending = _queue_uncached(backlog, source, store, settings, build.allow_shrink)

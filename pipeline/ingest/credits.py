@@ -1,4 +1,4 @@
-"""Photo credits at the end of a caption. When in doubt, the caption stays as it is."""
+"""Credits at the end of a caption, and labels at its start. When in doubt, the caption stays as it is."""
 
 import re
 
@@ -8,17 +8,21 @@ _NAME = rf"{_WORD}(?: (?:{_WORD}|de|del|van|von|la)){{1,3}}"
 _OUTLET = rf"(?:for )?{_WORD}(?: (?:{_WORD}|of|the|for|via|—|-)){{0,9}}+"
 _OUTLETS = rf"(?: ?/ ?{_OUTLET}){{1,5}}+"
 _AGENCY = (
-    r"(?:AP|AFP|EPA-EFE|UPI|Reuters|REUTERS|Getty Images|Associated Press|Shutterstock|Unsplash|Wikimedia Commons)"
+    r"(?:AP|AFP|AAP|ANI|PTI|EPA(?:-EFE)?|EFE|UPI|TNS|Reuters|REUTERS|(?i:getty(?: images)?|(?:the )?associated press"
+    r"|the canadian press|shutterstock|unsplash|pexels|pixabay|istock(?:photo)?|alamy|imagn images|zuma (?:wire|press)"
+    r"|wikimedia commons|pa (?:wire|images|media)|gallo images|adobe stock|flickr))"
 )
 _LEAD_IN = (
     r"(?i:(?:(?:file|staff|pool) )?(?:photo(?:graph)?s?|images?|illustration|picture)"
-    r"(?: by\b| courtesy\b| provided\b| credit\b| ?[:/])|credit ?:|courtesy(?: of\b|:| photo)|©)"
+    r"(?: by\b| courtesy\b| provided\b| credit\b| source\b| ?[:/])|(?:mandatory )?credit(?: image)? ?:|courtesy(?: of\b|:| photo)|©)"
 )
 _BRACKETED = re.compile(r" ?(?:\(((?:[^()]|\([^()]*+\))++)\)|\[([^][]++)\])\.?$")
 _CERTAIN_CREDIT = re.compile(
-    rf"^{_LEAD_IN}|^(?i:file|provided|submitted|contributed|courtesy|handout)(?:$|[,:/]| (?i:photo|by)\b)"
+    rf"^{_LEAD_IN}|^Source: ?[A-Z]|^[A-Z][\w.& ]{{1,60}} photo by [A-Z]"
+    r"|^(?i:file|provided|submitted|supplied|contributed|courtesy|handout)(?:$|[,:/]| (?i:photo|by)\b)"
     rf"|^[A-ZÀ-Þ].*[,/] ?(?i:file(?: photo)?|pool)$|\bAP Photo|(?:^|/ ?|(?i:via) ){_AGENCY}(?:$| ?[,/])"
 )
+_ACRONYM = re.compile("AAP|ANI|PTI|EPA|EFE|TNS")  # also parties and offices, as in "the Aam Aadmi Party (AAP)"
 _BYLINE = re.compile(rf"{_NAME}{_OUTLETS}|{_NAME} for {_OUTLET}|{_WORD}.* [Vv]ia \w+")
 _BARE_NAME = re.compile(_NAME)
 _DIRECTION = re.compile(
@@ -44,16 +48,85 @@ _UNBRACKETED = (
 )
 
 
+# Where a sentence ends, and not an initial or a title.
+_AFTER_SENTENCE = re.compile(
+    r"(?:(?<![ .][A-Z])(?<!\b[DJMS][rst])(?<!\b(?:Mrs|Sgt|Gov|Sen|Rep|Gen|Col|Cpl|Spc|Rev|Inc))\.|(?<=D\.C)\.|[!?])"
+    r"[\"'”’]? (?:[|–—-] )?"
+)
+_AGENCY_NOTE = re.compile(
+    r" ?(?:TPX IMAGES OF THE DAY|(?:Purchase|Acquire) Licensing Rights(?:, opens new tab)?|ATTENTION EDITORS\b.*"
+    r"|\*?MANDATORY CREDIT\*?|\(Released\))$"
+)
+_LINKING_WORDS = frozenset(
+    ["for", "via", "of", "the", "and", "by", "from", "de", "del", "van", "von", "der", "la", "al", "photo", "photos", "photograph", "image", "images", "file", "files", "pool", "courtesy", "handout", "screenshot", "credit"]
+)
+_UNMARKED_CREDIT = re.compile(
+    rf"(?:{_AGENCY}|(?i:supplied|submitted|contributed|provided|handout|courtesy|file(?= photo)))(?i: photos?| image)?$"
+    rf"|{_AGENCY}(?i: photos?| pic)? ?(?:/|\(|via )|.{{0,150}}(?:/|, | via | \| ) ?{_AGENCY}\b"
+)
+_FREELANCER = re.compile(rf"{_NAME} for {_OUTLET}")
+_AGENCY_AFTER_BAR = re.compile(rf" [/|] ({_AGENCY})$")
+_LABEL = re.compile(
+    r"^(?:(?:Image|Photo|Slide) \d{1,3} (?:of|/) \d{1,3} ?[|:.–—-]?|\(?\d{1,3} of \d{1,3} ?(?:[|:)]| [–—-])|\d{1,3} ?/ ?\d{1,3} \|"
+    r"|(?:Image |Photo )?[Cc]aption ?[:,]|(?:Image|Photo):) ?"
+)
+
+
+def without_label(caption: str) -> str:
+    return _LABEL.sub("", caption)
+
+
 def split_credit(caption: str, article: str) -> tuple[str, str | None]:
-    """The caption without its trailing credits, and those credits."""
+    """The caption without its trailing credits, and those credits. A credit alone leaves no caption."""
     credits: list[str] = []
-    while found := _last_credit(caption, article):
-        rest = caption[: found.start()].rstrip(" |")
-        if not rest:
-            break
-        credits.insert(0, (found[1] or found[2]).strip())
-        caption = rest
-    return caption, "; ".join(credits) or None
+    note = _AGENCY_NOTE.search(caption, max(0, len(caption) - 250))
+    rest = caption[: note.start()].rstrip(" ,") if note else caption
+    while rest and (found := _split_once(rest, article)):
+        rest = found[0].rstrip(" |/–—-")
+        credits.insert(0, found[1].strip())
+    if not credits:
+        return caption, None
+    return rest, "; ".join(credits) + (f" {note[0].strip()}" if note else "")
+
+
+def _has_only_names(words: str) -> bool:
+    found = re.findall(r"(?<![\w'’.@-])[^\W\d_][\w'’-]*+(?!\.\w)", words)
+    return len(found) < 20 and all(not word.islower() or word in _LINKING_WORDS for word in found)
+
+
+def _is_unmarked_credit(words: str) -> bool:
+    """Such as "Cy Orr/AP". With a full stop it could be a sentence."""
+    return _UNMARKED_CREDIT.match(words) is not None and _has_only_names(words) and not words.endswith(".")
+
+
+def _split_once(caption: str, article: str) -> tuple[str, str] | None:
+    if found := _last_credit(caption, article):
+        return caption[: found.start()], found[1] or found[2]
+    tail = max(0, len(caption) - 250)
+    cut = max((end.end() for end in _AFTER_SENTENCE.finditer(caption, tail)), default=0)
+    if cut and (
+        _is_unmarked_credit(words := caption[cut:]) or (_FREELANCER.fullmatch(words) and _is_stranger(words, article))
+    ):
+        return caption[:cut], words
+    if (bracket := caption.rfind(")")) > tail and _is_unmarked_credit(words := caption[bracket + 1 :].strip()):
+        return caption[: bracket + 1], words
+    if not tail and not cut and _is_credit_alone(caption, article):
+        return "", caption
+    found = _AGENCY_AFTER_BAR.search(caption, tail)
+    return (caption[: found.start()], found[1]) if found else None
+
+
+def _is_stranger(words: str, article: str) -> bool:
+    """Whether they begin with a name that the article lacks, and do not end as a sentence does."""
+    name = _BARE_NAME.match(words)
+    return name is not None and name[0].split()[-1] not in article and not words.endswith(".")
+
+
+def _is_credit_alone(caption: str, article: str) -> bool:
+    if re.match(_LEAD_IN, caption) and not _CONTINUES_AS_SENTENCE.match(caption):
+        return _has_only_names(caption)
+    is_byline = re.match(f"{_NAME}(?: ?/| via )", caption) and _is_stranger(caption, article)
+    return _is_unmarked_credit(caption) and bool(is_byline or re.match(rf"{_AGENCY}\b|\S+(?: \w+)?$", caption))
 
 
 def _last_credit(caption: str, article: str) -> re.Match[str] | None:
@@ -66,7 +139,7 @@ def _last_credit(caption: str, article: str) -> re.Match[str] | None:
 
 
 def _is_credit(words: str, before: str, article: str) -> bool:
-    if _CERTAIN_CREDIT.search(words):
+    if _CERTAIN_CREDIT.search(words) and not (_ACRONYM.fullmatch(words) and before[-1:].isalpha()):
         return True
     if _DIRECTION.search(words):
         return False

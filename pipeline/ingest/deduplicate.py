@@ -5,6 +5,8 @@ import heapq
 from collections.abc import Iterator
 
 from pipeline.ingest.clean import storable
+from pipeline.ingest.normalise import Usable
+from pipeline.ingest.parsers.addresses import photo_key
 from pipeline.ingest.source import Unusable
 from warehouse.hashing import digest
 from warehouse.scratch import scratch_database
@@ -17,7 +19,7 @@ _LAST_RANK = "g"  # after every hexadecimal digest
 
 
 class PendingRecords:
-    """Holds a source's records until all are read: call `add` and `reject`, then `settle`, then read the results.
+    """Holds a source's records until all are read: call `add` and `reject`, then `deduplicate`, then read the results.
 
     With a `limit`, it keeps the articles whose ids hash lowest, so a larger limit includes what a smaller one chose.
     """
@@ -29,7 +31,7 @@ class PendingRecords:
         self._cutoff = _LAST_RANK
         self._database = scratch_database()
         self._database.executescript(f"""
-            CREATE TABLE records (rank, content, {_COLUMNS});
+            CREATE TABLE records (rank, content, in_body, photo, {_COLUMNS});
             CREATE TABLE articles (article_key PRIMARY KEY, text);
             CREATE TABLE notices (record, kind, detail);
             CREATE TABLE rejects (rank, sample_id, location, reason, detail);
@@ -38,16 +40,20 @@ class PendingRecords:
     def close(self) -> None:
         self._database.close()
 
-    def add(self, record: Record, text: str, notices: list[tuple[str, str]]) -> None:
+    def add(self, usable: Usable) -> bool:
+        """False if the limit leaves it out."""
+        record, text, notices, _, in_body = usable
         rank = limit_rank(record.article_id)
         if not self._admit(rank):
-            return
+            return False
         values = [getattr(record, name) for name in _FIELDS]
-        insert = f"INSERT INTO records VALUES (?, ?{', ?' * len(values)})"
-        row = self._database.execute(insert, (rank, digest(values, notices), *values)).lastrowid
+        insert = f"INSERT INTO records VALUES (?, ?, ?, ?{', ?' * len(values)})"
+        photo = record.image and photo_key(record.image)
+        row = self._database.execute(insert, (rank, digest(values, notices), in_body, photo, *values)).lastrowid
         self._database.execute("INSERT OR IGNORE INTO articles VALUES (?, ?)", (record.article_key, text))
         for kind, detail in notices:
             self._database.execute("INSERT INTO notices VALUES (?, ?, ?)", (row, kind, storable(detail)))
+        return True
 
     def reject(self, bad: Unusable) -> None:
         rank = limit_rank(bad.article_id) if bad.article_id else ""
@@ -64,10 +70,21 @@ class PendingRecords:
                 self._cutoff = f"{-self._lowest[0]:032x}"
         return rank <= self._cutoff
 
-    def deduplicate(self) -> None:
-        """Apply the limit, and keep one record of each id. It is chosen by content, so row order does not matter."""
+    def deduplicate(self) -> int:
+        """Apply the limit, and keep one record of each id. It is chosen by content, so row order does not matter.
+
+        Each of an article's rows finds the photos in its body anew. Return how many such repeats there were.
+        """
         for table in ("records", "rejects"):
             self._database.execute(f"DELETE FROM {table} WHERE rank > ?", (self._cutoff,))
+        self._database.execute("CREATE INDEX by_article ON records (article_key)")
+        repeats = self._database.execute("""
+            DELETE FROM records AS found WHERE in_body AND EXISTS (
+                SELECT 1 FROM records AS other WHERE other.article_key = found.article_key AND CASE WHEN other.in_body
+                    THEN other.photo = found.photo AND (other.content, other.rowid) < (found.content, found.rowid)
+                    ELSE other.photo = found.photo OR other.caption = found.caption END
+            )
+        """).rowcount
         self._database.executescript("""
             CREATE TABLE repeats AS SELECT record FROM (
                 SELECT rowid AS record, row_number() OVER (PARTITION BY sample_id ORDER BY content) AS copy FROM records
@@ -76,6 +93,10 @@ class PendingRecords:
                 FROM records WHERE rowid IN repeats;
             DELETE FROM records WHERE rowid IN repeats;
         """)
+        return repeats
+
+    def is_text_only(self) -> bool:
+        return bool(self._database.execute("SELECT min(coalesce(image, caption) IS NULL) FROM records").fetchone()[0])
 
     def records(self) -> Iterator[Record]:
         for row in self._database.execute(f"SELECT {_COLUMNS} FROM records ORDER BY article_id, sample_id"):

@@ -7,23 +7,28 @@ from itertools import accumulate, chain
 from typing import NamedTuple
 
 from pipeline.ingest.clean import SPLIT_NAMES, AmbiguousDate, iso_date, one_line, storable, unpaired_tag, without_markup
-from pipeline.ingest.credits import is_bare_name, split_credit
-from pipeline.ingest.parsers.html_body import paragraphs_by_line
+from pipeline.ingest.credits import is_bare_name, split_credit, without_label
+from pipeline.ingest.parsers.figures import Figure
+from pipeline.ingest.parsers.html_body import read_body
 from pipeline.ingest.source import Entry, Unusable
 from pipeline.settings.source import SourceSettings
-from warehouse.hashing import digest
+from warehouse.hashing import digest, digest_bytes
+from warehouse.layout import EMBEDDED
 from warehouse.tables.records import Record
 
 MAX_ARTICLE_CHARACTERS = 200_000
 MAX_FIELD_CHARACTERS = 5_000
 _SHORT_FIELDS = ("id", "article_id", "caption", "headline", "image", "url", "credit", "who", "when", "where")
 _ID_DIGITS = 16
+_COPIED_WORDS = 6  # a shorter caption, such as a name, is in its article by chance
 
 
 class Usable(NamedTuple):
     record: Record
     text: str
     notices: list[tuple[str, str]]
+    embedded: bytes | None = None  # the photo, if the source holds it
+    in_body: bool = False  # whether it was found inside the article, and is no row of the source
 
 
 class PreparedArticle(NamedTuple):
@@ -31,16 +36,21 @@ class PreparedArticle(NamedTuple):
     text: str  # the headline, if any, then the body: one paragraph a line, none of them empty
     key: str
     paragraphs: list[int]  # for each number of the source's lines, the paragraphs among them
+    figures: list[Figure]  # the photos inside the body
 
 
 @lru_cache(4)  # an article's photos come one after another
-def prepare_article(headline: str | None, body: str, *, plain: bool) -> PreparedArticle:
+def prepare_article(headline: str | None, body: str, *, plain: bool, is_markdown: bool = False) -> PreparedArticle:
     """The one way in which builds and the captioner clean an article. A `plain` one has no markup to remove."""
     headline = one_line(headline if plain else without_markup(headline or ""))
-    found = [[line] for line in body.splitlines()] if plain else paragraphs_by_line(body)
+    found, figures = ([[line] for line in body.splitlines()], []) if plain else read_body(body, is_markdown)
     lines = [[*filter(None, map(one_line, paragraphs))] for paragraphs in found]
     text = "\n".join(filter(None, chain([headline], *lines)))
-    return PreparedArticle(headline, text, digest(text), list(accumulate(map(len, lines), initial=0)))
+    return PreparedArticle(headline, text, digest(text), list(accumulate(map(len, lines), initial=0)), figures)
+
+
+def article_of(entry: Entry, prepared: bool) -> PreparedArticle:
+    return prepare_article(entry.headline, entry.article or "", plain=prepared, is_markdown=bool(entry.markdown_in))
 
 
 def derived_split(name: str) -> str:
@@ -48,7 +58,9 @@ def derived_split(name: str) -> str:
     return {8: "val", 9: "test"}.get(int(digest("split", name), 16) % 10, "train")
 
 
-def _image(value: str | None) -> str | None:
+def _image(value: str | bytes | None) -> str | None:
+    if isinstance(value, bytes):
+        return EMBEDDED + digest_bytes(value)
     image = storable(value)
     if image is None or re.match(r"[a-z][a-z\d+.-]+:", image, re.IGNORECASE):
         return image
@@ -85,10 +97,10 @@ def record_of(entry: Entry, settings: SourceSettings, prepared: bool) -> Usable 
     if len(entry.article or "") > MAX_ARTICLE_CHARACTERS:
         return unusable("article too long", f"over {MAX_ARTICLE_CHARACTERS:,} characters")
     for field in _SHORT_FIELDS:
-        if len(getattr(entry, field) or "") > MAX_FIELD_CHARACTERS:
+        if isinstance(value := getattr(entry, field), str) and len(value) > MAX_FIELD_CHARACTERS:
             return unusable("field too long", f"{field} is over {MAX_FIELD_CHARACTERS:,} characters")
     caption, credit, image = clean(entry.caption), clean(entry.credit), _image(entry.image)
-    headline, text, key, kept = prepare_article(entry.headline, entry.article or "", plain=prepared)
+    headline, text, key, kept, _ = article_of(entry, prepared)
     if not kept[-1]:
         return unusable("no article", image)
     split = (one_line(entry.split) or "").lower()
@@ -99,9 +111,12 @@ def record_of(entry: Entry, settings: SourceSettings, prepared: bool) -> Usable 
         notices.append(("tag removed from the caption", tag[:80]))
     if caption and not prepared and not settings.keep_credits:
         caption, found = split_credit(caption, text)
+        caption = without_label(caption) or None
         if found and found != credit and is_bare_name(found):
             notices.append(("name in brackets taken for a credit", found))
         credit = f"{credit}; {found}" if credit and found and credit not in found else credit or found
+    if caption and not prepared and caption.count(" ") >= _COPIED_WORDS - 1 and caption in text:
+        notices.append(("caption is in the article", "a model can copy it, which inflates every score"))
     if entry.position is not None and entry.position >= len(kept):
         notices.append(("position past the article's end", str(entry.position)))
     record = Record(
@@ -112,7 +127,7 @@ def record_of(entry: Entry, settings: SourceSettings, prepared: bool) -> Usable 
         date=_date(entry.date, settings.date_order, notices),
         url=url,
         headline=headline,
-        image=image,
+        image=re.sub("&(?:amp|#0?38);", "&", image) if image and "://" in image else image,
         position=None if entry.position is None else kept[min(entry.position, len(kept) - 1)],
         caption=caption,
         credit=credit,
@@ -121,4 +136,4 @@ def record_of(entry: Entry, settings: SourceSettings, prepared: bool) -> Usable 
         given_when=one_line(entry.when),
         given_where=one_line(entry.where),
     )
-    return Usable(record, text, notices)
+    return Usable(record, text, notices, entry.image if isinstance(entry.image, bytes) else None)

@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pipeline.ingest.clean import SPLIT_NAMES
 from pipeline.settings.download import DownloadSettings
 from pipeline.settings.source import SourceSettings
 from pipeline.support.files.head import FileHead, file_heads
 from warehouse.errors import JoganicError
+
+if TYPE_CHECKING:
+    from pipeline.ingest.parsers.columns import Columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +30,7 @@ class Entry:
     date: str | None = None
     url: str | None = None
     headline: str | None = None
-    image: str | None = None
+    image: str | bytes | None = None  # a path or URL, or the photo itself
     position: int | None = None  # lines of `article` before the photo
     caption: str | None = None
     credit: str | None = None
@@ -35,6 +39,7 @@ class Entry:
     when: str | None = None
     where: str | None = None
     notices: tuple[tuple[str, str], ...] = ()  # (kind, detail) pairs
+    markdown_in: Path | None = None  # the folder of the Markdown file that `article` is from
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +111,7 @@ class ImportRequest:
             for name in ("images", "images_processed", "resized")
             for suffix in ("", ".tar", ".tar.gz", ".tgz")
         )
-        return self.images or next(filter(Path.exists, candidates), None)
+        return self.images or next((path for path in candidates if path.is_file() or any(path.glob("[!.]*"))), None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +122,8 @@ class Source:
     files: Sequence[Path]  # Ingest runs again when one of these changes
     root: Path  # the folder or tar archive under which relative image paths lie
     read: Callable[[], Iterable[Entry | Unusable]]
+    columns: "Columns | None" = None  # of a table
+    fetched: Path = Path()  # where embedded photos are kept
     added: Path | None = None  # what `joganic add` has put beside it, as JSON Lines
     prepared: bool = False  # a benchmark, whose captions stay as its authors prepared them
     benchmark: str = ""  # the benchmark's name, if the paper reports results on it

@@ -2,44 +2,53 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
+from pipeline.ingest.body_photos import records_of
 from pipeline.ingest.deduplicate import PendingRecords
 from pipeline.ingest.formats import jsonl
-from pipeline.ingest.normalise import Usable, record_of
+from pipeline.ingest.normalise import Usable
 from pipeline.ingest.parsers.columns import Columns
 from pipeline.ingest.source import CUT_OFF, TOO_LARGE, Entry, Source, Unusable
 from pipeline.settings.source import SourceSettings
+from pipeline.support.files.opening import encoded_as
 from pipeline.support.runtime.progress import progress
 from pipeline.support.text_tables import counted
+from warehouse.atomic import replacing
 from warehouse.errors import JoganicError
 from warehouse.hashing import SetDigest, digest
+from warehouse.layout import embedded_path
 from warehouse.stages.details import Ingested
 from warehouse.stages.manifest import WorkSummary
 from warehouse.tables.records import ARTICLES, NOTICES, RECORDS, REJECTS
 
 log = logging.getLogger(__name__)
 MAX_REJECTS, MAX_TOO_LARGE = 500_000, 50  # in a row
+TEXT_ONLY = (
+    "No record has a photo or a caption. If the source has them, name their columns with "
+    "--columns image=NAME,caption=NAME; `joganic preview` shows how it is read."
+)
 
 
-def results_of(source: Source, settings: SourceSettings) -> Iterator[Usable | Unusable]:
+def results_of(source: Source, settings: SourceSettings) -> Generator[Usable | Unusable]:
     """An added record takes the place of the source's own of that id."""
-    added = list(_results(jsonl.read(source.added, Columns("")), settings, False)) if source.added else []
+    added = list(_results(jsonl.read(source.added, Columns("")), settings, source.root, False)) if source.added else []
     replaced = {each.record.sample_id for each in added if isinstance(each, Usable)}
-    own = _results(source.read(), settings, source.prepared)
-    yield from (each for each in own if isinstance(each, Unusable) or each.record.sample_id not in replaced)
+    with encoded_as(settings.encoding):
+        own = _results(source.read(), settings, source.root, source.prepared)
+        yield from (each for each in own if isinstance(each, Unusable) or each.record.sample_id not in replaced)
     yield from added
 
 
 def _results(
-    entries: Iterable[Entry | Unusable], settings: SourceSettings, prepared: bool
+    entries: Iterable[Entry | Unusable], settings: SourceSettings, root: Path, prepared: bool
 ) -> Iterator[Usable | Unusable]:
     for entry in entries:
         try:
-            yield entry if isinstance(entry, Unusable) else record_of(entry, settings, prepared)
-        except (ValueError, ArithmeticError, LookupError, RecursionError, AssertionError) as error:
+            yield from [entry] if isinstance(entry, Unusable) else list(records_of(entry, settings, root, prepared))
+        except (ValueError, ArithmeticError, LookupError, RecursionError, AssertionError, JoganicError) as error:
             problem = f"{type(error).__name__}: {error}"
             yield Unusable(entry.location_in_source, "cannot be read", problem, entry.id, entry.article_id)
 
@@ -72,11 +81,13 @@ def ingest(source: Source, settings: SourceSettings, folder: Path, allow_cut: bo
             for result in _checked(results_of(source, settings), source, allow_cut):
                 if isinstance(result, Unusable):
                     pending.reject(result)
-                else:
-                    pending.add(*result)
+                elif pending.add(result) and result.embedded:
+                    _keep(result.embedded, embedded_path(source.fetched, result.record.image or ""))
                 read += 1
                 advance(1)
-        pending.deduplicate()
+        read -= pending.deduplicate()
+        if pending.is_text_only():
+            log.warning(TEXT_ONLY)
         digests = {
             "records": RECORDS.write(folder, pending.records()),
             "articles": ARTICLES.write(folder, pending.articles()),
@@ -95,6 +106,12 @@ def ingest(source: Source, settings: SourceSettings, folder: Path, allow_cut: bo
         "beyond_limit": read - kept - rejected,
     }
     return WorkSummary(digests=digests, computed=kept, rejected=rejected, details=details, figures=figures)
+
+
+def _keep(photo: bytes, path: Path | None) -> None:
+    if path and not (path.is_file() and path.stat().st_size == len(photo)):
+        with replacing(path) as temporary:
+            temporary.write_bytes(photo)
 
 
 def _write_problems(pending: PendingRecords, folder: Path) -> tuple[str, Counter[str], Counter[str]]:

@@ -5,13 +5,18 @@ import os
 import re
 import zipfile
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.ingest.clean import iso_date
 from pipeline.ingest.normalise import MAX_ARTICLE_CHARACTERS, prepare_article
+from pipeline.ingest.parsers.html_body import read_body
 from pipeline.ingest.parsers.html_page import parse_page
-from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text
+from pipeline.ingest.parsers.markdown import split_front_matter
+from pipeline.ingest.parsers.mhtml import unpacked
+from pipeline.support.files.json_stream import text_at
+from pipeline.support.files.opening import MAX_RECORD_BYTES
 from warehouse.errors import JoganicError
 
 _WHOLE_PAGE = re.compile(r"<!doctype html|</?(?:html|head|body)[\s>]", re.IGNORECASE)  # and not only an HTML body
@@ -65,22 +70,12 @@ def _from_word(path: Path) -> tuple[str | None, list[str]]:
     return found[0][1] if has_headline else None, [text for _, text in found[has_headline:]]
 
 
-def _from_markdown(text: str) -> tuple[str | None, list[str]]:
-    """The headline is the `title` of its front matter, or a heading that comes first. Pictures are left out."""
-    from markdown_it import MarkdownIt
-
-    front, _, rest = text.removeprefix("---\n").partition("\n---\n")
-    front, text = (front, rest) if text.startswith("---\n") and rest else ("", text)
-    tokens, paragraphs = MarkdownIt().parse(text), []
-    for token in tokens:
-        parts = (
-            (x.content if x.type in ("text", "code_inline") else " " * ("break" in x.type))
-            for x in token.children or ()
-        )
-        paragraphs += [words] if (words := "".join(parts).strip()) else []
-    titles = (line[6:].strip(" \"'") for line in front.splitlines() if line.startswith("title:"))
-    heading = paragraphs.pop(0) if paragraphs and tokens[0].tag == "h1" else None
-    return next(titles, heading), paragraphs
+def _from_markdown(text: str, path: object) -> tuple[str | None, list[str]]:
+    try:
+        fields, body = split_front_matter(text)
+    except ValueError as error:
+        raise JoganicError(f"{path}: {error}. Mend it, or remove it.") from None
+    return text_at(fields, "title"), list(chain(*read_body(body, is_markdown=True).lines))
 
 
 def read_story(article: str | Path, headline: str | None = None, position: int | None = None) -> StoryText:
@@ -93,14 +88,16 @@ def read_story(article: str | Path, headline: str | None = None, position: int |
     if isinstance(article, Path) and suffix == ".docx":
         own, paragraphs = _from_word(article)
     else:
-        body = decode_text(read_file(article, MAX_RECORD_BYTES)) if isinstance(article, Path) else article
+        content = read_file(article, MAX_RECORD_BYTES) if isinstance(article, Path) else b""
+        is_binary = content.startswith((b"%PDF", b"\xff\xd8", b"\x89PNG", b"PK\3", b"\xd0\xcf"))
+        body = article if isinstance(article, str) else "\0" if is_binary else unpacked(content, article)[0]
         if "\0" in body or body.startswith(("%PDF", "{\\rtf")):
             raise JoganicError(
                 "The article is not plain text, Markdown, .docx or HTML. Save it as one of those, "
                 "and check the order of the files."
             )
         if suffix in (".md", ".markdown") and len(body) <= MAX_ARTICLE_CHARACTERS:
-            own, paragraphs = _from_markdown(body.replace("\r\n", "\n"))
+            own, paragraphs = _from_markdown(body, article)
         elif _WHOLE_PAGE.search(body):
             if (page := parse_page(body)).blocked:
                 raise JoganicError(

@@ -13,12 +13,14 @@ from pipeline.settings import resolve
 from pipeline.support.files.json_stream import objects_at
 from warehouse.atomic import replacing
 from warehouse.formats import parsing
-from warehouse.layout import DataDir
+from warehouse.layout import DataDir, embedded_path
 from warehouse.stages.manifest import Output
 
 
-def erase_fetched(data: DataDir, urls: Collection[str]) -> None:
-    """Delete these articles' pages, and empty their places in the API's replies, whose paging then still adds up."""
+def erase_fetched(data: DataDir, urls: Collection[str], images: Collection[str]) -> None:
+    """Delete these pages and embedded photos. Their places in the API's replies stay, empty, so that paging adds up."""
+    for photo in filter(None, (embedded_path(data.fetched, image) for image in images)):
+        photo.unlink(missing_ok=True)
     for url in urls:
         page_path(data.fetched, url).unlink(missing_ok=True)
     for path in data.fetched.glob("nyt/[!.]*.json") if urls else ():

@@ -33,6 +33,7 @@ _ARTICLES = ("article_id", "web_url", "url")
 _GROUPS = ("run", "build", "split", "guidance")
 _KNOWN = {name.replace("_", ""): name for name in (*_CANDIDATES, *_REFERENCES, *_ARTICLES, *_GROUPS)}
 MAX_CHARACTERS = 5000  # of one caption; ROUGE-L and METEOR take quadratic time
+_FEW = 10
 
 Row = dict[str, Any]
 
@@ -42,6 +43,12 @@ def score_file(path: Path, settings: ScoringSettings, spacy_model: str) -> list[
     groups: dict[tuple[str, ...], list[Caption]] = defaultdict(list)
     for caption in read_captions(path):
         groups[caption.run, caption.build, caption.split, caption.guidance].append(caption)
+    if (fewest := min(map(len, groups.values()))) < _FEW:
+        log.warning(
+            "CIDEr weighs words by how rare they are among the references, so it needs many captions: it is 0 for one, "
+            "and this file scores as few as %d together.",
+            fewest,
+        )
     with open_scorer(settings, spacy_model) as scorer:
         return [score for rows in groups.values() for score in scorer.score(rows, drafted_here=False)[1]]
 

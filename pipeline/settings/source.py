@@ -15,6 +15,9 @@ class SourceSettings(Group):
     images: str = setting("", "Folder or tar archive of the photos, if not beside the source", fingerprinted=False)
     limit: int = setting(0, "Take a stable subset of this many articles; 0 takes all", minimum=0)
     columns: str = setting("", "Which of a table's columns is which, as in `article=Story,caption=Cutline`")
+    encoding: str = setting(
+        "", "Of text files that are not in UTF-8, UTF-16 or Windows-1252, as in `cp1250` or `mac-roman`", before=""
+    )
     date_order: str = setting(
         "auto", "How to read 01/02/2024; `auto` leaves such a date empty", choices=("auto", "mdy", "dmy")
     )

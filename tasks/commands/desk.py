@@ -70,7 +70,7 @@ def _add(arguments: Arguments) -> int:
 
 
 def register(commands: Any) -> None:
-    add = command(commands, _desk, "data_dir", *_SETTINGS)
+    add = command(commands, _desk, "data_dir", "encoding", *_SETTINGS)
     add("story", type=Path, help="Text with one paragraph a line, Markdown, .docx or a saved web page")
     add("photos", metavar="photo", type=Path, nargs="+", help="Photos, or their folder")
     add("--out", type=Path, metavar="DIR", required=True)
@@ -80,8 +80,8 @@ def register(commands: Any) -> None:
     add("--when", help="When all the photos were taken, in place of what they say")
     add("--where", help="Where, likewise")
 
-    add = command(commands, _finish, "images", "data_dir")
+    add = command(commands, _finish, "images", "encoding", "data_dir")
     add("csv", type=Path)
     add("--out", type=Path, metavar="DIR", required=True)
 
-    command(commands, _add, "source", "images", "columns", "data_dir")("csv", type=Path)
+    command(commands, _add, "source", "images", "columns", "encoding", "data_dir")("csv", type=Path)

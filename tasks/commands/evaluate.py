@@ -54,7 +54,7 @@ def register(commands: Any) -> None:
     add("--split", default="test")
     add("--guidance", dest="guided", default="auto", metavar="VALUE")
 
-    command(commands, _score, "spacy_model", "meteor", "resamples", json=True)("file", type=Path)
+    command(commands, _score, "spacy_model", "meteor", "resamples", "encoding", json=True)("file", type=Path)
 
     add = command(commands, _survey, "data_dir")
     add("folder", type=Path, help="A new folder for the page and its key")
@@ -63,6 +63,6 @@ def register(commands: Any) -> None:
     add("--split", default="test")
     add("--shuffle", type=int, default=0, metavar="SEED", help="Seed of the choice of photos and of the order")
 
-    add = command(commands, _ratings)
+    add = command(commands, _ratings, "encoding")
     add("folder", type=Path, help="The survey's folder")
     add("files", type=Path, nargs="+", metavar="file", help="What the raters saved, the oldest first")

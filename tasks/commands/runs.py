@@ -102,7 +102,7 @@ def _name(arguments: Arguments) -> None:
 
 
 def register(commands: Any) -> None:
-    add = command(commands, _caption, "run", "data_dir", *_CAPTION_SETTINGS, json=True)
+    add = command(commands, _caption, "run", "data_dir", "encoding", *_CAPTION_SETTINGS, json=True)
     add("photo", type=Path)
     add("article", type=Path, help="Text with one paragraph a line, Markdown, .docx or a saved web page")
     add("--headline")

@@ -92,7 +92,9 @@ def _forget(arguments: Arguments) -> None:
     from warehouse.upkeep.forget import forget
 
     data, dry_run = data_of(arguments, must_exist=True), arguments.dry_run
-    done = forget(data, arguments.ids, lambda own: erase_fetched(data, own.values["url"]), dry_run=dry_run)
+    done = forget(
+        data, arguments.ids, lambda own: erase_fetched(data, own.values["url"], own.values["image"]), dry_run=dry_run
+    )
     counts = f"{done.rows:,} rows, {done.items:,} cached items and {done.reports:,} reports"
     print(f"{'Would erase' if dry_run else 'Erased'} {counts}, for {len(done.belongings.ids):,} articles.")
     print(f"Runs that were trained on them, and may repeat their words: {', '.join(done.runs) or 'none'}")

@@ -37,6 +37,7 @@ SETTINGS = {
     "limit": (100, INGEST),
     "columns": ("caption=caption", INGEST),
     "date_order": ("dmy", INGEST),
+    "encoding": ("utf-8", INGEST),
     "keep_credits": (True, INGEST),
     "fetch_pages": ("false", INGEST),
     "api_address": ("http://127.0.0.1:1", INGEST),

@@ -5,24 +5,42 @@ import dataclasses
 from pipeline.ingest.added import added_records
 from pipeline.ingest.formats import (
     delimited,
+    feeds,
+    ghost,
     goodnews,
     json_records,
     jsonl,
+    markdown_posts,
     mongodump,
     nyt_api,
     nyt_replies,
     parquet,
     saved_pages,
     visualnews,
+    wordpress,
     xlsx,
 )
 from pipeline.ingest.source import ImportRequest, Source
-from pipeline.support.files.opening import open_bytes
+from pipeline.support.files.head import FileHead
+from pipeline.support.files.opening import encoded_as, open_bytes
+from pipeline.support.files.xml_stream import root_name
 from warehouse.errors import JoganicError
 
 # The first to recognise a source reads it, so specific formats come before general ones.
 _TABLES = (jsonl, json_records, parquet, xlsx, delimited)
-FORMATS = (nyt_api, mongodump, goodnews, visualnews, nyt_replies, *_TABLES, saved_pages)
+FORMATS = (
+    nyt_api,
+    mongodump,
+    goodnews,
+    visualnews,
+    nyt_replies,
+    ghost,
+    *_TABLES,
+    saved_pages,
+    wordpress,
+    feeds,
+    markdown_posts,
+)
 
 _ADVICE = {
     b"\xd0\xcf\x11\xe0": "It is an old or encrypted Office file: save it as .xlsx or CSV.",
@@ -30,10 +48,31 @@ _ADVICE = {
     b"BZh": "It is packed with bzip2: unpack it. A Wikipedia dump belongs after --wikipedia.",
     b"\xfd7zXZ": "It is packed with xz: unpack it.",
     b"\x28\xb5\x2f\xfd": "It is packed with zstd: unpack it.",
+    b"%PDF": "It is a PDF. Save the story from the web as a page, or put its text in a table.",
+    b"bplist": "It is a Safari web archive. Save the page as Page Source, or from another browser.",
+    b"WARC/": "It is a WARC archive. Extract its pages into a folder.",
+    b"SQLite format": "It is an SQLite database. Export its table of articles as CSV.",
+    b"-- ": "It is an SQL dump. Export the posts from the site itself, or their table as CSV.",
+    b"ARROW1": "It is an Arrow file. Write it as Parquet.",
+    b"\xff\xff\xff\xff": "It is an Arrow stream. Write it as Parquet.",
+    b"\x80": "It is a pickle, which could run code and is never loaded. Write it as Parquet or JSON Lines.",
+}
+_XML_KINDS = {
+    "nitf": "NITF",
+    "NewsML": "NewsML",
+    **dict.fromkeys(("newsItem", "newsMessage", "packageItem"), "NewsML-G2"),
+    **dict.fromkeys(("urlset", "sitemapindex"), "a sitemap, which has no articles"),
+    "mediawiki": "a MediaWiki dump, which belongs after --wikipedia",
+    "Workbook": "an XML spreadsheet",
 }
 
 
 def recognise(request: ImportRequest) -> Source:
+    with encoded_as(request.settings.encoding):
+        return _recognise(request)
+
+
+def _recognise(request: ImportRequest) -> Source:
     if not request.path.exists() and request.settings.source != nyt_api.NAME:
         raise JoganicError(f"--source {request.path} does not exist.")
     native = next((request.path / name for name in jsonl.NATIVE_NAMES if (request.path / name).is_file()), None)
@@ -47,7 +86,10 @@ def recognise(request: ImportRequest) -> Source:
                     raise request.several_sources_error([source.files[0], *others])
             added = added_records(request, source) if source.files else None
             return dataclasses.replace(
-                source, root=request.images or source.root, added=added if added and added.is_file() else None
+                source,
+                root=request.images or source.root,
+                fetched=request.fetched,
+                added=added if added and added.is_file() else None,
             )
     raise JoganicError(f"{_unrecognised(request)} The formats are listed in docs/sources.md.")
 
@@ -55,11 +97,16 @@ def recognise(request: ImportRequest) -> Source:
 def _unrecognised(request: ImportRequest) -> str:
     if request.path.is_dir():
         expected = request.path / jsonl.NATIVE_NAMES[0]
-        return f"{request.path} holds no source. Expected {expected}, another table of articles, or saved pages."
+        return (
+            f"{request.path} holds no source. Expected {expected}, another table, an export, saved pages or Markdown."
+        )
     with open_bytes(request.path) as file:
         start = file.read(512)
     advice = next((advice for magic, advice in _ADVICE.items() if start.startswith(magic)), None)
     if start[257:262] == b"ustar":
         advice = "It is a tar archive: unpack it, or if it holds only photos, give it as --images."
+    if root := root_name(FileHead(request.path).text()):
+        kind = _XML_KINDS.get(root, f"XML that begins with <{root}>")
+        advice = f"It is {kind}. Of XML, WordPress exports and feeds are read: convert it to CSV or JSON Lines."
     advice = advice or ("If it is a table, name its text with --columns article=NAME." if start else "It is empty.")
     return f"{request.path} is in no known format. {advice}"

@@ -33,7 +33,9 @@ def recognise(request: ImportRequest) -> Source | None:
     file = request.only_file(matches)
     if file is None:
         return None
-    return Source(format="csv", files=[file.path], root=request.folder, read=lambda: _read(file, columns))
+    return Source(
+        format="csv", files=[file.path], root=request.folder, columns=columns, read=lambda: _read(file, columns)
+    )
 
 
 def _best_header(file: FileHead, columns: Columns) -> tuple[tuple[bool, int, int], str]:

@@ -3,7 +3,7 @@
 import os
 import re
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -29,7 +29,7 @@ def recognise(request: ImportRequest) -> Source | None:
     return Source(
         format="goodnews",
         benchmark="GoodNews",
-        files=[captions.path, *urls, *(file.path for file in splits), *([local] if local and not urls else [])],
+        files=[captions.path, *urls, *(file.path for file in splits), *([local] if local else [])],
         root=local or request.folder,
         read=lambda: _read(captions.path, urls, splits, local),
         prepared=True,
@@ -78,23 +78,36 @@ def _photo_names(local: Path) -> Iterator[str]:
         raise JoganicError(f"{local} is not a whole tar archive ({error}). Copy or download it again.") from None
 
 
-def _listed_photos(url_lists: list[Path], local: Path | None) -> Iterator[tuple[str, str, str | None]]:
-    """Each photo's article, index and URL. Without a URL list, the names of the files give the indices."""
+def _listed_photos(url_lists: list[Path]) -> Iterator[tuple[str, str, str | None]]:
+    """Each photo's article, index and URL."""
     for path in url_lists:
         for article_id, urls in members(path):
             yield from ((article_id, index, text_at(urls, index)) for index in (urls if isinstance(urls, dict) else ()))
-    if local and not url_lists:
-        names = (re.fullmatch(r"(.+)_(\d+)\.jpg", name) for name in _photo_names(local))
-        yield from ((name[1], name[2], None) for name in names if name)
+
+
+def _photo_indices(captions: list[str], listed: list[str], files: set[str]) -> list[str]:
+    """The index of each caption's photo, or fewer or more if that cannot be told.
+
+    The authors' scraper names a file after its caption's index, and their downloader after its index in the URL list.
+    """
+    if not files <= set(captions) or (listed and not files):
+        return listed or _in_order(files)
+    by_list = dict(zip(listed, captions, strict=False))
+    if len(listed) != len(captions) or not files <= by_list.keys():
+        return captions  # a file that is absent is a failed download
+    return listed if all(by_list[index] == index for index in files) else _in_order(files)
 
 
 def _read(captions: Path, url_lists: list[Path], splits: list[FileHead], local: Path | None) -> Entries:
     with closing(scratch_database()) as database:
         database.executescript("""
             CREATE TABLE photos (article_id, number, url, PRIMARY KEY (article_id, number)) WITHOUT ROWID;
+            CREATE TABLE files (article_id, number, PRIMARY KEY (article_id, number)) WITHOUT ROWID;
             CREATE TABLE splits (name PRIMARY KEY, split) WITHOUT ROWID;
         """)
-        database.executemany("INSERT OR IGNORE INTO photos VALUES (?, ?, ?)", _listed_photos(url_lists, local))
+        names = (re.fullmatch(r"(.+)_(\d+)\.jpg", name) for name in (_photo_names(local) if local else ()))
+        database.executemany("INSERT OR IGNORE INTO files VALUES (?, ?)", (name.groups() for name in names if name))
+        database.executemany("INSERT OR IGNORE INTO photos VALUES (?, ?, ?)", _listed_photos(url_lists))
         database.executemany("INSERT OR IGNORE INTO splits VALUES (?, ?)", _splits(splits))
 
         def split_of(name: str) -> str | None:
@@ -103,24 +116,23 @@ def _read(captions: Path, url_lists: list[Path], splits: list[FileHead], local: 
 
         for article_id, article in members(captions):
             listed = dict(database.execute("SELECT number, url FROM photos WHERE article_id = ?", [article_id]))
+            files = {row[0] for row in database.execute("SELECT number FROM files WHERE article_id = ?", [article_id])}
             indices = caption_indices(article)
-            if not url_lists and listed.keys() <= set(indices):  # a file that is absent is a failed download
-                listed = dict.fromkeys(indices)
-            if len(listed) != len(indices) and indices:
-                reason = "caption and photo indices disagree" if listed else "not in the URL list"
-                detail = _describe_indices(indices, _in_order(listed))
+            paired = _photo_indices(indices, _in_order(listed), files) if listed or files or not url_lists else []
+            if len(paired) != len(indices) and indices:
+                reason = "caption and photo indices disagree" if paired else "not in the URL list"
                 for index in indices:
+                    detail = _describe_indices(indices, paired)
                     yield Unusable(article_id, reason, detail, id=f"{article_id}_{index}", article_id=article_id)
                 continue
-            # The data set's downloader names each file after its index in the URL list, not the caption's index.
             photos: PhotoByCaption = {
-                index: (photo_index, f"{article_id}_{photo_index}.jpg" if local else listed[photo_index])
-                for index, photo_index in zip(indices, _in_order(listed), strict=False)
+                index: (photo_index, f"{article_id}_{photo_index}.jpg" if local else listed.get(photo_index))
+                for index, photo_index in zip(indices, paired, strict=False)
             }
             yield from article_entries(article_id, article, photos, split_of if splits else None)
 
 
-def _in_order(indices: dict[str, Any]) -> list[str]:
+def _in_order(indices: Iterable[str]) -> list[str]:
     return sorted(indices, key=lambda index: (len(index), index))
 
 

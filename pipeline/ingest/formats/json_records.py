@@ -1,6 +1,7 @@
 """JSON: a list of records, an object that holds one, an object of records by id, or records one after another."""
 
 import logging
+from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -23,16 +24,35 @@ def recognise(request: ImportRequest) -> Source | None:
             return columns.has_article(_layout(document, columns)[1])
         return bool(document) or (file.suffix == ".json" and bool(file.start()))
 
-    file = request.only_file(matches)
-    if file is None:
+    files = [file for file in request.files if matches(file)]
+    if not files:
         return None
-    return Source(format="json", files=[file.path], root=request.folder, read=lambda: _read(file, columns))
+    shapes = {columns.shape(_layout(file.json(), columns)[1]) for file in files}
+    if len(files) > 1 and (
+        len(shapes) > 1 or None in shapes
+    ):  # a publishing system gives a file for each story or page
+        raise request.several_sources_error([file.path for file in files])
+    return Source(
+        format=shapes.pop() or "json",
+        files=[file.path for file in files],
+        root=request.folder,
+        columns=columns,
+        read=lambda: _read_all(files, columns),
+    )
+
+
+def _read_all(files: list[FileHead], columns: Columns) -> Entries:
+    for file in files:
+        for entry in _read(file, columns):
+            where = f"{entry.location_in_source} of {file.path.name}"
+            yield replace(entry, location_in_source=where) if len(files) > 1 else entry
+    columns.report(str(files[0].path))
 
 
 def _is_record(document: dict[str, Any], columns: Columns) -> bool:
     """Whether this is one record rather than a wrapper. A list of objects, as under `photos`, is no evidence."""
     names = (name for name in document if not objects_at(document, name))
-    return bool(columns.match(tuple(names)).keys() & {"article", "caption", "image"})
+    return bool(columns.shape(document) or columns.match(tuple(names)).keys() & {"article", "caption", "image"})
 
 
 def _layout(document: Any, columns: Columns) -> tuple[str | None, Any]:
@@ -69,7 +89,6 @@ def _read(file: FileHead, columns: Columns) -> Entries:
             rows = enumerate(items(file.path, f"{key}.item"), 1)
             entries = (columns.entries(row, f"record {number} of {key}") for number, row in rows)
             yield from in_split(chain.from_iterable(entries), key)
-    columns.report(str(file.path))
 
 
 def _list_keys(file: FileHead, columns: Columns) -> list[str]:

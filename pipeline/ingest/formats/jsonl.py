@@ -18,7 +18,9 @@ def recognise(request: ImportRequest) -> Source | None:
     file = request.only_file(lambda file: _matches(file, columns))
     if file is None:
         return None
-    return Source(format="jsonl", files=[file.path], root=request.folder, read=lambda: read(file.path, columns))
+    return Source(
+        format="jsonl", files=[file.path], root=request.folder, columns=columns, read=lambda: read(file.path, columns)
+    )
 
 
 def _matches(file: FileHead, columns: Columns) -> bool:

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.ingest.deduplicate import limit_rank
-from pipeline.ingest.formats.saved_pages import absolute_url
 from pipeline.ingest.nyt.page_cache import PageCache
+from pipeline.ingest.parsers.addresses import absolute_url
+from pipeline.ingest.parsers.figures import Figure
 from pipeline.ingest.parsers.html_page import Page
-from pipeline.ingest.parsers.nyt_script import Figure, best_crop
+from pipeline.ingest.parsers.nyt_script import best_crop
 from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusable
 from pipeline.support.files.head import FileHead
 from pipeline.support.files.json_stream import dig, items, objects_at, text_at

@@ -17,7 +17,9 @@ def recognise(request: ImportRequest) -> Source | None:
     parts = [file.path for file in request.files if file.start(4) == b"PAR1" and not file.path.name.startswith("_")]
     if not parts:
         return None
-    return Source(format="parquet", files=parts, root=request.folder, read=lambda: _read(parts, columns))
+    return Source(
+        format="parquet", files=parts, root=request.folder, columns=columns, read=lambda: _read(parts, columns)
+    )
 
 
 def _batch_rows(table: Any, path: Path) -> int:

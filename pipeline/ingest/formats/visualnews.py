@@ -10,6 +10,7 @@ from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusab
 from pipeline.support.files.head import FileHead
 from pipeline.support.files.json_stream import dig, items, text_at
 from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text
+from warehouse.errors import JoganicError
 
 
 def recognise(request: ImportRequest) -> Source | None:
@@ -44,14 +45,16 @@ def _entry(record: Any, location: str, root: Path) -> Entry | Unusable:
         if not (root / relative).resolve().is_relative_to(root):
             return unusable("article file outside the source's folder", relative)
         with (root / relative).open("rb") as file:
-            content = file.read(MAX_RECORD_BYTES)
+            article = decode_text(file.read(MAX_RECORD_BYTES), relative)
+    except JoganicError as error:
+        return unusable("article file unreadable", str(error))
     except OSError as error:
         return unusable("article file unreadable", f"{relative} ({error.strerror})")
     return Entry(
         location,
         id=name,
         article_id=article_id,
-        article=decode_text(content),
+        article=article,
         image=text_at(record, "image_path"),
         caption=text_at(record, "caption"),
     )

@@ -12,6 +12,7 @@ from xml.etree.ElementTree import ParseError
 
 from pipeline.ingest.parsers.columns import Columns
 from pipeline.ingest.parsers.header_rows import HEADER_ROWS, Row, grid_entries, header_score, non_blank
+from pipeline.ingest.parsers.sheet_extras import SheetExtras
 from pipeline.ingest.source import Entries, ImportRequest, Source, in_split
 from pipeline.support.files.head import FileHead
 from pipeline.support.files.opening import MAX_RECORD_BYTES, open_seekable
@@ -20,6 +21,7 @@ from warehouse.errors import JoganicError
 log = logging.getLogger(__name__)
 MAX_UNPACKED_BYTES = 2**30
 MAX_ROWS = 2**20
+_STRICT = b"purl.oclc.org/ooxml"
 
 
 def recognise(request: ImportRequest) -> Source | None:
@@ -27,7 +29,9 @@ def recognise(request: ImportRequest) -> Source | None:
     file = request.only_file(_matches)
     if file is None:
         return None
-    return Source(format="xlsx", files=[file.path], root=request.folder, read=lambda: _read(file.path, columns))
+    return Source(
+        format="xlsx", files=[file.path], root=request.folder, columns=columns, read=lambda: _read(file.path, columns)
+    )
 
 
 def _matches(file: FileHead) -> bool:
@@ -40,6 +44,10 @@ def _check_size(file: IO[bytes], path: Path) -> None:
         members = [each for each in archive.infolist() if not each.filename.startswith("xl/media/")]
         if sum(each.file_size for each in members) > MAX_UNPACKED_BYTES:
             raise JoganicError(f"{path} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB. Split it, or save it as CSV.")
+        if "xl/workbook.xml" in archive.namelist() and _STRICT in archive.read("xl/workbook.xml")[:4096]:
+            raise JoganicError(f'{path} is in Strict Open XML. Save it as "Excel Workbook (.xlsx)", or as CSV.')
+        if len(members) < len(archive.infolist()):
+            log.warning("Pictures placed in %s are not read. A column must give each photo's path or URL.", path)
         for member in members:
             with archive.open(member) as content:
                 while len(piece := content.read(MAX_RECORD_BYTES // 2)) == MAX_RECORD_BYTES // 2:
@@ -78,10 +86,11 @@ def _read(path: Path, columns: Columns) -> Entries:
             for sheet in sheets:
                 if sheet in wanted:
                     where = f"Sheet {sheet.title!r} of {path}"
-                    entries = grid_entries(_rows(sheet, path), columns, where, f"sheet {sheet.title}, row")
+                    rows = SheetExtras(sheet.parent._archive, sheet._worksheet_path).applied(_rows(sheet, path))
+                    entries = grid_entries(rows, columns, where, f"sheet {sheet.title}, row")
                     yield from in_split(entries, sheet.title if len(wanted) > 1 else "")
                 else:
                     log.info("Sheet %r is left out: it is hidden or has no column of article text.", sheet.title)
-        except (zipfile.BadZipFile, KeyError, ParseError, OSError, zlib.error) as error:
+        except (zipfile.BadZipFile, KeyError, ParseError, OSError, ValueError, zlib.error) as error:
             raise JoganicError(f"{path} is not a whole Excel workbook ({error}). Save it again as .xlsx.") from None
     columns.report(str(path))

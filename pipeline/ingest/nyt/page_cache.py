@@ -13,6 +13,7 @@ from pipeline.support.files.opening import decode_text
 from pipeline.support.http.fetcher import Fetcher
 from pipeline.support.http.replies import FetchFailure
 from warehouse.atomic import replacing
+from warehouse.errors import JoganicError
 from warehouse.hashing import digest
 
 _MAX_BLOCKS = 5  # after this many bot checks in a row, a site gets no more requests
@@ -34,16 +35,16 @@ class PageCache:
     def get(self, url: str) -> Page | tuple[str, str]:
         """The article, or the kind and detail of a notice that says why there is none."""
         if (path := page_path(self._fetched, url)).exists():
-            with suppress(EOFError, gzip.BadGzipFile, zlib.error):  # a damaged page is fetched again
+            with suppress(EOFError, gzip.BadGzipFile, zlib.error, JoganicError):  # a damaged page is fetched again
                 return parse_page(decode_text(gzip.decompress(path.read_bytes())))
         try:
             site = urlsplit(url).netloc
             if self._blocks[site] >= _MAX_BLOCKS:
                 return f"page {BLOCKED}", f"not asked for, after {_MAX_BLOCKS} blocks in a row"
             reply = self._fetcher.get(url)
-        except (FetchFailure, ValueError) as failure:
+            page = parse_page(decode_text(reply.body, url))
+        except (FetchFailure, ValueError, JoganicError) as failure:
             return "page not served", str(failure)
-        page = parse_page(decode_text(reply.body))
         self._blocks[site] = self._blocks[site] + 1 if page.blocked else 0
         if page.blocked:
             return f"page {BLOCKED}", f"HTTP {reply.status}"

@@ -9,6 +9,9 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
+from pipeline.ingest.parsers.addresses import embedded_content
+from pipeline.ingest.parsers.cells import NO_VALUE, Linked, several_photos
+from pipeline.ingest.parsers.row_shapes import as_row, shape_of
 from pipeline.ingest.source import Entries, Entry, Unusable
 from warehouse.errors import JoganicError, suggest
 
@@ -57,6 +60,7 @@ class Columns:
             self._given[field] = name
         self._seen: dict[str, None] = {}
         self._used: set[str] = set()
+        self.taken: dict[str, str] = {}  # for each field, the column that it was first read from
         self.match = lru_cache(256)(self._match)
 
     def _match(self, names: tuple[str, ...]) -> dict[str, str]:
@@ -69,7 +73,11 @@ class Columns:
         return found
 
     def has_article(self, row: object) -> bool:
-        return isinstance(row, dict) and "article" in self.match(tuple(row))
+        return isinstance(row, dict) and ("article" in self.match(tuple(row)) or self.shape(row) is not None)
+
+    def shape(self, row: object) -> str | None:
+        """The publishing system that a row is from. The user's own `--columns` come first."""
+        return shape_of(row) if isinstance(row, dict) and not self._given else None
 
     def check_header(self, names: Iterable[str], where: str) -> None:
         """Raise if the article's column or one named by the user is missing, or a column in use appears twice."""
@@ -92,14 +100,20 @@ class Columns:
         if not isinstance(row, dict):
             yield Unusable(location, "not a JSON object", str(row)[:80])
             return
+        if self.shape(row):
+            row = as_row(row)
+            notices += (row["_notice"],) if isinstance(row.get("_notice"), tuple) else ()
         cells = self._cells(row)
+        if found_several := several_photos(cells):
+            cells["image"], problems = found_several
+            notices += problems
         photos = cells.get("image")
         if not (isinstance(photos, list) and photos and all(isinstance(photo, dict) for photo in photos)):
             yield _entry(cells, location, notices)
             return
         shared = {**cells, "article_id": cells.get("article_id") or cells.get("id"), "id": None, "image": None}
         for number, photo in enumerate(photos, 1):
-            found = self._cells(photo)
+            found = dict(photo) if found_several else {"image": photo} if "bytes" in photo else self._cells(photo)
             found["image"] = found.get("image") or found.get("url") or photo.get("src")
             photo_cells = {field: found[field] for field in _PHOTO_FIELDS if field in found}
             yield _entry(shared | photo_cells, f"{location}, photo {number}", notices)
@@ -110,6 +124,7 @@ class Columns:
         if len(self._seen) < 200:
             self._seen.update(dict.fromkeys(row))
             self._used.update(found.values())
+            self.taken = found | self.taken
         cells = {field: row[name] for field, name in found.items()}
         url_may_be_photo = "image" not in cells and not self._given.keys() & {"image", "url"}
         if url_may_be_photo and _PHOTO_URL.search(str(cells.get("url"))):
@@ -124,7 +139,19 @@ class Columns:
             log.info("Columns not used: %s. To use one, see --columns.", ", ".join(unused))
 
 
+def _embedded(cell: object) -> bytes | None:
+    """A photo's content, as Parquet, Hugging Face's data sets or a `data:` address hold it."""
+    if isinstance(cell, str) and cell.startswith("data:image/"):
+        return embedded_content(cell)
+    content = cell.get("bytes") if isinstance(cell, dict) else cell
+    return content if isinstance(content, bytes) else None
+
+
 def _text(field: str, cell: object) -> str | None:
+    if isinstance(cell, Linked) and field in ("image", "url"):
+        if cell.address == NO_VALUE:
+            raise TypeError(f"{field} is a formula with no stored value. Paste the addresses as values")
+        return cell.address
     if cell is None or isinstance(cell, bool) or cell == []:
         return None
     if isinstance(cell, str) and cell not in _SPREADSHEET_ERRORS:
@@ -138,7 +165,9 @@ def _text(field: str, cell: object) -> str | None:
     if isinstance(cell, list) and all(isinstance(item, str) for item in cell):
         if field in ("article", "who", "where") or len(cell) == 1:
             return ("\n" if field == "article" else ", ").join(cell)
-    elif isinstance(cell, dict) and (key := next((key for key in ("main", "rendered", "url") if key in cell), None)):
+    elif isinstance(cell, dict) and (
+        key := next((key for key in ("main", "rendered", "url", "path") if key in cell), None)
+    ):
         return _text(field, cell[key])  # as the NYT and WordPress wrap their texts
     raise TypeError(f"{field} holds {str(cell)[:60]}")
 
@@ -147,7 +176,7 @@ def _entry(cells: Mapping[str, Any], location: str, notices: tuple[tuple[str, st
     values: dict[str, Any] = {"article": None}
     for field in filter(cells.__contains__, ("id", *NAMES)):
         try:
-            values[field] = _text(field, cells[field])
+            values[field] = (_embedded(cells[field]) if field == "image" else None) or _text(field, cells[field])
         except TypeError as error:
             if field in _OPTIONAL:
                 notices = (*notices, ("a value is not text", str(error)))

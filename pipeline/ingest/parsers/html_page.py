@@ -1,13 +1,20 @@
 """One article page: its headline, date, paragraphs and captioned photos."""
 
+import json
 import re
-from collections import Counter
+from bisect import bisect
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.ingest.clean import one_line
-from pipeline.ingest.parsers.nyt_script import Figure, preloaded_story
+from pipeline.ingest.clean import one_line, without_markup
+from pipeline.ingest.parsers.addresses import photo_key
+from pipeline.ingest.parsers.dom import Node, ancestors, attribute, common_ancestor, lineage, names, parse, remove
+from pipeline.ingest.parsers.figures import Figure, Photo, find_photos, is_framed, without_repeats
+from pipeline.ingest.parsers.nyt_script import preloaded_story
+from pipeline.ingest.parsers.page_body import Paragraph, body_of, is_beside_the_story
+from pipeline.support.files.json_stream import dig, text_at
 
 _BOT_CHECK = re.compile(
     r"enable JS and disable any ad blocker|captcha-delivery\.com"
@@ -15,15 +22,12 @@ _BOT_CHECK = re.compile(
     r"|verify (that )?you are (a )?human|are you a robot",
     re.IGNORECASE,
 )
-_NEVER_TEXT = "script, style, template, svg, button, nav, aside, footer, .visually-hidden, .screen-reader-text"
-_BESIDE_THE_STORY = re.compile(
-    r"(?:^|[\s_-])(?:comments?|related|relatedposts|sidebar|newsletter|share|ad)(?:$|[\s_-])"
+_UNSEEN = ".visually-hidden, .screen-reader-text"
+_NOT_OF_THE_STORY = re.compile(
+    r"\b(?:teasers?|promo|recirc\w*|recommend\w*|trending|popular|(?:read|also|more) (?:more|next|read|stories)"
+    r"|authors?|avatar|bio|byline|logo|advert\w*|sponsor\w*)\b"
 )
-_FIGURES = "figure, div.wp-caption"
-_CAPTIONS = "figcaption, .wp-caption-text"
-_CREDITS = "[itemprop~=copyrightHolder], [class*=credit]"
-_BLOCKS = ("p", "h2", "h3", "h4", "h5", "h6", "li")
-_NYT_BODY = "p.story-body-text, .story-subheading, .StoryBodyCompanionColumn :is(p, h2, h3, li)"
+_PHOTO_FILE = re.compile(r"\.(?:jpe?g|png|webp|gif|avif)\b|attachment|^#|^javascript:|^$", re.IGNORECASE)
 _DATES = (
     "meta[property='article:published_time'], meta[property='article:published'], meta[name='article:published']",
     "[itemprop~=datePublished], meta[name=pdate], meta[name=date]",
@@ -42,19 +46,28 @@ class Page:
 
 
 def parse_page(html: str) -> Page:
-    from selectolax.lexbor import LexborHTMLParser
-
-    tree = LexborHTMLParser(html)
-    linked_data = re.search(r'"datePublished"\s*:\s*"([^"]+)"', html)
-    date = _first_value(tree, *_DATES) or (linked_data and linked_data[1])
+    tree = parse(html)
+    linked_date = re.search(r'"datePublished"\s*:\s*"([^"]+)"', html)
+    date = _first_value(tree, *_DATES) or (linked_date and linked_date[1])
     url = _first_value(tree, "meta[property='og:url']", "link[rel=canonical][href^=http]")
-    _prune(tree)
-    blocks = _body_blocks(tree)
-    story = _story(tree, blocks)
+    linked = list(_linked_figures(tree))
+    remove(tree.css("script, style, template, svg"))
+    for node in tree.css("figcaption br, h1 br, [class*=aption] br"):
+        node.replace_with(" ")
+    order = {node.mem_id: at for at, node in enumerate(tree.root.traverse(include_text=True))}
+    photos, captions = find_photos(tree.root)
+    photos = [photo for photo in photos if is_framed(photo) and not _links_away(photo)]
+    remove([*captions, *tree.css(_UNSEEN)])
+    body = body_of(tree)
+    story = _story(tree, body)
     titles = (story.css_first("h1"), tree.css_first("h1[class*=title]:not([class*=site]), h1[class*=headline]"))
     headline = next(filter(None, map(_text, titles)), None) or _first_value(tree, "meta[property='og:title']")
     headline = headline or _text(tree.css_first("h1")) or _text(tree.css_first("title"))
-    paragraphs, figures = _read_story(story, {block.mem_id for block in blocks})
+    starts = [order.get(each.start.mem_id, 0) for each in body]
+    placed = sorted((order[photo.node.mem_id], at) for at, photo in enumerate(photos))
+    own = [(photos[at], bisect(starts, place)) for place, at in placed]
+    figures = [photo.figure(position) for photo, position in own if _belongs(photo, position, story, body)]
+    paragraphs, figures = _without_captions([each.text for each in body], _with_linked(figures, linked))
     script_paragraphs, script_figures = preloaded_story(html)
     if script_paragraphs and (len(script_figures) > len(figures) or not paragraphs):
         paragraphs, figures = _without_captions(script_paragraphs, script_figures)
@@ -62,16 +75,7 @@ def parse_page(html: str) -> Page:
     return Page(headline, date, url, paragraphs, figures, blocked)
 
 
-def body_paragraphs(fragment: str) -> list[str]:
-    """The paragraphs of an article's body that is given as HTML, without its figures."""
-    from selectolax.lexbor import LexborHTMLParser
-
-    tree = LexborHTMLParser(re.sub(r"(?i)<br\b[^<>]*>|</(?:p|div|h\d|li|tr)>", "\u2029\\g<0>", fragment))
-    _remove(tree.css(f"script, style, {_FIGURES}, {_CAPTIONS}"))
-    return [line for line in map(one_line, re.split("\u2029|\n\\s*\n", tree.text())) if line]
-
-
-def _text(node: Any) -> str | None:
+def _text(node: Node) -> str | None:
     return None if node is None else one_line(node.text())
 
 
@@ -81,96 +85,66 @@ def _first_value(tree: Any, *selectors: str) -> str | None:
     return next(filter(None, values), None)
 
 
-def _ancestors(node: Any) -> Iterator[Any]:
-    while (node := node.parent) is not None and node.tag != "html":
-        yield node
-
-
-def _remove(nodes: list[Any]) -> None:
-    for node in reversed(nodes):
-        node.decompose(recursive=False)  # only unlinked, so that other references to it stay valid
-
-
-def _prune(tree: Any) -> None:
-    for node in tree.css("br"):
-        node.replace_with(" ")
-    _remove([node for node in tree.css(_NEVER_TEXT) if node.tag != "footer" or node.parent.tag != "figcaption"])
-    _remove(list(filter(_is_beside_the_story, tree.css("div, section, ul, ol"))))
-
-
-def _is_beside_the_story(node: Any) -> bool:
-    named_so = _BESIDE_THE_STORY.search(f"{node.id or ''} {node.attributes.get('class') or ''}".lower())
-    return bool(named_so) and node.css_first("h1, [itemprop~=articleBody], .entry-content") is None
-
-
-def _is_prose(node: Any) -> bool:
-    """Whether a block is outside every figure, caption and header."""
-    parts = (node, *_ancestors(node))
-    if any(part.tag in ("figure", "figcaption", "header") for part in parts):
-        return False
-    return not any(re.search("caption|credit|byline", part.attributes.get("class") or "") for part in parts[:2])
-
-
-def _body_blocks(tree: Any) -> list[Any]:
-    """The body's blocks. The NYT marks them by class. Elsewhere, use the kind of container with the most prose."""
-    if marked := tree.css(_NYT_BODY):
-        return list(filter(_is_prose, marked))
-
-    def kind(node: Any) -> tuple[str, str | None, str | None]:
-        return node.tag, node.id, node.attributes.get("class")
-
-    prose: Counter[tuple[str, str | None, str | None]] = Counter()
-    for paragraph in filter(_is_prose, tree.css("p")):
-        prose[kind(paragraph.parent)] += len(_text(paragraph) or "")
-    if not prose:
-        return []
-    body = prose.most_common(1)[0][0]
-    return [
-        block
-        for block in filter(_is_prose, tree.css(", ".join(_BLOCKS)))
-        if body in map(kind, _ancestors(block)) and not (block.tag == "li" and block.css_first("p, li li"))
-    ]
-
-
-def _story(tree: Any, blocks: list[Any]) -> Any:
+def _story(tree: Any, body: list[Paragraph]) -> Node:
     """The element that holds the body, and with it the headline and lead photo."""
-    around = list(_ancestors(blocks[len(blocks) // 2])) if blocks else []
+    around = list(ancestors(body[len(body) // 2].block)) if body else []
     return next((node for tag in ("article", "main") for node in around if node.tag == tag), tree.root)
 
 
-def _read_story(story: Any, body: set[int]) -> tuple[list[str], list[Figure]]:
-    blocks: list[Any] = []
-    figures = []
-    boxes = {node.mem_id for node in story.css(_FIGURES)}
-    for node in list(story.traverse()):
-        if node.mem_id in body:
-            blocks.append(node)
-        elif node.mem_id in boxes:
-            owner = next((parent for parent in _ancestors(node) if parent.tag == "article"), story)
-            teaser = story.tag == "article" and owner.mem_id != story.mem_id
-            if not teaser and (figure := _figure(node, len(blocks))):
-                figures.append(figure)
-    _remove(story.css(f"{_FIGURES}, span[class*=caption]"))  # they can be inside a paragraph or list item
-    return _without_captions([_text(block) or "" for block in blocks], figures)
+def _links_away(photo: Photo) -> bool:
+    """A teaser's photo is a link to its story. The story's own may be a link too, but has a caption outside it."""
+    links = [node for node in (*ancestors(photo.node), *photo.node.css("a:has(img)")) if node.tag == "a"]
+    away = [link for link in links if not _PHOTO_FILE.search(attribute(link, "href"))]
+    return any(link.text().strip() or not photo.figure(0).caption for link in away)
 
 
-def _figure(node: Any, position: int) -> Figure | None:
-    if any(inner.mem_id != node.mem_id for inner in node.css("figure, video, iframe")):  # a gallery, or no photo
-        return None
-    addresses = [node.attributes.get("itemid")] if "Video" not in (node.attributes.get("itemtype") or "") else []
-    for name in ("data-src", "data-lazy-src", "src", "data-srcset", "srcset"):
-        for image in node.css("img, source"):
-            value = (image.attributes.get(name) or "").strip()
-            addresses.append(re.split(r",?\s", value)[0] if name.endswith("set") else value)
-    usable = tuple(address for address in addresses if address and not address.startswith("data:"))
-    if not usable:
-        return None
-    caption = node.css_first(_CAPTIONS)
-    inside = (part for part in node.css(_CREDITS) if part.mem_id != node.mem_id)
-    credits = [part for part in inside if not part.css_first(f"img, {_CAPTIONS}")]
-    credit = re.sub(r"^(Credit[.:… ]*)+", "", _text(credits[0]) or "") if credits else None
-    _remove(credits)
-    return Figure(usable, _text(caption), credit, position)
+def _belongs(photo: Photo, position: int, story: Node, body: list[Paragraph]) -> bool:
+    """Whether a photo is the story's. Only the elements that hold the photo and not the body can speak against it."""
+    if not body:
+        return False
+    middle = body[len(body) // 2].block
+    shared = lineage(middle)
+    apart = [node for node in (photo.node, *ancestors(photo.node)) if node.mem_id not in shared]
+    if any(is_beside_the_story(node) or _NOT_OF_THE_STORY.search(names(node)) for node in apart):
+        return False
+    if any(node.tag == "article" and not node.css_first("h1") for node in apart):
+        return False
+    is_inside = story.tag != "html" and story.mem_id in lineage(photo.node)
+    if 0 < position < len(body) or (is_inside and position == 0):
+        return True
+    if position == 0:
+        return bool(photo.words) or story.tag == "html"
+    around = common_ancestor(body[0].block.parent, body[-1].block.parent)
+    return around.mem_id in lineage(photo.node) or (is_inside and photo.figure(0).caption is not None)
+
+
+def _objects(value: Any) -> list[dict[str, Any]]:
+    return [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)]
+
+
+def _linked_figures(tree: Any) -> Iterator[Figure]:
+    """The article's captioned photos in the page's JSON-LD."""
+    things = []
+    for script in tree.css("script[type='application/ld+json']"):
+        with suppress(ValueError, RecursionError):
+            for top in _objects(json.loads(script.text(), strict=False)):
+                things += [top, *_objects(top.get("@graph"))]
+    by_id = {str(thing.get("@id")): thing for thing in things if "@id" in thing}
+    for thing in things:
+        for image in _objects(thing.get("image")) if re.search("Article|Posting", str(thing.get("@type"))) else ():
+            image = by_id.get(str(image.get("@id")), {}) | image
+            address = text_at(image, "url") or text_at(image, "contentUrl")
+            caption = one_line(without_markup(text_at(image, "caption") or ""))
+            if address and caption and caption != dig(thing, "headline"):
+                yield Figure((address,), caption, text_at(image, "creditText"), 0)
+
+
+def _with_linked(figures: list[Figure], linked: list[Figure]) -> list[Figure]:
+    """JSON-LD names other sizes of the photos, so it adds one only to a page that shows none with a caption."""
+    if not any(figure.caption for figure in figures) and linked:
+        shown = {photo_key(figure.addresses[0]) for figure in figures}
+        figures = figures + ([each for each in linked if photo_key(each.addresses[0]) in shown] or linked[:1])
+    return without_repeats(figures)
 
 
 def _without_captions(paragraphs: list[str], figures: list[Figure]) -> tuple[list[str], list[Figure]]:

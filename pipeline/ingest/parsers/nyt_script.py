@@ -3,21 +3,15 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from pipeline.ingest.clean import one_line, without_markup
+from pipeline.ingest.parsers.figures import Figure
 
 _TEXT_BLOCKS = ("ParagraphBlock", "Heading2Block", "Heading3Block")
 _PHOTO_FIELDS = ("ledeMedia", "media", "imageOne", "imageTwo", "gridMedia")
 _STRING_OR_UNDEFINED = re.compile(r'("(?:[^"\\]|\\.)*+"?)|\bundefined\b')
 _GOOD_WIDTH = 600
-
-
-class Figure(NamedTuple):
-    addresses: tuple[str, ...]  # of one photo, best first
-    caption: str | None
-    credit: str | None
-    position: int
 
 
 def best_crop(crops: list[tuple[Any, Any]]) -> str | None:

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pipeline.support.files.opening import decode_text, open_bytes
+from pipeline.support.files.opening import decode_start, open_bytes
 from warehouse.errors import JoganicError
 
 _START_BYTES = 2**18
@@ -34,7 +34,7 @@ class FileHead:
 
     def text(self, size: int = _START_BYTES) -> str:
         """Empty if the file is binary."""
-        text = decode_text(self.start(size)).lstrip("\ufeff")
+        text = decode_start(self.start(size)).lstrip("\ufeff")
         return "" if text[:200].count("\0") > 2 else text
 
     def json(self) -> Any:

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from pipeline.support.files.opening import MAX_RECORD_BYTES, open_text
 from warehouse.errors import JoganicError
 
 _NAN = re.compile(r'(?<!\\)":\s*NaN(?=\s*[,}])')  # not JSON, but how Python writes a missing value
+# A lone half of a surrogate pair, which Python writes and ijson refuses. The group holds the escapes to keep.
+_HALF_PAIR = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 _MAX_NAMES = 1000
 MAX_DEPTH = 200  # of lists and objects; the parser's memory grows with its square
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
@@ -37,6 +39,7 @@ class _LimitedReader:
         text = self._rest + more
         end = (text.rfind(",") + 1 if more else 0) or len(text)  # so that no NaN is cut in two
         text, self._rest = text[:end], text[end:]
+        text = _HALF_PAIR.sub(r"\1", text) if "\\ud" in text or "\\uD" in text else text
         chunk = (_NAN.sub('":null', text) if "NaN" in text else text).encode()
         self.item_bytes += len(chunk)
         if self.item_bytes > MAX_RECORD_BYTES:
@@ -54,7 +57,7 @@ def _stream(path: Path, parser: str, *prefix: str) -> Iterator[Any]:
             for item in getattr(ijson, parser)(reader, *prefix, multiple_values=True):
                 reader.item_bytes = 0
                 yield item
-        except (ijson.JSONError, UnicodeError) as error:
+        except ijson.JSONError as error:
             cause = re.sub(r"\s+|\(right here\) -+\^", " ", str(error)).strip()
             problem = "is cut off" if "premature EOF" in cause else "is not valid JSON"
             raise JoganicError(f"{path} {problem} ({cause}). Fix or replace it.") from None
@@ -63,6 +66,13 @@ def _stream(path: Path, parser: str, *prefix: str) -> Iterator[Any]:
 def items(path: Path, prefix: str = "item") -> Iterator[Any]:
     """The values at an ijson `prefix`: by default, the items of a list."""
     return _stream(path, "items", prefix)
+
+
+def items_among_others(path: Path, prefix: str) -> Iterator[Any]:
+    """As `items`, but slower, for a file whose other parts are too large to count towards an item's size."""
+    import ijson
+
+    return cast(Iterator[Any], ijson.items(_stream(path, "parse"), prefix))
 
 
 def members(path: Path) -> Iterator[tuple[str, Any]]:
