@@ -1,4 +1,4 @@
-"""Peak memory and time of Ingest on generated GoodNews files and mongodump archives.
+"""Peak memory and time of Ingest on generated GoodNews files, mongodump archives and WordPress exports.
 
 python -m benchmarks.ingest_memory 10000 100000
 """
@@ -89,6 +89,19 @@ def write_nytimes_dump(folder: Path, count: int) -> None:
     write_dump(folder, "nytimes", {"articles": documents})
 
 
+def write_wordpress(folder: Path, count: int) -> None:
+    names = 'xmlns:wp="http://wordpress.org/export/1.2/" xmlns:content="http://purl.org/rss/1.0/modules/content/"'
+    with (folder / "export.xml").open("w") as file:
+        file.write(f"<rss {names}><channel>")
+        for key, paragraphs, captions in articles(count):
+            photos = [f'[caption]<img src="{key}/{i}.jpg"> {text}[/caption]' for i, text in enumerate(captions)]
+            body = "\n\n".join(paragraphs[:2] + photos + paragraphs[2:])
+            file.write(
+                f"<item><wp:post_id>{key}</wp:post_id><content:encoded><![CDATA[{body}]]></content:encoded></item>"
+            )
+        file.write("</channel></rss>")
+
+
 def measure(write: Callable[[Path, int], None], count: int) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         source, data = Path(scratch, "source"), Path(scratch, "data")
@@ -120,6 +133,7 @@ if __name__ == "__main__":
         "GoodNews files": write_goodnews,
         "GoodNews dump": write_goodnews_dump,
         "NYTimes800k dump": write_nytimes_dump,
+        "WordPress export": write_wordpress,
     }
     print("| Source | Articles | Peak memory | CPU | Wall |\n|---|---|---|---|---|")
     for name, writer in writers.items():

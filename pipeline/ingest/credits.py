@@ -14,7 +14,8 @@ _AGENCY = (
 )
 _LEAD_IN = (
     r"(?i:(?:(?:file|staff|pool) )?(?:photo(?:graph)?s?|images?|illustration|picture)"
-    r"(?: by\b| courtesy\b| provided\b| credit\b| source\b| ?[:/])|(?:mandatory )?credit(?: image)? ?:|courtesy(?: of\b|:| photo)|©)"
+    r"(?: by\b| courtesy\b| provided\b| credit\b| source\b| ?[:/])"
+    r"|(?:mandatory )?credit(?: image)? ?:|courtesy(?: of\b|:| photo)|©)"
 )
 _BRACKETED = re.compile(r" ?(?:\(((?:[^()]|\([^()]*+\))++)\)|\[([^][]++)\])\.?$")
 _CERTAIN_CREDIT = re.compile(
@@ -42,6 +43,7 @@ _UNBRACKETED = (
         rf"(?:(?<=[.!?\"”)|]) (?=[A-Z©])| (?=Credit:|©))"
         rf"({_LEAD_IN}(?!.{{0,100}}?(?<!\b\w)\. )[^!?]{{1,100}}\.?)$"
     ),
+    re.compile(rf"(?<![.!?]) ((?:AP Photo|REUTERS|AFP|EPA)/{_NAME}(?:, File)?)$"),
     re.compile(r" ([A-Z]{8,}/[A-Z]+[a-z]\w*)$"),  # JANEDOE/TheOutlet
     re.compile(rf"(?<=[a-z\d]{{4}}[.!?]) ({_NAME}{_OUTLETS})(?<!\.)$"),
     re.compile(rf"(?<=[.!?\"”]) ((?:{_NAME} ?/ ?{_AGENCY}|{_AGENCY}/{_NAME})(?:{_OUTLETS})?)$"),
@@ -57,8 +59,9 @@ _AGENCY_NOTE = re.compile(
     r" ?(?:TPX IMAGES OF THE DAY|(?:Purchase|Acquire) Licensing Rights(?:, opens new tab)?|ATTENTION EDITORS\b.*"
     r"|\*?MANDATORY CREDIT\*?|\(Released\))$"
 )
-_LINKING_WORDS = frozenset(
-    ["for", "via", "of", "the", "and", "by", "from", "de", "del", "van", "von", "der", "la", "al", "photo", "photos", "photograph", "image", "images", "file", "files", "pool", "courtesy", "handout", "screenshot", "credit"]
+_LINKING_WORD = re.compile(
+    "for|via|of|the|and|by|from|del?|v[ao]n|der|la|al|photo(?:s|graph)?|images?|files?|pool|courtesy|handout|credit"
+    "|screenshot"
 )
 _UNMARKED_CREDIT = re.compile(
     rf"(?:{_AGENCY}|(?i:supplied|submitted|contributed|provided|handout|courtesy|file(?= photo)))(?i: photos?| image)?$"
@@ -67,8 +70,8 @@ _UNMARKED_CREDIT = re.compile(
 _FREELANCER = re.compile(rf"{_NAME} for {_OUTLET}")
 _AGENCY_AFTER_BAR = re.compile(rf" [/|] ({_AGENCY})$")
 _LABEL = re.compile(
-    r"^(?:(?:Image|Photo|Slide) \d{1,3} (?:of|/) \d{1,3} ?[|:.–—-]?|\(?\d{1,3} of \d{1,3} ?(?:[|:)]| [–—-])|\d{1,3} ?/ ?\d{1,3} \|"
-    r"|(?:Image |Photo )?[Cc]aption ?[:,]|(?:Image|Photo):) ?"
+    r"^(?:(?:Image|Photo|Slide) \d{1,3} (?:of|/) \d{1,3} ?[|:.–—-]?|\(?\d{1,3} of \d{1,3} ?(?:[|:)]| [–—-])"
+    r"|\d{1,3} ?/ ?\d{1,3} \||(?:Image |Photo )?[Cc]aption ?[:,]|(?:Image|Photo):) ?"
 )
 
 
@@ -91,7 +94,7 @@ def split_credit(caption: str, article: str) -> tuple[str, str | None]:
 
 def _has_only_names(words: str) -> bool:
     found = re.findall(r"(?<![\w'’.@-])[^\W\d_][\w'’-]*+(?!\.\w)", words)
-    return len(found) < 20 and all(not word.islower() or word in _LINKING_WORDS for word in found)
+    return len(found) < 20 and all(not word.islower() or _LINKING_WORD.fullmatch(word) for word in found)
 
 
 def _is_unmarked_credit(words: str) -> bool:
@@ -146,6 +149,8 @@ def _is_credit(words: str, before: str, article: str) -> bool:
     after_sentence = re.search(_SENTENCE_END + "$", before) is not None
     if _BYLINE.fullmatch(words):
         return after_sentence or words.split("/")[0].strip() not in article
+    if re.search(r"[a-z\d]{4}[.!?]$", before[-5:]) and re.fullmatch(_WORD, words) and words not in article:
+        return not re.search(r"\d|-|\.$", words)  # an outlet, after the caption's full stop
     # A name alone could be an actor or a place. Take it for the photographer only if the article never mentions it.
     return is_bare_name(words) and not _NOT_A_PERSON.search(words) and words not in article
 

@@ -13,6 +13,8 @@ from pipeline.ingest.parsers.dom import Node, attribute
 IMAGES = "img, amp-img, picture source, figure source"
 _ATTRIBUTES = ("data-src", "data-lazy-src", "data-original", "data-lazy", "src")
 _SETS = ("data-srcset", "data-lazy-srcset", "srcset")
+_LAZY = re.compile(r"data-.{0,30}(?:src|lazy|url)")  # each script for lazy loading has its own
+_PATH = re.compile(r"https?://|/|[\w./-]{1,200}\.(?:jpe?g|png|webp)\b")
 _STAND_IN = re.compile(
     r"(?:^|/)(?:gr[ae]y|blank|spacer|pixel|clear|empty|loading|transparent|1x1)\.(?:gif|png|jpg)$|placeholder|\.svg$",
     re.IGNORECASE,
@@ -25,7 +27,7 @@ _ICON_SIDE = 100
 def is_icon(image: Node) -> bool:
     """A side of under ten pixels is a lazy image's aspect ratio, unless it is a tracking pixel's."""
     sides = [int(side) for name in ("width", "height") if re.fullmatch(r"\d{1,5}", side := attribute(image, name))]
-    is_lazy = any(attribute(image, name) for name in (*_ATTRIBUTES[:-1], *_SETS))
+    is_lazy = any(_LAZY.match(name) or name == "srcset" for name in image.attributes)
     return bool(sides) and max(sides) <= _ICON_SIDE and not (is_lazy and min(sides) < 10)
 
 
@@ -34,6 +36,8 @@ def addresses_of(images: Iterable[Node]) -> tuple[str, ...]:
     images = [image for image in images if not is_icon(image)]
     found = [attribute(image, name) for name in _ATTRIBUTES for image in images]
     found += [re.split(r",?\s", attribute(image, name))[0] for name in _SETS for image in images]
+    others = ((name, value or "") for image in images for name, value in image.attributes.items())
+    found += [re.split(r",?\s", value)[0] for name, value in others if _LAZY.match(name) and _PATH.match(value)]
     linked = [each for each in found if each and not each.startswith(("data:", "blob:", "about:", "#"))]
     real = [each for each in linked if not _STAND_IN.search(each.partition("?")[0])]
     return tuple(dict.fromkeys(real or filter(_EMBEDDED.match, found)))

@@ -86,7 +86,10 @@ def caption_and_credit(nodes: Sequence[Node]) -> tuple[str | None, str | None]:
     if sum(word.islower() for word in marked.split()) > _CREDIT_WORDS / 2 and marked == _joined(pieces):
         return marked, None  # a whole caption in a box that is named after its credit
     own = [piece for piece in pieces if piece.role == CAPTION]
-    cut = _credit_from(own)
+    labels = (
+        at for at, piece in enumerate(own) if at and re.fullmatch(r"\s?(?:Photo )?Credit[.:…]{0,3}\s?", piece.text)
+    )
+    cut = next(labels, None) or _credit_from(own)
     caption = re.sub(r"(?:\(\W{0,3}\)|[|/])$", "", _joined(own[:cut])).strip()
     credit = re.sub(r"^(?:Credit[.:… ]*)+", "", f"{_joined(own[cut:])} {marked}".strip(" |/"))
     return caption if re.search(r"\w", caption) else None, credit or None

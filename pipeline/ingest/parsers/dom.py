@@ -8,9 +8,11 @@ from warehouse.errors import JoganicError
 
 Node = Any
 MAX_TAGS, MAX_DEPTH = 200_000, 250
-BLOCKS = frozenset(
-    ["address", "article", "aside", "blockquote", "body", "dd", "details", "div", "dl", "dt", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "li", "main", "ol", "p", "pre", "section", "summary", "table", "td", "th", "tr", "ul"]
-)
+BLOCKS = {
+    *("address", "article", "aside", "blockquote", "body", "dd", "details", "div", "dl", "dt", "figcaption", "figure"),
+    *("footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "li", "main", "nav", "ol", "p", "pre"),
+    *("section", "summary", "table", "td", "th", "tr", "ul"),
+}
 _MAX_UNCLOSED = 5_000  # the parser's time grows with their square
 _CONTAINERS = re.compile(r"<(/?)(?:div|span|section|article|figure|ul|ol|table|blockquote|[abi]|font)[\s>]", re.I)
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")

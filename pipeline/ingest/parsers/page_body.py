@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pipeline.ingest.clean import one_line
-from pipeline.ingest.parsers.dom import BLOCKS, Node, ancestors, attribute, common_ancestor, ids, lineage
+from pipeline.ingest.parsers.dom import BLOCKS, Node, ancestors, attribute, common_ancestor, ids, lineage, names
 
 _NYT_BODY = "p.story-body-text, .story-subheading, .StoryBodyCompanionColumn :is(p, h2, h3, li)"
-_PROSE = ("p", "h2", "h3", "h4", "h5", "h6", "li")
+_HEADINGS = ("h2", "h3", "h4", "h5", "h6")
+_PROSE = ("p", "li", *_HEADINGS)
 _BESIDE_THE_STORY = re.compile(
     r"(?:^|[\s_-])(?:comments?|related|relatedposts|sidebar|newsletter|share|ad)(?:$|[\s_-])"
 )
+_TRAILER = re.compile(r"\b(?:promo|teaser|newsletter|related)\b")
 _LONG = 40  # letters, from which a text is unlikely to be elsewhere by chance
-_ONE_CONTAINER = 0.9
+_MOST_CHANGED = 0.15
 
 
 class Paragraph(NamedTuple):
@@ -63,8 +65,9 @@ def _extracted(tree: Any, paragraphs: list[Paragraph]) -> list[Paragraph]:
     for paragraph in paragraphs:
         own = letters(paragraph.text)
         is_there = own in exact or (len(own) >= _LONG and (own[:_LONG] in starts or own in whole))
-        if own and is_there and paragraph.block.tag != "h1" and used[own] < max(1, whole.count(own)):
-            used[own] += 1
+        head = own[: 2 * _LONG]  # pages repeat a quotation in large type, or the whole text for a machine to read
+        if own and is_there and paragraph.block.tag != "h1" and used[head] < max(1, whole.count(head)):
+            used[head] += 1
             found.append(paragraph)
     if long := [each for each in found if len(each.text) >= _LONG]:  # a short line may also be in a menu
         around = common_ancestor(long[0].block, long[-1].block)
@@ -98,12 +101,27 @@ def body_of(tree: Any) -> list[Paragraph]:
     paragraphs = list(_all_paragraphs(tree.body)) if tree.body else []
     if marked := ids(tree.css(_NYT_BODY)):
         return [each for each in paragraphs if each.block.mem_id in marked]
-    found = _extracted(tree, paragraphs)
+    found = _whole_container(_extracted(tree, paragraphs), paragraphs)
+    # A heading at the end is that of a list of links.
+    while found and (found[-1].block.tag in _HEADINGS or _TRAILER.search(names(found[-1].block))):
+        found.pop()
+    return found
+
+
+def _is_sentence(paragraph: Paragraph) -> bool:
+    return len(paragraph.text) > 2 * _LONG and paragraph.text.rstrip('"”’)').endswith((".", "?"))
+
+
+def _whole_container(found: list[Paragraph], paragraphs: list[Paragraph]) -> list[Paragraph]:
+    """Where one kind of container has the story, take it whole: that keeps subheadings and lists, and drops bylines."""
     sizes = Counter[tuple[str, str | None, str]]()
     for each in found:
         sizes[_kind(each.block.parent)] += len(each.text)
-    # Where one kind of container has the story, take it whole: that keeps subheadings and lists, and drops bylines.
     for kind, _ in sizes.most_common(1):
-        if sum(len(each.text) for each in found if _is_in(each, kind)) >= _ONE_CONTAINER * sizes.total():
-            return [each for each in paragraphs if _is_in(each, kind)]
+        whole, left_out = [each for each in paragraphs if _is_in(each, kind)], [x for x in found if not _is_in(x, kind)]
+        known = ids(each.start for each in found)
+        doubtful = [each for each in whole if each.start.mem_id not in known and not _is_sentence(each)]
+        changed = sum(len(each.text) for each in doubtful + left_out)
+        if changed <= _MOST_CHANGED * sizes.total() and sum(map(_is_sentence, left_out)) <= 1:  # one may be a summary
+            return whole
     return found

@@ -13,9 +13,9 @@ _NINJS_BODIES = ("body_text", "body_html", "body_xhtml", "bodies")
 
 def shape_of(row: Row) -> str | None:
     """By its first keys, since only the start of a file is looked at."""
-    if row.get("type") in ("story", "gallery", None) and row.keys() & {"content_elements", "headlines"}:
-        if "content_elements" in row or ("_id" in row and "version" in row):
-            return "Arc ANS"
+    has_ans_keys = "content_elements" in row or row.keys() >= {"_id", "version", "headlines"}
+    if has_ans_keys and row.get("type") in ("story", "gallery", None):
+        return "Arc ANS"
     if "uri" in row and row.keys() & {*_NINJS_BODIES, "associations"}:
         return "ninjs"
     return "WordPress REST" if "featured_media" in row and "content" in row else None

@@ -12,6 +12,13 @@ from pipeline.settings import resolve
 from warehouse.stages.manifest import WorkSummary
 from warehouse.tables.records import ARTICLES, NOTICES, RECORDS, REJECTS
 
+CAPTION = "Ilse Varga steers the ferry into Port Ansley on Monday."
+BODY = [
+    "The Ansley ferry sailed again on Monday, after most of a winter spent in the dry dock at Tern Point.",
+    "Forty passengers made the first crossing, which took its captain a little less than an hour.",
+    "The county paid twice what it had planned for the new hull, and says that fares must rise in May.",
+]
+
 
 @dataclass
 class Imported:

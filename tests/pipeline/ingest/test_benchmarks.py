@@ -56,9 +56,29 @@ def test_goodnews_pairs_by_key_or_says_how_it_paired(goodnews):
 
 def test_goodnews_prefers_photos_that_are_there(goodnews):
     (goodnews / "images").mkdir()
+    assert "https://example.org/b3" in load(goodnews).pairs  # an empty folder holds no photos
+    write(goodnews / "images/b_3.jpg", b"")
     result = load(goodnews / "article+caption.json")
     assert result.pairs["b_3.jpg"] == "Second."
     assert result.outcome.details.root == str(goodnews / "images")
+
+
+@pytest.mark.parametrize(
+    ("captions", "urls", "files", "pairs"),
+    [
+        ("12", "01", "12", {"1": "1", "2": "2"}),  # named by the scraper
+        ("12", "01", "01", {"0": "1", "1": "2"}),  # named by the downloader
+        ("04", "03", "04", {"0": "0", "4": "4"}),
+        ("012", "01", "012", {"0": "0", "1": "1", "2": "2"}),
+        ("12", "01", "1", {}),  # it could be either caption's
+    ],
+)
+def test_goodnews_files_are_paired_by_whichever_index_names_them(tmp_path, captions, urls, files, pairs):
+    write(tmp_path / "c.json", {"a": article({index: index for index in captions}), "z": article({"0": "Z"})})
+    write(tmp_path / "u.json", {"a": dict.fromkeys(urls, "https://example.org/"), "z": {"0": "https://example.org/"}})
+    for index in files:
+        write(tmp_path / f"images/a_{index}.jpg", b"")
+    assert load(tmp_path).pairs == {f"a_{file}.jpg": caption for file, caption in pairs.items()} | {"z_0.jpg": "Z"}
 
 
 def test_goodnews_without_a_url_list_checks_the_names_in_the_archive(tmp_path):

@@ -214,6 +214,12 @@ def test_a_filter_that_would_do_nothing_is_refused(load_rows, setting):
         (" (Élise Roy, pool)", "Élise Roy, pool"),
         (" Credit: Cy Orr.", "Credit: Cy Orr."),
         (" REUTERS/Cy Orr", "REUTERS/Cy Orr"),
+        (" (AP Photo/Cy Orr) AP Photo", "AP Photo/Cy Orr; AP Photo"),
+        (" (U.S. Army photo by Sgt. Cy Orr) (Released)", "U.S. Army photo by Sgt. Cy Orr (Released)"),
+        *((f" ({credit})", credit) for credit in ("AAP", "Source: NASA", "Credit Image: © Cy Orr/ZUMA Wire")),
+        *((f" {credit}", credit) for credit in ("AP", "Getty Images", "EPA/CY ORR", "Supplied", "Submitted photo")),
+        *((f" {credit}", credit) for credit in ("AP Photo/Cy J. Orr, File", "Cy Orr for Ansley Magazine")),
+        *((f" {credit}", credit) for credit in ("REUTERS/Cy Orr TPX IMAGES OF THE DAY", "Mandatory Credit: Cy Orr")),
     ],
 )
 def test_credits_are_split_off(tail, credit):
@@ -232,13 +238,35 @@ def test_credits_are_split_off(tail, credit):
         "Photo of the pier.",
         "Ana Ruiz holds a photo by Cy Orr.",
         "A gig by Mr. Li and AC/DC",
-        "(AP Photo)",
+        "The rally of the Aam Aadmi Party (AAP)",
+        "Ana Ruiz sings. Bo Li for Governor",
+        "Ana Ruiz spoke. She works for Reuters",
+        "A reporter of the AP",
+        "The finalists. Ana Ruiz and Bo Li",
+        "3 of 5 Americans own a boat.",
+        "Image: the ferry at dawn.",
         "The gallery opened. Photographs by Ansel Adams fill the east wing.",
         "Two views of the hotel (lobby, pool)",
     ],
 )
 def test_clean_captions_stay(caption):
     assert split_credit(caption, "Bo Li plays the prince.") == (caption, None)
+
+
+@pytest.mark.parametrize(
+    ("written", "caption"),
+    [
+        *((credit, None) for credit in ("(AP Photo)", "Photo: Cy Orr", "Cy Orr/Getty Images", "Getty Images")),
+        *(
+            (f"{label} Ana Ruiz rows.", "Ana Ruiz rows.")
+            for label in ("2 of 4 |", "Photo 2 of 4", "Image:", "Caption:")
+        ),
+        ("Ana Ruiz / Getty Images", "Ana Ruiz"),
+        ("3 of 5 Americans row.", "3 of 5 Americans row."),
+    ],
+)
+def test_a_credit_or_a_label_is_no_caption(load_rows, written, caption):
+    assert load_rows([{"article": "Ana Ruiz rows", "image": "a.jpg", "caption": written}]).records[0].caption == caption
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
