@@ -14,6 +14,12 @@ from pipeline.settings.weights import WEIGHTS_FILE, model_files
 TOKENIZER_FILE = "tokenizer.json"
 
 
+def _patches_first(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """The same numbers, laid out as torch's attention reads them. Otherwise it copies its weights for each patch."""
+    patches = inputs[1].transpose(0, 1).contiguous().transpose(0, 1)
+    return inputs[0], patches, patches
+
+
 class SiglipEncoder(TransformersEncoder):
     @cached_property
     def files(self) -> list[Path]:
@@ -23,6 +29,7 @@ class SiglipEncoder(TransformersEncoder):
     @cached_property
     def network(self) -> nn.Module:
         network: Any = self.load()
+        network.head.attention.register_forward_pre_hook(_patches_first)
         return self.hardware.freeze(network, unpacked={network.head.attention.out_proj})
 
     def encode(self, network: Any, pixels: Tensor) -> Tensor:
