@@ -20,7 +20,8 @@ def test_nothing_is_left_of_a_forgotten_article(desk, capsys, caplog, monkeypatc
     desk.build("Report")
     assert desk.command("name", "tiny", "favourite") == 0
     before = remains(desk.data, pieces)
-    assert {"tables", "stages", "items", "reports"} == {path.relative_to(desk.data.root).parts[0] for path in before}
+    folders = {path.relative_to(desk.data.root).parts[0] for path in before}
+    assert folders == {"tables", "stages", "items", "reports", "retired"}
     assert {".h5", ".lmdb", ".parquet", ".html"} <= {path.suffix for path in before}
 
     assert desk.command("forget", "--dry-run", *articles) == 0 and remains(desk.data, pieces) == before

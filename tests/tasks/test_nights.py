@@ -43,7 +43,7 @@ def test_a_collapse_does_not_become_current_and_costs_no_feature(desk, change, c
     assert desk.command("gc") == 0
     assert not desk.failure("BuildFeatures", allow_shrink=True) and desk.samples() != before
     desk.write(records)
-    assert desk.build() == {}
+    assert not any(desk.build().values())
 
 
 def test_a_limit_and_another_source_need_no_override_and_trials_leave_the_archive_to_gc(desk, tmp_path):

@@ -215,7 +215,8 @@ def test_a_proxy_is_used_and_the_guard_still_holds(server, monkeypatch):
     monkeypatch.setenv("no_proxy", "slow.test")
     guarded = client(allow_private_hosts=False, obey_robots=False)
     assert guarded.get("http://only-the-proxy-knows.test/a").body == b"through"
-    assert server.paths() == ["http://only-the-proxy-knows.test/a"] and "Proxy-Authorization" in server.seen[0].headers
+    assert server.paths() == ["http://only-the-proxy-knows.test/a"]
+    assert server.seen[0].headers["proxy-authorization"] == "Basic ZGVzazpzZWNyZXQ="
     for url in (server.url("/a"), server.url("/a", "photos.test"), "http://intranet/a", "http://desk.internal/a"):
         assert failure(guarded, url).reason == "private address"
     client(obey_robots=False).get(server.url("/direct", "slow.test"))
