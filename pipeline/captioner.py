@@ -75,7 +75,7 @@ def features_of(
         "article_key": [(text, labels)],
         "text_key": [(text, limit)],
     }
-    found: list[dict[str, Any]] = [{} for _ in jpegs or [None]]
+    found: list[dict[str, Any]] = [{} for _ in range(len(jpegs) or 1)]
     for name, encoder in encoders.items():
         if jpegs or name != PASSAGES:
             chunks = chunked(inputs[FEATURES[name].key_column], encoder.chunk_size)

@@ -35,7 +35,7 @@ def _image(image: str, sheet: Sheet, root: Path) -> str | None:
     if is_url(image) or (image and not photo and root.is_file()):
         return image
     if not photo or photo.resolve().is_relative_to(root.resolve()):
-        return photo and str(photo.resolve().relative_to(root.resolve()))
+        return str(photo.resolve().relative_to(root.resolve())) if photo else None
     if root.is_file():
         raise JoganicError(f"New photos cannot join those in {root}. Unpack it, and give that folder as --images.")
     copy = Path(FOLDER, digest_bytes(photo.read_bytes())[:12], photo.name)

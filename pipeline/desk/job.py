@@ -41,7 +41,7 @@ def _drafts(way: ByRules | ByRun, photos: Sequence[DeskPhoto], shared: DraftRequ
         requests.append(with_people(request, said.people or note.people))
     jpegs = [photo.jpeg for photo in photos]
     features = features_of(way.encoders, way.settings, jpegs, shared.text, shared.labels, shared.position)
-    ranked = [note.among(*pair) for note, *pair in zip(notes, way.draft(features, requests), requests, strict=True)]
+    ranked = list(map(Note.among, notes, way.draft(features, requests), requests))
     # Two photos of one tagged person may well read the same, so only the others give way.
     choices = [drafts[:1] if request.tagged else drafts for drafts, request in zip(ranked, requests, strict=True)]
     results = []

@@ -68,7 +68,7 @@ def _archive_style(data: DataDir) -> dict[str, object]:
     """The settings of house style that the current build's captions show."""
     captioned = (row for row in SAMPLES.read(data.tables) if row.caption) if Catalog.read(data).current else ()
     rows = list(islice(captioned, _STYLE_CAPTIONS))
-    found = HouseStyle.of([row.caption for row in rows], [row.credit for row in rows if row.credit])
+    found = HouseStyle.of([row.caption or "" for row in rows], [row.credit for row in rows if row.credit])
     return {name: x for name in STYLE_SETTINGS if (x := getattr(found, name)) != getattr(HouseStyle(), name)}
 
 

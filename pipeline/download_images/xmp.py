@@ -30,7 +30,8 @@ def _value(element: ElementTree.Element) -> Any:
 
 def _fields(element: ElementTree.Element) -> dict[str, Any]:
     fields: dict[str, Any] = {}
-    for tag, content in (*element.attrib.items(), *((child.tag, child) for child in element)):
+    parts: list[tuple[str, str | ElementTree.Element]] = [*element.attrib.items(), *((x.tag, x) for x in element)]
+    for tag, content in parts:
         namespace, _, name = tag[1:].partition("}")
         if prefix := _PREFIXES.get(namespace):
             fields[f"{prefix}:{name}"] = content if isinstance(content, str) else _value(content)

@@ -26,7 +26,7 @@ def parse(html: str) -> Any:
     if sum(-1 if slash else 1 for slash in _CONTAINERS.findall(html)) > _MAX_UNCLOSED:
         raise JoganicError(f"The page nests elements over {MAX_DEPTH} deep.")
     tree = LexborHTMLParser(html)
-    level = [tree.root]
+    level = [tree.root] if tree.root else []
     for _ in range(MAX_DEPTH):
         if not (level := [child for node in level for child in node.iter()]):
             return tree

@@ -60,8 +60,8 @@ def elements(path: Path, names: Collection[str]) -> Iterator[Element]:
                         raise JoganicError(f"{path} nests elements over {MAX_DEPTH} deep. Remove that item.")
                     continue
                 around.pop()
-                if element is item:
-                    yield element
+                if item is not None and element is item:
+                    yield item
                     item = None
                 if item is None and around:
                     around[-1].remove(element)

@@ -115,7 +115,8 @@ SOURCES = {
         0,
     ),
     "hugo.md": (
-        f'+++\ntitle = "Ferry Returns"\n+++\n{ONE}\n\n{{{{< figure src="ferry.jpg" caption="{CAPTION}" >}}}}\n\n{TWO}\n\n{THREE}',
+        f'+++\ntitle = "Ferry Returns"\n+++\n{ONE}\n\n'
+        f'{{{{< figure src="ferry.jpg" caption="{CAPTION}" >}}}}\n\n{TWO}\n\n{THREE}',
         1,
     ),
     "wrapped.md": (

@@ -45,7 +45,8 @@ BOXES = {
     "no box": f'<p>{IMG}</p><p class="cutline">{CAPTION}</p>',
     "no figcaption": f'<figure>{IMG}<div class="photoCaption">{CAPTION}</div></figure>',
     "a hidden label": f'<figure>{IMG}<figcaption><span class="sr-only">Image:</span> {CAPTION}</figcaption></figure>',
-    "a counter": f"<figure>{IMG}<figcaption><span>2<i>of</i>4</span>{CAPTION}<button>Hide</button></figcaption></figure>",
+    "a counter": f"<figure>{IMG}<figcaption><span>2<i>of</i>4</span>{CAPTION}"
+    "<button>Hide</button></figcaption></figure>",
     "shown twice": FIGURE + FIGURE.replace("ferry.jpg", "ferry-1024x683.jpg"),
     "beside a portrait": f'<div class="author-bio">{OTHER}</div>{FIGURE}',
     "beside a logo": f'<figure><img src="logo.png" width="80" height="20"></figure>{FIGURE}',
