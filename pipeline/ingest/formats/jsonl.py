@@ -28,7 +28,9 @@ def _matches(file: FileHead, columns: Columns) -> bool:
     if file.suffix in (".jsonl", ".ndjson"):
         return not re.match(r"\[\s*\{|\{\n", text)  # else it is ordinary JSON under the wrong suffix
     first: Any = file.json() if re.match(r"\{.*\}\s*(\n|$)", text) else None
-    return columns.has_article(first) and not all(isinstance(value, dict) for value in first.values())
+    if not columns.has_article(first) or (file.suffix == ".json" and columns.shape(first)):
+        return False  # a publishing system's story on one line may be one file of many
+    return not all(isinstance(value, dict) for value in first.values())
 
 
 def read(path: Path, columns: Columns) -> Entries:

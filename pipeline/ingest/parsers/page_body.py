@@ -9,6 +9,7 @@ from pipeline.ingest.clean import one_line
 from pipeline.ingest.parsers.dom import BLOCKS, Node, ancestors, attribute, common_ancestor, ids, lineage, names
 
 _NYT_BODY = "p.story-body-text, .story-subheading, .StoryBodyCompanionColumn :is(p, h2, h3, li)"
+_DECLARED_BODY = "[itemprop=articleBody], .entry-content"  # schema.org and hAtom
 _HEADINGS = ("h2", "h3", "h4", "h5", "h6")
 _PROSE = ("p", "li", *_HEADINGS)
 _BESIDE_THE_STORY = re.compile(
@@ -102,6 +103,12 @@ def body_of(tree: Any) -> list[Paragraph]:
     if marked := ids(tree.css(_NYT_BODY)):
         return [each for each in paragraphs if each.block.mem_id in marked]
     found = _whole_container(_extracted(tree, paragraphs), paragraphs)
+    if len(declared := tree.css(_DECLARED_BODY)) == 1:
+        # The extractor goes by length, and can prefer comments or teasers to a very short story.
+        own = [each for each in paragraphs if _is_in(each, _kind(declared[0]))]
+        shared = ids(each.start for each in own) & ids(each.start for each in found)
+        if len(own) > 1 and 2 * len(shared) < len(found):
+            found = own
     # A heading at the end is that of a list of links.
     while found and (found[-1].block.tag in _HEADINGS or _TRAILER.search(names(found[-1].block))):
         found.pop()

@@ -60,7 +60,7 @@ SOURCES = {
     "also a column.jsonl": (row(HTML, image="ferry.jpg"), 1),
     "own position.jsonl": (row(HTML, image="ferry.jpg", caption=CAPTION, position=2), 2),
     "markdown.jsonl": (row(f"**{ONE}**\n\n![Boat](ferry.jpg)\n*{CAPTION}*\n\n{TWO}\n\n[{THREE}](/fares)"), 1),
-    "rest.json": ([REST | {"content": {"rendered": HTML}}], 1),
+    "rest.json": ([REST | {"content": {"rendered": HTML}, "featured_media": 0}], 1),
     "rest embed.json": ([REST | EMBEDDED], 0),
     "ans.json": (ANS, 1),
     "ans.jsonl": ([ANS], 1),
