@@ -97,18 +97,20 @@ def _is_in(paragraph: Paragraph, kind: tuple[str, str | None, str]) -> bool:
     return False
 
 
+def _declared(tree: Any, paragraphs: list[Paragraph]) -> list[Paragraph]:
+    """The extractor goes by length, and can prefer comments or teasers to a short story that the page marks as such."""
+    if len(marked := tree.css(_DECLARED_BODY)) != 1:
+        return []
+    found = [each for each in paragraphs if marked[0].mem_id in lineage(each.block) and _is_in(each, _kind(marked[0]))]
+    return found if len(found) > 1 else []
+
+
 def body_of(tree: Any) -> list[Paragraph]:
     """Call it once the captions are removed."""
     paragraphs = list(_all_paragraphs(tree.body)) if tree.body else []
     if marked := ids(tree.css(_NYT_BODY)):
         return [each for each in paragraphs if each.block.mem_id in marked]
-    found = _whole_container(_extracted(tree, paragraphs), paragraphs)
-    if len(declared := tree.css(_DECLARED_BODY)) == 1:
-        # The extractor goes by length, and can prefer comments or teasers to a very short story.
-        own = [each for each in paragraphs if _is_in(each, _kind(declared[0]))]
-        shared = ids(each.start for each in own) & ids(each.start for each in found)
-        if len(own) > 1 and 2 * len(shared) < len(found):
-            found = own
+    found = _declared(tree, paragraphs) or _whole_container(_extracted(tree, paragraphs), paragraphs)
     # A heading at the end is that of a list of links.
     while found and (found[-1].block.tag in _HEADINGS or _TRAILER.search(names(found[-1].block))):
         found.pop()
