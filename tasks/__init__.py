@@ -9,6 +9,7 @@ from tasks.engine.luigi_help import check_command_line
 from tasks.engine.options import configure_luigi
 from tasks.engine.stage import Stage
 from tasks.entities import TrainEntityPredictor, TrainWikipedia2Vec
+from tasks.experiments import CrossValidate, LearningCurve
 from tasks.features import BuildFeatures, EmbedEntities, EncodeArticles, EncodeImages, EncodePassages
 from tasks.ingest import Ingest
 from tasks.labels import LabelComponents

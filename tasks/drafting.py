@@ -3,6 +3,7 @@
 import logging
 
 from pipeline.generate_captions.workload import Workload
+from pipeline.settings.plugins import DECODERS
 from pipeline.support.workspace import Workspace
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
@@ -34,7 +35,7 @@ class GenerateCaptions(Stage[Drafted]):
 
     def inputs(self) -> dict[str, str]:
         build, run = self.of(BuildFeatures), self.trained
-        learned = {"run": run.name, "weights": run.identity}
+        learned = {"run": run.name, "weights": run.identity, **DECODERS.stamps(self.settings.decoder.decoder)}
         return {"samples": build.digests["samples"], **build.cache_versions, **learned}
 
     def work(self, workspace: Workspace) -> WorkSummary[Drafted]:

@@ -18,6 +18,7 @@ from pipeline.features import FEATURES
 from pipeline.settings import WEIGHTS
 from pipeline.settings.features import RESNETS, SIGLIP
 from pipeline.settings.fields import flag
+from pipeline.settings.plugins import IMAGE_ENCODERS
 from pipeline.settings.training import PASSAGES
 from pipeline.settings.weights import check_weights, local_files
 from pipeline.support.feature import Feature
@@ -35,7 +36,7 @@ from warehouse.layout import ARTICLE_LENGTHS
 from warehouse.stages.details import Build
 from warehouse.stages.inputs import knowledge_digest
 from warehouse.stages.manifest import Output, Recipe, WorkSummary
-from warehouse.stages.publish import publish_build, was_current
+from warehouse.stages.publish import list_build, publish_build, was_current
 from warehouse.trained.knowledge_base import KnowledgeBase, predictor_folder, vectors_folder
 
 log = logging.getLogger(__name__)
@@ -105,6 +106,9 @@ class EncodeImages(_PhotoFeature):
     feature_name = "image"
     version = 2
     item_version = 2
+
+    def inputs(self) -> dict[str, str]:
+        return super().inputs() | IMAGE_ENCODERS.stamps(self.settings.images.image_encoder)
 
     def check(self) -> None:
         super().check()
@@ -225,6 +229,7 @@ class BuildFeatures(Stage[Build]):
 
     version = 2
     upstream = (Ingest, DownloadImages, LabelComponents)
+    groups = ("division",)
 
     def requires(self) -> list[Stage]:
         names = (name for name in FEATURES if name in ("text", *self.settings.feature_names))
@@ -244,18 +249,19 @@ class BuildFeatures(Stage[Build]):
 
     @property
     def _is_archive(self) -> bool:
-        return not (self.given_run or self.settings.source.limit)
+        return not (self.given_run or self.settings.source.limit or self.own_settings())
 
     def publish(self, output: Output[Build]) -> None:
         if is_trial(self):
+            list_build(self.data)
             return
         source = source_key(ingested := self.of(Ingest))
         if not self.settings.build.allow_shrink:
             self.clone(Ingest).check_unchanged(ingested.recipe.inputs.get("files"), OVERRIDE)
             check_loss(self.data, output, source, is_archive=self._is_archive)
-        publish_build(self.data, output, source, is_archive=self._is_archive, began=self.invoked)
+        publish_build(self.data, output, ingested, is_archive=self._is_archive, began=self.invoked)
         log.info("%s", build_summary(self.data, output))
 
     def is_published(self, output: Output[Build]) -> bool:
-        source = source_key(self.of(Ingest))
-        return is_trial(self) or was_current(self.data, output, source, self.invoked, is_archive=self._is_archive)
+        ingested = self.of(Ingest)
+        return is_trial(self) or was_current(self.data, output, ingested, self.invoked, is_archive=self._is_archive)

@@ -47,9 +47,10 @@ class Ingest(Stage[Ingested]):
         return self.files.of(self.watched())
 
     def inputs(self) -> dict[str, str]:
+        plugin = {"plug-in": self._source.plugin} if self._source.plugin else {}
         if not self._source.files:  # an API's replies are in the data directory, which may move
-            return {"source": self.settings.source.source}
-        return {"source": str(self._path), "files": self._content, "root": str(self._source.root)}
+            return {"source": self.settings.source.source, **plugin}
+        return {"source": str(self._path), "files": self._content, "root": str(self._source.root), **plugin}
 
     def check_unchanged(self, content: str | None, advice: str = "") -> None:
         try:

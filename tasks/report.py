@@ -3,20 +3,23 @@
 import logging
 from pathlib import Path
 
+from pipeline.report import FINDINGS
 from pipeline.support.workspace import Workspace
 from tasks.drafting import GenerateCaptions
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
+from tasks.ingest import Ingest
 from tasks.scoring import ScoreCaptions
+from warehouse.atomic import copy_file
 from warehouse.hashing import digest, digest_file
 from warehouse.stages.manifest import Output, WorkSummary
-from warehouse.tables.schemas import SCORES
+from warehouse.tables.schemas import BUILDS, EXPERIMENTS, SCORES
 
 log = logging.getLogger(__name__)
 
 
 class Report(Stage):
-    """Write one HTML file of scores, curves, statistics and drafts."""
+    """Write one HTML file of scores, curves, statistics and drafts, and what changed as JSON."""
 
     @property
     def _guidances(self) -> tuple[str, ...]:
@@ -27,7 +30,10 @@ class Report(Stage):
         return [self.clone(ScoreCaptions, overrides={"guidance": ",".join(self._guidances)})]
 
     def inputs(self) -> dict[str, str]:
-        others = [(path.name, digest_file(path)) for path in SCORES.parts(self.data.tables)]
+        parts = (path for table in (SCORES, EXPERIMENTS) for path in table.parts(self.data.tables))
+        build = self.of(BuildFeatures).details.build
+        before = [row for row in BUILDS.values(self.data.tables, "build", "previous") if row[0] == build]
+        others = [before, *((path.name, digest_file(path)) for path in parts)]
         return {"drafts": self.requires()[0].result.folder.name, "scores of every run": digest(others)}
 
     @property
@@ -38,8 +44,19 @@ class Report(Stage):
         from pipeline.report.stage import report
 
         (scored,) = self.requires()
-        return report(workspace, self.of(BuildFeatures), scored.of(GenerateCaptions), scored.result, self._guidances)
+        return report(
+            workspace,
+            self.of(BuildFeatures),
+            self.of(Ingest).folder,
+            scored.of(GenerateCaptions),
+            scored.result,
+            self._guidances,
+        )
 
     def publish(self, output: Output) -> None:
         super().publish(output)
-        log.info("The report is %s", self.document)
+        copy_file(output.folder / FINDINGS, self.document.with_suffix(".json"))
+        log.info("The report is %s, with its findings as JSON beside it", self.document)
+
+    def is_published(self, output: Output) -> bool:
+        return super().is_published(output) and self.document.with_suffix(".json").exists()

@@ -4,7 +4,8 @@ import dataclasses
 import logging
 
 from pipeline.score_captions.metrics.java import has_java
-from pipeline.score_captions.tables import score_table
+from pipeline.score_captions.tables import caveats, score_table
+from pipeline.settings.plugins import METRICS
 from pipeline.support.workspace import Workspace
 from tasks.drafting import GenerateCaptions, workload_of
 from tasks.engine.stage import Stage
@@ -29,7 +30,7 @@ class ScoreBaselines(Stage):
     def inputs(self) -> dict[str, str]:
         splits, build = ",".join(self.settings.selection.split_names), self.of(BuildFeatures)
         compared = {kind: each for kind, each in build.cache_versions.items() if kind == PASSAGE_FEATURES}
-        return {"samples": build.digests["samples"], "splits": splits, **compared, **_java(self)}
+        return {"samples": build.digests["samples"], "splits": splits, **compared, **_scorers(self)}
 
     def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.score_baselines.stage import score_baselines
@@ -47,7 +48,7 @@ class ScoreCaptions(Stage):
     groups = ("scoring",)
 
     def inputs(self) -> dict[str, str]:
-        return super().inputs() | _java(self)
+        return super().inputs() | _scorers(self)
 
     def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.score_captions.stage import score_captions
@@ -59,12 +60,10 @@ class ScoreCaptions(Stage):
         super().publish(output)
         scores = [*SCORES.read(output.folder), *SCORES.read(self.of(ScoreBaselines).folder)]
         log.info("Scores, x 100 (all are in %s):\n%s", self.data.tables / SCORES.name, score_table(scores))
-        if overlap := max((score.seen_in_training for score in scores), default=0):
-            log.warning("%d of the captions scored belong to articles that the run was trained on", overlap)
-        if helped := max((score.with_facts for score in scores), default=0):
-            log.warning("%d of the drafts scored were given a who, when or where, and the baselines were not", helped)
+        for caveat in caveats(scores):
+            log.warning("%s", caveat)
 
 
-def _java(task: Stage) -> dict[str, str]:
-    """Scores made without Java are redone once it is installed."""
-    return {"Java": str(task.settings.scoring.meteor and has_java())}
+def _scorers(task: Stage) -> dict[str, str]:
+    """Scores made without Java, or without a plug-in's metric, are redone once it is installed."""
+    return {"Java": str(task.settings.scoring.meteor and has_java()), **METRICS.stamps(*METRICS.points)}

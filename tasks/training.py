@@ -7,6 +7,7 @@ from pathlib import Path
 from pipeline.decoder.kinds import decoder_kind
 from pipeline.estimates import disk
 from pipeline.features import FEATURES, cache_versions_read
+from pipeline.settings.plugins import DECODERS
 from pipeline.support.workspace import Workspace
 from tasks.engine.graph import is_trial
 from tasks.engine.stage import Stage
@@ -46,6 +47,7 @@ class TrainDecoder(Stage[Trained]):
         dates = {"dates": build.digests.get("training dates", "")} if self.settings.decoder.finds_subject else {}
         return {
             **dates,
+            **DECODERS.stamps(self.settings.decoder.decoder),
             "train and val samples": samples or build.digests["training"],
             **cache_versions_read(build, self.settings),
             "warm start": self.start.card.weights if self.start else "",

@@ -1,12 +1,14 @@
 """A build's tables: each record becomes a sample or a reject."""
 
 import dataclasses
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from itertools import chain
 from typing import TypeVar
 
+from pipeline.build_features.division import divided
 from pipeline.encode_articles.token_limits import TokenLimits
 from pipeline.features import FEATURES
 from pipeline.label_components.statistics import length_statistics
@@ -25,6 +27,7 @@ from warehouse.tables.schemas import ENTITIES, SAMPLES, STATISTICS, Entity, Samp
 from warehouse.tables.table import Table
 
 Row = TypeVar("Row")
+_EXTRA = 200  # names of the source's other columns that a build lists
 _RECORD_FIELDS = [field.name for field in dataclasses.fields(Record)]
 
 
@@ -41,7 +44,8 @@ def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Outpu
     lengths: dict[tuple[str, str], int] = {}
     splits, reasons, training, without_photos = Counter[str](), Counter[str](), SetDigest(), SetDigest()
 
-    dates = SetDigest()
+    dates, extra_columns = SetDigest(), set[str]()
+    new_splits = divided(ingested, workspace.settings.division)
 
     def mentions(record: Record) -> Iterator[Entity]:
         found = ArticleLabels.unpack(items[ARTICLE_LABELS][record.article_key]).mentions
@@ -69,6 +73,10 @@ def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Outpu
             reasons[reject.reason] += 1
         for record in gathered(RECORDS):
             advance(1)
+            if new_splits is not None:
+                if record.sample_id not in new_splits:
+                    continue
+                record = dataclasses.replace(record, split=new_splits[record.sample_id])
             photo = downloads[record.image] if record.image else None
             if photo and not photo.photo_key:
                 rejects.add(
@@ -97,6 +105,7 @@ def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Outpu
             )
             samples.add(sample)
             splits[record.split] += 1
+            extra_columns.update(json.loads(record.extra) if record.extra else ())
             if record.caption and record.split != "test":
                 dates.add(record.sample_id, record.date)
                 for examples, photo_key in ((training, sample.photo_key), (without_photos, None)):
@@ -122,5 +131,6 @@ def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Outpu
         rejected=rejects.count,
         stores=stores,
         cache_versions={kind: each for output in earlier.values() for kind, each in output.cache_versions.items()},
+        figures={"source": earlier["Ingest"].recipe.inputs["source"], "extra_columns": sorted(extra_columns)[:_EXTRA]},
         details=Build(build, len(lengths), dict(splits), dict(reasons), encoders, ingested.name),
     )

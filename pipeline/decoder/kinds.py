@@ -1,9 +1,9 @@
-"""Each kind of decoder is a module beside this one, named as in `--decoder`. It loads torch only to build a model."""
+"""Each kind of decoder is a module, beside this one or in a plug-in. It loads torch only to build a model."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from pipeline.settings import Settings
+from pipeline.settings.plugins import DECODERS
 from pipeline.settings.training import DecoderSettings
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class DecoderKind(Protocol):
 
 
 def decoder_kind(name: str) -> DecoderKind:
-    return cast(DecoderKind, import_module(f"{__package__}.{name}"))
+    return cast(DecoderKind, DECODERS.load(name))
 
 
 def has_leading_space(settings: DecoderSettings) -> bool:

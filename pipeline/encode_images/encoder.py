@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from pipeline.settings.features import ImageSettings
+from pipeline.settings.plugins import IMAGE_ENCODERS
 from pipeline.support.feature import Size
 from pipeline.support.runtime.hardware import Hardware
 from warehouse.errors import JoganicError
@@ -82,7 +83,9 @@ class ImageEncoder(ABC):
         return self.settings.image_batch
 
     def identity(self) -> str:
-        return digest(self.settings.image_encoder, *(map(digest_file, self.files) if self.files else [None]))
+        name = self.settings.image_encoder
+        weights = map(digest_file, self.files) if self.files else [None]
+        return digest(name, *weights, *IMAGE_ENCODERS.stamps(name).values())
 
     def size(self) -> Size:
         """Measured on a blank photo, without the weights."""

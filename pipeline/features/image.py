@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from pipeline.encode_images.siglip_config import operations_per_token, siglip_config
 from pipeline.settings import Settings
-from pipeline.settings.features import RESNETS, SIGLIP, TRANSFORMERS
+from pipeline.settings.features import RESNETS, SIGLIP, TIMM
+from pipeline.settings.plugins import IMAGE_ENCODERS
 from pipeline.support.feature import Feature, Size
 from warehouse.layout import IMAGE_FEATURES
 
@@ -17,21 +18,10 @@ def image_encoder(settings: Settings, _: object = None) -> "ImageEncoder":
     from pipeline.support.runtime.hardware import Hardware
 
     name = settings.images.image_encoder
-    if name in RESNETS:
-        from pipeline.encode_images.resnet import ResNetEncoder
-
-        return ResNetEncoder(settings.images, Hardware.of(settings.build))
-    if name == SIGLIP:
-        from pipeline.encode_images.siglip import SiglipEncoder
-
-        return SiglipEncoder(settings.images, Hardware.of(settings.build))
-    if name == TRANSFORMERS:
-        from pipeline.encode_images.transformers_model import TransformersEncoder
-
-        return TransformersEncoder(settings.images, Hardware.of(settings.build))
-    from pipeline.encode_images.timm_model import TimmEncoder
-
-    return TimmEncoder(settings.images, Hardware.of(settings.build))
+    encoder: ImageEncoder = IMAGE_ENCODERS.load(name if name in IMAGE_ENCODERS.points else TIMM)(
+        settings.images, Hardware.of(settings.build)
+    )
+    return encoder
 
 
 @lru_cache(8)

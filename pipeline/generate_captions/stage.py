@@ -14,6 +14,7 @@ from pipeline.features import cache_versions_read
 from pipeline.generate_captions.tables import write_drafts
 from pipeline.generate_captions.workload import Assignment, Workload
 from pipeline.settings.of_run import changed_decoding, variant_name
+from pipeline.settings.plugins import DECODERS
 from pipeline.support.runtime.hardware import Hardware
 from pipeline.support.workspace import Workspace
 from warehouse.hashing import digest
@@ -49,8 +50,9 @@ def generate_captions(workspace: Workspace, run: RunFolder, workload: Workload) 
     drafter = drafter_for(run, settings)
     workload = dataclasses.replace(workload, ignore_position=unplaced, finds_subject=finds, style=drafter.style)
     run.check_encoders(build.details.encoders)
+    plugin = DECODERS.stamps(settings.decoder.decoder).values()
     own, legacy = (
-        workspace.store(DRAFTS, settings.decoding, run.identity, versions, build.stores[ARTICLE_LABELS])
+        workspace.store(DRAFTS, settings.decoding, run.identity, versions, build.stores[ARTICLE_LABELS], *plugin)
         for versions in (cache_versions_read(build, settings), build.cache_versions)
     )
     store = legacy if legacy.folder.exists() else own  # the first release named it after unread features too

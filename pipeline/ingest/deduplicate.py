@@ -49,7 +49,8 @@ class PendingRecords:
         values = [getattr(record, name) for name in _FIELDS]
         insert = f"INSERT INTO records VALUES (?, ?, ?, ?{', ?' * len(values)})"
         photo = record.image and photo_key(record.image)
-        row = self._database.execute(insert, (rank, digest(values, notices), in_body, photo, *values)).lastrowid
+        content = digest(values[:-1], notices) + (record.extra or "")  # `extra` only breaks ties
+        row = self._database.execute(insert, (rank, content, in_body, photo, *values)).lastrowid
         self._database.execute("INSERT OR IGNORE INTO articles VALUES (?, ?)", (record.article_key, text))
         for kind, detail in notices:
             self._database.execute("INSERT INTO notices VALUES (?, ?, ?)", (row, kind, storable(detail)))

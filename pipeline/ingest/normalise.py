@@ -1,5 +1,6 @@
 """From an entry to a record: texts cleaned, limits applied, and whatever the source left out derived."""
 
+import json
 import posixpath
 import re
 from functools import lru_cache
@@ -78,6 +79,11 @@ def _date(value: str | None, order: str, notices: list[tuple[str, str]]) -> str 
     return None
 
 
+def _extra(entry: Entry) -> str | None:
+    cells = {column: text for name, cell in entry.extra if (column := one_line(name)) and (text := one_line(cell))}
+    return json.dumps(cells, ensure_ascii=False, sort_keys=True) if cells else None
+
+
 def record_of(entry: Entry, settings: SourceSettings, prepared: bool) -> Usable | Unusable:
     """A `prepared` source is a benchmark, whose texts stay as published but for their white space."""
     own_id, own_article_id, url = storable(entry.id), storable(entry.article_id), storable(entry.url)
@@ -135,5 +141,6 @@ def record_of(entry: Entry, settings: SourceSettings, prepared: bool) -> Usable 
         given_who=one_line(entry.who),
         given_when=one_line(entry.when),
         given_where=one_line(entry.where),
+        extra=_extra(entry),
     )
     return Usable(record, text, notices, entry.image if isinstance(entry.image, bytes) else None)

@@ -38,6 +38,7 @@ class Entry:
     who: str | None = None
     when: str | None = None
     where: str | None = None
+    extra: tuple[tuple[str, str], ...] = ()  # the source's other columns, as (name, text) pairs
     notices: tuple[tuple[str, str], ...] = ()  # (kind, detail) pairs
     markdown_in: Path | None = None  # the folder of the Markdown file that `article` is from
 
@@ -127,3 +128,4 @@ class Source:
     added: Path | None = None  # what `joganic add` has put beside it, as JSON Lines
     prepared: bool = False  # a benchmark, whose captions stay as its authors prepared them
     benchmark: str = ""  # the benchmark's name, if the paper reports results on it
+    plugin: str = ""  # the package and version that read it, unless it is built in

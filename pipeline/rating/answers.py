@@ -32,7 +32,8 @@ def _is_header(cells: Sequence[str]) -> bool:
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """Each row's line number and its cells by column. A row whose cells do not match the header is empty."""
     if not path.is_file() or path.stat().st_size > _MAX_MB * 2**20:
-        raise JoganicError(f"{path} is not a file of at most {_MAX_MB} MB. Give the files that the raters saved.")
+        problem = f"is over {_MAX_MB} MB" if path.is_file() else "is a folder" if path.exists() else "does not exist"
+        raise JoganicError(f"{path} {problem}. Give the files that the raters saved.")
     if (table := read_table(FileHead(path), _is_header)) is None:
         columns = ", ".join(_COLUMNS)
         raise JoganicError(f"{path} was not saved by the rating page: it needs one column each of {columns}.")

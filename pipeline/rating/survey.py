@@ -76,6 +76,11 @@ def export_survey(
     captions[PUBLISHED] = {
         name: sample.caption for name, sample in samples.items() if sample.caption and sample.download_key
     }
+    if not captions[PUBLISHED]:
+        raise JoganicError(
+            f"These runs share no {split} photo of the current build that has a published caption, which raters "
+            "must see beside the drafts. Build from a source with photos and captions, or choose another --split."
+        )
     if count > len(captions[PUBLISHED]):
         raise JoganicError(
             f"These runs share {len(captions[PUBLISHED])} captioned photos of the current build. Lower --photos."

@@ -1,1 +1,3 @@
 """Report: one HTML file that needs no server."""
+
+FINDINGS = "findings.json"  # in its output

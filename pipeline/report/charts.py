@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
+from pipeline.report.tables import is_helped
 from pipeline.support.pages import figure_address
-from warehouse.tables.schemas import CurvePoint, Score
+from warehouse.tables.schemas import CurvePoint, ExperimentScore, Score
 
 # Each curve's label and line style.
 _CURVES = {"train_loss": ("training", "-"), "val_loss": ("validation", "o--"), "component_loss": ("training", "-")}
@@ -18,10 +19,28 @@ def interval_chart(scores: Sequence[Score]) -> str:
     for row, score in enumerate(scores):
         if score.low is not None and score.high is not None:
             axes.plot([score.low, score.high], [row, row], color="0.45")
-        axes.plot(score.value, row, "o", color="black")
-    axes.set_yticks(range(len(scores)), [f"{score.run}, {score.guidance}" for score in scores], parse_math=False)
+        axes.plot(score.value, row, "o", color="black", markerfacecolor="white" if is_helped(score) else "black")
+    labels = [f"{score.run}, {score.guidance}{' (had help)' * is_helped(score)}" for score in scores]
+    axes.set_yticks(range(len(scores)), labels, parse_math=False)
     axes.set(xlabel="CIDEr", xlim=(0, None), ylim=(len(scores) - 0.5, -0.5))
     axes.spines[["top", "right"]].set_visible(False)
+    return figure_address(figure)
+
+
+def learning_chart(scores: Sequence[ExperimentScore]) -> str:
+    figure = Figure((5, 3), layout="constrained")
+    axes, ciders = figure.subplots(), [each for each in scores if each.metric == "cider"]
+    points, best = (
+        [x for x in ciders if x.trained_on],
+        max((x for x in ciders if not x.trained_on), key=lambda x: x.value),
+    )
+    sizes = [each.trained_on for each in points]
+    axes.plot(sizes, [each.value for each in points], "o-", color="black", label=points[0].system)
+    axes.fill_between(sizes, [x.low or 0 for x in points], [x.high or 0 for x in points], color="0.88")
+    axes.axhline(best.value, linestyle="--", color="0.4", label=f"best baseline: {best.system}")
+    axes.set(xlabel="captions trained on", ylabel="CIDEr", xlim=(0, None), ylim=(0, None))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
     return figure_address(figure)
 
 

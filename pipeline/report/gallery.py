@@ -2,20 +2,24 @@
 
 import io
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from PIL import Image
 
 from pipeline.support.chunks import chunked
 from pipeline.support.pages import data_address
 from warehouse.items.labels import Mention
+from warehouse.layout import EMBEDDED
 from warehouse.tables.schemas import Caption, Sample, Trace
 
 MAX_PHOTOS = 50_000
 _CHUNK = 50
 _THUMBNAIL_PIXELS = 330e6  # in all, which is about 30 MB
+_ARTICLE_CHARACTERS = 20_000_000  # in all
 _SMALLEST, _LARGEST = 100 * 100, 384 * 256  # pixels in one thumbnail
 _UNTAGGED = ("NAME", "NUMBER")  # labels that the tracer gives to words that spaCy missed
 Span = tuple[int, int, list[object]]  # start, end, and [component] or [component, source]
@@ -60,21 +64,32 @@ def thumbnail(jpeg: bytes, photos: int) -> str:
 class Gallery:
     photos: Sequence[GalleryItem]
     guidances: Sequence[str]
+    articles: Mapping[str, str]  # from `article_words`
     jpeg: Callable[[str], bytes]  # by download key
     verbs: Callable[[list[str]], Iterable[list[tuple[int, int]]]]
     advance: Callable[[int], object]
 
     def index(self) -> dict[str, object]:
+        numbers = {key: number for number, key in enumerate(self.articles)}
         photos = [
             {
                 "id": photo.sample.sample_id,
+                "file": _file_name(photo.sample),
                 "headline": photo.sample.headline,
-                "words": _searchable(photo.sample.sample_id, photo.sample.headline, *photo.captions()),
+                "words": _searchable(
+                    photo.sample.sample_id, _file_name(photo.sample), photo.sample.headline, *photo.captions()
+                ),
+                "article": numbers[photo.sample.article_key],
                 "drafts": [_index_entry(draft) if draft else None for draft in photo.drafts],
             }
             for photo in self.photos
         ]
-        return {"guidances": self.guidances, "chunkSize": _CHUNK, "photos": photos}
+        return {
+            "guidances": self.guidances,
+            "chunkSize": _CHUNK,
+            "photos": photos,
+            "articles": list(self.articles.values()),
+        }
 
     def chunks(self) -> Iterator[list[dict[str, object]]]:
         for chunk in chunked(self.photos, _CHUNK):
@@ -102,6 +117,18 @@ class Gallery:
             "drafts": drafts,
             "sentences": list(sentences),
         }
+
+
+def _file_name(sample: Sample) -> str | None:
+    has_name = sample.image and not sample.image.startswith(EMBEDDED)
+    return unquote(posixpath.basename((sample.image or "").partition("?")[0])) if has_name else None
+
+
+def article_words(texts: Iterable[tuple[str, str]], photos: Sequence[GalleryItem]) -> dict[str, str]:
+    """The distinct words of each photo's article, from its start and as far as the page has room."""
+    words = dict.fromkeys((photo.sample.article_key for photo in photos), "")
+    room = _ARTICLE_CHARACTERS // max(1, len(words))
+    return words | {key: _searchable(text)[:room] for key, text in texts if key in words}
 
 
 def _searchable(*texts: str | None) -> str:

@@ -1,30 +1,62 @@
 """The report's tables, as rows of text under a heading row."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from pipeline.ablation import published
-from pipeline.score_captions.tables import SHOWN
-from warehouse.tables.schemas import Score, Statistic
+from pipeline.score_captions.compare_runs import Difference
+from pipeline.score_captions.tables import SHOWN, with_interval
+from warehouse.tables.schemas import BuildRow, Score, Statistic
 
 Rows = list[list[str]]
 _TEMPLATES_SHOWN = 15
 
 
-def _with_interval(score: Score | None) -> str:
-    if score is None:
-        return "-"
-    return f"{score.value:.1f}" + ("" if score.low is None else f" ({score.low:.1f}–{score.high:.1f})")
+def _remarks(score: Score) -> str:
+    counts = {"given facts": score.with_facts, "seen in training": score.seen_in_training}
+    return "; ".join(f"{count:,} {what}" for what, count in counts.items() if count)
 
 
-def score_rows(scores: Iterable[Score]) -> Rows:
+def is_helped(score: Score) -> bool:
+    return bool(score.with_facts or score.seen_in_training)
+
+
+def score_rows(scores: Iterable[Score], builds: Mapping[str, BuildRow] | None = None) -> Rows:
+    """The best first, but a run that had help after all that had none. With `builds`, the newest build first."""
     runs: dict[tuple[str, ...], dict[str, Score]] = {}
     for score in scores:
-        run = (score.run, score.guidance, score.split, f"{score.samples:,}", score.build)
-        runs.setdefault(run, {})[score.metric] = score
-    names = ["cider", *(name for name in SHOWN if name != "cider")]
-    best_first = sorted(runs.items(), key=lambda pair: (pair[0][2], -pair[1]["cider"].value))
-    rows = [[*key[:-1], *(_with_interval(metrics.get(name)) for name in names)] for key, metrics in best_first]
-    return [["Run", "Guidance", "Split", "Captions", *(SHOWN[name] for name in names)], *rows]
+        runs.setdefault((score.run, score.guidance, score.split, score.build), {})[score.metric] = score
+    names, ages = ["cider", *(name for name in SHOWN if name != "cider")], {x: -at for at, x in enumerate(builds or ())}
+
+    def rank(metrics: dict[str, Score]) -> tuple[object, ...]:
+        cider = metrics["cider"]
+        return ages.get(cider.build, 1), cider.build, cider.split, is_helped(cider), -cider.value
+
+    rows = [
+        ["Run", *["Build"] * (builds is not None), "Guidance", "Split", "Captions", *(SHOWN[x] for x in names), "⚠"]
+    ]
+    for metrics in sorted(runs.values(), key=rank):
+        cider, values = metrics["cider"], (with_interval(metrics.get(name)) for name in names)
+        build = [] if builds is None else [build_label(cider.build, builds)]
+        name = f"{'⚠ ' * is_helped(cider)}{cider.run}"
+        rows.append([name, *build, cider.guidance, cider.split, f"{cider.samples:,}", *values, _remarks(cider)])
+    return rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows]
+
+
+def build_label(name: str, builds: Mapping[str, BuildRow]) -> str:
+    if name not in builds:
+        return name
+    row = builds[name]
+    return f"{name}, {row.published or row.created:%Y-%m-%d %H:%M}{'' if row.published else ', never current'}"
+
+
+def difference_rows(differences: Sequence[Difference]) -> Rows:
+    rows = [["Score", "Now", "Before", "Change", "95% interval"]]
+    for each in (each for each in differences if each.metric in SHOWN):
+        interval = "-" if each.low is None else f"{each.low:+z.1f} to {each.high:+z.1f}"
+        rows.append(
+            [SHOWN[each.metric], f"{each.first:.1f}", f"{each.second:.1f}", f"{each.difference:+z.1f}", interval]
+        )
+    return rows
 
 
 def _number(value: float | None) -> str:

@@ -1,20 +1,23 @@
 """Is one run better than another? A paired bootstrap over the articles that both captioned."""
 
+import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.score_captions.bootstrap import Estimate, estimate
-from pipeline.score_captions.metrics import bleu, entities, untraced
-from pipeline.score_captions.metrics.base import mean
+from pipeline.score_captions.metrics import bleu, cider, entities, untraced
+from pipeline.score_captions.metrics.base import Corpus, mean
+from pipeline.score_captions.tables import caveats
 from pipeline.settings.templates import guidance_name
 from pipeline.support.metric_protocol import prepare
 from pipeline.support.text_tables import aligned
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
 from warehouse.tables.lookup import caption_parts
-from warehouse.tables.schemas import CAPTIONS, Caption
+from warehouse.tables.schemas import CAPTIONS, SCORES, Caption
 
+log = logging.getLogger(__name__)
 _RESAMPLES = 2000
 
 
@@ -31,36 +34,55 @@ class Difference:
     p: float | None  # two-sided
     samples: int
     articles: int
+    first_samples: int  # all that the first run has, of which `samples` are shared
+    second_samples: int
 
 
 def compare_runs(data: DataDir, first: str, second: str, split: str, guidance: str) -> list[Difference]:
     """Compare two runs on the newest build that both have captioned, or else on the newest of each."""
     ours, theirs = (caption_parts(data, run, split, guidance_name(guidance)) for run in (first, second))
     build = next((build for build in reversed(ours) if build in theirs), None)
-    our_rows, their_rows = (_scored_rows(parts[build or next(reversed(parts))]) for parts in (ours, theirs))
-    # CIDEr's weights come from all the references, so two builds are comparable only if theirs are the same.
-    if build is None and _references(our_rows) != _references(their_rows):
+    chosen = [parts[build or next(reversed(parts))] for parts in (ours, theirs)]
+    if not (found := differences(*map(scored_rows, chosen))):
         raise JoganicError(
-            f"{first} and {second} captioned different builds, with different photos or captions. "
+            f"{first} and {second} share no {split} photo with the same published caption. "
             "Caption one source with both, using `ScoreCaptions --run RUN --source SOURCE`."
         )
-    if not (shared := sorted(our_rows.keys() & their_rows.keys())):
-        raise JoganicError(f"{first} and {second} share no {split} photo that has a published caption to compare with.")
-    of_first, of_second = (caption_estimates([rows[sample] for sample in shared]) for rows in (our_rows, their_rows))
-    articles = len({our_rows[sample].article_id for sample in shared})
-    return [_difference(metric, of_first[metric], of_second[metric], len(shared), articles) for metric in of_first]
+    for run, parts in zip((first, second), chosen, strict=True):
+        files = (path for part in parts if (path := SCORES.path(data.tables, part.stem)).exists())
+        for caveat in caveats([score for path in files for score in SCORES.read_part(path)]):
+            log.warning("%s: %s", run, caveat)
+    return found
 
 
-def _references(rows: dict[str, Caption]) -> set[tuple[str, str, str | None]]:
-    return {(row.sample_id, row.article_id, row.reference) for row in rows.values()}
-
-
-def _scored_rows(paths: Sequence[Path]) -> dict[str, Caption]:
-    rows = {row.sample_id: row for path in paths for row in CAPTIONS.read_part(path) if row.reference is not None}
-    for row in rows.values():
+def scored_rows(paths: Sequence[Path]) -> list[Caption]:
+    rows = [row for path in paths for row in CAPTIONS.read_part(path) if row.reference is not None]
+    for row in rows:
         if row.cider is None:
             raise JoganicError(f"The captions of {row.run} are not scored yet. Run ScoreCaptions first.")
     return rows
+
+
+def _with_own_weights(rows: list[Caption]) -> list[Caption]:
+    """CIDEr's weights come from all the references scored together, so a subset needs them anew."""
+    corpus = Corpus(
+        captions=[x.caption for x in rows], references=[x.reference or "" for x in rows], label=lambda _: []
+    )
+    return [replace(row, cider=x) for row, x in zip(rows, cider.measure(corpus).columns["cider"], strict=True)]
+
+
+def differences(first: Sequence[Caption], second: Sequence[Caption]) -> list[Difference]:
+    """On the photos that both have, with the same article and published caption. Empty if there is none."""
+    ours, theirs = ({(x.sample_id, x.article_id, x.reference or ""): x for x in rows} for rows in (first, second))
+    if not (shared := sorted(ours.keys() & theirs.keys())):
+        return []
+    sides = [[rows[key] for key in shared] for rows in (ours, theirs)]
+    of_first, of_second = map(
+        caption_estimates, sides if ours.keys() == theirs.keys() else map(_with_own_weights, sides)
+    )
+    counts = {"samples": len(shared), "articles": len({article for _, article, _ in shared})}
+    counts |= {"first_samples": len(ours), "second_samples": len(theirs)}
+    return [_difference(metric, of_first[metric], of_second[metric], counts) for metric in of_first]
 
 
 def caption_estimates(rows: Sequence[Caption], resamples: int = _RESAMPLES) -> dict[str, Estimate]:
@@ -73,7 +95,7 @@ def caption_estimates(rows: Sequence[Caption], resamples: int = _RESAMPLES) -> d
     return estimate(tallies, [row.article_id for row in rows], resamples)
 
 
-def _difference(metric: str, first: Estimate, second: Estimate, samples: int, articles: int) -> Difference:
+def _difference(metric: str, first: Estimate, second: Estimate, counts: dict[str, int]) -> Difference:
     gap = Estimate(first.value - second.value, first.resampled - second.resampled)
     low, high = gap.interval
     # Adding one keeps p above 0, which a finite number of resamples cannot show.
@@ -86,8 +108,7 @@ def _difference(metric: str, first: Estimate, second: Estimate, samples: int, ar
         low=low,
         high=high,
         p=None if low is None else min(1.0, 2 * rarer_side / (1 + len(gap.resampled))),
-        samples=samples,
-        articles=articles,
+        **counts,
     )
 
 
@@ -96,4 +117,8 @@ def difference_table(first: str, second: str, differences: Sequence[Difference])
     for each in differences:
         test = ["-", "-"] if each.p is None else [f"{each.low:+z.1f} to {each.high:+z.1f}", f"{each.p:.3f}"]
         rows.append([each.metric, f"{each.first:.1f}", f"{each.second:.1f}", f"{each.difference:+z.1f}", *test])
-    return f"{aligned(rows, left=1)}\n{differences[0].samples:,} captions of {differences[0].articles:,} articles"
+    size = differences[0]
+    return (
+        f"{aligned(rows, left=1)}\n{size.samples:,} captions of {size.articles:,} articles are shared, "
+        f"of {size.first_samples:,} and {size.second_samples:,}"
+    )

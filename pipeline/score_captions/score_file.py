@@ -4,9 +4,9 @@ import json
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline.ingest.formats import delimited
 from pipeline.ingest.parsers.header_rows import HEADER_ROWS
@@ -31,7 +31,8 @@ _REFERENCES = (
 )
 _ARTICLES = ("article_id", "web_url", "url")
 _GROUPS = ("run", "build", "split", "guidance")
-_KNOWN = {name.replace("_", ""): name for name in (*_CANDIDATES, *_REFERENCES, *_ARTICLES, *_GROUPS)}
+_IDS, _IMAGES = ("sample_id", "id", "image_id"), ("image", "image_path", "file_name")
+_KNOWN = {name.replace("_", ""): name for name in (*_CANDIDATES, *_REFERENCES, *_ARTICLES, *_GROUPS, *_IDS, *_IMAGES)}
 MAX_CHARACTERS = 5000  # of one caption; ROUGE-L and METEOR take quadratic time
 _FEW = 10
 
@@ -53,13 +54,45 @@ def score_file(path: Path, settings: ScoringSettings, spacy_model: str) -> list[
         return [score for rows in groups.values() for score in scorer.score(rows, drafted_here=False)[1]]
 
 
-def read_captions(path: Path) -> list[Caption]:
-    """The file's captions that have a reference. A warning names the records that are left out."""
+class Foreign(NamedTuple):
+    """A caption from elsewhere, with all that may tell whose it is."""
+
+    caption: object
+    id: str | None
+    image: str | None
+    reference: str | None
+
+
+def read_foreign(path: Path) -> dict[str, Foreign]:
+    """By their location in the file."""
+    rows = _records(path, lambda cells: any(_known_name(cell) in _CANDIDATES for cell in cells))
+    names = {name for row in rows.values() for name in row}
+    if not (candidate := next((name for name in _CANDIDATES if name in names), None)):
+        raise JoganicError(f"{path} has no column of captions. Name it one of {', '.join(_CANDIDATES)}.")
+    roles = (_IDS, _IMAGES, [name for name in _REFERENCES if name != candidate])
+
+    def first(row: Row, columns: Sequence[str]) -> str | None:
+        return next((str(row[name]).strip() for name in columns if row.get(name) not in (None, "")), None)
+
+    return {at: Foreign(row.get(candidate), *(first(row, role) for role in roles)) for at, row in rows.items()}
+
+
+def _records(path: Path, is_header: Callable[[Sequence[str]], bool]) -> dict[str, Row]:
     if not path.is_file():
         raise JoganicError(f"{path} is not a file. Give a JSON, JSON Lines, CSV or TSV file of captions.")
-    rows = {location: _known_columns(row) for location, row in _rows(FileHead(path))} if path.stat().st_size else {}
+    rows = (
+        {location: _known_columns(row) for location, row in _rows(FileHead(path), is_header)}
+        if path.stat().st_size
+        else {}
+    )
     if not rows:
         raise JoganicError(f"{path} has no records.")
+    return rows
+
+
+def read_captions(path: Path) -> list[Caption]:
+    """The file's captions that have a reference. A warning names the records that are left out."""
+    rows = _records(path, _is_header)
     if not (columns := _text_columns({name for row in rows.values() for name in row})):
         raise _missing_columns_error(path)
     log.info("Scoring the column %r against %r", *columns)
@@ -122,7 +155,7 @@ def _caption(row: Row, location: str, candidate_column: str, reference_column: s
     )
 
 
-def _rows(file: FileHead) -> Iterator[tuple[str, object]]:
+def _rows(file: FileHead, is_header: Callable[[Sequence[str]], bool]) -> Iterator[tuple[str, object]]:
     start = file.text().lstrip()
     lines = start.split("\n")
     if file.suffix not in (".csv", ".tsv") and not start.startswith("[") and _holds_a_record(lines):
@@ -132,7 +165,7 @@ def _rows(file: FileHead) -> Iterator[tuple[str, object]]:
         records = json_stream.items(file.path, "item" if start.startswith("[") else "")
         yield from ((f"record {number}", record) for number, record in enumerate(records, 1))
     else:
-        yield from _delimited_rows(file)
+        yield from _delimited_rows(file, is_header)
 
 
 def _parse_line(line: str) -> object:
@@ -150,12 +183,12 @@ def _is_header(cells: Sequence[str]) -> bool:
     return _text_columns([_known_name(cell) for cell in cells]) is not None
 
 
-def _delimited_rows(file: FileHead) -> Iterator[tuple[str, object]]:
-    path, table = file.path, delimited.read_table(file, _is_header)
+def _delimited_rows(file: FileHead, is_header: Callable[[Sequence[str]], bool]) -> Iterator[tuple[str, object]]:
+    path, table = file.path, delimited.read_table(file, is_header)
     if table is None:
         raise _missing_columns_error(path)
     header, rows = table
-    known = [name for name in map(_known_name, header) if name]
+    known = [name for name in map(_known_name, header) if name and name not in (*_IDS, *_IMAGES)]
     if repeated := [name for name in known if known.count(name) > 1]:
         raise JoganicError(f"{path} has two columns named {repeated[0]!r}. Rename or delete one.")
     for number, cells in rows:

@@ -1,44 +1,20 @@
 """Scoring captions against their references: each caption, and each run with its intervals."""
 
 import dataclasses
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from pipeline.label_components.labeller import CaptionLabeller, spacy_version
 from pipeline.score_captions.bootstrap import estimate
-from pipeline.score_captions.metrics import (
-    before_ranking,
-    bleu,
-    cider,
-    components,
-    entities,
-    meteor,
-    people,
-    rouge,
-    template_met,
-    untraced,
-)
+from pipeline.score_captions.metrics import meteor
 from pipeline.score_captions.metrics.base import Corpus, Tally
 from pipeline.settings.drafting import ScoringSettings
+from pipeline.settings.plugins import METRICS
 from pipeline.support.chunks import chunked
 from pipeline.support.metric_protocol import PROTOCOL
 from warehouse.items.labels import CaptionLabels
-from warehouse.tables.schemas import Caption, Score
-
-# A metric gives None where it does not apply.
-METRICS: tuple[Callable[[Corpus], Tally | None], ...] = (
-    bleu.measure,
-    rouge.measure,
-    meteor.measure,
-    cider.measure,
-    entities.measure,
-    components.measure,
-    people.measure,
-    untraced.measure,
-    template_met.measure,
-    before_ranking.measure,
-)
+from warehouse.tables.schemas import CAPTIONS, Caption, Score
 
 
 class Scorer:
@@ -65,7 +41,7 @@ class Scorer:
             meteor=self._meteor,
             drafts=scorable if drafted_here else (),
         )
-        tallies = [tally for measure in METRICS if (tally := measure(corpus)) is not None]
+        tallies = [tally for name in METRICS.points if (tally := METRICS.load(name)(corpus)) is not None]
         articles, seen = [row.article_id for row in scorable], set(seen_articles)
         seen_in_training = sum(article in seen for article in articles)
         with_facts = sum(row.supplied is not None for row in scorable)
@@ -98,7 +74,8 @@ class Scorer:
 
 
 def _columns_by_caption(tallies: Sequence[Tally]) -> Iterator[dict[str, Any]]:
-    columns = {name: values for tally in tallies for name, values in tally.columns.items()}
+    known = {column.name for column in CAPTIONS.columns}  # a plug-in's score has none
+    columns = {name: values for tally in tallies for name, values in tally.columns.items() if name in known}
     return (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
 
 

@@ -1,9 +1,9 @@
 """Scores as a table of text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pipeline.support.text_tables import aligned
-from warehouse.tables.schemas import Score
+from warehouse.tables.schemas import ExperimentScore, Score
 
 HEADINGS = {
     "bleu4": "BLEU-4",
@@ -16,6 +16,22 @@ HEADINGS = {
     "component_recall": "Comp. R",
 }
 SHOWN = HEADINGS | {"right_person": "Right person"}  # `HEADINGS` are the paper's own
+
+
+def with_interval(score: Score | ExperimentScore | None) -> str:
+    if score is None:
+        return "-"
+    return f"{score.value:.1f}" + ("" if score.low is None else f" ({score.low:.1f}–{score.high:.1f})")
+
+
+def caveats(scores: Sequence[Score]) -> list[str]:
+    """Why these scores may be higher than the model deserves."""
+    seen, helped = (max((getattr(x, name) for x in scores), default=0) for name in ("seen_in_training", "with_facts"))
+    found = {
+        f"{seen} of the captions scored belong to articles that the run was trained on": seen,
+        f"{helped} of the drafts scored were given a who, when or where, and the baselines were not": helped,
+    }
+    return [text for text, count in found.items() if count]
 
 
 def score_table(scores: Iterable[Score]) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from pipeline.settings.download import DownloadSettings
 from pipeline.settings.drafting import DecodingSettings, ScoringSettings, SelectionSettings
 from pipeline.settings.entities import EntitySettings, PredictorSettings, WikipediaSettings
-from pipeline.settings.experiments import AblationSettings, ReportSettings
+from pipeline.settings.experiments import AblationSettings, DivisionSettings, ExperimentSettings, ReportSettings
 from pipeline.settings.features import SIGLIP, SIGLIP_WEIGHTS, ImageSettings, LabelSettings, TextSettings
 from pipeline.settings.fields import Group, parse, setting
 from pipeline.settings.presets import PRESETS
@@ -51,12 +51,14 @@ class Settings:
     entities: EntitySettings
     images: ImageSettings
     text: TextSettings
+    division: DivisionSettings
     decoder: DecoderSettings
     training: TrainingSettings
     selection: SelectionSettings
     decoding: DecodingSettings
     scoring: ScoringSettings
     ablation: AblationSettings
+    experiments: ExperimentSettings
     report: ReportSettings
 
     def _with_passages(self, features: tuple[str, ...]) -> tuple[str, ...]:

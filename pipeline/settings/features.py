@@ -34,7 +34,7 @@ class ImageSettings(Group):
 
     image_encoder: str = setting(
         "resnet50",
-        "Any `timm` architecture also works. `timm` and `transformers` take it from the weights' config.json",
+        "Also a plug-in's, or a `timm` architecture. `timm` and `transformers` take it from the weights' config.json",
         choices=(*RESNETS, SIGLIP, TIMM, TRANSFORMERS),
         other_values=True,
     )

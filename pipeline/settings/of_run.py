@@ -7,13 +7,14 @@ from typing import Any
 
 from pipeline.settings import FIELDS, GROUPS, WEIGHTS, Settings, resolve
 from pipeline.settings.fields import flag, parse, shown
+from pipeline.settings.plugins import check_installed
 from pipeline.settings.weights import cached_revision
 from warehouse.errors import JoganicError
 from warehouse.trained.runs import RunFolder
 
 # A decoder understands only the features that it was trained on, so all settings but these groups' are fixed with it.
-_EARLIER = {"build", "source", "download", "wikipedia", "predictor"}
-_LATER = {"training", "selection", "decoding", "scoring", "ablation", "report"}
+_EARLIER = {"build", "source", "download", "wikipedia", "predictor", "division"}
+_LATER = {"training", "selection", "decoding", "scoring", "ablation", "experiments", "report"}
 _FIXED = {"preset", "photo_side"} | {
     field.name
     for group in GROUPS.keys() - _EARLIER - _LATER
@@ -31,6 +32,7 @@ def stored_values(stored: Mapping[str, Any], names: Iterable[str]) -> dict[str, 
 def options_with(run: RunFolder, given: Mapping[str, object]) -> dict[str, str]:
     """The `given` options, completed with those that `run` was trained under."""
     card, trained = run.card, stored_values(run.card.settings, _FIXED)
+    check_installed(run.name, card.plugins)
     for name in trained.keys() & given.keys() - {"preset"}:
         if parse(FIELDS[name], given[name]) != trained[name]:
             raise JoganicError(

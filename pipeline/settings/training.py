@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from pipeline.settings.fields import Group, setting
+from pipeline.settings.plugins import DECODERS
 from pipeline.settings.templates import names
 from warehouse.errors import JoganicError
 
-DECODERS = ("paper", "bart")  # each is imported as a module of pipeline/decoder
 INPUTS = ("image", "text", "entities")  # each is imported as a module of pipeline/features
 PASSAGES = "passages"  # likewise, but it is no input: `Settings.features_read` says when it is used
 
@@ -16,7 +16,10 @@ class DecoderSettings(Group):
     """Decoder"""
 
     decoder: str = setting(
-        "paper", "The paper's, trained from scratch, or that of the BART text encoder", choices=DECODERS
+        "paper",
+        "The paper's, trained from scratch, that of the BART text encoder, or a plug-in's",
+        choices=tuple(DECODERS.built_in),
+        other_values=True,
     )
     inputs: str = setting("image,text,entities", "What the decoder attends to")
     template_guidance: bool = setting(True, "Use the component head and blocks; false is Transform and Tell")
@@ -32,6 +35,7 @@ class DecoderSettings(Group):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        DECODERS.check(self.decoder)
         if not self.input_names:
             raise JoganicError(f"--inputs is empty. Name at least one of {', '.join(INPUTS)}.")
         if self.width % self.heads or self.width % 2:

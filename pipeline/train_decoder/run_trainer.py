@@ -23,6 +23,7 @@ from pipeline.encode_articles.tokenizer import TextTokenizer
 from pipeline.features import FEATURES
 from pipeline.label_components.labeller import spacy_version
 from pipeline.settings import WEIGHTS, Settings, resolve
+from pipeline.settings.plugins import DECODERS, IMAGE_ENCODERS
 from pipeline.settings.weights import cached_revision, local_path
 from pipeline.support.runtime.hardware import Hardware
 from pipeline.train_decoder.checkpoint import History
@@ -108,6 +109,8 @@ class RunTrainer:
             weights=digest_file(run.weights),
             encoders=self.archive.build.details.encoders,
             knowledge=self.knowledge.digest if self.knowledge else None,
+            plugins=DECODERS.stamps(config.kind)
+            | IMAGE_ENCODERS.stamps(*[settings.images.image_encoder] * ("image" in config.sources)),
         )
         RUN_CARD.write(run.card_path, dataclasses.asdict(card))
 
@@ -124,7 +127,7 @@ def _write_tables(run: RunFolder, build: Output[Build], parameters: int, history
         steps=history.step,
         val_loss=history.best_loss,
         settings=json.dumps(settings),
-        versions=json.dumps(versions),
+        versions=json.dumps(versions | run.card.plugins),
         trained_run=run.name,
         decoding="{}",
     )

@@ -3,22 +3,53 @@
 from pathlib import Path
 from typing import Any
 
-from pipeline.score_captions.compare_runs import difference_table
+from pipeline.analysis import scores_by
+from pipeline.score_baselines.baselines import BASELINES, RULES
+from pipeline.score_captions.compare_runs import compare_runs, difference_table
+from pipeline.score_captions.slices import slice_table
 from pipeline.score_captions.tables import score_table
 from pipeline.settings import resolve
+from pipeline.settings.presets import PRESETS
 from tasks.commands.base import Arguments, command, data_of, json_rows, options_of
+from warehouse.errors import JoganicError
+from warehouse.frames import CURRENT
 from warehouse.tables.lookup import name_in_tables
 from warehouse.tables.surveys import SurveyFolder
+from warehouse.trained.names import check_name, run_names
 
 
 def _compare(arguments: Arguments) -> None:
     """Test whether one run scores above another."""
-    from pipeline.score_captions.compare_runs import compare_runs
-
     data = data_of(arguments)
     first, second = (name_in_tables(data, name) for name in (arguments.first, arguments.second))
     differences = compare_runs(data, first, second, arguments.split, arguments.guided)
     print(json_rows(differences) if arguments.json else difference_table(first, second, differences))
+
+
+def _slices(arguments: Arguments) -> None:
+    """Score a run for each value of a column, such as the source's own `section`."""
+    wanted = {"run": options_of(arguments).get("run", ""), "split": arguments.split, "guidance": arguments.guided}
+    scores = scores_by(arguments.column, data_of(arguments).root, **wanted)
+    print(json_rows(scores) if arguments.json else slice_table(scores))
+
+
+def _import(arguments: Arguments) -> None:
+    """Take in captions that were made elsewhere as a run, to be scored, compared, reported and rated like any other."""
+    from pipeline.rating.survey import PUBLISHED
+    from pipeline.score_captions.import_run import import_run, remove_imported
+
+    data, name = data_of(arguments), arguments.name
+    if bool(arguments.file) == arguments.remove:
+        arguments.parser.error("give a name and a file, or a name and --remove")
+    if arguments.remove:
+        remove_imported(data, name)
+        print(f"Removed {name} from the tables")
+        return
+    check_name(name)
+    if name in (*PRESETS, *BASELINES, RULES, CURRENT, PUBLISHED, *run_names(data)):
+        raise JoganicError(f"{name} already means something else. Choose another name, such as tell-2020.")
+    scores = import_run(data, arguments.file, name, resolve(options_of(arguments)))
+    print(json_rows(scores) if arguments.json else score_table(scores))
 
 
 def _score(arguments: Arguments) -> None:
@@ -53,6 +84,16 @@ def register(commands: Any) -> None:
     add("second")
     add("--split", default="test")
     add("--guidance", dest="guided", default="auto", metavar="VALUE")
+
+    add = command(commands, _slices, "run", "data_dir", json=True)
+    add("column", help="One of the table `samples` or of the source, `year` or `month`")
+    add("--split", default="test")
+    add("--guidance", dest="guided", default="auto", metavar="VALUE")
+
+    add = command(commands, _import, "data_dir", "spacy_model", "meteor", "resamples", "encoding", json=True)
+    add("name", help="What to call the run")
+    add("file", type=Path, nargs="?", help="JSON, JSON Lines, CSV or TSV")
+    add("--remove", action="store_true", help="Take an imported run out of the tables")
 
     command(commands, _score, "spacy_model", "meteor", "resamples", "encoding", json=True)("file", type=Path)
 

@@ -14,6 +14,7 @@ from tasks.commands.base import RUN_HELP, Arguments, command, data_of, options_o
 from warehouse.catalog import Catalog
 from warehouse.errors import JoganicError
 from warehouse.stages.damage import blaming_damage
+from warehouse.tables.history import imported_runs
 from warehouse.tables.lookup import name_in_tables, trained_run
 from warehouse.trained.names import find_run, name_run, remove_name
 
@@ -93,8 +94,10 @@ def _name(arguments: Arguments) -> None:
         print(f"{arguments.remove} no longer keeps {remove_name(data, arguments.remove)} from gc")
         return
     run = find_run(data, arguments.which)
-    if arguments.name in (*PRESETS, *BASELINES, RULES):
-        raise JoganicError(f"{arguments.name} is a preset or a baseline. Choose another name, such as desk-2026.")
+    if arguments.name in (*PRESETS, *BASELINES, RULES, *imported_runs(data)):
+        raise JoganicError(
+            f"{arguments.name} is a preset, a baseline or an import. Choose another name, such as desk-2026."
+        )
     former = earlier.run if (earlier := Catalog.read(data).names.get(arguments.name)) else run.name
     name_run(data, run, arguments.name)
     note = "" if former == run.name else f", and no longer keeps {former} from gc"

@@ -28,7 +28,12 @@ from warehouse.hashing import digest
 from warehouse.layout import DataDir
 from warehouse.upkeep.verify import verify
 
-LUIGI = "import luigi.cmdline, multiprocessing as m; m.set_start_method({!r}); luigi.cmdline.luigi_run()"
+LUIGI = """
+import luigi.cmdline, multiprocessing, sys
+sys.argv[0] = "luigi"
+multiprocessing.set_start_method({!r})
+luigi.cmdline.luigi_run()
+"""
 
 
 def start(desk, task, *more, method="fork", **how):

@@ -15,32 +15,40 @@ from warehouse.tables.records import ARTICLES
 from warehouse.tables.schemas import SAMPLES, Sample
 
 
+def current_output(data: DataDir) -> Output[Build]:
+    if not (current := Catalog.read(data).current):
+        raise JoganicError(f"{data.root} holds no build. Give the right --data-dir.")
+    return read_manifest(data.stages / BUILDS / current / OWN_MANIFEST)
+
+
+def input_of(data: DataDir, build: Output[Build], stage: str) -> Output:
+    if not (found := inputs_of(build, data.readable_outputs(stage)).get(stage)):
+        raise DamagedFile(data.stages / stage, "what it made for the current build is missing")
+    return found[-1]
+
+
 class CurrentBuild:
     def __init__(self, data: DataDir) -> None:
-        if not (current := Catalog.read(data).current):
-            raise JoganicError(f"{data.root} holds no build. Give the right --data-dir.")
-        self._output: Output[Build] = read_manifest(data.stages / BUILDS / current / OWN_MANIFEST)
-        if not (ingested := inputs_of(self._output, data.readable_outputs("Ingest"))["Ingest"]):
-            raise DamagedFile(data.stages / "Ingest", "the current build's records are missing")
-        self._ingested: Output[Ingested] = ingested[-1]
-        for output in (self._output, self._ingested):
+        self.output = current_output(data)
+        self.ingested: Output[Ingested] = input_of(data, self.output, "Ingest")
+        for output in (self.output, self.ingested):
             output.check_sizes()
-        self._photos = data.store(PHOTOS, self._output.stores[PHOTOS])
-        self.name = self._output.details.build
+        self._photos = data.store(PHOTOS, self.output.stores[PHOTOS])
+        self.name = self.output.details.build
 
     @property
     def photo_root(self) -> Path:
         """The folder or archive in which the samples' relative paths were looked up."""
-        return Path(self._ingested.details.root)
+        return Path(self.ingested.details.root)
 
     def samples(self, ids: Collection[str]) -> dict[str, Sample]:
-        return {sample.sample_id: sample for sample in SAMPLES.read(self._output.folder) if sample.sample_id in ids}
+        return {sample.sample_id: sample for sample in SAMPLES.read(self.output.folder) if sample.sample_id in ids}
 
     def bodies(self, samples: Collection[Sample]) -> dict[str, str]:
         """Each sample's article without its headline, by the sample's id."""
         keys = {sample.article_key for sample in samples}
         texts = {
-            each.article_key: each.text for each in ARTICLES.read(self._ingested.folder) if each.article_key in keys
+            each.article_key: each.text for each in ARTICLES.read(self.ingested.folder) if each.article_key in keys
         }
         return {
             sample.sample_id: texts[sample.article_key].partition("\n")[2]

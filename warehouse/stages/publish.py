@@ -12,16 +12,19 @@ from pathlib import Path
 from typing import Any
 
 from warehouse.atomic import copy_file, hidden_name, locked
-from warehouse.catalog import BUILDS, RUNS, Catalog, Publication
+from warehouse.catalog import BUILDS, RUNS, Catalog, Publication, source_key
 from warehouse.formats import MARKER, DamagedFile
 from warehouse.layout import DataDir
 from warehouse.links import relink
 from warehouse.stages.details import Build
 from warehouse.stages.manifest import Output
+from warehouse.tables import schemas
+from warehouse.tables.builds import Changes, changes_between, write_builds
 from warehouse.tables.history import is_repeated, with_traces
 from warehouse.tables.parts import part_keys, part_name, series_of
+from warehouse.tables.records import ARTICLES
 from warehouse.tables.retired import retire
-from warehouse.tables.schemas import BUILD_TABLES, CAPTIONS, SCORES, STAGES, TABLES, Execution
+from warehouse.tables.schemas import BUILD_TABLES, CAPTIONS, SAMPLES, SCORES, STAGES, TABLES, Execution
 from warehouse.tables.table import Table, is_copy
 from warehouse.trained.names import is_trained_on
 
@@ -29,16 +32,29 @@ log = logging.getLogger(__name__)
 _TABLES_UPGRADED = ".tables-upgraded"
 
 
-def publish_build(data: DataDir, build: Output[Build], source: str, *, is_archive: bool, began: int) -> None:
+def _changes(data: DataDir, catalog: Catalog, build: Output[Build], source: str) -> Changes | None:
+    own = [each for each in catalog.builds if each.source == source] or catalog.builds
+    if not own or own[-1].build == build.details.build:
+        return None
+    counts: Changes = dict.fromkeys(("added", "changed", "lost", "newly_rejected"))
+    if SAMPLES.parts(folder := data.stages / BUILDS / own[-1].folder):
+        with suppress(DamagedFile):  # this build may be how that one is mended
+            counts = changes_between(folder, build.folder)
+    return {"previous": own[-1].build, **counts}
+
+
+def publish_build(data: DataDir, build: Output[Build], ingested: Output, *, is_archive: bool, began: int) -> None:
     """Make it current. The runs that have learned from just its captions become the newest, as after a rollback."""
     with Catalog.changing(data) as catalog:
-        for table in BUILD_TABLES:
-            for part in table.parts(build.folder):
+        changes = _changes(data, catalog, build, source := source_key(ingested))
+        for table, output in ((ARTICLES, ingested), *((table, build) for table in BUILD_TABLES)):
+            for part in table.parts(output.folder):
                 table.copy(part, table.path(data.tables, part.stem))
         catalog.current = build.folder.name
         catalog.builds.append(
             Publication(build.folder.name, build.details.build, source, is_archive, began, time.time_ns())
         )
+        write_builds(data, catalog, changes)
         own = {run.folder.name for run in data.outputs(RUNS) if is_archive and is_trained_on(run, build)}
         for name, folder in list(catalog.runs.items()):
             if folder in own:
@@ -46,14 +62,21 @@ def publish_build(data: DataDir, build: Output[Build], source: str, *, is_archiv
     relink(data, catalog)
 
 
-def was_current(data: DataDir, build: Output, source: str, since: int, *, is_archive: bool) -> bool:
+def list_build(data: DataDir) -> None:
+    """Give a build that does not become current its row of `builds`."""
+    with Catalog.changing(data) as catalog:
+        write_builds(data, catalog)
+
+
+def was_current(data: DataDir, build: Output, ingested: Output, since: int, *, is_archive: bool) -> bool:
     """Whether it is current, or was until another build replaced it meanwhile. Its later stages then go on."""
     catalog = Catalog.read(data)
     if catalog.current != build.folder.name:
         return catalog.replaced_at(build.folder.name) > since
     last = catalog.builds[-1]  # it must be listed under this source, or a later loss would go unnoticed
-    is_known = last.at > since or (last.source == source and last.is_archive >= is_archive)
-    return is_known and has_parts(data, build, BUILD_TABLES)
+    is_known = last.at > since or (last.source == source_key(ingested) and last.is_archive >= is_archive)
+    is_listed = (last.build, True) in schemas.BUILDS.values(data.tables, "build", "current")
+    return is_known and is_listed and has_parts(data, build, BUILD_TABLES) and has_parts(data, ingested, [ARTICLES])
 
 
 def upgrade_layout(data: DataDir) -> None:

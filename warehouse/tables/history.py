@@ -12,17 +12,26 @@ from warehouse.catalog import Catalog
 from warehouse.layout import DataDir
 from warehouse.tables.parts import part_keys, part_name, series_of
 from warehouse.tables.retired import retire
-from warehouse.tables.schemas import CAPTIONS, CURVES, SCORES, STAGES, TRACES
+from warehouse.tables.schemas import CAPTIONS, CURVES, IMPORTED, RUNS, SCORES, STAGES, TRACES, Execution
 from warehouse.tables.table import Table, footer
 
 DRAFT_BUILDS, SCORE_BUILDS = 7, 365
 
 
+def executions(data: DataDir, stage: str) -> list[Execution]:
+    """The oldest first."""
+    parts = (part for part in STAGES.parts(data.tables) if part.stem.endswith(f"--{stage}") or "--" not in part.stem)
+    rows = (row for part in parts for row in STAGES.read_part(part) if row.stage == stage)
+    return sorted(rows, key=lambda row: row.started)
+
+
 def last_made(data: DataDir, stage: str, key: str) -> dict[str, float]:
     """When `stage` last made each run or build, in seconds since the epoch. Files' times would not survive a copy."""
-    parts = (part for part in STAGES.parts(data.tables) if part.stem.endswith(f"--{stage}") or "--" not in part.stem)
-    rows = sorted((row for part in parts for row in STAGES.read_part(part)), key=lambda row: row.started)
-    return {json.loads(row.details)[key]: row.started.timestamp() for row in rows if row.stage == stage}
+    return {json.loads(row.details)[key]: row.started.timestamp() for row in executions(data, stage)}
+
+
+def imported_runs(data: DataDir) -> set[str]:
+    return {run for run, preset in RUNS.values(data.tables, "run", "preset") if preset == IMPORTED}
 
 
 def is_repeated(table: Table[Any], part: Path, by: Path) -> bool:
@@ -47,6 +56,7 @@ def outdated(
     """The parts that go. `builds` and `runs` are those that gc keeps, and drafts stay for the `newest` builds."""
     times = last_made(data, "BuildFeatures", "build") | {each.build: each.at / 1e9 for each in catalog.builds}
     named, going = {name.run for name in catalog.names.values()}, []
+    runs = {*runs, *imported_runs(data)}  # nothing here could make those again
 
     def age(part: Path) -> tuple[float, str]:
         return times.get(build := part_keys(part)["build"], 0), build

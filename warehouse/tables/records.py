@@ -29,11 +29,12 @@ class Record:
     given_who: Annotated[str | None, "Who is in the photo, as the editor supplied it"] = None
     given_when: Annotated[str | None, "When it was taken, as the editor supplied it"] = None
     given_where: Annotated[str | None, "Where it was taken, as the editor supplied it"] = None
+    extra: Annotated[str | None, "The source's other columns, as a JSON object of texts", ADDED] = None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Article:
-    """One distinct text, however many photos it has."""
+    """The current build's distinct texts. Join them to `samples` on `article_key`."""
 
     article_key: Annotated[str, "Digest of `text`"]
     text: Annotated[str, "The headline, if any, then the body; one paragraph a line, none of them empty"]

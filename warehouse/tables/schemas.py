@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from warehouse.items.labels import COMPONENTS, Template
-from warehouse.tables.records import DOWNLOADS, NOTICES, REJECTS, Record
+from warehouse.tables.records import ARTICLES, DOWNLOADS, NOTICES, REJECTS, Record
 from warehouse.tables.table import ADDED, Table
 from warehouse.upgrades import runs_row_1_to_2
 
@@ -146,11 +146,11 @@ class Score:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Run:
-    """What made each run: a trained decoder or a baseline."""
+    """What made each run: a trained decoder, a baseline, or a file of captions from elsewhere."""
 
     run: Annotated[str, "Preset and id, such as `base-1a2b3c4d`, then any decoding settings; or a baseline's name"]
     build: Annotated[str | None, "The build that it was trained on"]
-    preset: Annotated[str, "The preset, or `baseline`"]
+    preset: Annotated[str, "The preset, `baseline` or `imported`"]
     created: Annotated[datetime.datetime, "When it was made"]
     parameters: Annotated[int | None, "The decoder's parameters"] = None
     steps: Annotated[int | None, "Optimiser steps taken"] = None
@@ -190,6 +190,49 @@ class VariantScore:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class ExperimentScore:
+    """The scores of every cross-validation and learning curve."""
+
+    experiment: Annotated[str, "Its name"]
+    kind: Annotated[str, "`folds` or `curve`"]
+    build: Annotated[str, "The build whose captions it divided"]
+    created: Annotated[datetime.datetime, "When it was made"]
+    system: Annotated[str, "The preset, or a baseline's name"]
+    trained_on: Annotated[int, "Captions of `train` and `val`, as a mean over folds; 0 for a baseline"]
+    metric: Annotated[str, "As in `scores`"]
+    value: Annotated[float, "The score x 100; with folds, of all their captions together"]
+    low: Annotated[float | None, "Lower end of the 95% bootstrap interval over articles"]
+    high: Annotated[float | None, "Its upper end"]
+    samples: Annotated[int, "Captions scored"]
+    runs: Annotated[str, "The runs behind it, with spaces between"]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class BuildRow:
+    """Every build, also after gc has freed it."""
+
+    build: Annotated[str, "The build's id"]
+    current: Annotated[bool, "True for one build"] = False
+    created: Annotated[datetime.datetime, "When it was first made"]
+    published: Annotated[
+        datetime.datetime | None, "When it last became current; null for an experiment's, or one that was refused"
+    ] = None
+    source: Annotated[str | None, "The file or folder that was imported"] = None
+    samples: Annotated[int, "Usable records"]
+    articles: Annotated[int, "Their articles"]
+    train: Annotated[int, "Samples of this split"]
+    val: Annotated[int, "Likewise"]
+    test: Annotated[int, "Likewise"]
+    rejected: Annotated[int, "Unusable records"]
+    reasons: Annotated[str, "How many there are for each reason, as JSON"]
+    previous: Annotated[str | None, "The build before it: the last of the same source, else the one it replaced"] = None
+    added: Annotated[int | None, "Samples that `previous` lacks; null if the two were not compared"] = None
+    changed: Annotated[int | None, "Samples whose article, photo, caption or split differs from there"] = None
+    lost: Annotated[int | None, "Samples that only `previous` has"] = None
+    newly_rejected: Annotated[int | None, "Those of the lost that are now rejects"] = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class Execution:
     """Every execution of a stage."""
 
@@ -213,8 +256,11 @@ SCORES = Table("scores", Score)
 RUNS = Table("runs", Run, {1: runs_row_1_to_2})
 CURVES = Table("curves", CurvePoint)
 ABLATIONS = Table("ablations", VariantScore)
+EXPERIMENTS = Table("experiments", ExperimentScore)
+BUILDS = Table("builds", BuildRow)
 STAGES = Table("stages", Execution)
 
 BUILD_TABLES: tuple[Table[Any], ...] = (SAMPLES, REJECTS, NOTICES, DOWNLOADS, ENTITIES, STATISTICS)
 RUN_TABLES: tuple[Table[Any], ...] = (CAPTIONS, TRACES, SCORES, RUNS, CURVES)
-TABLES = {table.name: table for table in (*BUILD_TABLES, *RUN_TABLES, ABLATIONS, STAGES)}
+TABLES = {table.name: table for table in (BUILDS, ARTICLES, *BUILD_TABLES, *RUN_TABLES, ABLATIONS, EXPERIMENTS, STAGES)}
+IMPORTED = "imported"  # the `preset` of captions that were made elsewhere

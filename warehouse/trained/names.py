@@ -74,10 +74,14 @@ def is_trained_on(run: Output[Trained], build: Output[Build]) -> bool:
     return run.recipe.inputs.get("train and val samples") in build.digests.values()
 
 
-def name_run(data: DataDir, run: RunFolder, name: str) -> None:
-    """Give a run a second name, which keeps it from being collected, and its rows from being changed."""
+def check_name(name: str) -> None:
     if not re.fullmatch(r"\w[\w.-]{0,99}", name) or re.search(r"-[0-9a-f]{8}$", name):
         raise JoganicError(f"{name!r} cannot name a run. Use letters, digits, dots and dashes, as in desk-2026.")
+
+
+def name_run(data: DataDir, run: RunFolder, name: str) -> None:
+    """Give a run a second name, which keeps it from being collected, and its rows from being changed."""
+    check_name(name)
     if not run.path.is_relative_to(data.stages):
         raise JoganicError(f"{run.path} is not in {data.root}. An exported run goes by its folder.")
     with Catalog.changing(data) as catalog:

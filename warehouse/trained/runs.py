@@ -1,7 +1,7 @@
 """A trained run's folder, and its export: all that captioning needs, in one place."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -54,6 +54,7 @@ class RunCard:
     weights: str  # a digest of decoder.safetensors
     encoders: dict[str, str]  # feature -> a digest of its encoder's weights
     knowledge: str | None  # a digest of the entity vectors and predictor, if it reads entities
+    plugins: dict[str, str] = field(default_factory=dict)  # each part that is a plug-in's -> its package and version
 
 
 def tokenizer_path(folder: Path) -> Path:
@@ -137,6 +138,7 @@ class RunFolder:
             if self.card.encoders[name] != identities[name]:
                 raise JoganicError(
                     f"The weights of the {name} encoder have changed since {self.name} was trained. Restore them."
+                    + "".join(f" Its {part} was that of {package}." for part, package in self.card.plugins.items())
                 )
 
     def not_exported(self) -> tuple[str, ...]:

@@ -170,8 +170,8 @@ def _forget(data: DataDir, ids: set[str], also: Callable[[Belongings], object], 
                 write_keys(output.folder, kind, store, np.setdiff1d(keys, doomed))
             result.items += len(doomed) * dry_run
     reports = [each for each in outputs if each.recipe.stage == "Report"]
-    documents = list(data.reports.glob("report-*.html"))
-    result.reports = len(documents)
+    documents = list(data.reports.glob("report-*"))
+    result.reports = sum(path.suffix == ".html" for path in documents)
     outputs = [each for each in outputs if each not in reports]
     if not dry_run:
         for report in reports:

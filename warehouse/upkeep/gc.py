@@ -19,6 +19,7 @@ from warehouse.stages.lease import sole_lease
 from warehouse.stages.manifest import BEGUN, Output, read_manifest
 from warehouse.stages.publish import upgrade_layout
 from warehouse.tables.history import DRAFT_BUILDS, merge_executions, outdated
+from warehouse.tables.records import ARTICLES
 from warehouse.tables.retired import GRACE_HOURS, expired, is_expired, retire
 from warehouse.tables.schemas import BUILD_TABLES
 from warehouse.trained.names import find_run, run_folders
@@ -159,6 +160,8 @@ def _carry_out(data: DataDir, plan: _Plan, rules: Rules) -> None:
         if not is_expired(catalog, at := catalog.replaced_at(build.folder.name), now, rules.grace):
             with _if_there_is_room():
                 retire(data, (part for table in BUILD_TABLES for part in table.parts(build.folder)), at)
+                ingested = (each for each in plan.outputs if each.folder.name == build.details.ingested)
+                retire(data, (part for each in ingested for part in ARTICLES.parts(each.folder)), at)
         remove_folder(build.folder)
     with _if_there_is_room():
         note_former(data, plan.former)

@@ -23,6 +23,7 @@ from warehouse.stages.inputs import inputs_of, knowledge_outputs
 from warehouse.stages.lease import join_lease, leave_lease, sole_lease
 from warehouse.stages.manifest import OWN_MANIFEST, Output, read_manifest
 from warehouse.stages.publish import upgrade_layout
+from warehouse.tables.records import ARTICLES
 from warehouse.tables.schemas import BUILD_TABLES, TABLES
 from warehouse.tables.table import is_copy
 from warehouse.trained.runs import RunFolder
@@ -190,6 +191,9 @@ def _tables(data: DataDir, found: Findings) -> Iterator[Fault]:
     for table in TABLES.values():
         # The newest output comes last, as ScoreCaptions' part does after GenerateCaptions'.
         makers = [each for each in outputs if table not in BUILD_TABLES or each.folder.name == current]
+        if table is ARTICLES:
+            builds = (each for each in outputs if each.folder.name == current)
+            makers = [each for build in builds for each in inputs_of(build, outputs)["Ingest"]]
         makers.sort(key=lambda each: each.finished)
         originals = {part.stem: part for each in makers for part in table.parts(each.folder)}
         parts = table.parts(data.tables)

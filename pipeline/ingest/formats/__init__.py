@@ -1,47 +1,17 @@
-"""The source formats. To add one, write a module with a `recognise` function and list it in FORMATS."""
+"""The source formats. Each has a `recognise` function, and is listed in `pipeline/settings/plugins.py`."""
 
 import dataclasses
 
 from pipeline.ingest.added import added_records
-from pipeline.ingest.formats import (
-    delimited,
-    feeds,
-    ghost,
-    goodnews,
-    json_records,
-    jsonl,
-    markdown_posts,
-    mongodump,
-    nyt_api,
-    nyt_replies,
-    parquet,
-    saved_pages,
-    visualnews,
-    wordpress,
-    xlsx,
-)
+from pipeline.ingest.formats import jsonl, nyt_api
 from pipeline.ingest.source import ImportRequest, Source
+from pipeline.settings.plugins import SOURCES, TABLE_FORMATS
 from pipeline.support.files.head import FileHead
 from pipeline.support.files.opening import encoded_as, open_bytes
 from pipeline.support.files.xml_stream import root_name
 from warehouse.errors import JoganicError
 
-# The first to recognise a source reads it, so specific formats come before general ones.
-_TABLES = (jsonl, json_records, parquet, xlsx, delimited)
-FORMATS = (
-    nyt_api,
-    mongodump,
-    goodnews,
-    visualnews,
-    nyt_replies,
-    ghost,
-    *_TABLES,
-    saved_pages,
-    wordpress,
-    feeds,
-    markdown_posts,
-)
-
+_TABLES = TABLE_FORMATS.split()
 _ADVICE = {
     b"\xd0\xcf\x11\xe0": "It is an old or encrypted Office file: save it as .xlsx or CSV.",
     b"PK": "It is a zip archive: unpack it, or if it is a spreadsheet, save it as .xlsx or CSV.",
@@ -78,10 +48,10 @@ def _recognise(request: ImportRequest) -> Source:
     native = next((request.path / name for name in jsonl.NATIVE_NAMES if (request.path / name).is_file()), None)
     if native:  # records.jsonl wins over anything else in its folder
         request = dataclasses.replace(request, path=native)
-    for index, module in enumerate(FORMATS):
-        if source := module.recognise(request):
-            if module in _TABLES and request.path.is_dir():  # it must be the folder's only table
-                tables = (other.recognise(request) for other in FORMATS[index + 1 :] if other in _TABLES)
+    for name in SOURCES.points:
+        if source := SOURCES.load(name)(request):
+            if name in _TABLES and request.path.is_dir():  # it must be the folder's only table
+                tables = (SOURCES.load(other)(request) for other in _TABLES[_TABLES.index(name) + 1 :])
                 if others := sorted({file for table in tables if table for file in table.files} - set(source.files)):
                     raise request.several_sources_error([source.files[0], *others])
             added = added_records(request, source) if source.files else None
@@ -89,6 +59,7 @@ def _recognise(request: ImportRequest) -> Source:
                 source,
                 root=request.images or source.root,
                 fetched=request.fetched,
+                plugin="".join(SOURCES.stamps(name).values()),
                 added=added if added and added.is_file() else None,
             )
     raise JoganicError(f"{_unrecognised(request)} The formats are listed in docs/sources.md.")

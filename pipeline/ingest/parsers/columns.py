@@ -39,6 +39,7 @@ _EMPTY = {"", "null", "none", "nan", "n/a", "na", "#n/a", "\\n", "-"}
 _SPREADSHEET_ERRORS = {"#REF!", "#VALUE!", "#NAME?", "#DIV/0!"}
 _PHOTO_FIELDS = ("id", "image", "caption", "credit", "position", "who", "when", "where")
 _OPTIONAL = ("date", "credit", "position", "who", "when", "where")  # a bad value gives a notice, not a reject
+MAX_EXTRA_COLUMNS, MAX_EXTRA_CHARACTERS = 50, 1_000
 _PHOTO_URL = re.compile(r"\.(jpe?g|png|webp|gif)(\?|$)", re.IGNORECASE)
 
 
@@ -60,6 +61,7 @@ class Columns:
             self._given[field] = name
         self._seen: dict[str, None] = {}
         self._used: set[str] = set()
+        self._left_out: set[str] = set()  # other columns with a value that `extra` cannot take
         self.taken: dict[str, str] = {}  # for each field, the column that it was first read from
         self.match = lru_cache(256)(self._match)
 
@@ -103,7 +105,7 @@ class Columns:
         if self.shape(row):
             row = as_row(row)
             notices += (row["_notice"],) if isinstance(row.get("_notice"), tuple) else ()
-        cells = self._cells(row)
+        cells = self._cells(row) | {"extra": self._extra(row)}
         if found_several := several_photos(cells):
             cells["image"], problems = found_several
             notices += problems
@@ -116,6 +118,8 @@ class Columns:
             found = dict(photo) if found_several else {"image": photo} if "bytes" in photo else self._cells(photo)
             found["image"] = found.get("image") or found.get("url") or photo.get("src")
             photo_cells = {field: found[field] for field in _PHOTO_FIELDS if field in found}
+            if not found_several and "bytes" not in photo:
+                photo_cells["extra"] = cells["extra"] | self._extra(photo)
             yield _entry(shared | photo_cells, f"{location}, photo {number}", notices)
             shared |= dict.fromkeys(("caption", "position", "who"))  # on the article, these mean the first photo
 
@@ -131,12 +135,38 @@ class Columns:
             cells["image"] = cells.pop("url")
         return cells
 
+    def _extra(self, row: Mapping[str, Any]) -> dict[str, str]:
+        used, extra = self.match(tuple(row)).values(), dict[str, str]()
+        for name, cell in row.items():
+            if name and name not in used and not str(name).startswith("_"):
+                text = _plain_text(cell)
+                if text is None or len(text) > MAX_EXTRA_CHARACTERS or len(extra) == MAX_EXTRA_COLUMNS:
+                    self._left_out |= {name} & self._seen.keys()
+                elif text:
+                    extra[str(name)] = text
+        return extra
+
     def report(self, where: str) -> None:
         """Call after the last row. Checks the columns that were seen, and logs those that were not used."""
         if self._seen:
             self.check_header({_normalised(name): name for name in self._seen}.values(), where)
         if unused := [name for name in self._seen if name and name[0] != "_" and name not in self._used]:
-            log.info("Columns not used: %s. To use one, see --columns.", ", ".join(unused))
+            log.info("Columns not used, but kept in `extra`: %s. To use one, see --columns.", ", ".join(unused))
+        if self._left_out:
+            log.info(
+                "`extra` lacks values of %s, which are nested, over %d characters, or past a row's %dth column.",
+                *(", ".join(sorted(self._left_out)), MAX_EXTRA_CHARACTERS, MAX_EXTRA_COLUMNS),
+            )
+
+
+def _plain_text(cell: object) -> str | None:
+    """Empty for an empty cell, and None for one that is no text, number, date or list of texts."""
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    try:
+        return _text("who", cell) or ""
+    except TypeError:
+        return None
 
 
 def _embedded(cell: object) -> bytes | None:
@@ -190,4 +220,4 @@ def _entry(cells: Mapping[str, Any], location: str, notices: tuple[tuple[str, st
             values["position"] = int(whole[1])
         else:
             notices = (*notices, ("unreadable position", position))
-    return Entry(location, notices=notices, **values)
+    return Entry(location, extra=tuple(cells["extra"].items()), notices=notices, **values)

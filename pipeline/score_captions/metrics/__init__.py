@@ -1,1 +1,1 @@
-"""The metrics, one to a file. `pipeline.score_captions.scorer.METRICS` lists them."""
+"""The metrics, one to a file. Each has a `measure`, which gives None where it does not apply."""

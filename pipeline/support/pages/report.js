@@ -1,11 +1,15 @@
 // Only the index is parsed at first. Photos and source sentences wait in chunks until a page shows them.
 const PAGE = 20;
-const { guidances, chunkSize, photos } = JSON.parse(byId("index").textContent);
+const { guidances, chunkSize, photos, articles } = JSON.parse(byId("index").textContent);
 const controls = byId("controls");
 const chunks = new Map();
 const ORDERS = { best: ["cider", -1], worst: ["cider", 1], sure: ["confidence", -1], unsure: ["confidence", 1] };
 let shown = [];
 let page = 0;
+
+// Without case, accents or curly quotes, so that what a keyboard types finds what a page has.
+const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[‘’ʼ]/g, "'").replace(/[“”]/g, '"').toLowerCase();
+let searchable; // made at the first search
 
 const styled = (tag, className = "", ...children) => make(tag, { className }, ...children);
 
@@ -50,7 +54,7 @@ function facts(draft, guidance) {
     draft.cider === null ? "" : `CIDEr ${draft.cider.toFixed(0)}`,
     draft.confidence === null ? "" : `confidence ${draft.confidence.toFixed(2)}`,
     draft.untraced ? `⚠ ${draft.untraced} not in the article` : "",
-    draft.unmet ? `no ${draft.unmet}` : "",
+    ...(draft.unmet?.split("; ") ?? []).map((missing) => `no ${missing}`),
     draft.checks ? `⚠ ${draft.checks}` : "",
   ].filter(Boolean).join(" · ");
 }
@@ -63,8 +67,8 @@ function card(number) {
   photo.drafts.forEach((draft, place) => {
     if (draft) list.append(styled("dt", "", facts(draft, guidances[place])), caption(drafts[place], sentences));
   });
-  const picture = image ? Object.assign(styled("img"), { src: image, alt: `Photo ${photo.id}` }) : styled("p", "", "No photo");
-  const figure = styled("div", "", picture, styled("p", "note", photo.id));
+  const picture = image ? Object.assign(styled("img"), { src: image, alt: `Photo ${photo.file ?? photo.id}` }) : styled("p", "", "No photo");
+  const figure = styled("div", "", picture, styled("p", "file", photo.file ?? ""), styled("p", "note", photo.id));
   return styled("article", "card", figure, styled("div", "", styled("h3", "", photo.headline || "No headline"), list));
 }
 
@@ -80,10 +84,12 @@ function render() {
 
 function select() {
   const { search, guidance, order, show } = Object.fromEntries(new FormData(controls));
-  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
+  const words = folded(search).split(/\s+/).filter(Boolean);
+  if (words.length) searchable ??= { own: photos.map((photo) => folded(photo.words)), articles: articles.map(folded) };
+  const has = (number, word) => searchable.own[number].includes(word) || searchable.articles[photos[number].article].includes(word);
   const draft = (number) => photos[number].drafts[guidance];
   const passes = (each) => show === "all" || (each && (show in each ? each[show] : each.template.split("+").includes(show)));
-  shown = [...photos.keys()].filter((n) => passes(draft(n)) && words.every((word) => photos[n].words.includes(word)));
+  shown = [...photos.keys()].filter((n) => passes(draft(n)) && words.every((word) => has(n, word)));
   if (order in ORDERS) {
     const [field, sign] = ORDERS[order];
     const rank = (number) => (draft(number)?.[field] == null ? Number.MAX_VALUE : sign * draft(number)[field]);
@@ -104,4 +110,5 @@ controls.onchange = (event) => event.target.name === "search" || select();
 controls.onsubmit = (event) => event.preventDefault();
 byId("previous").onclick = () => turn(-1);
 byId("next").onclick = () => turn(1);
+window.onpageshow = () => setTimeout(select); // after Back, a browser may restore the controls without an event
 select();

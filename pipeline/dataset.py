@@ -1,0 +1,53 @@
+"""The cache as a torch data set, for other people's models."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from pipeline.decoder.batches import padded
+from warehouse.errors import JoganicError, suggest
+from warehouse.frames import open_features
+from warehouse.items.labels import COMPONENTS
+from warehouse.items.reader import KINDS
+from warehouse.layout import DataDir
+from warehouse.stages.current_build import current_output
+from warehouse.tables.records import SPLITS
+from warehouse.tables.schemas import SAMPLES
+
+
+class CaptionDataset(torch.utils.data.Dataset[dict[str, Any]]):
+    """The captioned samples of a split of the current build. It holds no open file, so workers may fork or spawn.
+
+    An item has `sample_id`, `caption`, `components` (five of 0 or 1) and, for each of `kinds`, an array [rows, width].
+    """
+
+    def __init__(
+        self, data_dir: str | Path = "data", split: str = "train", kinds: Sequence[str] = ("images", "articles")
+    ) -> None:
+        if split not in SPLITS:
+            raise JoganicError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
+        self._features = {kind: open_features(kind, data_dir) for kind in kinds}
+        rows = SAMPLES.values(current_output(DataDir.at(data_dir)).folder, "split", "sample_id", "caption", *COMPONENTS)
+        self._rows = [row[1:] for row in rows if row[0] == split and row[2]]
+        self.widths = {kind: next(iter(each.values())).shape[1] if each else 0 for kind, each in self._features.items()}
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        name, caption, *components = self._rows[index]
+        item = {"sample_id": name, "caption": caption, "components": np.array(components, np.float32)}
+        for kind, features in self._features.items():
+            item[kind] = features[name] if name in features else np.zeros((0, self.widths[kind]), np.float32)
+        return item
+
+
+def collate(items: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Each kind becomes [B, rows, width], padded with zeros, and gets `KIND_mask` [B, rows], true where real."""
+    batch = torch.utils.data.default_collate([{k: v for k, v in item.items() if k not in KINDS} for item in items])
+    for kind in KINDS.keys() & items[0].keys():
+        batch[kind], batch[f"{kind}_mask"] = padded([item[kind] for item in items])
+    return batch

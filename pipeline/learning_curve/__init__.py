@@ -1,0 +1,1 @@
+"""Scores against the number of captions that a run has learned from."""
