@@ -22,12 +22,13 @@ Each table is a folder of Parquet files under `tables/` in the data directory, a
 ```python
 import dask.dataframe as dd
 
-scores = dd.read_parquet("data/tables/scores")
-print(scores[scores.metric == "cider"][["run", "build", "guidance", "value", "low", "high"]].compute())
+current = dd.read_parquet("data/tables/builds").query("current")[["build"]]
+scores = dd.read_parquet("data/tables/scores").merge(current)
+print(scores[scores.metric == "cider"][["run", "guidance", "value", "low", "high"]].compute())
 ```
 
 A run that has captioned several builds has rows for each of them, so join `captions` to `samples` on `build` and
-`sample_id`. A `?` after a type means that the column may be null."""
+`sample_id`. See also [the worked questions](analysis.md). A `?` after a type means that the column may be null."""
 _TYPES = {str: "string", int: "int64", float: "float64", bool: "bool", datetime.datetime: "timestamp, UTC"}
 
 

@@ -47,6 +47,11 @@ def program():
 
 
 @pytest.fixture(scope="session")
+def needs_exiftool(program):
+    program("exiftool")
+
+
+@pytest.fixture(scope="session")
 def bart(tmp_path_factory):
     return write_bart(tmp_path_factory.mktemp("bart"))
 

@@ -44,6 +44,7 @@ def test_a_released_paper_decoder_opens_whole(unpack):
     desk, expected = unpack("version-1")
     assert desk.command("verify") == 0
     assert {name: len(open_table(name).compute()) for name in expected["rows"]} == expected["rows"]
+    assert len(open_table("articles")) == 7 and len(open_table("builds", build="current")) == 1
     for run in ("exported", "tiny"):
         draft = drafted(desk, run)
         assert draft.caption == expected["caption"]
@@ -86,6 +87,8 @@ def test_a_plain_build_on_released_data_trains_and_encodes_nothing(unpack):
         assert {stage: done[stage] for stage in COSTLY if done.get(stage)} == {}
         assert desk.task("TrainDecoder", **options).result.folder.name == folders["TrainDecoder"]
     assert desk.build("TrainDecoder", **NEWSROOM) == {}
+    assert len(dd.read_parquet("data/tables/articles")) == 7
+    assert dd.read_parquet("data/tables/builds").current.sum().compute() == 1
 
 
 def test_a_released_run_that_reads_only_text_is_found_without_the_other_features(unpack):

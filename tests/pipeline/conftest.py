@@ -43,8 +43,3 @@ def server(monkeypatch: pytest.MonkeyPatch) -> Iterator[Server]:
     with serve() as running:
         fence(monkeypatch, running, names={"photos.test": running, "slow.test": running})
         yield running
-
-
-@pytest.fixture(scope="session")
-def needs_exiftool(program):
-    program("exiftool")

@@ -103,12 +103,14 @@ LAST = {
     "seeds": (2, "Ablation"),
     "long_encoder": ("someone/longformer", "Ablation"),
     "report_templates": ("who", "Report"),
+    "folds": (3, "CrossValidate"),
+    "shares": ("0.5,1", "LearningCurve"),
 }
 # Settings whose value is a path, or that need another setting. Each has its own test below.
 ELSEWHERE = {
     *("data_dir", "preset", "force", "source", "images", "image_weights", "text_encoder", "decoder"),
     *("entity_vectors", "wikipedia", "entity_width", "wikipedia_iterations", "wikipedia_articles"),
-    *("begin_date", "end_date", "query"),
+    *("begin_date", "end_date", "query", "fold", "train_share"),
 }
 
 
@@ -137,7 +139,7 @@ def test_a_setting_of_the_last_tasks_makes_only_its_own_stale(_built_desk, name)
     usual = {"variants": "full,joganic", "seeds": 1}
     changed = {
         task
-        for task in ("ScoreCaptions", "Ablation", "Report")
+        for task in ("ScoreCaptions", "Ablation", "Report", "CrossValidate", "LearningCurve")
         if _built_desk.task(task, **usual).lineage != _built_desk.task(task, **usual | {name: value}).lineage
     }
     assert changed == {expected}

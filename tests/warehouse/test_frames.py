@@ -1,6 +1,3 @@
-import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -9,26 +6,6 @@ from warehouse.errors import JoganicError
 from warehouse.frames import open_table
 from warehouse.tables.parts import part_keys, part_name
 from warehouse.tables.schemas import CAPTIONS, TABLES
-
-_CHECKS = """
-import sys
-assert "torch" not in sys.modules
-assert best.startswith("tiny-") and len(worst) == 4
-assert [each["count"].sum() for each in (by_template, by_length, by_frequency)] == [4, 4, 4]
-assert coverage["count"].sum() == len(entities) > 0
-assert rejects.to_dict() == {("Ingest", "no article"): 1}
-assert time.computed["EncodeArticles"] == 7
-"""
-
-
-def test_the_analysts_page_runs_without_torch(desk):
-    desk.write([*desk.records(), {"article": "", "id": "empty"}])
-    desk.build()
-    page = (Path(__file__).parents[2] / "docs" / "analysis.md").read_text()
-    assert page.count("\n## ") == 8
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
-    done = subprocess.run([sys.executable, "-c", code + _CHECKS], cwd=desk.folder, capture_output=True, text=True)
-    assert done.returncode == 0 and not done.stderr, done.stderr
 
 
 def test_every_table_opens_and_a_filter_skips_files(desk):

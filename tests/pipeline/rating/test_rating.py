@@ -53,6 +53,57 @@ def test_a_rater_can_stop_come_back_and_save(desk, browser, tmp_path):
     ]
 
 
+def test_tabs_share_one_raters_answers_and_never_anothers(desk, browser, tmp_path):
+    folder, key = survey(desk, tmp_path / "survey")
+
+    def tab(name):
+        browser.switch_to.new_window("tab")
+        browser.get(folder.page.as_uri())
+        assert not find(browser, "#work")[0].is_displayed(), "no one opens on another's work"
+        find(browser, "#rater")[0].send_keys(name, Keys.ENTER)
+        return browser.current_window_handle
+
+    def rate(skip=0):
+        browser.execute_script("arguments[0].forEach(x => x.click())", find(browser, "fieldset [value='2']")[skip:])
+
+    def progress():
+        return find(browser, "#progress")[0].text
+
+    first = tab("Cy")
+    rate()
+    tab(" cy")
+    assert progress() == "3 of 12 captions rated."
+    for _ in range(2):
+        rate()
+        find(browser, "#next")[0].click()
+    rate(skip=1)
+    assert find(browser, ".skipped") == find(browser, "fieldset")[:1]
+    rate()
+    in_view = "const box = arguments[0].getBoundingClientRect(); return box.top >= 0 && box.bottom <= innerHeight"
+    browser.execute_script("scrollTo(0, document.body.scrollHeight)")
+    assert progress().endswith("Finished: now save.") and browser.execute_script(in_view, find(browser, "#save")[0])
+
+    tab("Bo")
+    assert progress() == "0 of 12 captions rated."
+    rate()
+    browser.switch_to.window(first)
+    find(browser, "#save")[0].click()
+    (saved,) = WebDriverWait(browser, 20).until(lambda _: list(tmp_path.glob("saved/*.csv")))
+    assert len(saved.read_text().splitlines()) == 1 + len(key["items"])
+    browser.refresh()
+    assert find(browser, "#rater")[0].get_property("value") == "Cy" and progress().startswith("12 of 12")
+
+
+def test_two_mistakes_get_the_right_advice(desk, tmp_path, capsys):
+    folder, _ = survey(desk, tmp_path / "survey")
+    assert main(["ratings", str(folder.path), str(tmp_path / "mistyped.csv")]) == 1
+    assert "64 MB" not in (message := capsys.readouterr().err) and "mistyped.csv" in message
+    desk.write([{**row, "caption": None} for row in desk.records()])
+    desk.build("GenerateCaptions", run="tiny")
+    assert desk.command("survey", tmp_path / "other", "tiny") == 1
+    assert "--photos" not in (message := capsys.readouterr().err) and "published caption" in message
+
+
 def test_ratings_become_table_4(desk, tmp_path, capsys):
     folder, key = survey(desk, tmp_path / "survey")
     places = {list(key["items"]).index(item) % 3 for item, of in key["items"].items() if "published" in of["systems"]}

@@ -1,8 +1,12 @@
+import json
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
+from selenium.webdriver.support.wait import WebDriverWait
 
 from pipeline.drafting.text_decoder import TextDecoder, Written
 from pipeline.report.gallery import pieces
@@ -111,3 +115,59 @@ def test_a_model_that_always_names_the_mayor_is_caught():
         ["10 to 99", "4", "1", "4.00", "100.0"],
     ]
     assert tables["Most over-produced"][1:] == [["Mayor", "10", "4", "1"]]
+
+
+def rows(page, title):
+    cells = "return [...arguments[0].rows].map(row => [...row.cells].map(cell => cell.textContent))"
+    return page.execute_script(cells, find(page, f"[aria-label='{title}'] table")[0])
+
+
+def test_help_and_changes_are_told(desk, browser):
+    records = desk.records()
+    records[0]["split"] = records[1]["split"] = "test"
+    records[-1]["who"] = "Maria Lopez"
+    desk.write(records[:2] + records[3:])
+    desk.build("Report", run="tiny", report_templates="")
+    browser.get((document := desk.task("Report").document).as_uri())
+    warnings = " ".join(each.text for each in find(browser, "header .warning"))
+    found = json.loads(document.with_suffix(".json").read_text())
+    assert len(found["warnings"]) == 2 and all(each in warnings for each in found["warnings"])
+    assert [row[0].startswith("⚠") for row in rows(browser, "On this build")[1:]] == [False] * 3 + [True] * 2
+    assert rows(browser, "On this build")[-1][-1] == "1 given facts; 2 seen in training"
+
+    assert (found["build"]["lost"], found["build"]["changed"], found["against_previous"][0]["samples"]) == (1, 2, 4)
+    assert "0 added, 2 changed and 1 lost" in find(browser, "main")[0].text
+    others = rows(browser, "On other builds")[1:]
+    assert all(re.fullmatch(r"build-\w+, \d{4}-\d\d-\d\d \d\d:\d\d", row[1]) for row in others)
+    assert len({tuple(row[:4]) for row in others}) == len(others) > 0
+    assert "takes the headline for the caption" in find(browser, "main")[0].text
+
+    for width in (360, 1280, 1920):
+        screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+        hidden = "return arguments[0].scrollWidth - arguments[0].clientWidth"
+        assert browser.execute_script(hidden, find(browser, "[aria-label='On this build']")[0]) == 0, width
+
+
+def test_the_gallery_finds_what_a_keyboard_types(desk, browser):
+    records = [{**row, "id": None} for row in desk.records()]
+    for row in records[-2:]:
+        row["article"] += "\nThe Mayor’s aide, Ann Peña, met Bo O’Malley."
+    desk.write(records)
+    desk.build("Report", run="tiny", report_templates="who+when+where")
+    browser.get(desk.task("Report").document.as_uri())
+    name = records[-1]["image"].rpartition("/")[2]
+
+    def search(words):
+        box = find(browser, "[name=search]")[0]
+        box.clear()
+        box.send_keys(words)
+        return [each.text for each in find(browser, ".card .file")]
+
+    assert search(name.upper()) == [name]
+    assert [len(search(words)) for words in ("Mayor's", "O'Malley", "Pena")] == [2, 2, 2]
+    assert "no who · no when · no where" in find(browser, ".card")[0].text
+    browser.get("about:blank")
+    browser.back()
+    typed = find(browser, "[name=search]")[0].get_property("value")
+    WebDriverWait(browser, 10).until(lambda _: len(find(browser, ".card")) == (2 if typed else 4))

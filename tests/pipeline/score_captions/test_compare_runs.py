@@ -64,10 +64,13 @@ def test_only_shared_photos_count_and_a_baseline_stands_for_any_guidance(data):
     assert (rouge.samples, rouge.articles, rouge.difference, rouge.p) == (10, 10, 0, 1)
 
 
-def test_builds_with_the_same_references_are_comparable(data):
-    publish(data, GOOD[:3], run="ours")
-    publish(data, WORSE[:3], run="other", build="b2")
-    assert compare(data)["rouge_l"].difference > 0
+def test_runs_of_different_builds_are_compared_on_what_they_share(data):
+    alone = publish(data, GOOD[:3], run="ours")
+    publish(data, [*GOOD[:3], ("A boat", "Another photo has this id now"), *WORSE[4:9]], run="other", build="b2")
+    publish(data, GOOD[:4], run="ours")
+    cider = compare(data)["cider"]
+    assert (cider.samples, cider.first_samples, cider.second_samples) == (3, 4, 9)
+    assert (cider.first, cider.second) == pytest.approx((alone["cider"].value,) * 2)
 
 
 def test_the_newest_shared_build_is_used(data):
@@ -85,7 +88,7 @@ def test_the_newest_shared_build_is_used(data):
         ({"second": "othre"}, "Did you mean 'other'"),
         ({"split": "val"}, "no captions of the split 'val'"),
         ({"guidance": "oracle"}, "guidance 'oracle'.*auto"),
-        ({"second": "elsewhere"}, "different builds"),
+        ({"second": "elsewhere"}, "share no test photo"),
         ({"second": "unscored"}, "not scored yet"),
         ({"second": "unreferenced"}, "share no test photo"),
     ],
@@ -95,7 +98,7 @@ def test_what_cannot_be_compared_is_explained(data, asked, message):
         compare(data)
     publish(data, GOOD[:2], run="ours")
     publish(data, GOOD[:2], run="other")
-    publish(data, GOOD[:3], run="elsewhere", build="b2")
+    publish(data, GOOD[2:5], run="elsewhere", build="b2")
     publish(data, [("A boat", None)], run="unreferenced")
     CAPTIONS.write(data.tables, drafts(run="unscored"), part_name("unscored", "b1", "test", "auto"))
     with pytest.raises(JoganicError, match=message):
