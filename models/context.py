@@ -75,9 +75,9 @@ class State:
     def article_columns(self) -> Tensor:
         return self.columns(self.context.tokens)
 
-    def expect(self, real: Tensor) -> None:
-        """Say which of the next [N, T] tokens are not padding."""
-        self._shape, self._real = real.shape, None if real.all() else real.flatten().nonzero()[:, 0]
+    def expect(self, real: Tensor, *, padded: bool = True) -> None:
+        """Say which of the next [N, T] tokens are not padding. If none is, a GPU need not be asked."""
+        self._shape, self._real = real.shape, real.flatten().nonzero()[:, 0] if padded else None
         photos = self.per_caption(torch.arange(len(self.alpha), device=real.device))
         self._photos = self.pack(photos[:, None].expand_as(real))
         self.__dict__.pop("tokens_by_photo", None)

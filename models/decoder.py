@@ -109,8 +109,8 @@ class Decoder(nn.Module, ABC):
             state.shared[self.mark_bias] = (self.mark_bias(state.context.marks).sum(2).mT,)
         return state.shared[self.mark_bias][0]
 
-    def _read(self, tokens: Tensor, real: Tensor, state: State) -> tuple[Tensor, tuple[Tensor, Tensor] | None]:
-        state.expect(real)
+    def _read(self, tokens: Tensor, real: Tensor | None, state: State) -> tuple[Tensor, tuple[Tensor, Tensor] | None]:
+        state.expect(torch.ones_like(tokens) if real is None else real, padded=real is not None)
         hidden = state.unpack(self.hidden(tokens, state))
         state.position += tokens.shape[1]
         if self.pointer is None:
@@ -121,7 +121,7 @@ class Decoder(nn.Module, ABC):
     def log_likelihoods(self, captions: Tensor, state: State) -> Tensor:
         """Log-probability of each token of `captions` [N, T] (ending in `</s>`, then padded); 0 at the padding."""
         prompt = captions.new_tensor(self.prompt).expand(len(captions), -1)
-        after_prompt, real = slice(len(self.prompt) - 1, None), captions != PAD
+        after_prompt, real = slice(len(self.prompt) - 1, None), (captions != PAD).nonzero(as_tuple=True)
         read = torch.cat([prompt[:, 1:], captions], 1) != PAD  # a token is read if the next one counts
         hidden, pointed = self._read(torch.cat([prompt, captions[:, :-1]], 1), read, state)
         likelihoods = self.vocabulary_log_probs_of(hidden[:, after_prompt][real], captions[real])
@@ -129,11 +129,11 @@ class Decoder(nn.Module, ABC):
             gate, attention = (part[:, after_prompt] for part in pointed)
             copied = (attention * (state.per_caption(state.context.tokens)[:, None] == captions[..., None])).sum(-1)
             likelihoods = CopyPointer.mix(gate[real], likelihoods, copied[real])
-        return likelihoods.new_zeros(captions.shape).masked_scatter(real, likelihoods)
+        return likelihoods.new_zeros(captions.shape).index_put(real, likelihoods)
 
     def step(self, tokens: Tensor, state: State) -> Tensor:
         """Probabilities [N, vocabulary or L] of what follows `tokens` [N, T]. It advances `state`."""
-        hidden, pointed = self._read(tokens, torch.ones_like(tokens, dtype=torch.bool), state)
+        hidden, pointed = self._read(tokens, None, state)
         if state.barred is None:
             probabilities = self.vocabulary_probs(hidden[:, -1])
         else:

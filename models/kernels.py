@@ -1,4 +1,4 @@
-"""Quicker forms of frozen float32 layers on a CPU: weights packed once for oneDNN, with ReLU and residual fused in.
+"""Quicker forms of frozen float32 layers on a CPU: weights packed once for oneDNN.
 
 torch's own compiler emits these same operators. Calling them directly needs no C++ compiler and no warm-up.
 """
@@ -53,21 +53,3 @@ def pack_linears(module: nn.Module, but: Container[nn.Module] = ()) -> None:
             child.packs = True
         else:
             pack_linears(child, but)
-
-
-class PackedConvolution(nn.Module):
-    """A convolution, then a residual if one is given, then a ReLU if `rectified`. Tensors are channels-last."""
-
-    def __init__(self, layer: nn.Conv2d, *, rectified: bool = True) -> None:
-        super().__init__()
-        self._geometry = (list(layer.padding), list(layer.stride), list(layer.dilation), layer.groups)
-        self._weight, self._bias, self._activation = layer.weight.detach(), layer.bias, "relu" if rectified else "none"
-
-    def forward(self, x: Tensor, residual: Tensor | None = None) -> Tensor:
-        """The `residual` is overwritten with the result."""
-        if not self._weight.is_mkldnn:  # the best layout depends on the input's size
-            self._weight = _onednn._reorder_convolution_weight(self._weight, *self._geometry, list(x.shape))
-        layer = (self._weight, self._bias, *self._geometry)
-        if residual is None:
-            return _onednn._convolution_pointwise(x, *layer, self._activation, [], "")
-        return _onednn._convolution_pointwise_.binary(residual, x, *layer, "add", 1.0, self._activation, [], "")

@@ -1,7 +1,7 @@
 """Multi-span text reading (section 4.3.2): encode overlapping spans apart, and average where they overlap."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor
@@ -22,11 +22,14 @@ def span_starts(tokens: int, span: int) -> list[int]:
 
 
 def read_articles(
-    encode: Callable[[Tensor], Tensor], articles: Sequence[list[int]], batch_tokens: int, span: int = SPAN_TOKENS
+    encode: Callable[[Tensor], Iterable[Tensor]],
+    articles: Sequence[list[int]],
+    batch_tokens: int,
+    span: int = SPAN_TOKENS,
 ) -> list[Tensor]:
     """Vectors [tokens + 2, width] for each article's tokens, between the first span's `<s>` and the last's `</s>`.
 
-    `encode` maps padded ids [spans, length] to vectors. Spans are batched by length to waste little on padding.
+    `encode` maps padded ids [spans, length] to each span's vectors. Spans are batched by length, to pad little.
     """
     inner = span - 2
     spans = [
@@ -40,7 +43,7 @@ def read_articles(
     while spans:
         size = max(1, batch_tokens // len(spans[0][2]))
         batch, spans = spans[:size], spans[size:]
-        vectors = encode(pad_sequence([ids for _, _, ids in batch], batch_first=True, padding_value=PAD)).float().cpu()
+        vectors = encode(pad_sequence([ids for _, _, ids in batch], batch_first=True, padding_value=PAD))
         for (article, start, ids), encoded in zip(batch, vectors, strict=True):
             count = counts[article]
             first = 0 if start == 0 else 1  # inner `<s>` and `</s>` are dropped

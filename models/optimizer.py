@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-from torch.optim.adamw import adamw
 
 _LATE_STEP = 1e6  # at this step count AdamW's bias correction is 1, so torch's fused kernel does the paper's update
 
@@ -19,28 +18,27 @@ class BertAdam(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Callable[[], float] | None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            first, second = group["betas"]
-            for parameter in group["params"]:
-                if (gradient := parameter.grad) is None:
-                    continue
-                state = self.state[parameter]
-                if not state:
-                    state.update(mean=torch.zeros_like(parameter), square=torch.zeros_like(parameter))
-                adamw(
-                    params=[parameter],
-                    grads=[gradient],
-                    exp_avgs=[state["mean"]],
-                    exp_avg_sqs=[state["square"]],
-                    max_exp_avg_sqs=[],
-                    state_steps=[torch.full((), _LATE_STEP, device=parameter.device)],
-                    grad_scale=((gradient.norm() + 1e-6) / group["clip"]).clamp_min(1),
-                    beta1=first,
-                    beta2=second,
-                    **{name: group[name] for name in ("lr", "eps", "weight_decay")},
-                    fused=True,
-                    amsgrad=False,
-                    maximize=False,
-                )
+            if not (parameters := [each for each in group["params"] if each.grad is not None]):
+                continue
+            for each in parameters:
+                if not self.state[each]:
+                    self.state[each].update(mean=torch.zeros_like(each), square=torch.zeros_like(each))
+            gradients, (first, second) = [each.grad for each in parameters], group["betas"]
+            excess = ((torch.stack(torch._foreach_norm(gradients)) + 1e-6) / group["clip"]).tolist()
+            if clipped := [(each, times) for each, times in zip(gradients, excess, strict=True) if times > 1]:
+                torch._foreach_div_([each for each, _ in clipped], [times for _, times in clipped])
+            torch._fused_adamw_(
+                parameters,
+                gradients,
+                *([self.state[each][name] for each in parameters] for name in ("mean", "square")),
+                [],
+                [torch.full((), _LATE_STEP, device=parameters[0].device)] * len(parameters),
+                beta1=first,
+                beta2=second,
+                **{name: group[name] for name in ("lr", "eps", "weight_decay")},
+                amsgrad=False,
+                maximize=False,
+            )
 
 
 def warmup_then_decay(step: int, steps: int, warmup: float) -> float:

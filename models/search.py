@@ -26,11 +26,11 @@ def _next_probabilities(decoder: Decoder, written: Tensor, state: State) -> Tens
     starting = written.shape[1] == 0
     tokens = written.new_tensor(decoder.prompt).expand(len(written), -1) if starting else written[:, -1:]
     probabilities = decoder.step(tokens, state)
-    probabilities[:, [BOS, PAD, EOS] if starting else [BOS, PAD]] = 0  # a caption is never empty
+    probabilities[:, BOS : (EOS if starting else PAD) + 1] = 0  # a caption is never empty
     if state.openings is not None and written.shape[1] < state.openings.shape[1]:
         given = state.per_caption(state.openings)[:, written.shape[1]]
-        probabilities[given != PAD] = 0
-        probabilities[given != PAD, state.columns(given[given != PAD])] = 1
+        forced = torch.zeros_like(probabilities).scatter_(1, state.columns(given)[:, None], 1)
+        probabilities = torch.where((given != PAD)[:, None], forced, probabilities)
     return probabilities
 
 

@@ -33,10 +33,11 @@ class AdaptiveVocabulary(nn.Module):
         self.tails = nn.ModuleList(_projection(width, width) for _ in cutoffs)
 
     def embed(self, tokens: Tensor) -> Tensor:
-        embedded = torch.zeros(*tokens.shape, self.width, device=tokens.device)
+        """Every band embeds every token: picking out its own would make the host wait for a GPU."""
+        embedded = torch.zeros((), device=tokens.device)
         for (start, end), matrix, projection in zip(self.bands, self.tokens, self.inputs, strict=True):
-            inside = (tokens >= start) & (tokens < end)
-            embedded[inside] = projection(F.embedding(tokens[inside] - start, matrix)).float()
+            own = projection(F.embedding((tokens - start).clamp(0, end - start - 1), matrix)).float()
+            embedded = torch.where((tokens >= start)[..., None], own, embedded)
         return embedded * self.width**0.5
 
     def _head(self, hidden: Tensor) -> Tensor:
@@ -55,8 +56,8 @@ class AdaptiveVocabulary(nn.Module):
         """[n, D] and [n] to [n]. A tail is computed only where the target is in it."""
         in_head, within = targets.clone(), torch.zeros(len(targets), device=targets.device)
         for tail, (start, end) in enumerate(self.bands[1:]):
-            inside = (targets >= start) & (targets < end)
-            in_head[inside] = self.bands[0][1] + tail
-            logits = self._tail(hidden[inside], tail)
-            within[inside] = -F.cross_entropy(logits, targets[inside] - start, reduction="none")
+            inside = ((targets >= start) & (targets < end)).nonzero()[:, 0]
+            in_head.index_fill_(0, inside, self.bands[0][1] + tail)
+            logits = self._tail(hidden.index_select(0, inside), tail)
+            within = within.index_copy(0, inside, -F.cross_entropy(logits, targets[inside] - start, reduction="none"))
         return within - F.cross_entropy(self._head(hidden), in_head, reduction="none")

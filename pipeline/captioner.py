@@ -35,6 +35,7 @@ CALL_KEYWORDS = ("headline", "position", "template", "alternatives", "who", "whe
 MAX_ALTERNATIVES = 20
 MAX_FACT_CHARACTERS = 200
 STEERING_CANDIDATES = 16
+FOR_A_FEW = {"engine": "torch"}  # a quicker engine takes longer to prepare than a story takes to encode
 
 
 def checked_facts(who: str | None, when: str | datetime.date | None, where: str | None) -> Facts:
@@ -90,7 +91,7 @@ class Captioner:
 
     def __init__(self, run: str | Path = "", data_dir: str | Path = "data", **settings: object) -> None:
         self.run = find_run(DataDir.at(data_dir), str(run))
-        self.settings = settings_of(self.run, settings)
+        self.settings = settings_of(self.run, {**FOR_A_FEW, **settings})
         self.encoders = encoders_of(self.run, self.settings)
         self.drafter = drafter_for(self.run, self.settings)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from pipeline.captioner import STEERING_CANDIDATES, Captioner
+from pipeline.captioner import FOR_A_FEW, STEERING_CANDIDATES, Captioner
 from pipeline.decoder.cache import SampleFeatures
 from pipeline.drafting.by_rules import drafts_by_rules, rank_by_rules
 from pipeline.drafting.draft import Draft, DraftRequest
@@ -33,7 +33,7 @@ class ByRules:
     name = RULES
 
     def __init__(self, options: Mapping[str, object]) -> None:
-        self.settings = resolve({**options, "preset": "newsroom"})
+        self.settings = resolve({**FOR_A_FEW, **options, "preset": "newsroom"})
         self.style = HouseStyle().under(self.settings.decoding)
         self.encoders = {name: FEATURES[name].encoder(self.settings, None) for name in ("image", PASSAGES)}
 

@@ -31,6 +31,10 @@ class CachedDrafter:
             return 256 // decoding.candidates  # memory grows with its readings of each article
         return 16 if decoding.candidates or decoding.beam_size > 1 else GREEDY_BATCH
 
+    @property
+    def runs_on(self) -> str:
+        return self.drafter.hardware.describe()
+
     def prepared(self, orders: Sequence[Order]) -> tuple[list[SampleFeatures], list[DraftRequest]]:
         requests, rankings = [], self._last_article
         for keys, request, together in orders:

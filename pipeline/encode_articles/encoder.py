@@ -12,15 +12,19 @@ from torch import Tensor
 
 from models.context import BOS, EOS, PAD
 from models.mstr import SPAN_TOKENS, read_articles
+from pipeline import sample
 from pipeline.encode_articles.config import has_decoder, layer_count, text_config
 from pipeline.encode_articles.tokenizer import ArticleTokens, TextTokenizer
 from pipeline.settings.features import RANDOM, TextSettings
 from pipeline.settings.weights import TEXT_MODEL_FILES, model_folder
+from pipeline.support.runtime.engine import TEXT_COSINE, Applied, Engine, Trial, best_engine
 from pipeline.support.runtime.hardware import Hardware
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest, digest_file
 from warehouse.items.features import ArticleFeatures
 from warehouse.items.quantised import Quantised
+
+_ENGINE_SPANS = 64  # given to an engine at once; cores idle only at the end of each lot
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class TextEncoder:
         return digest(self.layers, [digest_file(path) for path in self.files] or None)
 
     @cached_property
-    def model(self) -> Any:
+    def _float32(self) -> Any:
         from transformers import AutoConfig, AutoModel
         from transformers.utils.logging import disable_progress_bar
 
@@ -72,27 +76,55 @@ class TextEncoder:
                 model = AutoModel.from_config(AutoConfig.for_model(**self.config, vocab_size=len(self.tokens)))
             else:
                 model = AutoModel.from_pretrained(self.folder, dtype=torch.float32)
-        model = model.get_encoder() if has_decoder(self.config) else model
-        return self.hardware.freeze(model)
+        return model.get_encoder() if has_decoder(self.config) else model
+
+    @cached_property
+    def model(self) -> Any:
+        return self.hardware.freeze(self._float32)
+
+    @property
+    def _is_long(self) -> bool:
+        return self.config["model_type"] == "longformer"
+
+    def _trial(self) -> Trial:
+        texts = sample.articles()
+        first, second = (self.tokenise("\n".join(text[:250] for text in texts[at::4])).ids for at in (0, 1))
+        spans = torch.tensor([[BOS, *first[: SPAN_TOKENS - 2], EOS]]), torch.tensor([[BOS, *second[:254], EOS]])
+        return Trial(*spans, TEXT_COSINE, free_axis=1)
+
+    @cached_property
+    def engine(self) -> Engine | None:
+        if self._is_long:  # its windows depend on the length, which a traced graph cannot follow
+            return None
+        return best_engine(Applied(self._float32, self._states), self._trial, self.hardware)
+
+    @property
+    def runs_on(self) -> str:
+        return self.engine.name if self.engine else self.hardware.describe()
 
     def tokenise(self, text: str) -> ArticleTokens:
         # A pretrained decoder copies names token for token, so a name must have the same tokens wherever it is.
         return self.tokens.article(text, leading_space=has_decoder(self.config))
 
-    def _encode(self, ids: Tensor) -> Tensor:
-        ids = ids.to(self.hardware.device)
+    def _states(self, model: Any, ids: Tensor, mask: Tensor | None = None) -> Tensor:
         mixed = self.settings.text_layers != "last"
-        output = self.model(input_ids=ids, attention_mask=(ids != PAD).long(), output_hidden_states=mixed)
+        output = model(input_ids=ids, attention_mask=mask, output_hidden_states=mixed)
         if not mixed:
             return output.last_hidden_state
         return torch.stack([output.hidden_states[layer].float() for layer in self.layers]).mean(0)
 
+    def _encode(self, ids: Tensor) -> Sequence[Tensor]:
+        if self.engine:
+            return [each[0] for each in self.engine.map(span[span != PAD][None] for span in ids)]
+        ids = ids.to(self.hardware.device)
+        with torch.inference_mode(), self.hardware.autocast():
+            return self._states(self.model, ids, (ids != PAD).long()).float().cpu().unbind()
+
     def read(self, articles: Sequence[list[int]]) -> list[Tensor]:
         """float32 [tokens + 2, width] for each article's tokens."""
-        is_long = self.model.config.model_type == "longformer"
-        span = self.config["max_position_embeddings"] - 2 if is_long else SPAN_TOKENS
-        with torch.inference_mode(), self.hardware.autocast():
-            return read_articles(self._encode, articles, self.settings.text_batch, span)
+        span = self.config["max_position_embeddings"] - 2 if self._is_long else SPAN_TOKENS
+        tokens = span * max(_ENGINE_SPANS, 4 * self.engine.streams) if self.engine else self.settings.text_batch
+        return read_articles(self._encode, articles, tokens, span)
 
     def __call__(self, articles: Sequence[tuple[str, int | None]]) -> list[bytes]:
         """Features of each (text, token limit). The limit counts `<s>` and `</s>`; None reads to the end."""

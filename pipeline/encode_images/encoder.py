@@ -17,9 +17,11 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from pipeline import sample
 from pipeline.settings.features import ImageSettings
 from pipeline.settings.plugins import IMAGE_ENCODERS
 from pipeline.support.feature import Size
+from pipeline.support.runtime.engine import IMAGE_COSINE, Applied, Engine, Trial, best_engine
 from pipeline.support.runtime.hardware import Hardware
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest, digest_file
@@ -75,8 +77,29 @@ class ImageEncoder(ABC):
         return network
 
     @cached_property
+    def running(self) -> Hardware:
+        """What it runs on, in the precision that suits this network."""
+        return self.hardware
+
+    @cached_property
+    def loaded(self) -> nn.Module:
+        return self.load()
+
+    @cached_property
     def network(self) -> nn.Module:
-        return self.load().to(self.hardware.device).requires_grad_(False)
+        return self.loaded.to(self.hardware.device).requires_grad_(False)
+
+    def _trial(self) -> Trial:
+        first, second = (self._pixels(path.read_bytes()) for path in sample.pictures()[:3:2])
+        return Trial(first, second, IMAGE_COSINE)
+
+    @cached_property
+    def engine(self) -> Engine | None:
+        return best_engine(Applied(self.loaded, self.encode), self._trial, self.hardware)
+
+    @property
+    def runs_on(self) -> str:
+        return self.engine.name if self.engine else self.running.describe()
 
     @property
     def chunk_size(self) -> int:
@@ -94,11 +117,16 @@ class ImageEncoder(ABC):
             _, cells, width = self.encode(network, pixels).shape
         return Size(width, cells, operations_per_row=counter.get_total_flops() / cells, side=pixels.shape[-2])
 
+    def _pixels(self, jpeg: bytes) -> Tensor:
+        """A batch of one."""
+        return self.preprocess(Image.open(io.BytesIO(jpeg), formats=("JPEG",)).convert("RGB"))[None]
+
     def grids(self, jpegs: Sequence[bytes]) -> np.ndarray:
         """float32 [B, G, width]."""
-        photos = (Image.open(io.BytesIO(jpeg), formats=("JPEG",)).convert("RGB") for jpeg in jpegs)
-        pixels, network = torch.stack([self.preprocess(photo) for photo in photos]), self.network
-        with torch.inference_mode(), self.hardware.autocast():
+        if self.engine:
+            return torch.cat(self.engine.map(jpegs, self._pixels)).numpy()
+        pixels, network = torch.cat([self._pixels(jpeg) for jpeg in jpegs]), self.network
+        with torch.inference_mode(), self.running.autocast():
             return self.encode(network, pixels.to(self.hardware.device)).cpu().float().numpy()
 
     def __call__(self, jpegs: Sequence[bytes]) -> list[np.ndarray]:

@@ -1,5 +1,6 @@
-"""The built-in ResNets, which have fast paths of their own for a CPU."""
+"""The built-in ResNets."""
 
+import dataclasses
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from models import resnet
 from pipeline.download_images.prepare import scaled
 from pipeline.encode_images.encoder import ImageEncoder
 from pipeline.settings.weights import WEIGHTS_FILE, local_path, model_files
+from pipeline.support.runtime.hardware import Hardware
 from warehouse.errors import JoganicError
 
 _RESIZED, _CROPPED = 256, 224
@@ -31,8 +33,14 @@ class ResNetEncoder(ImageEncoder):
         return resnet.build(self.settings.image_encoder)
 
     @cached_property
+    def running(self) -> Hardware:
+        """A ResNet's activations are small, so float16 holds them, with a sixth of bfloat16's error."""
+        halves = self.hardware.device.type == "cuda" and self.hardware.wanted_precision == "auto"
+        return dataclasses.replace(self.hardware, wanted_precision="float16") if halves else self.hardware
+
+    @cached_property
     def network(self) -> nn.Module:
-        return resnet.freeze(self.load(), self.hardware.device, self.hardware.dtype, packed=self.hardware.packs_weights)
+        return resnet.freeze(self.loaded, self.hardware.device, self.running.dtype)
 
     def preprocess(self, photo: Image.Image) -> Tensor:
         """The uint8 [224, 224, 3] centre. A photo of that very size is taken as already cropped."""

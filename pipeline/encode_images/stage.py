@@ -28,6 +28,10 @@ class StoredPhotoEncoder:
     def chunk_size(self) -> int:
         return self.encoder.chunk_size
 
+    @property
+    def runs_on(self) -> str | None:
+        return getattr(self.encoder, "runs_on", None)
+
     def __call__(self, download_keys: Sequence[str]) -> Iterable[Any]:
         return self.encoder([Photo.unpack(self.photos[key]).jpeg for key in download_keys])
 

@@ -42,4 +42,4 @@ class TimmEncoder(ImageEncoder):
     def encode(self, network: Any, pixels: Tensor) -> Tensor:
         features = network.forward_features(pixels)
         channels_first = features.ndim == 4 and getattr(network, "output_fmt", "NCHW") != "NHWC"
-        return features.flatten(2).mT if channels_first else features.flatten(1, -2)
+        return features.flatten(2).transpose(1, 2) if channels_first else features.flatten(1, -2)

@@ -61,4 +61,4 @@ class TransformersEncoder(ImageEncoder):
 
     def encode(self, network: Any, pixels: Tensor) -> Tensor:
         features = network(pixel_values=pixels).last_hidden_state
-        return features.flatten(2).mT if features.ndim == 4 else features
+        return features.flatten(2).transpose(1, 2) if features.ndim == 4 else features

@@ -15,7 +15,6 @@ from pipeline.generate_captions.tables import write_drafts
 from pipeline.generate_captions.workload import Assignment, Workload
 from pipeline.settings.of_run import changed_decoding, variant_name
 from pipeline.settings.plugins import DECODERS
-from pipeline.support.runtime.hardware import Hardware
 from pipeline.support.workspace import Workspace
 from warehouse.hashing import digest
 from warehouse.items.store import ItemStore
@@ -44,7 +43,7 @@ def _chosen(assignments: Iterable[Assignment], store: ItemStore[bytes]) -> Itera
 
 
 def generate_captions(workspace: Workspace, run: RunFolder, workload: Workload) -> WorkSummary[Drafted]:
-    settings, build, hardware = workspace.settings, workload.build, Hardware.of(workspace.settings.build)
+    settings, build = workspace.settings, workload.build
     name, guidances = variant_name(run, settings), settings.selection.guidance_names
     unplaced, finds = settings.decoding.ignore_position, settings.decoder.finds_subject
     drafter = drafter_for(run, settings)
@@ -71,5 +70,4 @@ def generate_captions(workspace: Workspace, run: RunFolder, workload: Workload) 
         used = json.loads(row.settings) | dataclasses.asdict(settings.decoding)
         row = dataclasses.replace(row, run=name, settings=json.dumps(used), decoding=json.dumps(changed))
         RUNS.write(workspace.folder, [row], part_name(name))
-    figures = {"hardware": hardware.describe()}
-    return dataclasses.replace(summary, details=Drafted(name, run.name), digests=digests, figures=figures)
+    return dataclasses.replace(summary, details=Drafted(name, run.name), digests=digests)

@@ -30,10 +30,21 @@ class BuildSettings(Group):
         False, "Let a build become current although it has lost much, or its source is cut off", fingerprinted=False
     )
     features: str = setting("", "Features to cache besides those of `--inputs`", fingerprinted=False)
-    device: str = setting("auto", "`auto` is CUDA where present", choices=("auto", "cpu", "cuda"), fingerprinted=False)
+    device: str = setting(
+        "auto",
+        "`auto` is CUDA where present; `mps` is Apple's GPU",
+        choices=("auto", "cpu", "cuda", "mps"),
+        fingerprinted=False,
+    )
+    engine: str = setting(
+        "auto",
+        "What runs the encoders on a CPU; `auto` is the quickest",
+        choices=("auto", "torch"),
+        fingerprinted=False,
+    )
     precision: str = setting(
         "auto",
-        "`auto` is mixed precision where the hardware has it",
+        "`auto` is mixed precision where the hardware has it, and 8 bits in a CPU's encoders",
         choices=("auto", "float32", "bfloat16", "float16"),
         fingerprinted=False,
     )

@@ -41,8 +41,6 @@ class Workspace:
         self, feature: Feature, identity: str, inputs: KeyedInputs, job: Job[Any, Any], unit: str, *also: str
     ) -> WorkSummary[Encoded]:
         """Cache a feature, in the store of its encoder's `identity` and whatever it `also` depends on."""
-        from pipeline.support.runtime.hardware import Hardware
-
         store = self.store(feature.item_kind, feature.group(self.settings), identity, *also)
-        summary, hardware = self.compute(store, inputs, job, "Encoding", unit), Hardware.of(self.settings.build)
-        return dataclasses.replace(summary, details=Encoded(identity), figures={"hardware": hardware.describe()})
+        summary = self.compute(store, inputs, job, "Encoding", unit)
+        return dataclasses.replace(summary, details=Encoded(identity))

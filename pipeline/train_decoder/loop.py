@@ -2,9 +2,11 @@
 
 import logging
 import math
+import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from functools import cached_property
 from statistics import fmean
 
 import torch
@@ -21,6 +23,7 @@ from pipeline.support.chunks import chunked
 from pipeline.support.runtime.cores import cores
 from pipeline.support.runtime.hardware import Hardware
 from pipeline.support.runtime.progress import progress
+from pipeline.support.runtime.shared_memory import loaders_that_fit
 from pipeline.train_decoder.checkpoint import History, load_checkpoint, save_checkpoint, trained_tensors
 from pipeline.train_decoder.examples import Batch, Examples, schedule
 from warehouse.errors import JoganicError
@@ -32,6 +35,11 @@ _LONGEST_EPOCH = 4_096  # steps; Transform and Tell validates every 65,536 examp
 _CURVE_POINTS = 200
 _MAX_SKIPPED = 20
 _GPU_LOADERS = 4
+
+
+def checkpoint_interval(saving: float) -> float:
+    """In seconds. It is longer if `saving` one would otherwise take over 2% of the time."""
+    return CHECKPOINT_SECONDS * max(1.0, saving / 6)
 
 
 class Trainer:
@@ -77,7 +85,7 @@ class Trainer:
             if self.history.scaler:  # only float16 has one, and the precision may have changed
                 self.scaler.load_state_dict(self.history.scaler)
             log.info("Resuming from step %d of %d", self.history.step, self.steps)
-        history, settings, saved = self.history, self.settings, time.monotonic()
+        history, settings, due = self.history, self.settings, time.monotonic() + CHECKPOINT_SECONDS
         order = schedule(
             self.train.rows, settings.batch_size, settings.seed, history.step, self.steps, settings.hide_position
         )
@@ -94,10 +102,10 @@ class Trainer:
                     self._validate()
                 if history.stale_validations >= settings.patience:
                     break
-                if self.rank == 0 and time.monotonic() - saved >= CHECKPOINT_SECONDS:
+                if self.rank == 0 and (began := time.monotonic()) >= due:
                     history.scaler = self.scaler.state_dict()
                     save_checkpoint(run.checkpoint, self.decoder, self.optimizer, self.best, history)
-                    saved = time.monotonic()
+                    due = time.monotonic() + checkpoint_interval(time.monotonic() - began)
         self.decoder.load_state_dict(self.best, strict=False)
         return history
 
@@ -110,10 +118,19 @@ class Trainer:
             yield batch
             asked = time.perf_counter()
 
-    def loader(self, examples: Examples, order: Iterable[list[int]]) -> Iterable[Batch]:
-        workers, cuda = self.settings.loader_workers, self.hardware.device.type == "cuda"
+    @cached_property
+    def _loader_workers(self) -> int:
+        workers = self.settings.loader_workers
         if workers < 0:  # on a CPU they would only take cores from the training
-            workers = min(_GPU_LOADERS, cores() // self.processes - 1) if cuda and cores() >= self.processes else 0
+            spare = max(0, cores() // self.processes - 1)
+            workers = min(_GPU_LOADERS, spare) if self.hardware.device.type == "cuda" else 0
+        if not workers:
+            return 0
+        longest = max(range(len(self.train)), key=lambda index: self.train.rows[index].length)
+        return loaders_that_fit(workers, len(pickle.dumps(self.train[[longest]])) * self.settings.batch_size)
+
+    def loader(self, examples: Examples, order: Iterable[list[int]]) -> Iterable[Batch]:
+        workers, cuda = self._loader_workers, self.hardware.device.type == "cuda"
         # A process that a short batch leaves with nothing must still take part, so it repeats an example.
         own = (batch[self.rank :: self.processes] or batch[:1] for batch in order)
         return DataLoader(examples, batch_size=None, sampler=own, num_workers=workers, pin_memory=cuda)
@@ -124,12 +141,12 @@ class Trainer:
             context = batch.context.to(device, self.hardware.dtype)
             return objective(context, *(x.to(device, non_blocking=True) for x in (batch.captions, batch.templates)))
 
-    def _summed(self, *values: Tensor | float) -> list[float]:
-        """Each value, added up over the processes."""
-        totals = torch.tensor([float(value) for value in values], dtype=torch.float64, device=self.hardware.device)
+    def _summed(self, *values: Tensor) -> Tensor:
+        """Each value, added up over the processes. It stays on the device, so the host need not wait for it."""
+        totals = torch.stack([value.detach().float() for value in values])
         if self.processes > 1:
             distributed.all_reduce(totals)
-        return totals.tolist()
+        return totals
 
     def step(self, batch: Batch) -> None:
         history, began = self.history, time.perf_counter()
@@ -139,12 +156,13 @@ class Trainer:
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group["scale"]
         self.objective.train()
-        losses, rows = self._losses(batch, self._shared), len(batch.captions)
-        sums = (losses.caption.detach() * losses.tokens, losses.tokens, losses.components.detach() * rows, rows)
-        bits, tokens, component_sum, all_rows = self._summed(*sums)
+        losses = self._losses(batch, self._shared)
+        rows = losses.tokens.new_full((), len(batch.captions))
+        sums = self._summed(losses.caption * losses.tokens, losses.tokens, losses.components * rows, rows)
         # Gradients are averaged over the processes. These weights make that the gradient of the whole batch.
-        total = self.processes * (losses.caption * (losses.tokens / tokens) + losses.components * (rows / all_rows))
+        total = self.processes * (losses.caption * (losses.tokens / sums[1]) + losses.components * (rows / sums[3]))
         self.scaler.scale(total).backward()
+        bits, tokens, component_sum, all_rows = sums.tolist()
         history.step += 1
         if not math.isfinite(bits + component_sum):
             self.optimizer.zero_grad()
@@ -180,12 +198,12 @@ class Trainer:
         order = sorted(range(len(self.val)), key=lambda index: self.val.rows[index].length)
         if self.settings.hide_position:
             order += [~index for index in order]
-        bits = tokens = 0.0
+        bits = tokens = torch.zeros((), device=self.hardware.device)
         for number, batch in enumerate(self.loader(self.val, list(chunked(order, self.settings.batch_size)))):
             torch.manual_seed(number)  # every validation mixes guidance alike
             losses = self._losses(batch, self.objective)
-            bits, tokens = bits + float(losses.caption * losses.tokens), tokens + float(losses.tokens)
-        bits, tokens = self._summed(bits, tokens)
+            bits, tokens = bits + losses.caption * losses.tokens, tokens + losses.tokens
+        bits, tokens = self._summed(bits, tokens).tolist()
         return bits / tokens
 
     def _validate(self) -> None:

@@ -18,13 +18,11 @@ from models.context import EOS, PAD, State
 from models.kernels import PackedLinear, has_onednn
 from models.optimizer import BertAdam
 from models.resnet import build, encode_pixels, freeze
-from models.winograd import WinogradConvolution
 from pipeline.decoder.batches import make_context
 from pipeline.decoder.cache import FeatureCache, SampleKeys
 from pipeline.drafting.text_decoder import freeze_decoder
 from pipeline.encode_articles.encoder import TextEncoder
 from pipeline.encode_articles.tokenizer import TextTokenizer
-from pipeline.features import FEATURES
 from pipeline.settings import resolve
 from pipeline.support.runtime.hardware import Hardware
 from tests.models import making
@@ -36,21 +34,12 @@ CPU = Hardware("cpu", "float32")
 needs_onednn = pytest.mark.skipif(not has_onednn(), reason="needs an x86 processor")
 
 
-@given(st.integers(1, 15), st.integers(1, 15), st.integers(1, 3))
-@torch.no_grad()
-def test_winograd_equals_the_convolution(height, width, photos):
-    torch.manual_seed(0)
-    layer, x = nn.Conv2d(5, 7, 3, padding=1), torch.randn(photos, 5, height, width)
-    torch.testing.assert_close(WinogradConvolution(layer)(x), layer(x).relu(), atol=5e-5, rtol=1e-5)
-
-
-@needs_onednn
 @pytest.mark.parametrize("architecture", ["resnet18", "resnet50"])
 @torch.no_grad()
-def test_fused_blocks_equal_torchvisions_at_any_batch_size(architecture):
+def test_a_frozen_resnet_equals_torchvisions(architecture):
     torch.manual_seed(0)
     plain, pixels = build(architecture).eval(), torch.randint(256, (3, 64, 64, 3), dtype=torch.uint8)
-    fused = freeze(copy.deepcopy(plain), CPU.device, CPU.dtype, packed=True)
+    fused = freeze(copy.deepcopy(plain), CPU.device, CPU.dtype)
     expected = encode_pixels(plain, pixels)
     for count in (3, 1):
         found = encode_pixels(fused, pixels[:count])
@@ -135,7 +124,7 @@ def test_what_cannot_be_quantised_is_refused(value):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_batch_restores_what_was_cached(desk, device):
     task = desk.task("BuildFeatures")
-    cache = FeatureCache(desk.data, task.result.stores, FEATURES)
+    cache = FeatureCache(desk.data, task.result.stores, task.settings.features_read)
     batch = [cache[SampleKeys.of(sample)] for sample in desk.samples().values()]
     context = make_context(batch, task.settings.decoder, {"image": 32, "text": 32, "entities": 16}).to(
         torch.device(device), torch.float32

@@ -19,6 +19,7 @@ CHECKED_BYTES = 64 * 2**20  # a process checks a shard of up to this size before
 _COMMIT_BYTES = 8 * 2**20
 _ENTRY_BYTES = 256  # about what Python spends on a pending entry
 _MAPPED_BYTES = 32 * 2**20
+_READ_AHEAD_BYTES = 2**17  # for each item, on average
 _LEAST_MAPPED = 2**13
 
 
@@ -97,7 +98,10 @@ class LmdbShard:
         if (handle.info()["last_pgno"] + 1) * handle.stat()["psize"] > size:  # reading past the end is a SIGBUS
             handle.close()
             raise DamagedFile(path, "it is cut off")
-        return handle
+        if size < _READ_AHEAD_BYTES * handle.stat()["entries"]:
+            return handle
+        handle.close()  # without read-ahead, each page of a large item is a read of its own
+        return lmdb.open(str(path), subdir=False, map_size=size, readonly=True, lock=False, readahead=True)
 
     @staticmethod
     def get(handle: Any, key: str, row: int) -> bytes:

@@ -8,7 +8,9 @@ import pickle
 import threading
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import Any, TypeVar
 
 from pipeline.support.text_tables import readable_bytes
@@ -18,6 +20,7 @@ Input = TypeVar("Input")
 _CONNECT_SECONDS = 15
 _MAX_GROUP_SIZE = 2048  # inputs sent at once; a lost worker costs at most one group
 _GROUPS_PER_WORKER = 4
+_MAX_IN_FLIGHT = 2048
 _WATCH_SECONDS = 10
 MIN_WORKER_BYTES = 4 * 10**9  # spaCy and an encoder, under the 80% at which dask pauses a worker
 _MORE_MEMORY = "Start the workers with `--memory-limit 0`, and run the same command again."
@@ -58,10 +61,28 @@ def _forget(token: str) -> None:
 class Cluster:
     def __init__(self, client: Any) -> None:
         self._client = client
-        self.workers = max(1, len(client.nthreads()))
+
+    @property
+    def workers(self) -> int:
+        return max(1, len(self._client.nthreads()))
 
     def batch_size(self, inputs: int, minimum: int) -> int:
         return max(minimum, min(_MAX_GROUP_SIZE, inputs // (self.workers * _GROUPS_PER_WORKER)))
+
+    def in_turn(self, groups: Iterator[Input], do: Callable[[Input], Any]) -> Iterator[tuple[Input, Any]]:
+        """Yield each group with its result. Two are in flight for each worker, those that join later included."""
+        pool = ThreadPoolExecutor(_MAX_IN_FLIGHT)
+        running: dict[Future[Any], Input] = {}
+        try:
+            while True:
+                room = max(0, 2 * self.workers - len(running))
+                running |= {pool.submit(do, group): group for group in islice(groups, room)}
+                if not running:
+                    return
+                for future in wait(running, _WATCH_SECONDS, FIRST_COMPLETED).done:
+                    yield running.pop(future), future.result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
 
     def _result(self, future: Any) -> Any:
         """A worker that dask has paused keeps its model, and so would never go on."""

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from pipeline.support.chunks import chunked
 from pipeline.support.runtime.cluster import connect
-from pipeline.support.runtime.fair_pool import run_fairly
 from pipeline.support.runtime.progress import progress
 from warehouse.hashing import digest, digest_bytes
 from warehouse.stages.manifest import WorkSummary
@@ -22,7 +21,10 @@ _Out = TypeVar("_Out", covariant=True)
 
 
 class Job(Protocol[_In, _Out]):
-    """A frozen, picklable description of some work. It loads its model when first called, in the calling process."""
+    """A frozen, picklable description of some work. It loads its model when first called, in the calling process.
+
+    If it has a `runs_on`, which names its hardware, that goes into the stage's figures.
+    """
 
     @property
     def chunk_size(self) -> int: ...
@@ -56,18 +58,20 @@ def compute_missing(
                     missing[at] = False
                     yield key, value
 
+        used: set[str] = set()
         if count:
             with progress(description, count, unit) as advance:
                 if cluster:
-                    _on_cluster(_WorkerJob(store, job), pending(), count, cluster, advance)
+                    used = _on_cluster(_WorkerJob(store, job), pending(), count, cluster, advance)
                 else:
-                    _compute(store, pending(), job, advance)
+                    used = _compute(store, pending(), job, advance)
     return WorkSummary(
         digests={store.kind: digest(cache_version, digest_bytes(keys.tobytes()))},
         computed=count,
         reused=len(keys) - count,
         stores={store.kind: store.name},
         cache_versions={store.kind: cache_version},
+        figures={"hardware": "; ".join(sorted(used))} if used else {},
     )
 
 
@@ -78,18 +82,21 @@ class _WorkerJob:
     store: "ItemStore[Any]"
     job: Job[Any, Any]
 
-    def __call__(self, pairs: list[tuple[str, Any]]) -> None:
-        _compute(self.store, pairs, self.job, lambda count: None)
+    def __call__(self, pairs: list[tuple[str, Any]]) -> set[str]:
+        return _compute(self.store, pairs, self.job, lambda count: None)
 
 
 def _on_cluster(
     job: _WorkerJob, pairs: Iterable[tuple[str, Any]], count: int, address: str, advance: Callable[[int], object]
-) -> None:
+) -> set[str]:
+    used: set[str] = set()
     with connect(address, str(job.store.folder)) as cluster, cluster.remote(job) as do:
-        groups, width = chunked(pairs, cluster.batch_size(count, job.job.chunk_size)), 2 * cluster.workers
-        for group, _ in run_fairly([address], lambda _: next(groups, None), do, width, width):
+        groups = chunked(pairs, cluster.batch_size(count, job.job.chunk_size))
+        for group, hardware in cluster.in_turn(groups, do):
+            used |= hardware
             advance(len(group))
     job.store.refresh()
+    return used
 
 
 def _compute(
@@ -97,9 +104,10 @@ def _compute(
     pairs: Iterable[tuple[str, Input]],
     job: Job[Input, Result],
     advance: Callable[[int], object],
-) -> None:
+) -> set[str]:
     with store.writer() as writer:
         for chunk in chunked(pairs, job.chunk_size):
             for (key, _), result in zip(chunk, job([value for _, value in chunk]), strict=True):
                 writer.put(key, result)
             advance(len(chunk))
+    return {where} if (where := getattr(job, "runs_on", None)) else set()

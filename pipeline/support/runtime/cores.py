@@ -1,21 +1,34 @@
 """How this process uses the machine: the cores that it may keep busy, and the size of its memory pages."""
 
+import math
 import os
 import sys
+from pathlib import Path
 
+CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 _SHARE = "JOGANIC_CORES"  # an environment variable, so that forked and spawned processes both see it
+
+
+def _visible() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _quota() -> int | None:
+    """A container sees all of its host's cores, but may have the time of only a few."""
+    allowed, period = CPU_QUOTA.read_text().split() if CPU_QUOTA.exists() else ("max", "")
+    return None if allowed == "max" else math.ceil(int(allowed) / int(period))
 
 
 def cores() -> int:
     if share := os.environ.get(_SHARE, ""):
         return int(share)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(_visible(), _quota() or _visible())
 
 
 def share_cores(processes: int) -> None:
     """Divide the cores equally among the `processes` about to start. Call it before torch is imported."""
-    if processes > 1 and _SHARE not in os.environ:
+    if (processes > 1 or cores() < _visible()) and _SHARE not in os.environ:
         share = str(max(1, cores() // processes))
         for name in (_SHARE, *_THREAD_VARIABLES):
             os.environ.setdefault(name, share)
