@@ -25,7 +25,7 @@ ifneq ($(CONDA),)
 	"$(CONDA)" install --quiet --yes --prefix "$(CURDIR)/.venv" --override-channels --channel conda-forge \
 	  "pytorch-gpu=2.13" "torchvision=0.28=*cuda*"
 endif
-	"$(BIN)/python" -c "import torch; assert torch.cuda.is_available(), 'torch sees no GPU: check the NVIDIA driver'"
+	"$(BIN)/joganic" doctor --device cuda --preset tiny
 
 # The default preset goes last, so that its build is left current.
 demo: env
@@ -34,7 +34,8 @@ demo: env
 	"$(BIN)/python" -m tasks.commands.demo
 
 bench: env
-	"$(BIN)/python" -m benchmarks.speed --source "$(SOURCE)" --json "$(JSON)"
+	"$(BIN)/python" -m pip install --quiet --editable ".[bench]"
+	"$(BIN)/python" -m benchmarks.speed --source "$(SOURCE)" --json "$(JSON)" $(if $(QUICK),--quick)
 
 lint: env
 	"$(BIN)/ruff" check .

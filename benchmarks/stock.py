@@ -1,7 +1,7 @@
 """The baseline: the paper as a competent researcher would write it.
 
-Stock transformers, torchvision and `nn.MultiheadAttention`, in float32, on padded batches, with the encoders run for
-each photo. Everything takes its weights from our models, so that the outputs can be compared.
+Stock transformers, torchvision and `nn.MultiheadAttention`, on padded batches, with the encoders run for each photo.
+The decoder gets our precision. Everything takes its weights from our models, so that the outputs can be compared.
 """
 
 import io

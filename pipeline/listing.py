@@ -65,7 +65,7 @@ def list_runs(data: DataDir) -> list[Listed]:
                     name: getattr(own[0], name) if own else None
                     for name in ("samples", "seen_in_training", "with_facts")
                 },
-                "bytes": _bytes(folders[run.run].path if run.run in folders else None),
+                "bytes": _bytes(folder.path if (folder := folders.get(run.trained_run or run.run)) else None),
             }
         )
     return listed

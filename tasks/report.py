@@ -31,7 +31,7 @@ class Report(Stage):
 
     def inputs(self) -> dict[str, str]:
         parts = (path for table in (SCORES, EXPERIMENTS) for path in table.parts(self.data.tables))
-        build = self.of(BuildFeatures).details.build
+        build = self.requires()[0].of(BuildFeatures).details.build
         before = [row for row in BUILDS.values(self.data.tables, "build", "previous") if row[0] == build]
         others = [before, *((path.name, digest_file(path)) for path in parts)]
         return {"drafts": self.requires()[0].result.folder.name, "scores of every run": digest(others)}

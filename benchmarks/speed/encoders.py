@@ -12,7 +12,6 @@ from transformers import AutoModel
 from benchmarks import stock
 from benchmarks.speed.measuring import centred_cosine
 from benchmarks.speed.subset import enlarged
-from models.mstr import span_starts
 from models.resnet import build as build_resnet
 from pipeline.download_images.prepare import prepare_photo
 from pipeline.encode_articles.encoder import TextEncoder, TokenCounter
@@ -20,13 +19,11 @@ from pipeline.encode_images.resnet import ResNetEncoder
 from pipeline.encode_images.stage import StoredPhotoEncoder
 from pipeline.settings import resolve
 from pipeline.support.runtime.compute_missing import compute_missing
+from pipeline.support.runtime.engine import IMAGE_COSINE, TEXT_COSINE
 from warehouse.hashing import digest
 from warehouse.items.features import ArticleFeatures
 from warehouse.items.quantised import Quantised
 from warehouse.layout import ARTICLE_FEATURES, ARTICLE_LENGTHS, IMAGE_FEATURES, PHOTOS
-
-CACHE_COSINE = 0.9999
-MIXED_COSINE = 0.99  # what mixed precision must keep
 
 
 def resnet152(path, hardware):
@@ -45,9 +42,14 @@ class Encoders:
     def __init__(self, pairs, data, hardware, results):
         self.pairs, self.data, self.hardware, self.results = pairs, data, hardware, results
         self.resnet = resnet152(data.root / "resnet152.safetensors", hardware)
-        self.settings = resolve({"preset": "paper", "image_weights": data.root / "resnet152.safetensors"})
+        self.settings = resolve(
+            {
+                "preset": "paper",
+                "image_weights": data.root / "resnet152.safetensors",
+                "precision": hardware.wanted_precision,
+            }
+        )
         self.image, self.text = ResNetEncoder(self.settings.images, hardware), TextEncoder(self.settings.text, hardware)
-        self.least = CACHE_COSINE if hardware.dtype == torch.float32 else MIXED_COSINE
         self.sizes, self._stores = {}, 0
 
     @cached_property
@@ -70,28 +72,17 @@ class Encoders:
         """The whole stage, into an empty store, with the model loaded."""
         texts, limit = {pair.record.article_key: pair.text for pair in self.pairs}, self.settings.text.text_tokens
         self.text([("A warm-up.", limit)])
-        rates = [self.hardware.matrix_rate(2.0)]
         with self.results.timing("ours", len(self.pairs), "articles"):
             self._fill(self.data.store(ARTICLE_LENGTHS, self._new_name()), texts, TokenCounter(self.text))
             inputs = {key: (text, limit) for key, text in texts.items()}
             self.texts = self._fill(self.data.store(ARTICLE_FEATURES, self._new_name()), inputs, self.text)
-        rates.append(self.hardware.matrix_rate(2.0))
         lengths = [len(ArticleFeatures.unpack(self.texts[key]).tokens) for key in texts]
-        seconds = len(self.pairs) / self.results.rates["articles"]["ours"][-1]
-        self.results.rates["arithmetic"]["ours"].append(self._operations(lengths) / seconds)
-        self.results.rates["arithmetic"]["baseline"].append(float(np.mean(rates)))
         self.results.figures |= {"articles": len(texts), "photos": len(self.pairs), "article_tokens": lengths}
         self.sizes["articles"] = _bytes(self.texts), 2 * sum(lengths) * self.text.config["hidden_size"]
 
-    def _operations(self, lengths):
-        """Those of the linear layers and attention, on real tokens only."""
-        width, layers = self.text.config["hidden_size"], self.text.config["num_hidden_layers"]
-        spans = [min(length, 512) for length in lengths for _ in span_starts(length - 2, 510)]
-        return sum(layers * span * (24 * width**2 + 4 * span * width) for span in spans)
-
     def check_articles(self, vectors, mask):
         ours = [ArticleFeatures.unpack(self.texts[pair.record.article_key]).vectors for pair in self.pairs]
-        self.results.agree("articles", centred_cosine(np.vstack(ours), vectors[mask].cpu().numpy()), self.least)
+        self.results.agree("articles", centred_cosine(np.vstack(ours), vectors[mask].cpu().numpy()), TEXT_COSINE)
 
     def images(self, repeats):
         originals = [pair.jpeg for pair in self.pairs]
@@ -107,7 +98,7 @@ class Encoders:
                 with self.results.timing("ours", len(jpegs), name):
                     self.grids = self._our_images(jpegs)
         ours = [Quantised.unpack(self.grids[digest(number)]).vectors for number in range(len(originals))]
-        self.results.agree("images", centred_cosine(np.vstack(ours), exact), self.least)
+        self.results.agree("images", centred_cosine(np.vstack(ours), exact), IMAGE_COSINE)
         self.sizes["images"] = _bytes(self.grids), 2 * exact.size
 
     def _our_images(self, jpegs):

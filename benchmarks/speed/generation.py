@@ -1,5 +1,7 @@
 """Generation. The decoders are untrained, so both sides end each caption at the length of its published one."""
 
+import dataclasses
+
 import numpy as np
 import torch
 from transformers import BartForConditionalGeneration, GenerationConfig, LogitsProcessorList
@@ -62,7 +64,7 @@ def generate_paper(encoders, examples, repeats):
         alpha = decoder.head(exact).sigmoid()
     ours = Ending(freeze_decoder(decoder, hardware), lengths)
     for _ in range(repeats):
-        with results.timing("baseline", count, "generation", "generation_same_batch"):
+        with results.timing("baseline", count, "generation", "generation_same_batch"), hardware.autocast():
             theirs = baseline.greedy(exact.map(lambda x: x[:count]), alpha[:count], lengths[:count])
         found = _time_ours(
             results, "generation", ours, batch.context.to(hardware.device, hardware.dtype), alpha, hardware
@@ -79,7 +81,7 @@ def generate_newsroom(encoders, examples, repeats):
         len(examples),
     )
     encoder, texts = (
-        TextEncoder(settings.text, hardware),
+        TextEncoder(settings.text, dataclasses.replace(hardware, wanted_engine="torch")),
         {pair.record.article_key: pair.text for pair in encoders.pairs},
     )
     encoded = dict(
@@ -89,12 +91,12 @@ def generate_newsroom(encoders, examples, repeats):
     features = [each._replace(items=each.items | {"text": text}) for each, text in cached]
     widths = {**WIDTHS, "text": encoder.config["d_model"]}
     stored = make_context(features * _COPIES, settings.decoder, widths)
-    exact, context = (stored.to(hardware.device, dtype) for dtype in (torch.float32, hardware.dtype))
+    context = stored.to(hardware.device, hardware.dtype)
     lengths = ((examples[list(range(count)) * _COPIES].captions != PAD).sum(1) - 1).to(hardware.device)
     decoder = new_decoder(settings, len(encoder.tokens), widths)
     decoder.pointer.gate.bias.data.fill_(-30)  # it runs, but copies nothing, so that BART's output is left as it is
     decoder, alpha = freeze_decoder(decoder, hardware), torch.ones(_COPIES * count, 5, device=hardware.device)
-    baseline = BartForConditionalGeneration.from_pretrained(encoder.folder).to(hardware.device)
+    baseline = BartForConditionalGeneration.from_pretrained(encoder.folder).to(hardware.device, hardware.dtype)
     baseline.generation_config = GenerationConfig(
         decoder_start_token_id=EOS, eos_token_id=EOS, pad_token_id=PAD, max_new_tokens=250
     )
@@ -102,8 +104,8 @@ def generate_newsroom(encoders, examples, repeats):
     def stock_generate(photos, each=1, **sampling):
         ends = lengths[:photos].repeat_interleave(each) + len(decoder.prompt)
         written = baseline.generate(
-            encoder_outputs=BaseModelOutput(exact.text[:photos]),
-            attention_mask=exact.sources["text"].mask[:photos].long(),
+            encoder_outputs=BaseModelOutput(context.text[:photos]),
+            attention_mask=context.sources["text"].mask[:photos].long(),
             decoder_input_ids=lengths.new_tensor(decoder.prompt).expand(photos, -1),
             logits_processor=LogitsProcessorList(
                 [lambda ids, scores: _end_at(scores, ends <= ids.shape[1], -torch.inf, 0)]

@@ -67,7 +67,9 @@ def train(encoders, examples, repeats):
         return batch.captions.to(hardware.device), context, batch.templates.to(hardware.device)
 
     def stock_step(*inputs):
-        sum(baseline.train().losses(*inputs)).backward()
+        with hardware.autocast():
+            losses = baseline.train().losses(*inputs)
+        sum(losses).backward()
         optimizer.step()
         optimizer.zero_grad()
 

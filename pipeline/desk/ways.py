@@ -16,6 +16,7 @@ from pipeline.features import FEATURES
 from pipeline.score_baselines.baselines import RULES
 from pipeline.settings import resolve
 from pipeline.settings.drafting import STYLE_SETTINGS
+from pipeline.settings.features import SIGLIP
 from pipeline.settings.templates import AUTO
 from pipeline.settings.training import PASSAGES
 from pipeline.support.chunks import chunked
@@ -33,7 +34,7 @@ class ByRules:
     name = RULES
 
     def __init__(self, options: Mapping[str, object]) -> None:
-        self.settings = resolve({**FOR_A_FEW, **options, "preset": "newsroom"})
+        self.settings = resolve({**FOR_A_FEW, **options, "preset": "newsroom", "image_encoder": SIGLIP})
         self.style = HouseStyle().under(self.settings.decoding)
         self.encoders = {name: FEATURES[name].encoder(self.settings, None) for name in ("image", PASSAGES)}
 

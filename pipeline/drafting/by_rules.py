@@ -20,7 +20,7 @@ from pipeline.subjects.ranker import NOBODY, Ranker, Ranking
 from warehouse.items.features import PassageFeatures
 
 _LISTED = 3
-# Rounded from a ranker that learned only these clues, on the training captions of five publishers.
+# Set by judgement, since there is no archive to learn from. docs/results.md has their scores.
 _WEIGHTS = {
     "mentions": 0.5,
     "order": -0.3,

@@ -90,7 +90,7 @@ class ImageEncoder(ABC):
         return self.loaded.to(self.hardware.device).requires_grad_(False)
 
     def _trial(self) -> Trial:
-        first, second = (self._pixels(path.read_bytes()) for path in sample.pictures()[:3:2])
+        first, second = (self.pixels(path.read_bytes()) for path in sample.pictures()[:3:2])
         return Trial(first, second, IMAGE_COSINE)
 
     @cached_property
@@ -117,15 +117,15 @@ class ImageEncoder(ABC):
             _, cells, width = self.encode(network, pixels).shape
         return Size(width, cells, operations_per_row=counter.get_total_flops() / cells, side=pixels.shape[-2])
 
-    def _pixels(self, jpeg: bytes) -> Tensor:
+    def pixels(self, jpeg: bytes) -> Tensor:
         """A batch of one."""
         return self.preprocess(Image.open(io.BytesIO(jpeg), formats=("JPEG",)).convert("RGB"))[None]
 
     def grids(self, jpegs: Sequence[bytes]) -> np.ndarray:
         """float32 [B, G, width]."""
         if self.engine:
-            return torch.cat(self.engine.map(jpegs, self._pixels)).numpy()
-        pixels, network = torch.cat([self._pixels(jpeg) for jpeg in jpegs]), self.network
+            return torch.cat(self.engine.map(jpegs, self.pixels)).numpy()
+        pixels, network = torch.cat([self.pixels(jpeg) for jpeg in jpegs]), self.network
         with torch.inference_mode(), self.running.autocast():
             return self.encode(network, pixels.to(self.hardware.device)).cpu().float().numpy()
 

@@ -62,7 +62,7 @@ class PassageEncoder:
 
     def _trial(self) -> Trial:
         texts = [text[: 40 + 30 * (at // 2)] for at, text in enumerate(sample.articles()[:16])]
-        return Trial(self._ids(texts[::2]), self._ids(texts[3::2]), TEXT_COSINE, free_axis=0)
+        return Trial(self.ids(texts[::2]), self.ids(texts[3::2]), TEXT_COSINE, free_axis=0)
 
     @cached_property
     def engine(self) -> Engine | None:
@@ -84,12 +84,12 @@ class PassageEncoder:
         """SigLIP was trained on lower case."""
         return self._tokenizer.encode_batch([" ".join(text.lower().split()) for text in texts])
 
-    def _ids(self, texts: Sequence[str]) -> Tensor:
+    def ids(self, texts: Sequence[str]) -> Tensor:
         return torch.tensor([each.ids for each in self._encoded(texts)])
 
     def vectors(self, texts: Sequence[str]) -> Tensor:
         """[texts, width], of length 1."""
-        hardware, ids = self.siglip.hardware, self._ids(texts)
+        hardware, ids = self.siglip.hardware, self.ids(texts)
         if self.engine:
             found = self.engine.map(ids.split(_ENGINE_BATCH))
         else:

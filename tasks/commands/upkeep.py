@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.estimates.disk import free_bytes
-from pipeline.settings import FIELDS
+from pipeline.settings import FIELDS, resolve
 from pipeline.support.text_tables import aligned, readable_bytes
 from tasks.commands.base import Arguments, command, data_of, json_rows, options_of
 from tasks.engine.options import commented_config
@@ -50,6 +50,20 @@ def _status(arguments: Arguments) -> None:
         )
     else:
         print(f"The build needs about {readable_bytes(sum(each.room or 0 for each in stages))}; {free}.")
+
+
+def _doctor(arguments: Arguments) -> int:
+    """Try each thing that a build needs, and say how to mend it. Models that are missing are downloaded."""
+    from pipeline.doctor import examine
+
+    found = []
+    for each in examine(resolve(options_of(arguments))):
+        found.append(each)
+        if not arguments.json:
+            print(f"{each.state:8}{each.check:15}{each.detail}", flush=True)
+    if arguments.json:
+        print(json_rows(found))
+    return int(any(each.state == "failed" for each in found))
 
 
 def _verify(arguments: Arguments) -> int:
@@ -113,6 +127,7 @@ def _forget(arguments: Arguments) -> None:
 def register(commands: Any) -> None:
     command(commands, _init)
     command(commands, _status, *FIELDS, json=True)("task", nargs="?", default="ScoreCaptions")
+    command(commands, _doctor, *FIELDS, json=True)
     command(commands, _verify, "data_dir")("--dry-run", action="store_true", help="Only say what is damaged")
     add = command(commands, _gc, "data_dir")
     add("--newest", type=int, default=3, metavar="N", help="Keep this many of the newest runs (default 3)")

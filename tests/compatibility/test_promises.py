@@ -159,7 +159,10 @@ def test_a_later_release_adds_settings_and_columns_and_nothing_is_redone_or_lost
 
 
 def test_newsroom_learns_along_the_released_loss_curve(unpack, monkeypatch):
-    """The same features, seed and schedule give the same losses. Rounding adds up, so only the start is compared."""
+    """The same features, seed and schedule give the same losses.
+
+    From step 18 the first release's own curve differs between processors, so the steps before it are compared.
+    """
     desk, _ = unpack("version-1-newsroom")
     released = {row.step: row.value for row in CURVES.read(Path("exported")) if row.name == "train_loss"}
     ours, real_step = {}, Trainer.step
@@ -175,4 +178,4 @@ def test_newsroom_learns_along_the_released_loss_curve(unpack, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         desk.task("TrainDecoder", **NEWSROOM, force="TrainDecoder").run()
     assert len(ours) == 20 and ours[40] < 0.7 * ours[2]
-    assert ours == pytest.approx({at: released[at] for at in ours}, rel=0.01)
+    assert [ours[at] for at in range(2, 18, 2)] == pytest.approx([released[at] for at in range(2, 18, 2)], rel=0.003)

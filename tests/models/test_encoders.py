@@ -1,3 +1,4 @@
+import dataclasses
 import io
 
 import numpy as np
@@ -78,6 +79,7 @@ def test_resnet152_from_a_local_file_equals_torchvisions(tmp_path):
 def test_the_newsroom_decoder_starts_as_plain_bart(bart):
     settings = resolve({"preset": "newsroom", "text_encoder": bart, "copy_pointer": False})
     ours, context, captions = new_decoder(settings, 260, SOURCES).eval(), make_context(), make_captions()
+    context = dataclasses.replace(context, marks=torch.zeros(*context.tokens.shape, 6, dtype=torch.long))
     logits = BartForConditionalGeneration.from_pretrained(bart)(
         encoder_outputs=(context.text,),
         attention_mask=context.sources["text"].mask,

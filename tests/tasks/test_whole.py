@@ -46,6 +46,7 @@ def weights(desk, **changes):
 
 def test_plain_dask_reads_every_table(desk):
     desk.build("Ablation", variants="full:1")
+    desk.build("CrossValidate", folds=2)
     frames = {name: dd.read_parquet(desk.data.tables / name).compute() for name in TABLES}
     for name, columns in INTERFACE.items():
         assert set(columns.split()) <= set(frames[name].columns)

@@ -192,8 +192,9 @@ def _tables(data: DataDir, found: Findings) -> Iterator[Fault]:
         # The newest output comes last, as ScoreCaptions' part does after GenerateCaptions'.
         makers = [each for each in outputs if table not in BUILD_TABLES or each.folder.name == current]
         if table is ARTICLES:
-            builds = (each for each in outputs if each.folder.name == current)
-            makers = [each for build in builds for each in inputs_of(build, outputs)["Ingest"]]
+            builds, makers = [each for each in outputs if each.folder.name == current], []
+            with suppress(DamagedFile):  # of a manifest, on a directory that cannot be mended
+                makers = [each for build in builds for each in inputs_of(build, outputs)["Ingest"]]
         makers.sort(key=lambda each: each.finished)
         originals = {part.stem: part for each in makers for part in table.parts(each.folder)}
         parts = table.parts(data.tables)

@@ -168,6 +168,10 @@ class Pools:
                 raise JoganicError(f"{scheme.upper()}_PROXY or ALL_PROXY must be like http://host:3128.") from None
             self._proxied[scheme] = _guarded(manager, guard=False)  # the proxy itself is usually private
 
+    def proxies(self) -> list[tuple[str, int]]:
+        """Each one's host and port, without its password."""
+        return sorted({(each.proxy.host, each.proxy.port) for each in self._proxied.values()})  # type: ignore[attr-defined]
+
     def of(self, url: str) -> urllib3.PoolManager:
         parts = urllib3.util.parse_url(url)
         if parts.scheme not in self._proxied or proxy_bypass_environment(parts.netloc or "", self._variables):

@@ -21,7 +21,8 @@ TAGS = (
     ),
     *("-IPTC:Caption-Abstract=Old", f"-IPTC:City={'é' * 30}", "-IPTC:Keywords=b", "-IPTC:Keywords=a"),  # in Latin-1
 )
-WRITTEN = {"XMP-dc:Description", "IPTC:Caption-Abstract", "IFD0:ImageDescription", "IPTC:CodedCharacterSet"}
+WRITTEN = {"XMP-dc:Description", "IPTC:Caption-Abstract", "IFD0:ImageDescription"}
+WRITTEN |= {"IPTC:CodedCharacterSet", "IPTC:EnvelopeRecordVersion"}  # IIM says that it is UTF-8 in a record of its own
 
 
 def sheet(folder, *rows, encoding="utf-8-sig", **dialect):

@@ -1,6 +1,7 @@
 """From a story to captioned photos and back into the archive. All names here are invented."""
 
 import csv
+import re
 
 import pytest
 from selenium.webdriver.common.keys import Keys
@@ -60,7 +61,7 @@ def test_an_editor_corrects_reloads_saves_and_finishes(first_day, browser, tmp_p
     browser.get((first_day / "out" / "review.html").as_uri())
     assert [each.text[:5] for each in find(browser, ".photo h2")] == ["c.jpg", "b.jpg", "a.jpg"]
     assert saved_by(browser, tmp_path).read_bytes() == (first_day / "out" / "drafts.csv").read_bytes()
-    assert MARKUP in find(browser, ".sources")[1].text
+    assert re.sub("<script>.*</script>", "", MARKUP) in find(browser, ".sources")[1].text  # a script is no text
     assert_fits_and_is_inert(browser)
 
     find(browser, "textarea")[1].send_keys(Keys.CONTROL, Keys.HOME)

@@ -199,7 +199,7 @@ def test_two_photos_of_an_article_do_not_get_the_same_draft():
 
 
 def test_a_house_style_is_what_most_captions_have_in_their_credits():
-    assert HouseStyle(["Photo", "Wire"], short_months=True) == STYLE
+    assert HouseStyle(["Photo", "Wire"], short_months=True, date_style="ap") == STYLE
 
 
 def test_a_town_may_come_twice():

@@ -77,7 +77,9 @@ FILES = {
 
 @pytest.mark.parametrize("name", FILES)
 def test_every_form_gives_the_same_records(tmp_path, name):
-    clean = load(write(tmp_path / "clean/records.jsonl", ROWS))
+    has_desk = name in ("windows.csv", "bom.csv", "unicode.txt", "untidy.xlsx")
+    rows = [ROWS[0] | {"Desk": "metro"}, ROWS[1]] if has_desk else ROWS
+    clean = load(write(tmp_path / "clean/records.jsonl", rows))
     assert clean.pairs == {"photos/a.jpg": "Zoë at the café.", "photos/b.jpg": "The pier."}
     plain = write(tmp_path / "plain" / name, FILES[name])
     for source in (plain, plain.parent, write(tmp_path / "nameless", gzip.compress(FILES[name]))):

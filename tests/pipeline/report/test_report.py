@@ -166,7 +166,7 @@ def test_the_gallery_finds_what_a_keyboard_types(desk, browser):
 
     assert search(name.upper()) == [name]
     assert [len(search(words)) for words in ("Mayor's", "O'Malley", "Pena")] == [2, 2, 2]
-    assert "no who · no when · no where" in find(browser, ".card")[0].text
+    assert all(f"no {name}: no draft" in find(browser, ".card")[0].text for name in ("who", "when", "where"))
     browser.get("about:blank")
     browser.back()
     typed = find(browser, "[name=search]")[0].get_property("value")

@@ -40,7 +40,8 @@ def test_pairing_shows_a_gain_that_overlapping_intervals_hide(data):
 
 
 def test_values_are_those_of_the_scores_table(data):
-    ours, other = publish(data, PAIRS, run="ours"), publish(data, [pair[::-1] for pair in PAIRS], run="other")
+    halved = [(caption[: len(caption) // 2], reference) for caption, reference in PAIRS]
+    ours, other = publish(data, PAIRS, run="ours"), publish(data, halved, run="other")
     found = compare(data)
     assert {"bleu4", "rouge_l", "cider", "entity_precision", "entity_recall", "untraced_rate"} <= found.keys()
     for metric, difference in found.items():

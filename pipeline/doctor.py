@@ -1,0 +1,167 @@
+"""Trying each thing that a build needs, before hours depend on it."""
+
+import socket
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from models.kernels import has_onednn
+from pipeline.desk.embedding import exiftool
+from pipeline.estimates.disk import free_bytes
+from pipeline.features import FEATURES
+from pipeline.label_components.labeller import label_article, spacy_version
+from pipeline.score_captions.metrics.java import has_java
+from pipeline.settings import Settings
+from pipeline.support.http.connections import Pools
+from pipeline.support.runtime import shared_memory
+from pipeline.support.runtime.cores import cores
+from pipeline.support.runtime.hardware import GPU_ADVICE, Hardware, dtype_name, has_unused_gpu, processor_features
+from pipeline.support.text_tables import readable_bytes
+from warehouse.errors import JoganicError
+from warehouse.layout import DataDir
+
+_LEAST_DISK, _LEAST_SHARED = 10**9, 300 * 10**6
+_CONNECT_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    state: Literal["ok", "warning", "failed"]  # a build can go on after a warning
+    detail: str
+
+
+class _Lacking(Exception):
+    """A build works without it, but more slowly or doing less."""
+
+
+def _arithmetic(x: Tensor) -> list[Tensor]:
+    return [x @ x.mT, F.conv2d(x, x[..., :3, :3]), F.scaled_dot_product_attention(x, x, x)]
+
+
+def _try_arithmetic(device: torch.device, dtype: torch.dtype, advice: str) -> None:
+    x = torch.randn(2, 4, 64, 64, generator=torch.Generator().manual_seed(0))
+    try:
+        found = [each.float().cpu() for each in _arithmetic(x.to(device, dtype))]
+    except RuntimeError as error:
+        raise JoganicError(f"{device} cannot compute in {dtype_name(dtype)} ({_first_line(error)}). {advice}") from None
+    if not all((ours - exact).norm() < 0.05 * exact.norm() for ours, exact in zip(found, _arithmetic(x), strict=True)):
+        raise JoganicError(f"{device} gives wrong results in {dtype_name(dtype)}. {advice}")
+
+
+def _device(settings: Settings) -> str:
+    device = Hardware.of(settings.build).device
+    _try_arithmetic(device, torch.float32, f"{GPU_ADVICE} Or use --device cpu.")
+    if device.type == "cuda":
+        return f"{torch.cuda.device_count()} x {torch.cuda.get_device_name(device)}"
+    if settings.build.device == "auto" and has_unused_gpu():
+        raise _Lacking(f"The CPU is used, since torch cannot use this machine's GPU. {GPU_ADVICE}")
+    return f"cpu, {cores()} cores, {' '.join(processor_features())}" if device.type == "cpu" else device.type
+
+
+def _precision(settings: Settings) -> str:
+    hardware = Hardware.of(settings.build)
+    _try_arithmetic(hardware.device, hardware.dtype, "Use --precision float32.")
+    return dtype_name(hardware.dtype)
+
+
+def _engine(settings: Settings) -> str:
+    if settings.build.engine == "torch" or Hardware.of(settings.build).device.type != "cpu" or not has_onednn():
+        return "torch"
+    try:
+        from pipeline.support.runtime.openvino_engine import compiled, openvino
+
+        compiled(nn.ReLU(), torch.ones(2, 2), None, torch.float32, 1)(torch.ones(2, 2))
+    except (ImportError, RuntimeError) as error:
+        raise _Lacking(f"Encoding is slower without OpenVINO ({_first_line(error)}). Run `make env`.") from None
+    return f"OpenVINO {openvino.get_version().partition('-')[0]} and oneDNN"
+
+
+def _shared_memory(settings: Settings) -> str:
+    if (free := shared_memory.free_shared_bytes()) is None:
+        return "no limit"
+    if free < _LEAST_SHARED and (settings.training.loader_workers > 0 or torch.cuda.is_available()):
+        raise _Lacking(f"Only {readable_bytes(free)} is free, so fewer loaders will run. {shared_memory.ADVICE}")
+    return f"{readable_bytes(free)} free"
+
+
+def _disk(settings: Settings) -> str:
+    root = DataDir.at(settings.build.data_dir).root
+    try:
+        tempfile.TemporaryFile(dir=next(path for path in (root, *root.parents) if path.exists())).close()
+    except OSError as error:
+        raise JoganicError(f"{root} cannot be written ({error.strerror}). Choose another --data-dir.") from None
+    if (free := free_bytes(root)) < _LEAST_DISK:
+        raise JoganicError(f"{root} has only {readable_bytes(free)} free. Run `joganic gc`, or use another --data-dir.")
+    return f"{readable_bytes(free)} free for {root}; `joganic status` says how much a build needs"
+
+
+def _models(settings: Settings) -> str:
+    names = dict.fromkeys(name for name in ("text", *settings.feature_names) if name != "entities")
+    files = {file for name in names for file in FEATURES[name].encoder(settings, None).files}
+    return f"{len(files)} files, {readable_bytes(sum(file.stat().st_size for file in files))}"
+
+
+def _spacy(settings: Settings) -> str:
+    version = spacy_version(settings.labels.spacy_model)
+    label_article("A trial.", settings.labels.spacy_model)
+    return version
+
+
+def _java(settings: Settings) -> str:
+    if not has_java():
+        raise _Lacking("METEOR is left out of the scores. Install a Java runtime to have it.")
+    return "runs"
+
+
+def _exiftool(settings: Settings) -> str:
+    try:
+        return exiftool()[-1]
+    except JoganicError as error:
+        raise _Lacking(f"Only `joganic finish` needs it. {error}") from None
+
+
+def _proxy(settings: Settings) -> str:
+    addresses = Pools(settings.download).proxies()
+    for host, port in addresses:
+        try:
+            socket.create_connection((host, port), _CONNECT_SECONDS).close()
+        except OSError as error:
+            raise JoganicError(
+                f"{host}:{port} does not answer ({error}). Correct HTTPS_PROXY and HTTP_PROXY."
+            ) from None
+    return ", ".join(f"{host}:{port} answers" for host, port in addresses) or "none is set"
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:200]
+
+
+_CHECKS: dict[str, Callable[[Settings], str]] = {
+    "device": _device,
+    "precision": _precision,
+    "engine": _engine,
+    "shared memory": _shared_memory,
+    "disk": _disk,
+    "proxy": _proxy,
+    "models": _models,
+    "spaCy": _spacy,
+    "Java": _java,
+    "ExifTool": _exiftool,
+}
+
+
+def examine(settings: Settings) -> Iterator[Finding]:
+    """One failure does not hide the next."""
+    for name, check in _CHECKS.items():
+        try:
+            yield Finding(name, "ok", check(settings))
+        except _Lacking as lack:
+            yield Finding(name, "warning", str(lack))
+        except (JoganicError, OSError, RuntimeError) as error:
+            yield Finding(name, "failed", str(error))
