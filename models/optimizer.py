@@ -30,7 +30,8 @@ class BertAdam(torch.optim.Optimizer):
             torch._fused_adamw_(
                 parameters,
                 gradients,
-                *([self.state[each][name] for each in parameters] for name in ("mean", "square")),
+                [self.state[each]["mean"] for each in parameters],
+                [self.state[each]["square"] for each in parameters],
                 [],
                 [torch.full((), _LATE_STEP, device=parameters[0].device)] * len(parameters),
                 beta1=first,

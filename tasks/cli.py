@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from pipeline.support.files.opening import encoded_as
+from pipeline.support.runtime.cores import collect_rarely
 from tasks.commands import desk, evaluate, listing, preview, runs, upkeep
 from tasks.engine.signals import exit_status, stop_cleanly_on_signals
 from warehouse.errors import JoganicError, suggest
@@ -42,6 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.exit(2, f"ERROR: {unknown[0]} is not an option of this command. {hint}\n")
     if argv is None:
         stop_cleanly_on_signals()
+        collect_rarely()
     try:
         with encoded_as(getattr(arguments, "encoding", None) or ""):
             return arguments.action(arguments) or 0

@@ -22,6 +22,11 @@ _ROLE = re.compile(
     r"|candidate|veteran|assistant)\b",
     re.IGNORECASE,
 )
+# Without such a word before it, the title would be untrue.
+_STANDING = re.compile(
+    r"\b(?:former|ex|then|late|retired|acting|interim|deputy|vice|assistant|associate)[ -](?:[A-Z][\w.]{0,20} ){0,3}$"
+)
+_VAGUE = ("leader", "member", "master", "fellow", "general")  # they say nothing without the words before them
 _LONGEST_TITLE, _LONGEST_APPOSITION = 6, 9  # words
 _FEW = 2  # people; a longer list has no appositions, and only short titles
 _ALIKE = 0.8
@@ -40,10 +45,13 @@ def introduced(name: str, text: str, labels: ArticleLabels, written: str = "", b
         for title in titles_at(text, (start, end), ()):
             if text.endswith(f"{title} ", 0, start):
                 first = start - len(title) - 1
+                if standing := _STANDING.search(text, max(0, first - 80), first):
+                    first = standing.start()
                 first = max([first, *(each.end + 1 for each in others if first < each.end < start)])
                 words = text[first:start].split()
                 words = words[1:] if words[:1] == ["of"] else words
-                if words and _ROLE.fullmatch(words[-1].strip(".")) and len(words) <= (2 if brief else _LONGEST_TITLE):
+                is_role = words and _ROLE.fullmatch(words[-1].strip(".")) and " ".join(words) not in _VAGUE
+                if is_role and len(words) <= (2 if brief else _LONGEST_TITLE):
                     return " ".join([*words, name])
             elif not brief and text.startswith((f", {title},", f", {title}."), end):
                 is_plain = not any(end < each.start < end + len(title) + 2 for each in others)

@@ -262,7 +262,6 @@ STAGES = Table("stages", Execution)
 
 BUILD_TABLES: tuple[Table[Any], ...] = (SAMPLES, REJECTS, NOTICES, DOWNLOADS, ENTITIES, STATISTICS)
 RUN_TABLES: tuple[Table[Any], ...] = (CAPTIONS, TRACES, SCORES, RUNS, CURVES)
-TABLES: dict[str, Table[Any]] = {
-    table.name: table for table in (BUILDS, ARTICLES, *BUILD_TABLES, *RUN_TABLES, ABLATIONS, EXPERIMENTS, STAGES)
-}
+_ALL: tuple[Table[Any], ...] = (BUILDS, ARTICLES, *BUILD_TABLES, *RUN_TABLES, ABLATIONS, EXPERIMENTS, STAGES)
+TABLES = {table.name: table for table in _ALL}
 IMPORTED = "imported"  # the `preset` of captions that were made elsewhere

@@ -170,7 +170,8 @@ class Pools:
 
     def proxies(self) -> list[tuple[str, int]]:
         """Each one's host and port, without its password."""
-        return sorted({(each.proxy.host, each.proxy.port) for each in self._proxied.values()})  # type: ignore[attr-defined]
+        urls: list[Any] = [each.proxy for each in self._proxied.values()]
+        return sorted({(url.host, url.port) for url in urls})
 
     def of(self, url: str) -> urllib3.PoolManager:
         parts = urllib3.util.parse_url(url)

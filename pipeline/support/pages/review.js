@@ -38,14 +38,23 @@ function showProgress() {
   byId("progress").textContent = `${ready} of ${drafted.length} checked.${next}${warning}`;
 }
 
+function marked(sentence, [words, ...rest]) {
+  const at = words === undefined ? -1 : sentence.indexOf(words);
+  if (at < 0) return rest.length ? marked(sentence, rest) : [sentence];
+  return [...marked(sentence.slice(0, at), rest), make("b", {}, words), ...marked(sentence.slice(at + words.length), rest)];
+}
+
 function sourcesOf(photo) {
   const known = { ...photo.sources, ...Object.fromEntries(people.map((each) => [each.name, each.sentence])) };
   const present = Object.keys(known).filter((words) => photo.work.text.includes(words));
-  return present.filter((words) => !present.some((other) => other !== words && other.includes(words))).map((words) => {
-    const at = known[words]?.indexOf(words) ?? -1;
-    const name = make("b", {}, words);
-    if (at < 0) return make("li", {}, name, `: ${known[words] ?? "from the photo's file, or from you"}`);
-    return make("li", {}, known[words].slice(0, at), name, known[words].slice(at + words.length));
+  const whole = present.filter((words) => !present.some((other) => other !== words && other.includes(words)));
+  return [...new Set(whole.map((words) => known[words] ?? null))].flatMap((sentence) => {
+    const own = whole.filter((words) => (known[words] ?? null) === sentence);
+    const inside = own.filter((words) => sentence?.includes(words));
+    const apart = own.filter((words) => !inside.includes(words)).map((words) => (
+      make("li", {}, make("b", {}, words), `: ${sentence ?? "from the photo's file, or from you"}`)
+    ));
+    return inside.length ? [make("li", {}, ...marked(sentence, inside)), ...apart] : apart;
   });
 }
 

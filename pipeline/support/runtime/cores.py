@@ -1,5 +1,6 @@
-"""How this process uses the machine: the cores that it may keep busy, and the size of its memory pages."""
+"""How this process uses the machine: the cores that it may keep busy, and how it takes and frees memory."""
 
+import gc
 import math
 import os
 import sys
@@ -38,3 +39,8 @@ def use_huge_pages() -> None:
     """A training step touches gigabytes of new memory, which is quicker in large pages. Call it before torch loads."""
     if sys.platform == "linux":
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+
+def collect_rarely() -> None:
+    """Loading torch and spaCy makes millions of lasting objects, which Python would search again and again."""
+    gc.set_threshold(100_000)

@@ -12,11 +12,13 @@ from pipeline.drafting.by_rules import drafts_by_rules, rank_by_rules
 from pipeline.drafting.draft import DraftRequest
 from pipeline.drafting.facts import Facts
 from pipeline.drafting.house_style import HouseStyle
+from pipeline.drafting.introductions import introduced
 from pipeline.drafting.rank import within_length
 from pipeline.drafting.tagged import checked, for_tagged, with_people
 from pipeline.settings import resolve
 from tests.pipeline.subjects.stories import story_of
 from warehouse.errors import JoganicError
+from warehouse.items.labels import ArticleLabels
 from warehouse.items.photos import People
 
 MODEL = "en_core_web_sm"
@@ -115,3 +117,17 @@ def test_a_draft_over_the_limit_gives_way_or_is_flagged():
         (found[1].caption, []),
         (found[0].caption, ["It is over 20 characters"]),
     ]
+
+
+@pytest.mark.parametrize(
+    ("before", "expected"),
+    [
+        ("former OKC mayor ", "former OKC mayor "),
+        ("then-Gov. ", "then-Gov. "),
+        ("acting Police Chief ", "acting Police Chief "),
+        ("civic leader ", ""),
+    ],
+)
+def test_a_title_keeps_the_word_that_makes_it_true(before, expected):
+    text = f"We met {before}Ada Lund there."
+    assert introduced("Ada Lund", text, ArticleLabels([], [], 0)) == f"{expected}Ada Lund"
