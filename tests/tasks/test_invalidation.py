@@ -30,6 +30,7 @@ NO_ITEMS = {"EncodeImages": 0, "EncodeArticles": 0, "EmbedEntities": 0}
 
 SETTINGS = {
     "device": ("cpu", {}),
+    "engine": ("torch", {}),
     "precision": ("bfloat16", {}),
     "features": ("entities", {}),
     "allow_shrink": (True, {}),
