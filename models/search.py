@@ -10,6 +10,7 @@ from models.context import BOS, EOS, PAD, State
 from models.decoder import Decoder
 
 SAMPLE_TOP_K = 20
+Pick = Callable[[Tensor, Tensor, Tensor, int], Tensor]  # (probabilities, rows, slots, step) to a column for each slot
 
 
 class Hypothesis(NamedTuple):
@@ -34,33 +35,43 @@ def _next_probabilities(decoder: Decoder, written: Tensor, state: State) -> Tens
     return probabilities
 
 
-def _roll_out(decoder: Decoder, state: State, limit: int, pick: Callable[[Tensor, int], Tensor]) -> list[Hypothesis]:
-    """Write a caption in every slot of `state`, choosing each token with `pick(probabilities, step)`."""
-    state.rows = torch.arange(len(state.alpha) * state.slots, device=state.alpha.device)
+def _roll_out(decoder: Decoder, state: State, limit: int, pick: Pick) -> list[Hypothesis]:
+    """Write a caption in every slot of `state`. A photo's captions share one row for as long as they are the same."""
+    slots = torch.arange(len(state.alpha) * state.slots, device=state.alpha.device)  # the unfinished ones
+    state.rows, shared = slots[:: state.slots], slots // state.slots  # `shared` is each one's index in the rows
     found: dict[int, Hypothesis] = {}
-    written, totals = state.rows.new_zeros(len(state.rows), 0), state.alpha.new_zeros(len(state.rows))
+    written, totals = slots.new_zeros(len(slots), 0), state.alpha.new_zeros(len(slots))
+    prefixes = written[: len(state.rows)]
     for step in range(limit):
-        probabilities = _next_probabilities(decoder, written, state)
-        columns = pick(probabilities, step)
+        probabilities = _next_probabilities(decoder, prefixes, state)
+        columns = pick(probabilities, shared, slots, step)
         tokens = columns if state.shortlist is None else state.shortlist[columns]
         written = torch.cat([written, tokens[:, None]], 1)
-        totals = totals + probabilities.gather(1, columns[:, None])[:, 0].log()
-        ended = (tokens == EOS) | (step == limit - 1)
-        if ended.any():
-            finished = zip(state.rows[ended].tolist(), written[ended].tolist(), totals[ended].tolist(), strict=True)
-            for row, caption, total in finished:
-                complete = caption[-1] == EOS
-                found[row] = Hypothesis(caption[:-1] if complete else caption, total, complete)
-            unfinished = (~ended).nonzero()[:, 0]
-            if not len(unfinished):
-                break
-            written, totals = written[unfinished], totals[unfinished]
-            state.keep(unfinished, state.rows[unfinished])
-    return [found[row] for row in sorted(found)]
+        totals = totals + probabilities[shared, columns].log()
+        # One wait for the device a token. The rest is the host's work on short lists.
+        kept, members = [], []
+        firsts: dict[tuple[int, int], tuple[int, int]] = {}  # by row and token: the new row, and its first caption
+        for at, (slot, row, token) in enumerate(torch.stack([slots, shared, tokens], 1).tolist()):
+            if token == EOS or step == limit - 1:
+                caption = written[at].tolist()
+                found[slot] = Hypothesis(caption[:-1] if token == EOS else caption, totals[at].item(), token == EOS)
+            else:
+                kept.append(at)
+                members.append(firsts.setdefault((row, token), (len(firsts), at))[0])
+        if not kept:
+            break
+        leaders = slots.new_tensor([at for _, at in firsts.values()])
+        if [row for row, _ in firsts] != list(range(len(probabilities))):
+            state.keep(shared[leaders], slots[leaders])
+        else:
+            state.rows = slots[leaders]
+        prefixes, shared, unfinished = written[leaders], slots.new_tensor(members), slots.new_tensor(kept)
+        slots, written, totals = slots[unfinished], written[unfinished], totals[unfinished]
+    return [found[slot] for slot in sorted(found)]
 
 
 def greedy(decoder: Decoder, state: State, limit: int) -> list[Hypothesis]:
-    return _roll_out(decoder, state, limit, lambda probabilities, _: probabilities.argmax(-1))
+    return _roll_out(decoder, state, limit, lambda probabilities, shared, *_: probabilities.argmax(-1)[shared])
 
 
 def sample(decoder: Decoder, state: State, draws: Tensor, temperature: float) -> list[list[Hypothesis]]:
@@ -71,10 +82,10 @@ def sample(decoder: Decoder, state: State, draws: Tensor, temperature: float) ->
     """
     _, slots, limit = draws.shape
 
-    def pick(probabilities: Tensor, step: int) -> Tensor:
-        likeliest, tokens = probabilities.topk(min(SAMPLE_TOP_K, probabilities.shape[1]))
+    def pick(probabilities: Tensor, shared: Tensor, unfinished: Tensor, step: int) -> Tensor:
+        likeliest, tokens = (each[shared] for each in probabilities.topk(min(SAMPLE_TOP_K, probabilities.shape[1])))
         cumulative = (likeliest / likeliest[:, :1]).pow(1 / temperature).cumsum(-1)
-        threshold = draws.flatten(0, 1)[state.rows, step, None] * cumulative[:, -1:]
+        threshold = draws.flatten(0, 1)[unfinished, step, None] * cumulative[:, -1:]
         return tokens.gather(1, (cumulative < threshold).sum(-1, keepdim=True))[:, 0]
 
     found = _roll_out(decoder, state, limit, pick)

@@ -123,7 +123,7 @@ def test_a_draft_over_the_limit_gives_way_or_is_flagged():
     ("before", "expected"),
     [
         ("former OKC mayor ", "former OKC mayor "),
-        ("then-Gov. ", "then-Gov. "),
+        ("former Gov. ", "former Gov. "),
         ("acting Police Chief ", "acting Police Chief "),
         ("civic leader ", ""),
     ],

@@ -104,3 +104,8 @@ def test_transform_and_tells_own_output():
     rows = read_captions(TELL)
     assert len(rows) == 40
     assert (rows[0].caption, rows[0].reference) == (first["generation"], first["raw_caption"])
+
+
+def test_too_few_captions_for_cider_get_a_warning(tmp_path, caplog):
+    score_file(write(tmp_path, lines(OURS[:1])), WITHOUT_METEOR, MODEL)
+    assert "needs many captions" in caplog.text
