@@ -84,8 +84,11 @@ class Invocation:
         """Keep gc away until the goal is finished."""
         join_lease(self.goal.data.lease, self.goal.invoked)
 
+    def is_goal(self, task: "Stage") -> bool:
+        return bool(task.task_family == self.goal.task_family)
+
     def finished(self, task: "Stage") -> None:
-        if task.task_family == self.goal.task_family:
+        if self.is_goal(task):
             leave_lease(self.goal.invoked)
 
     def preflight(self) -> None:

@@ -189,6 +189,8 @@ class Stage(luigi.Task, Generic[D]):
     # What Luigi calls.
 
     def complete(self) -> bool:
+        if vars(self).pop("_has_just_run", False):  # Luigi asks once more, by when a waiting gc may have had its turn
+            return True
         self.invocation.begin()  # Luigi's first question, and it has no earlier hook
         output = self.built()
         done = output is not None and self.is_published(output) and all(task.complete() for task in self.requires())
@@ -207,4 +209,5 @@ class Stage(luigi.Task, Generic[D]):
                 self.invocation.preflight()
                 self._output = execute(self, slot)
             self.publish(self.result)
+        self._has_just_run = self.invocation.is_goal(self)
         self.invocation.finished(self)

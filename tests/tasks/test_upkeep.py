@@ -1,6 +1,7 @@
 """`joganic status`, `verify`, `name` and `gc`."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -168,3 +169,11 @@ def test_gc_waits_for_a_running_build(desk):
         finally:
             leave_lease(1)
     assert gc.returncode == 0 and run_names(desk.data) == [desk.task("TrainDecoder").result.details.run]
+
+
+def test_a_gc_that_was_waiting_does_not_fail_the_build_that_ends(desk):
+    desk.build("Report")
+    report = desk.task("Report", force="Report")
+    report.run()
+    shutil.rmtree(report.result.folder)
+    assert report.complete() and not desk.task("Report").complete()
