@@ -90,7 +90,7 @@ def _scene(vector: np.ndarray | None, scenes: np.ndarray | None) -> tuple[tuple[
         return PICTURED, Subject(text.capitalize())
     if group in ("man", "woman"):
         return verbs, Subject("[name]")
-    return ("gathers", "gather") if verbs == PICTURED and group == "crowd" else verbs, Subject("People", True)
+    return (PICTURED[0], "gather") if verbs == PICTURED and group == "crowd" else verbs, Subject("People", True)
 
 
 def _like_sentences(request: DraftRequest, ranking: Ranking) -> Iterator[str]:

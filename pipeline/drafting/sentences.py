@@ -27,6 +27,10 @@ def setting_in(request: DraftRequest, passages: Sequence[Span]) -> str | None:
         if before and is_whole and mention.label in _SETTING_WEIGHTS and not mention.text.endswith(("'s", "’s")):
             if mention.label == "ORG" and before.group().startswith("in"):
                 continue
+            if mention.label == "GPE" and before.group().endswith(
+                "the "
+            ):  # "in the Tulsa district", or a whole country
+                continue
             rank = next((at for at, (a, b) in enumerate(passages) if a <= mention.start < b), len(passages))
             votes[before.group() + mention.text] += _SETTING_WEIGHTS[mention.label] / (1 + rank)  # type: ignore[assignment]
     return max(votes, key=votes.__getitem__, default=None)
