@@ -57,7 +57,9 @@ class EightBitLinear(nn.Module):
     def __init__(self, layer: nn.Linear, moments: Moments) -> None:
         super().__init__()
         weight = layer.weight.detach()
-        scale = ((moments.spread + _TINY) / (weight.square().mean(0).sqrt() + _TINY)).sqrt()
+        # A channel that was silent in calibration would be scaled up so far that it swamped the rest once it fired.
+        spread = moments.spread.clamp_min(moments.spread.mean() / 2)
+        scale = ((spread + _TINY) / (weight.square().mean(0).sqrt() + _TINY)).sqrt()
         self.gain, self.shift = 1 / scale, -moments.mean / scale
         self.bias = F.linear(moments.mean, weight, layer.bias).detach()
         # Only the feed-forward layers gain from it.

@@ -17,7 +17,6 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from pipeline import sample
 from pipeline.settings.features import ImageSettings
 from pipeline.settings.plugins import IMAGE_ENCODERS
 from pipeline.support.feature import Size
@@ -28,6 +27,7 @@ from warehouse.hashing import digest, digest_file
 from warehouse.items.quantised import Quantised
 
 _CLASSIFIERS = ("fc.", "head", "classifier.")  # prefixes of weights that no feature uses
+_PHOTOS = Path(__file__).with_name("photos")
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,9 @@ class ImageEncoder(ABC):
         return self.loaded.to(self.hardware.device).requires_grad_(False)
 
     def _trial(self) -> Trial:
-        first, second = (self.pixels(path.read_bytes()) for path in sample.pictures()[:3:2])
+        first, second = (
+            self.pixels(path.read_bytes()) for path in (_PHOTOS / "calibration.jpg", _PHOTOS / "check.jpg")
+        )
         return Trial(first, second, IMAGE_COSINE)
 
     @cached_property

@@ -9,7 +9,3 @@ RECORDS: Path = Path(__file__).with_name("records.jsonl")
 def articles() -> list[str]:
     lines = RECORDS.read_text(encoding="utf-8").splitlines()
     return list(dict.fromkeys(json.loads(line)["article"] for line in lines))
-
-
-def pictures() -> list[Path]:
-    return sorted(RECORDS.with_name("pictures").glob("*.jpg"))

@@ -56,6 +56,15 @@ def test_eight_bits_keep_the_small_channels_beside_large_ones(kind, outputs, cou
     assert (rounded(x) - layer(x)).std() < 0.04 * layer(tokens(200)).std(1).mean()
 
 
+@pytest.mark.parametrize("kind", [EightBitLinear, PairedEightBitLinear])
+@torch.no_grad()
+def test_a_channel_that_was_silent_in_calibration_does_not_swamp_the_rest(kind):
+    torch.manual_seed(0)
+    layer, calibration, x = nn.Linear(64, 64), torch.randn(200, 64), torch.randn(50, 64)
+    calibration[:, 5] = 0
+    assert centred_cosine(kind(layer, calibrate(layer, calibration)[""])(x), layer(x)) > 0.999
+
+
 @torch.no_grad()
 def test_the_largest_codes_do_not_overflow():
     layer = nn.Linear(64, 64, bias=False)
@@ -90,7 +99,8 @@ def test_a_graph_that_is_right_only_at_the_traced_size_is_refused():
 
 
 def test_each_encoder_gives_torchs_features(bart, siglip):
-    jpegs, texts = [path.read_bytes() for path in sample.pictures()[:3]], sample.articles()[:3]
+    pictures = sorted(sample.RECORDS.with_name("pictures").glob("*.jpg"))
+    jpegs, texts = [path.read_bytes() for path in pictures[:3]], sample.articles()[:3]
     settings = resolve({"text_encoder": bart, "image_encoder": "siglip", "image_weights": siglip})
     resnet = resolve({"image_encoder": "tiny", "image_weights": "random"}).images
     for make, use in (
