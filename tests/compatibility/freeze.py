@@ -1,6 +1,6 @@
 """Freeze what this commit stores, from the sample's invented stories.
 
-    python -m tests.compatibility.freeze newsroom version-2-newsroom
+    python -m tests.compatibility.freeze subjects version-2
 
 Once it is released, a fixture never changes. Each has weights of its own, since another release of torch may draw
 other random ones.
@@ -23,7 +23,7 @@ from transformers import BartConfig, BartModel
 from models import resnet
 from pipeline.captioner import Captioner, caption
 from tasks.engine.graph import graph
-from tests.building import Desk, write_bart
+from tests.building import Desk, stories, write_bart, write_siglip
 from warehouse.tables.schemas import TABLES
 
 WEIGHTS = {"text_encoder": "bart", "image_weights": "photo.safetensors"}
@@ -41,6 +41,8 @@ BUILDS = [
     ("ScoreCaptions", NEWSROOM | {"candidates": 0, "beam_size": 2}),
     ("Report", NEWSROOM),
 ]
+SUBJECTS = NEWSROOM | {"image_encoder": "siglip", "image_weights": "siglip", "guidance": "auto"}
+SUBJECTS |= {"find_subject": True, "hide_position": 0.3, "choice_captions": 200}
 
 
 def drafted(desk, run):
@@ -48,11 +50,11 @@ def drafted(desk, run):
     return caption(desk.source.parent / record["image"], record["article"], run=run, data_dir=desk.data.root)[0]
 
 
-def drafts_with_log_probs(desk, run):
+def drafts_with_log_probs(desk, run, photos=None):
     """For each photo, at its position and at none: the greedy draft, its mean log-probability, and the chosen draft."""
     greedy, choosing = (Captioner(run, desk.data.root, candidates=count, precision="float32") for count in (0, 16))
     found = []
-    for record in desk.records():
+    for record in desk.records()[:photos]:
         story = desk.source.parent / record["image"], record["article"]
         for position in (record["position"], None):
             (plain,), (chosen,) = (
@@ -95,6 +97,15 @@ def newsroom(desk):
     return {"outputs": outputs, "drafts": drafts_with_log_probs(desk, "exported")}
 
 
+def subjects(desk):
+    desk.write([*desk.records(), *({**row, "section": "Local"} for row in stories(10, 7))])
+    _write_bart_of_words(Path("bart"), desk.records())
+    write_siglip(Path("siglip"))
+    desk.build("Report", **SUBJECTS)
+    assert desk.command("export", "newsroom", "exported") == 0
+    return {"drafts": drafts_with_log_probs(desk, "exported", 7)}
+
+
 def _anonymous(member):
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
@@ -103,12 +114,12 @@ def main(kind, name):
     target = Path(__file__).resolve().with_name(f"{name}.tar.xz")
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         desk = Desk(Path()).furnish()
+        torch.manual_seed(0)
+        save_file(resnet.build("tiny").state_dict(), WEIGHTS["image_weights"])
+        expected = {"paper": paper, "newsroom": newsroom, "subjects": subjects}[kind](desk)
         for path in desk.source.parent.glob("pictures/*"):
             if not any(path.name in record["image"] for record in desk.records()):
                 path.unlink()
-        torch.manual_seed(0)
-        save_file(resnet.build("tiny").state_dict(), WEIGHTS["image_weights"])
-        expected = {"paper": paper, "newsroom": newsroom}[kind](desk)
         for board in Path().glob("data/stages/*/*/tensorboard"):
             shutil.rmtree(board)  # its files are named after the machine
         rows = {name: table.count(desk.data.tables) for name, table in TABLES.items()}

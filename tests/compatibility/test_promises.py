@@ -12,11 +12,11 @@ from pipeline.settings import FIELDS
 from pipeline.train_decoder.loop import Trainer
 from tasks.engine.graph import graph
 from tests.building import Desk, EditedSource
-from tests.compatibility.freeze import BUILDS, NEWSROOM, PAPER, drafted, drafts_with_log_probs
+from tests.compatibility.freeze import BUILDS, NEWSROOM, PAPER, SUBJECTS, drafted, drafts_with_log_probs
 from tests.compatibility.interface import offered, promised
 from warehouse.frames import open_table
 from warehouse.stages.manifest import OWN_MANIFEST, read_manifest
-from warehouse.tables.schemas import CAPTIONS, CURVES
+from warehouse.tables.schemas import CAPTIONS, CURVES, TABLES
 from warehouse.trained.runs import RunFolder
 
 COSTLY = ("LabelComponents", "EncodeImages", "EncodeArticles", "EmbedEntities", "TrainDecoder", "GenerateCaptions")
@@ -64,6 +64,19 @@ def test_a_released_newsroom_run_drafts_as_it_did(unpack):
     assert [ours["log_prob"] for ours, _ in same] == pytest.approx([each["log_prob"] for _, each in same], abs=2e-3)
     assert sum(ours["chosen"] == theirs["chosen"] for ours, theirs in pairs) >= 25
     assert drafted(desk, "newsroom") == drafted(desk, "exported")
+
+
+def test_a_released_run_that_finds_subjects_opens_whole_and_drafts_as_it_did(unpack):
+    desk, expected = unpack("version-2")
+    assert desk.command("verify") == 0
+    assert {name: TABLES[name].count(desk.data.tables) for name in expected["rows"]} == expected["rows"]
+    pairs = list(zip(drafts_with_log_probs(desk, "exported", 7), expected["drafts"], strict=True))
+    assert len(pairs) == 14
+    assert min(sum(ours[way] == theirs[way] for ours, theirs in pairs) for way in ("greedy", "chosen")) >= 12
+    same = [(ours["log_prob"], theirs["log_prob"]) for ours, theirs in pairs if ours["greedy"] == theirs["greedy"]]
+    assert all(ours == pytest.approx(theirs, abs=2e-3) for ours, theirs in same)
+    done = desk.build("Report", **SUBJECTS)
+    assert not any(done.get(stage) for stage in (*COSTLY, "EncodePassages"))
 
 
 def test_released_fingerprints_never_move(unpack):
