@@ -19,17 +19,21 @@ CONFIGS = ("config.json", "preprocessor_config.json")
 
 
 class TransformersEncoder(ImageEncoder):
-    @cached_property
-    def _folder(self) -> Path:
+    @property
+    def _weights(self) -> str:
         if self.settings.image_weights == RANDOM:
             raise JoganicError(
                 f"--image-encoder {self.settings.image_encoder} needs a repository or a folder as --image-weights."
             )
-        return model_folder(self.settings.image_weights, CONFIGS, "--image-weights")
+        return self.settings.image_weights
+
+    @cached_property
+    def _folder(self) -> Path:
+        return model_folder(self._weights, CONFIGS, "--image-weights")
 
     @cached_property
     def files(self) -> list[Path]:
-        return model_files(self.settings.image_weights, (*CONFIGS, WEIGHTS_FILE), "--image-weights")
+        return model_files(self._weights, (*CONFIGS, WEIGHTS_FILE), "--image-weights")
 
     def make_network(self) -> nn.Module:
         model = AutoModel.from_config(AutoConfig.from_pretrained(self._folder), dtype=torch.float32)

@@ -36,6 +36,8 @@ class Stage(luigi.Task, Generic[D]):
     invoked = luigi.IntParameter(description="Internal: when the build was asked for")
     goal = luigi.Parameter(significant=False, description="Internal: the task that was asked for")
 
+    _has_just_run = False
+
     version: ClassVar[int] = 1  # raise it in the commit that changes the stage's output
     item_version: ClassVar[int] = 1  # and this too if its stored items change, which discards them all
     upstream: ClassVar[tuple[type["Stage"], ...]] = ()
@@ -189,7 +191,8 @@ class Stage(luigi.Task, Generic[D]):
     # What Luigi calls.
 
     def complete(self) -> bool:
-        if vars(self).pop("_has_just_run", False):  # Luigi asks once more, by when a waiting gc may have had its turn
+        if self._has_just_run:  # Luigi asks once more, by when a waiting gc may have had its turn
+            self._has_just_run = False
             return True
         self.invocation.begin()  # Luigi's first question, and it has no earlier hook
         output = self.built()

@@ -86,6 +86,7 @@ def test_the_quickest_way_that_is_close_enough_is_chosen(dot_product, monkeypatc
 
 def test_when_no_way_works_the_network_is_left_as_it_was(monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "pipeline.support.runtime.openvino_engine", None)
+    monkeypatch.setattr(engine, "has_eight_bit_dot_product", lambda: False)  # so that one way needs no OpenVINO
     ours, x = network(), tokens(9)
     with caplog.at_level(logging.INFO):
         assert best_engine(ours, lambda: Trial(tokens(200), tokens(50), 0.9999999, 1), AUTO) is None
