@@ -90,7 +90,8 @@ class TextEncoder:
         texts = sample.articles()
         first, second = (self.tokenise("\n".join(text[:250] for text in texts[at::4])).ids for at in (0, 1))
         spans = torch.tensor([[BOS, *first[: SPAN_TOKENS - 2], EOS]]), torch.tensor([[BOS, *second[:254], EOS]])
-        return Trial(*spans, TEXT_COSINE, free_axis=1)
+        # Real articles round less kindly than the sample's, so these may use only two thirds of the allowed error.
+        return Trial(*spans, 1 - (1 - TEXT_COSINE) * 2 / 3, free_axis=1)
 
     @cached_property
     def engine(self) -> Engine | None:

@@ -81,8 +81,9 @@ def _ways(network: nn.Module, moments: dict[str, Moments], hardware: Hardware) -
     if moments and hardware.wanted_precision == "auto":
         openvino = has_eight_bit_dot_product()
         yield _Way(openvino, hardware.dtype, moments, "int8")
-        # A layer that contracts reads the largest channels, and loses the most.
-        shapes = {name: network.get_parameter(f"{name}.weight").shape for name in moments}
+        # The first layers decide which tokens get the largest channels, so a small error there can become a large one.
+        # A layer that contracts reads those channels, and loses the most.
+        shapes = {name: network.get_parameter(f"{name}.weight").shape for name in [*moments][len(moments) // 6 :]}
         most = {name: moments[name] for name, (outputs, inputs) in shapes.items() if outputs >= inputs}
         if 0 < len(most) < len(moments):
             yield _Way(openvino, hardware.dtype, most, f"int8 and {dtype_name(hardware.dtype)}")
