@@ -26,6 +26,7 @@ _SPANS, _PASSAGES, _PASSAGE_CHARACTERS = 4, 32, 220
 
 
 def _torch(network, inputs, dtype, compiled):
+    torch.compiler.reset()  # after eight graphs of one function it would stop compiling
     network = torch.compile(copy.deepcopy(network), options={"freezing": True}) if compiled else network
 
     def run():
