@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+import scipy  # which loads its parts when they are used: a build with nothing to do needs none
 
 from pipeline.encode_passages.scenes import SCENES
 from pipeline.subjects.people import Person, find_people, titles_at
@@ -113,7 +113,7 @@ def scene_shares(shots: Sequence[Shot], scenes: np.ndarray) -> dict[str, np.ndar
     shares = np.zeros((len(shots), sum(map(len, SCENES.values()))))
     for row, shot in zip(shares, shots, strict=True):
         if shot.vector is not None:
-            row[:] = softmax(SHARPNESS * scenes @ shot.vector)
+            row[:] = scipy.special.softmax(SHARPNESS * scenes @ shot.vector)
     groups = np.split(shares, np.cumsum([len(texts) for texts in SCENES.values()])[:-1], 1)
     return {name: group.sum(1) for name, group in zip(SCENES, groups, strict=True)}
 
@@ -143,7 +143,7 @@ def likeness(story: Story, similar: np.ndarray) -> Clues:
         "mean passage": mean,
         "introduction": introduced,
         "likeness among people": _relative(both),
-        "likeness among photos": both - logsumexp(both, 0) + np.log(len(both)) / 2,
+        "likeness among photos": both - scipy.special.logsumexp(both, 0) + np.log(len(both)) / 2,
     }
 
 

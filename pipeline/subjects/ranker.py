@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import softmax
+import scipy  # which loads its parts when they are used: a build with nothing to do needs none
 
 from pipeline.subjects.clues import Clues, Shot, Story, likeness, nearness, scene_shares, similarities
 from pipeline.subjects.people import Span
@@ -141,7 +140,7 @@ class Ranker:
         clues = self._stacked(self._gather(story, shots))
         chances = np.zeros(clues.shape[:2])
         for weights in self.weights:
-            chances = softmax(np.concatenate([clues, _claimed(chances)], -1) @ weights, 1)
+            chances = scipy.special.softmax(np.concatenate([clues, _claimed(chances)], -1) @ weights, 1)
         (scene, similar), rankings = self._look(story, shots), []
         for photo, shot in enumerate(shots):
             passages, unpeopled = [], False
@@ -166,7 +165,7 @@ class Ranker:
             inputs = [np.concatenate([stack, _claimed(each)], -1) for stack, each in zip(stacks, chances, strict=True)]
             photos = [photo for stack in inputs for photo in stack]
             rounds.append(_fit_softmax(photos, [answer for each in both for answer in each.answers]))
-            chances = [softmax(stack @ rounds[-1], 1) for stack in inputs]
+            chances = [scipy.special.softmax(stack @ rounds[-1], 1) for stack in inputs]
         return dataclasses.replace(blank, weights=np.array(rounds))
 
     def save(self, run: RunFolder) -> None:
@@ -198,4 +197,4 @@ def _fit_softmax(photos: Sequence[np.ndarray], answers: Sequence[list[int]]) -> 
         gradient = (np.exp(log_chances) - wanted) @ clues + 2 * _PENALTY * weights
         return _PENALTY * weights @ weights - wanted @ log_chances, gradient
 
-    return minimize(loss, np.zeros(clues.shape[1]), jac=True, method="L-BFGS-B").x
+    return scipy.optimize.minimize(loss, np.zeros(clues.shape[1]), jac=True, method="L-BFGS-B").x

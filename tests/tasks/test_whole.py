@@ -71,7 +71,8 @@ def test_the_command_runs_nothing_twice_and_fails_loudly(desk, tmp_path):
 
 
 def test_scheduling_loads_no_heavy_library():
-    code = "import sys, tasks.cli; print(*{'torch', 'spacy', 'transformers', 'gensim', 'dask'} & set(sys.modules))"
+    slow = {"torch", "spacy", "transformers", "gensim", "dask", "scipy.optimize", "scipy.special"}
+    code = f"import sys, tasks.cli; print(*{slow} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
 
 
