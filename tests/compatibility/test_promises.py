@@ -55,14 +55,18 @@ def test_a_released_paper_decoder_opens_whole(unpack):
     assert len(desk.features(run="tiny")) == expected["rows"]["samples"]
 
 
-def test_a_released_newsroom_run_drafts_as_it_did(unpack):
-    desk, expected = unpack("version-1-newsroom")
-    pairs = list(zip(drafts_with_log_probs(desk, "exported"), expected["drafts"], strict=True))
+def assert_drafts_as_frozen(desk, expected, photos, least_greedy, least_chosen):
+    pairs = list(zip(drafts_with_log_probs(desk, "exported", photos), expected["drafts"], strict=True))
     # Another processor rounds differently, which may tip a near tie. A misread input changes most drafts.
     same = [(ours, theirs) for ours, theirs in pairs if ours["greedy"] == theirs["greedy"]]
-    assert len(pairs) == 28 and len(same) >= 26
+    assert len(pairs) == 2 * photos and len(same) >= least_greedy
     assert [ours["log_prob"] for ours, _ in same] == pytest.approx([each["log_prob"] for _, each in same], abs=2e-3)
-    assert sum(ours["chosen"] == theirs["chosen"] for ours, theirs in pairs) >= 25
+    assert sum(ours["chosen"] == theirs["chosen"] for ours, theirs in pairs) >= least_chosen
+
+
+def test_a_released_newsroom_run_drafts_as_it_did(unpack):
+    desk, expected = unpack("version-1-newsroom")
+    assert_drafts_as_frozen(desk, expected, photos=14, least_greedy=26, least_chosen=25)
     assert drafted(desk, "newsroom") == drafted(desk, "exported")
 
 
@@ -70,11 +74,7 @@ def test_a_released_run_that_finds_subjects_opens_whole_and_drafts_as_it_did(unp
     desk, expected = unpack("version-2")
     assert desk.command("verify") == 0
     assert {name: TABLES[name].count(desk.data.tables) for name in expected["rows"]} == expected["rows"]
-    pairs = list(zip(drafts_with_log_probs(desk, "exported", 7), expected["drafts"], strict=True))
-    assert len(pairs) == 14
-    assert min(sum(ours[way] == theirs[way] for ours, theirs in pairs) for way in ("greedy", "chosen")) >= 12
-    same = [(ours["log_prob"], theirs["log_prob"]) for ours, theirs in pairs if ours["greedy"] == theirs["greedy"]]
-    assert all(ours == pytest.approx(theirs, abs=2e-3) for ours, theirs in same)
+    assert_drafts_as_frozen(desk, expected, photos=7, least_greedy=12, least_chosen=12)
     done = desk.build("Report", **SUBJECTS)
     assert not any(done.get(stage) for stage in (*COSTLY, "EncodePassages"))
 
