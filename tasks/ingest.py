@@ -2,6 +2,7 @@
 
 import logging
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
 from pipeline import sample
@@ -11,6 +12,7 @@ from pipeline.ingest.stage import ingest
 from pipeline.support.workspace import Workspace
 from tasks.engine.stage import Stage
 from warehouse.errors import JoganicError
+from warehouse.file_digests import digest_names, files_under
 from warehouse.stages.details import Ingested
 from warehouse.stages.manifest import Output, WorkSummary
 
@@ -50,7 +52,10 @@ class Ingest(Stage[Ingested]):
         plugin = {"plug-in": self._source.plugin} if self._source.plugin else {}
         if not self._source.files:  # an API's replies are in the data directory, which may move
             return {"source": self.settings.source.source, **plugin}
-        return {"source": str(self._path), "files": self._content, "root": str(self._source.root), **plugin}
+        inputs = {"source": str(self._path), "files": self._content, "root": str(self._source.root), **plugin}
+        if self._source.listed_folder:
+            inputs["names of photos"] = digest_names(self._source.listed_folder)
+        return inputs
 
     def check_unchanged(self, content: str | None, advice: str = "") -> None:
         try:
@@ -66,8 +71,10 @@ class Ingest(Stage[Ingested]):
     @property
     def is_small(self) -> bool:
         """Whether the source can be read in a few seconds, and without the network."""
-        local = bool(self._source.files) and self.settings.source.fetch_pages != "true"
-        return local and sum(path.stat().st_size for path in self._source.files) <= _SMALL_BYTES
+        if not self._source.files or self.settings.source.fetch_pages == "true":
+            return False
+        sizes = (file.stat().st_size for path in self._source.files for file in files_under(path))
+        return all(total <= _SMALL_BYTES for total in accumulate(sizes))
 
     def work(self, workspace: Workspace) -> WorkSummary[Ingested]:
         try:

@@ -120,10 +120,11 @@ class Source:
     """A recognised source. Recognising is quick: only the start of each file is read until `read` is called."""
 
     format: str
-    files: Sequence[Path]  # Ingest runs again when one of these changes
+    files: Sequence[Path]  # Ingest runs again when one of these changes; a folder stands for the files in it
     root: Path  # the folder or tar archive under which relative image paths lie
     read: Callable[[], Iterable[Entry | Unusable]]
     columns: "Columns | None" = None  # of a table
+    listed_folder: Path | None = None  # a folder whose file names, but not their contents, decide the records
     fetched: Path = Path()  # where embedded photos are kept
     added: Path | None = None  # what `joganic add` has put beside it, as JSON Lines
     prepared: bool = False  # a benchmark, whose captions stay as its authors prepared them

@@ -26,10 +26,14 @@ def recognise(request: ImportRequest) -> Source | None:
     urls = [file.path for file in beside if _is_urls(file)]
     splits = [file for file in beside if _is_splits(file)]
     local = request.benchmark_photos()
+    files = [captions.path, *urls, *(file.path for file in splits)]
+    if local and local.is_file():
+        files.append(local)
     return Source(
         format="goodnews",
         benchmark="GoodNews",
-        files=[captions.path, *urls, *(file.path for file in splits), *([local] if local else [])],
+        files=files,
+        listed_folder=local if local and local.is_dir() else None,
         root=local or request.folder,
         read=lambda: _read(captions.path, urls, splits, local),
         prepared=True,

@@ -19,7 +19,6 @@ def recognise(request: ImportRequest) -> Source | None:
     file = request.only_file(_matches)
     if file is None:
         return None
-    # A million article files are too many to check for changes. A folder's time shows additions and removals.
     files = [file.path, *sorted(request.folder.glob("*/articles"))]
     return Source(format="visualnews", files=files, root=request.folder, read=lambda: _read(file.path), prepared=True)
 

@@ -1,15 +1,11 @@
-"""Importing a source as Ingest does, and reading back its tables."""
+"""Importing a source through the task Ingest, and reading back its tables."""
 
 import json
 import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
-from pipeline.ingest.formats import recognise
-from pipeline.ingest.source import ImportRequest
-from pipeline.ingest.stage import ingest
-from pipeline.settings import resolve
-from warehouse.stages.manifest import WorkSummary
+from tasks import Ingest
+from warehouse.stages.manifest import Output
 from warehouse.tables.records import ARTICLES, NOTICES, RECORDS, REJECTS
 
 CAPTION = "Ilse Varga steers the ferry into Port Ansley on Monday."
@@ -22,7 +18,7 @@ BODY = [
 
 @dataclass
 class Imported:
-    outcome: WorkSummary
+    outcome: Output
     records: list
     texts: dict
     rejects: list
@@ -44,14 +40,13 @@ class Imported:
         return self.texts[record.article_key]
 
 
-def load(path, fetched=Path("unused"), recognise=recognise, **options):
-    settings = resolve({"source": path, **options})
-    request = ImportRequest(
-        path=Path(path).resolve(), settings=settings.source, download=settings.download, fetched=fetched
-    )
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        outcome = ingest(recognise(request), settings.source, folder)
+def load(path, data_dir=None, **options):
+    """Run the task without Luigi's worker, which would turn its error into a log line."""
+    with tempfile.TemporaryDirectory() as scratch:
+        task = Ingest(source=path, data_dir=data_dir or scratch, force="Ingest", **options)
+        task.run()
+        outcome = task.result
+        folder = outcome.folder
         texts = {article.article_key: article.text for article in ARTICLES.read(folder)}
         result = Imported(outcome, [*RECORDS.read(folder)], texts, [*REJECTS.read(folder)], [*NOTICES.read(folder)])
     assert outcome.figures["records_in"] == len(result.records) + len(result.rejects)

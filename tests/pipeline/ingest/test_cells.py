@@ -59,7 +59,7 @@ def test_a_cell_may_hold_several_photos(tmp_path, image, caption, pairs, is_noti
 @pytest.mark.parametrize("cell", [b"photo", {"bytes": b"photo", "path": "a.jpg"}, [{"bytes": b"photo", "path": None}]])
 def test_parquet_may_hold_the_photo_itself(tmp_path, cell):
     pq.write_table(pa.Table.from_pylist([{"article": "Text.", "image": cell}]), tmp_path / "a.parquet")
-    (record,) = load(tmp_path / "a.parquet", tmp_path / "fetched").records
+    (record,) = load(tmp_path / "a.parquet", tmp_path).records
     _, path = Folder(tmp_path / "photos", False, tmp_path / "fetched").find(record.image)
     assert (tmp_path / path).read_bytes() == b"photo"
 

@@ -6,6 +6,7 @@ import logging
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
+from unittest import mock
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -61,7 +62,8 @@ class Service:
     def load(self, begin="2019-05-01", end="2019-05-31", **options):
         clock = Clock(lambda: self.time, self.sleep)
         options |= {"api_address": self.address, "allow_private_hosts": True, "begin_date": begin, "end_date": end}
-        return load("nyt-api", self.fetched, lambda request: nyt_api.recognise(request, clock), **options)
+        with mock.patch("tasks.ingest.recognise", lambda request: nyt_api.recognise(request, clock)):
+            return load("nyt-api", self.fetched.parent, **options)
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ def page(story=FIGURE + PARAGRAPHS, before="", after="", head=""):
 
 
 def read(tmp_path, content, **options):
-    result = load(write(tmp_path / "page.html", content), tmp_path / "fetched", **options)
+    result = load(write(tmp_path / "page.html", content), tmp_path, **options)
     assert [*result.texts.values()] == ["\n".join(["Ferry Returns", *BODY])]
     return [(each.image, each.caption, each.credit, each.position) for each in result.records]
 
