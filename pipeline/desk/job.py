@@ -73,8 +73,8 @@ def desk(
 ) -> list[Drafted]:
     """Draft a story's photos together, and return them in the order given.
 
-    `story` is a file's path. `run` is by default the newest, or `rules` if there is none. `settings` are those of
-    decoding, such as `date_style`.
+    `story` is a file's path. `run` is by default the newest that is fit for real photos, or else `rules`.
+    `settings` are those of decoding, such as `date_style`.
     """
     out = Path(out).expanduser()
     if out.is_file():

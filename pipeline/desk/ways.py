@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
+from pipeline import sample
 from pipeline.captioner import FOR_A_FEW, STEERING_CANDIDATES, Captioner
 from pipeline.decoder.cache import SampleFeatures
 from pipeline.drafting.by_rules import drafts_by_rules, rank_by_rules
@@ -14,16 +15,17 @@ from pipeline.drafting.subject_drafter import SubjectDrafter
 from pipeline.encode_passages.scenes import SCENE_TEXTS
 from pipeline.features import FEATURES
 from pipeline.score_baselines.baselines import RULES
-from pipeline.settings import resolve
+from pipeline.settings import WEIGHTS, resolve
 from pipeline.settings.drafting import STYLE_SETTINGS
-from pipeline.settings.features import SIGLIP
+from pipeline.settings.features import RANDOM, SIGLIP
 from pipeline.settings.templates import AUTO
 from pipeline.settings.training import PASSAGES
 from pipeline.support.chunks import chunked
 from warehouse.catalog import Catalog
 from warehouse.layout import DataDir
 from warehouse.tables.schemas import SAMPLES
-from warehouse.trained.names import run_names
+from warehouse.trained.names import run_folders
+from warehouse.trained.runs import TRAINING_ARTICLES, RunFolder
 
 _MODELS = ("image_weights", "spacy_model")  # a run has its own
 _STYLE_CAPTIONS = 5000
@@ -68,12 +70,31 @@ class ByRun:
 def _archive_style(data: DataDir) -> dict[str, object]:
     """The settings of house style that the current build's captions show."""
     captioned = (row for row in SAMPLES.read(data.tables) if row.caption) if Catalog.read(data).current else ()
-    rows = list(islice(captioned, _STYLE_CAPTIONS))
+    invented = sample.article_keys()
+    rows = list(islice((row for row in captioned if row.article_key not in invented), _STYLE_CAPTIONS))
     found = HouseStyle.of([row.caption or "" for row in rows], [row.credit for row in rows if row.credit])
     return {name: x for name in STYLE_SETTINGS if (x := getattr(found, name)) != getattr(HouseStyle(), name)}
 
 
+def _is_throwaway(run: RunFolder) -> bool:
+    """Say whether a run has a random encoder, or has learned from nothing but the built-in sample."""
+    for feature in run.card.decoder["sources"]:
+        if feature in WEIGHTS and run.card.settings[WEIGHTS[feature]] == RANDOM:
+            return True
+    invented = sample.article_keys()
+    return all(row.article_key in invented for row in TRAINING_ARTICLES.read(run.path))
+
+
+def default_run(data: DataDir) -> str:
+    """Return the name of the newest run that is fit for real photos, or else that of the rules."""
+    catalog = Catalog.read(data)
+    for name, run in run_folders(data, catalog).items():
+        if run.name not in catalog.trials and not _is_throwaway(run):
+            return name
+    return RULES
+
+
 def way_of(run: str | Path, data: DataDir, options: Mapping[str, object]) -> ByRules | ByRun:
-    """With no `run`, the newest, or the rules if none has been trained."""
     options = _archive_style(data) | {name: x for name, x in options.items() if str(x) != AUTO}
-    return ByRules(options) if run == RULES or not (run or run_names(data)) else ByRun(run, data, options)
+    run = run or default_run(data)
+    return ByRules(options) if run == RULES else ByRun(run, data, options)

@@ -11,7 +11,7 @@ from pipeline.settings.drafting import STYLE_SETTINGS
 from tasks.commands.base import Arguments, command, data_of, options_of
 from warehouse.errors import JoganicError
 from warehouse.stages.damage import blaming_damage
-from warehouse.trained.names import find_run, run_names
+from warehouse.trained.names import find_run
 
 if TYPE_CHECKING:
     from pipeline.desk.captioned import Outcome
@@ -26,7 +26,7 @@ def _desk(arguments: Arguments) -> int:
 
     data, options = data_of(arguments), {name: x for name, x in options_of(arguments).items() if name in _SETTINGS}
     keywords, run = {name: getattr(arguments, name) for name in _KEYWORDS}, options.get("run", "")
-    with blaming_damage(lambda: find_run(data, run).folders if run != RULES and (run or run_names(data)) else []):
+    with blaming_damage(lambda: find_run(data, run).folders if run not in ("", RULES) else []):
         photos = desk(arguments.story, arguments.photos, arguments.out, data_dir=data.root, **keywords, **options)
     for photo in photos:
         print(f"{photo.image.name}: {photo.reason or photo.drafts[0].caption}")
