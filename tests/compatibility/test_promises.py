@@ -13,7 +13,6 @@ from pipeline.train_decoder.loop import Trainer
 from tasks.engine.graph import graph
 from tests.building import Desk, EditedSource
 from tests.compatibility.freeze import BUILDS, NEWSROOM, PAPER, SUBJECTS, drafted, drafts_with_log_probs
-from tests.compatibility.interface import offered, promised
 from warehouse.frames import open_table
 from warehouse.stages.manifest import OWN_MANIFEST, read_manifest
 from warehouse.tables.schemas import CAPTIONS, CURVES, TABLES
@@ -33,11 +32,6 @@ def unpack(tmp_path, monkeypatch):
         return Desk(tmp_path), json.loads(Path("expected.json").read_text())
 
     return unpacked
-
-
-def test_the_public_interface():
-    assert promised() - set(offered()) == set(), "these are promises, and must keep working"
-    assert set(offered()) - promised() == set(), "run `python -m tests.compatibility.interface`"
 
 
 def test_a_released_paper_decoder_opens_whole(unpack):

@@ -1,0 +1,19 @@
+"""The documented commands that no test runs. Their flags are still checked."""
+
+# Each key is a part of one or more commands, and its value is the reason.
+NOT_RUN = {
+    "make env": "It installs from the network. CI runs it before the tests.",
+    "make test": "It would run these tests again.",
+    "make cuda": "It needs a GPU and the network.",
+    "make bench": "It is a measurement of speed.",
+    "python -m benchmarks.": "It is a measurement.",
+    "--source okc/": "It is the measurement behind a published score, on data that is not distributed.",
+    "--source nyt-api": "It needs the network and a key.",
+    "dask scheduler": "It needs a cluster.",
+    "dask worker": "It needs a cluster.",
+    "--cluster tcp://": "It needs a cluster.",
+}
+
+
+def is_run(command: str) -> bool:
+    return not any(part in command for part in NOT_RUN)
