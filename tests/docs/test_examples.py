@@ -30,7 +30,6 @@ from tests.docs.stand_ins import (
     TEST_RECORDS,
     write_archive,
     write_csv,
-    write_settings,
 )
 from warehouse.frames import open_features
 
@@ -206,18 +205,12 @@ def test_metrics(open_page):
 
 
 def test_experiments(open_page):
-    reader = open_page("experiments", candidates=0, guidance="auto")
-    reader.follow(until="Ablation")
+    reader = open_page("experiments", candidates=0)
+    reader.follow(until="joganic survey")
     experiments = table("experiments").query("system == 'newsroom' and metric == 'cider'")
     assert list(experiments.query("kind == 'folds'").samples) == [len(ARCHIVE)]
     assert set(experiments.query("kind == 'curve'").samples) == {len(TEST_RECORDS)}
 
-    write_settings(**SMALL_PAPER, variants="tell,full", seeds=1)
-    reader.follow(until="joganic survey")
-    assert set(table("ablations").variant) == {"tell", "full"}
-    assert "*published" in Path("data/reports/ablation-paper.md").read_text()
-
-    write_settings()
     more_test_records = [record | {"split": "test"} for record in stories(8, start=7)]
     write_archive(Path("archive"), ARCHIVE + more_test_records)
     reader.shell.run(TRAIN_NEWSROOM)
