@@ -91,8 +91,19 @@ def _cell(score: VariantScore | None) -> str:
     return mean + spread + (f" ({score.low:.1f} to {score.high:.1f})" if shown else "")
 
 
-def _table(title: str, scores: Sequence[VariantScore], variants: Iterable[str], columns: Mapping[str, str]) -> str:
-    rows = [["Variant", "Seeds", *columns.values()]]
+def _tell_full_rows(benchmark: str, columns: Mapping[str, str]) -> list[list[str]]:
+    """Return the paper's strongest baseline. It reads faces and objects, so no variant here stands for it."""
+    published = published_scores(benchmark)
+    figures = [published.get(("tell-full", metric)) for metric in columns]
+    if not any(figures):
+        return []
+    return [["*published: Tell (full)*", "", *("-" if figure is None else f"*{figure:.2f}*" for figure in figures)]]
+
+
+def _table(
+    title: str, scores: Sequence[VariantScore], variants: Iterable[str], columns: Mapping[str, str], benchmark: str = ""
+) -> str:
+    rows = [["Variant", "Seeds", *columns.values()], *_tell_full_rows(benchmark, columns)]
     for name in variants:
         if own := {score.metric: score for score in scores if score.variant == name}:
             cells = [own.get(metric) for metric in columns]
@@ -122,8 +133,11 @@ def as_markdown(scores: Sequence[VariantScore], benchmark: str, coverage: str, *
             scores,
             (v for v in VARIANTS if v not in _NOT_IN_8),
             HEADINGS | gap,
+            benchmark,
         ),
-        _table("Table 8: each component", scores, (v for v in VARIANTS if v not in _NOT_IN_8), _BY_COMPONENT),
+        _table(
+            "Table 8: each component", scores, (v for v in VARIANTS if v not in _NOT_IN_8), _BY_COMPONENT, benchmark
+        ),
         _table("Table 10: reading long articles", scores, _IN_10, general | {HOURS: "Hours an epoch"}),
     ]
     return "\n".join([f"# {first.experiment}\n", "\n".join(filter(None, notes)) + "\n", *filter(None, tables)])

@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+from pipeline.desk.notices import write_notices
 from pipeline.features import FEATURES, encoders_of
 from pipeline.settings.of_run import settings_of
 from warehouse.atomic import copy_file
@@ -35,5 +36,6 @@ def export_run(run: RunFolder, target: Path) -> int:
         for name, encoder in encoders.items():
             for file in encoder.files:
                 copy_file(file, copy.encoder(name) / file.name)
+        write_notices(run, {name: list(encoder.files) for name, encoder in encoders.items()}, copy)
         copy.path.replace(target)
     return sum(path.stat().st_size for path in target.rglob("*") if path.is_file())

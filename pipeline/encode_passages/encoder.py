@@ -76,7 +76,10 @@ class PassageEncoder:
     def _tokenizer(self) -> Tokenizer:
         tokenizer = Tokenizer.from_file(str(self.siglip.files[-1].with_name(TOKENIZER_FILE)))
         length = self._float32.config.max_position_embeddings
-        tokenizer.enable_padding(**(tokenizer.padding or {}) | {"length": length})
+        # The vector is read at the last position, so the padding matters. The first SigLIP's tokenizer.json declares
+        # none, and that model was trained with `</s>`.
+        padding = tokenizer.padding or {"pad_id": tokenizer.token_to_id("</s>") or 0}
+        tokenizer.enable_padding(**padding | {"length": length})
         tokenizer.enable_truncation(length)
         return tokenizer
 

@@ -12,6 +12,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "copy_pointer": False,
         "train_components": "predicted",
         "steps": 412_500,  # 6.6 million examples in batches of 16
+        "patience": 0,
         "learning_rate": 1e-4,
         "guidance": "auto",
     },

@@ -71,7 +71,7 @@ class TrainingSettings(Group):
     learning_rate: float = setting(1e-3, "Peak learning rate", minimum=0)
     warmup: float = setting(0.05, "Share of the steps over which the rate rises; then it falls", minimum=0, maximum=1)
     validate_every: int = setting(0, "Steps between validations; 0 is once an epoch, or every 4,096 steps", minimum=0)
-    patience: int = setting(30, "Stop after this many validations without a better loss", minimum=1)
+    patience: int = setting(30, "Stop after this many validations without a better loss; 0 never stops", minimum=0)
     warm_start: str = setting(
         "", "A run, or an exported folder, whose weights training starts from", fingerprinted=False
     )

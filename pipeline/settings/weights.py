@@ -11,7 +11,7 @@ from warehouse.errors import JoganicError
 
 WEIGHTS_FILE = "model.safetensors"
 TEXT_MODEL_FILES = ("config.json", "tokenizer.json", WEIGHTS_FILE)
-_REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\w+)?")
+_REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\w[\w./-]*)?")
 _FILE_ENDINGS = (".pth", ".pt", ".bin", ".safetensors")
 
 

@@ -100,7 +100,7 @@ class Trainer:
                     advance(1)
                 if history.step % self.validate_every == 0 or history.step == self.steps:
                     self._validate()
-                if history.stale_validations >= settings.patience:
+                if settings.patience and history.stale_validations >= settings.patience:
                     break
                 if self.rank == 0 and (began := time.monotonic()) >= due:
                     history.scaler = self.scaler.state_dict()

@@ -34,8 +34,6 @@ from tests.docs.stand_ins import (
 from warehouse.frames import open_features
 
 TRAIN_NEWSROOM = "luigi --module tasks ScoreCaptions --preset newsroom --source archive/"
-# `paper` names its ResNet by torchvision's weights, which have no minute form.
-SMALL_PAPER = {"image_encoder": "tiny", "image_weights": "random", "text_encoder": "random"}
 EXIF_DESCRIPTION = 270
 
 
@@ -224,11 +222,15 @@ def test_experiments(open_page):
     assert {"results.md", "violins.png", "rejected.tsv"} <= {path.name for path in Path("survey").iterdir()}
 
 
-def test_paper(open_page):
-    open_page("paper", **SMALL_PAPER).follow()
-    drafts = table("captions")
-    drafted = drafts[drafts.run.str.startswith("paper-")]
-    assert sorted(drafted.reference) == sorted(record["caption"] for record in TEST_RECORDS)
+def test_research(open_page):
+    reader = open_page("research")
+    reader.follow(until="luigi")
+    settings = Path("rehearsal/luigi.cfg")
+    quick = "steps = 2\nlimit = 40\nspacy_model = en_core_web_sm\nmeteor = false\nmax_caption_tokens = 8"
+    settings.write_text(settings.read_text().replace("steps = 400", quick))
+    reader.follow()
+    assert set(pd.read_parquet("rehearsal/data/tables/ablations").variant) == {"tell", "full", "full-oracle"}
+    assert "*published: Tell (full)*" in Path("rehearsal/data/reports/ablation-paper.md").read_text()
 
 
 def test_plugins(open_page):

@@ -23,3 +23,10 @@ def test_links_lead_to_a_file_and_a_heading(name):
         if not target.exists() or (anchor and anchor not in Page(target).anchors):
             broken.append(f"{path}#{anchor}")
     assert broken == []
+
+
+def test_the_tests_that_the_paper_page_names_exist():
+    named = set(re.findall(r"`(test_\w+)`", PAGES["paper"].text))
+    sources = "\n".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
+    assert named
+    assert named <= set(re.findall(r"^def (test_\w+)", sources, re.MULTILINE))

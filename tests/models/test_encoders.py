@@ -95,6 +95,7 @@ def test_the_paper_preset_is_the_papers():
         **{"image_encoder": "resnet152", "image_weights": "IMAGENET1K_V1", "entity_width": 300, "max_entities": 70},
         **{"text_encoder": "FacebookAI/roberta-large", "text_tokens": 1000, "decoder": "paper", "dropout": 0.1},
         **{"batch_size": 16, "learning_rate": 1e-4, "warmup": 0.05, "train_components": "predicted"},
+        **{"steps": 6_600_000 // 16, "patience": 0},
         **{"copy_pointer": False, "use_position": False, "candidates": 0, "beam_size": 1, "photo_metadata": False},
     }
     assert {name: settings.flat()[name] for name in expected} == expected

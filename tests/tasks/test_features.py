@@ -74,6 +74,7 @@ def test_an_ablations_variants_share_one_build(tmp_path):
 def test_a_vit_trains_drafts_and_is_exported_through_settings_alone(desk, tmp_path):
     assert desk.build(image_encoder="test_vit")["EncodeImages"] == 14
     assert desk.command("export", "tiny", tmp_path / "export") == 0
+    assert "`vectors/`" in (tmp_path / "export" / "NOTICE.md").read_text()
     record, captioner = desk.records()[0], Captioner(tmp_path / "export", precision="float32")
     photo = prepare_photo((desk.source.parent / record["image"]).read_bytes())
     text = read_story(record["article"], record["headline"]).text

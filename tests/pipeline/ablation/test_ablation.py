@@ -58,15 +58,15 @@ def test_published_figures_stand_beside_ours(desk):
     desk.build(guidance="auto")
     task = desk.task(guidance="auto")
     scores = list(variant_scores("x", {"full": [Trial(task.of(TrainDecoder), task.result)]}, "test", "GoodNews", 10))
-    assert "| *published: JoGANIC+MSTR+NEE (auto)* |  | *6.83* | *23.05* | - | *61.22* |" in as_markdown(
-        scores, "GoodNews", "none", chosen=False
-    )
+    page = as_markdown(scores, "GoodNews", "none", chosen=False)
+    assert "| *published: JoGANIC+MSTR+NEE (auto)* |  | *6.83* | *23.05* | - | *61.22* |" in page
+    assert "| *published: Tell (full)* |  | *6.05* | *21.40* | *10.30* | *53.80* |" in page
 
 
 @pytest.mark.parametrize("benchmark", BENCHMARKS)
 def test_the_published_figures_add_up(benchmark):
     figures = published_scores(benchmark)
-    assert {variant for variant, _ in figures} == VARIANTS.keys() - {"no-template"}
+    assert {variant for variant, _ in figures} == (VARIANTS.keys() - {"no-template"}) | {"tell-full"}
     for variant in ("tell", "joganic", "full", "oracle"):
         mean = fmean(figures[variant, f"{name}_precision"] for name in COMPONENTS)
         assert mean == pytest.approx(figures[variant, "component_precision"], abs=0.3)

@@ -1,4 +1,5 @@
 import io
+import shutil
 
 import numpy as np
 import pytest
@@ -64,3 +65,13 @@ def test_newsroom_with_the_first_releases_flags_needs_no_passages(given, used, c
     settings = resolve({"preset": "newsroom", **given})
     assert (settings.images.image_encoder, settings.images.image_weights) == used
     assert ("passages" in settings.feature_names) == compared
+
+
+def test_the_first_siglip_is_padded_with_its_end_token(siglip, tmp_path):
+    folder = shutil.copytree(siglip, tmp_path / "first")
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.add_special_tokens(["</s>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    settings = resolve({"image_encoder": "siglip", "image_weights": folder})
+    encoder = PassageEncoder(SiglipEncoder(settings.images, Hardware("cpu", "float32")))
+    assert encoder.ids(["a boat"])[0, -1] == tokenizer.token_to_id("</s>")

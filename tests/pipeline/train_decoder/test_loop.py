@@ -76,6 +76,12 @@ def test_training_stops_when_patience_runs_out_and_keeps_the_best_weights(tmp_pa
     assert any(not torch.equal(value, weights[4][name]) for name, value in weights[2].items())
 
 
+def test_a_patience_of_zero_trains_to_the_end(tmp_path, monkeypatch):
+    training = trainer(patience=0)
+    monkeypatch.setattr(training, "validation_loss", lambda: 1.0)
+    assert training.fit(RunFolder(tmp_path)).step == training.steps
+
+
 def test_training_that_has_diverged_stops(tmp_path):
     training = trainer()
     next(training.decoder.parameters()).data.fill_(math.nan)
