@@ -9,22 +9,22 @@ from functools import cache
 
 import luigi
 import numpy as np
+from more_itertools import chunked
 
 import tasks
 from benchmarks.speed.measuring import centred_cosine
-from pipeline.decoder.cache import FeatureCache, SampleKeys
 from pipeline.drafting.cached import GREEDY_BATCH
 from pipeline.drafting.drafter import Drafter
-from pipeline.encode_articles.encoder import TextEncoder
-from pipeline.encode_images.resnet import ResNetEncoder
-from pipeline.generate_captions.workload import Workload
-from pipeline.score_captions.bootstrap import Estimate, estimate
-from pipeline.score_captions.metrics import cider
-from pipeline.score_captions.metrics.base import Corpus
-from pipeline.support.chunks import chunked
-from pipeline.support.runtime.hardware import Hardware
+from pipeline.drafting.workload import Workload
+from pipeline.features.resnet import ResNetEncoder
+from pipeline.features.text_encoder import TextEncoder
+from pipeline.runtime.hardware import Hardware
+from pipeline.scoring.bootstrap import Estimate, estimate
+from pipeline.scoring.metrics import cider
+from pipeline.scoring.metrics.base import Corpus
+from pipeline.writers.cache import FeatureCache, SampleKeys
+from warehouse.items.features import LEVELS, Quantised
 from warehouse.items.photos import Photo
-from warehouse.items.quantised import LEVELS, Quantised
 from warehouse.layout import PHOTOS
 
 

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.stats import spearmanr
 
 import tasks
-from pipeline.label_components.labeller import label_captions
-from pipeline.score_captions.bootstrap import estimate
-from pipeline.score_captions.metrics.base import mean
+from pipeline.labels import label_captions
+from pipeline.scoring.bootstrap import estimate
+from pipeline.scoring.metrics.base import mean
 from pipeline.subjects.people import has_surname
 from warehouse.tables.schemas import CAPTIONS, SCORES
 

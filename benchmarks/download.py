@@ -18,8 +18,8 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks.speed.subset import enlarged
-from pipeline.support.runtime.cores import cores
-from pipeline.support.text_tables import aligned
+from pipeline.runtime.cores import cores
+from pipeline.text_tables import aligned
 from tests.servers import reply, serve
 from warehouse.layout import DataDir
 from warehouse.tables.schemas import STAGES

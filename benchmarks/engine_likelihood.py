@@ -12,12 +12,12 @@ import torch
 
 from models.context import PAD, State
 from pipeline.captioner import Captioner, features_of
-from pipeline.decoder.batches import MAX_CAPTION_TOKENS, padded
-from pipeline.decoder.cache import FeatureCache, SampleKeys
-from pipeline.decoder.photo_position import Focus
 from pipeline.drafting.draft import DraftRequest
 from pipeline.drafting.facts import Facts
 from pipeline.drafting.subject_drafter import subjects_for
+from pipeline.writers.batches import MAX_CAPTION_TOKENS, padded
+from pipeline.writers.cache import FeatureCache, SampleKeys
+from pipeline.writers.photo_position import Focus
 from warehouse.layout import DataDir
 from warehouse.stages.current_build import CurrentBuild, current_output
 from warehouse.tables.schemas import SAMPLES

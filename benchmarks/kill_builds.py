@@ -30,11 +30,11 @@ OPTIONS = {"steps": 12, "batch_size": 4, "image_batch": 2, "candidates": 2}
 # Loaded once, so that a round's time is the pipeline's own.
 _PRELOADED = ["spacy", "gensim", "torch._dynamo", "transformers.models.roberta.modeling_roberta", "tests.building"]
 _PRELOADED += [f"pipeline.{stage}.stage" for stage in ("encode_articles", "train_decoder", "score_baselines")]
-_PRELOADED += ["pipeline.encode_images.resnet", "pipeline.captioner"]
+_PRELOADED += ["pipeline.features.resnet", "pipeline.captioner"]
 
 
 def _build(desk: Desk, stage: str | None, delay: float, sent: int) -> None:
-    from pipeline.train_decoder import loop
+    from pipeline.training import loop
     from warehouse.items import store as items
 
     os.dup2(os.open(desk.folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)

@@ -11,9 +11,9 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks.scale import generate
-from pipeline.decoder.batches import make_context
-from pipeline.decoder.cache import FeatureCache
-from pipeline.train_decoder.stage import read_examples
+from pipeline.training.stage import read_examples
+from pipeline.writers.batches import make_context
+from pipeline.writers.cache import FeatureCache
 from tests.building import Desk
 from warehouse.frames import open_features
 

@@ -14,9 +14,9 @@ from urllib.parse import unquote, urlsplit
 
 import trafilatura
 
-from pipeline.ingest.credits import split_credit, without_label
-from pipeline.ingest.parsers.html_page import parse_page
-from pipeline.support.files.opening import decode_text
+from pipeline.reading.credits import split_credit, without_label
+from pipeline.reading.html_page import parse_page
+from pipeline.reading.opening import decode_text
 
 
 def words(text):

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from pipeline.support.text_tables import aligned
+from pipeline.text_tables import aligned
 from tasks.engine.graph import graph
 from tests.building import Desk
 from tests.knowledge_files import write_vectors

@@ -3,8 +3,8 @@
 import logging
 from pathlib import Path
 
-from pipeline.score_captions.compare_runs import Difference, compare_runs, scored_rows
-from pipeline.score_captions.slices import SliceScore, slice_scores, with_samples
+from pipeline.scoring.compare_runs import Difference, compare_runs, scored_rows
+from pipeline.scoring.slices import SliceScore, slice_scores, with_samples
 from pipeline.settings.templates import guidance_name
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir

@@ -7,24 +7,25 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from pipeline.decoder.cache import SampleFeatures
-from pipeline.decoder.photo_position import PhotoPosition
-from pipeline.download_images.prepare import MAX_BYTES, prepare_photo
+from more_itertools import chunked
+
 from pipeline.drafting.dates import date_of
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.facts import Facts
 from pipeline.drafting.subject_drafter import drafter_for
 from pipeline.drafting.tagged import with_people
-from pipeline.encode_articles.token_limits import is_read_to_end
-from pipeline.features import FEATURES, encoders_of
-from pipeline.ingest.story import read_file, read_story
-from pipeline.label_components.labeller import label_article
+from pipeline.features.base import Encoder
+from pipeline.features.registry import FEATURES, encoders_of
+from pipeline.features.text import is_read_to_end
+from pipeline.labels import label_article
+from pipeline.photos.prepare import MAX_BYTES, prepare_photo
+from pipeline.reading.story import read_file, read_story
 from pipeline.settings import Settings
 from pipeline.settings.of_run import settings_of
 from pipeline.settings.templates import AUTO, template_of
 from pipeline.settings.training import PASSAGES
-from pipeline.support.chunks import chunked
-from pipeline.support.feature import Encoder
+from pipeline.writers.cache import SampleFeatures
+from pipeline.writers.photo_position import PhotoPosition
 from warehouse.errors import JoganicError
 from warehouse.items.labels import ArticleLabels, Template
 from warehouse.items.photos import People, Photo

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from pipeline.decoder.batches import padded
+from pipeline.writers.batches import padded
 from warehouse.errors import JoganicError, suggest
 from warehouse.frames import open_features
 from warehouse.items.labels import COMPONENTS

@@ -12,16 +12,16 @@ from torch.nn import functional as F
 
 from models.kernels import has_onednn
 from pipeline.desk.embedding import exiftool
-from pipeline.estimates.disk import free_bytes
-from pipeline.features import FEATURES
-from pipeline.label_components.labeller import label_article, spacy_version
-from pipeline.score_captions.metrics.java import has_java
+from pipeline.disk_estimates import free_bytes
+from pipeline.features.registry import FEATURES
+from pipeline.http.connections import Pools
+from pipeline.labels import label_article, spacy_version
+from pipeline.runtime import shared_memory
+from pipeline.runtime.cores import cores
+from pipeline.runtime.hardware import GPU_ADVICE, Hardware, dtype_name, has_unused_gpu, processor_features
+from pipeline.scoring.metrics.java import has_java
 from pipeline.settings import Settings
-from pipeline.support.http.connections import Pools
-from pipeline.support.runtime import shared_memory
-from pipeline.support.runtime.cores import cores
-from pipeline.support.runtime.hardware import GPU_ADVICE, Hardware, dtype_name, has_unused_gpu, processor_features
-from pipeline.support.text_tables import readable_bytes
+from pipeline.text_tables import readable_bytes
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
 
@@ -74,7 +74,7 @@ def _engine(settings: Settings) -> str:
     if settings.build.engine == "torch" or Hardware.of(settings.build).device.type != "cpu" or not has_onednn():
         return "torch"
     try:
-        from pipeline.support.runtime.openvino_engine import compiled, openvino
+        from pipeline.runtime.openvino_engine import compiled, openvino
 
         compiled(nn.ReLU(), torch.ones(2, 2), None, torch.float32, 1)(torch.ones(2, 2))
     except (ImportError, RuntimeError) as error:

@@ -9,7 +9,7 @@ from typing import Any
 from pipeline.settings import FIELDS, resolve
 from pipeline.settings.fields import shown
 from pipeline.settings.presets import PRESETS
-from pipeline.support.text_tables import aligned, readable_bytes
+from pipeline.text_tables import aligned, readable_bytes
 from warehouse.catalog import BUILDS, Catalog
 from warehouse.layout import DataDir
 from warehouse.tables.builds import build_rows

@@ -5,8 +5,8 @@ from typing import Any
 
 _MODULES = {
     **dict.fromkeys(("Entry", "Unusable", "Source", "ImportRequest"), "pipeline.ingest.source"),
-    **dict.fromkeys(("Corpus", "Tally", "mean"), "pipeline.score_captions.metrics.base"),
-    "ImageEncoder": "pipeline.encode_images.encoder",
+    **dict.fromkeys(("Corpus", "Tally", "mean"), "pipeline.scoring.metrics.base"),
+    "ImageEncoder": "pipeline.features.image_encoders",
     **dict.fromkeys(("Decoder", "DecoderConfig", "masked_mean"), "models.decoder"),
     **dict.fromkeys(("State", "BOS"), "models.context"),
     "JoganicError": "warehouse.errors",

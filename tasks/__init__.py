@@ -1,7 +1,7 @@
 """The Luigi tasks: `luigi --module tasks TASK`."""
 
 # ruff: noqa: F401
-from pipeline.support.runtime.cores import use_huge_pages
+from pipeline.runtime.cores import use_huge_pages
 from tasks.ablation import Ablation, PlanAblation
 from tasks.drafting import GenerateCaptions
 from tasks.engine.logs import configure_logs

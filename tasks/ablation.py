@@ -5,8 +5,8 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-from pipeline.plan_ablation.variants import chosen_variants, overrides_for
-from pipeline.support.workspace import Workspace
+from pipeline.experiments.variants import chosen_variants, overrides_for
+from pipeline.runtime.workspace import Workspace
 from tasks.engine.graph import graph, needed_bytes
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
@@ -57,7 +57,7 @@ class PlanAblation(Stage):
             raise JoganicError(f"No caption has the split {split}, so there is nothing to compare on. See --splits.")
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        from pipeline.plan_ablation.stage import Pending, plan_ablation
+        from pipeline.experiments.forecast import Pending, plan_ablation
 
         ingested, tasks = self.of(Ingest).folder, [task for task in self._pending if not task.built()]
         pending = [Pending(task.task_family, task.settings, getattr(task, "shared_tokens", 0)) for task in tasks]
@@ -82,8 +82,7 @@ class Ablation(Stage):
         return self.data.report("ablation", self.settings.build.preset, ".md")
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        from pipeline.ablation.stage import ablation
-        from pipeline.ablation.tables import Trial
+        from pipeline.experiments.ablation import Trial, ablation
 
         name, tasks = f"ablation-{self.settings.build.preset}-{self.recipe().fingerprint[:8]}", _trials(self)
         trials = {variant: [Trial(t.of(TrainDecoder), t.result) for t in runs] for variant, runs in tasks.items()}

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from pipeline.support.files.opening import encoded_as
-from pipeline.support.runtime.cores import collect_rarely
+from pipeline.reading.opening import encoded_as
+from pipeline.runtime.cores import collect_rarely
 from tasks.commands import desk, evaluate, listing, preview, runs, upkeep
 from tasks.engine.signals import exit_status, stop_cleanly_on_signals
 from warehouse.errors import JoganicError, suggest

@@ -2,15 +2,14 @@
 
 import logging
 
-from pipeline.generate_captions.workload import Workload
+from pipeline.drafting.workload import Workload
+from pipeline.runtime.workspace import Workspace
 from pipeline.settings.plugins import DECODERS
-from pipeline.support.workspace import Workspace
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
 from tasks.ingest import Ingest
 from tasks.training import TrainDecoder
-from warehouse.stages.details import Drafted
-from warehouse.stages.manifest import Output, WorkSummary
+from warehouse.stages.manifest import Drafted, Output, WorkSummary
 from warehouse.tables.schemas import CAPTIONS, RUNS, TRACES
 from warehouse.trained.runs import RunFolder
 
@@ -39,7 +38,7 @@ class GenerateCaptions(Stage[Drafted]):
         return {"samples": build.digests["samples"], **build.cache_versions, **learned}
 
     def work(self, workspace: Workspace) -> WorkSummary[Drafted]:
-        from pipeline.generate_captions.stage import generate_captions
+        from pipeline.drafting.generate import generate_captions
 
         return generate_captions(workspace, self.trained, workload_of(self))
 

@@ -5,9 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pipeline.estimates import disk
-from pipeline.support.workspace import Workspace
-from pipeline.train_wikipedia2vec.input_files import EXCERPT, check_dump, check_vectors, knowledge_file
+from pipeline import disk_estimates as disk
+from pipeline.entities.input_files import EXCERPT, check_dump, check_vectors, knowledge_file
+from pipeline.runtime.workspace import Workspace
 from tasks.engine.stage import Stage
 from tasks.ingest import Ingest
 from tasks.labels import LabelComponents, labelled_articles
@@ -63,7 +63,7 @@ class TrainWikipedia2Vec(Stage):
         return sum(disk.for_knowledge(path, self.settings) for path in self.watched())
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        from pipeline.train_wikipedia2vec.stage import train_wikipedia2vec
+        from pipeline.entities.vectors import train_wikipedia2vec
 
         return train_wikipedia2vec(self.settings.wikipedia, workspace.folder)
 
@@ -97,7 +97,7 @@ class TrainEntityPredictor(Stage):
         return self.data.slot(dataclasses.replace(recipe, inputs=self.of(TrainWikipedia2Vec).digests)).read()
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        from pipeline.train_entity_predictor.stage import train_entity_predictor
+        from pipeline.entities.predictor import train_entity_predictor
 
         articles = labelled_articles(self) if self._learns_from_articles else None
         return train_entity_predictor(workspace, self.of(TrainWikipedia2Vec).folder, articles)

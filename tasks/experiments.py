@@ -3,9 +3,9 @@
 import logging
 from pathlib import Path
 
-from pipeline.score_captions.experiments import Trial, experiment_rows
-from pipeline.support.text_tables import aligned
-from pipeline.support.workspace import Workspace
+from pipeline.experiments.resplits import Trial, experiment_rows
+from pipeline.runtime.workspace import Workspace
+from pipeline.text_tables import aligned
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
 from tasks.scoring import ScoreBaselines, ScoreCaptions
@@ -58,7 +58,7 @@ class CrossValidate(_Experiment):
         return [{"fold": f"{fold + 1}/{folds}"} for fold in range(folds)]
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        from pipeline.cross_validate.stage import cross_validate
+        from pipeline.experiments.resplits import cross_validate
 
         return cross_validate(workspace, *self.arguments())
 
@@ -76,6 +76,6 @@ class LearningCurve(_Experiment):
             raise JoganicError("No caption has the split test, so there is nothing to score. Pass --fold 1/5.")
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        from pipeline.learning_curve.stage import learning_curve
+        from pipeline.experiments.resplits import learning_curve
 
         return learning_curve(workspace, *self.arguments())

@@ -6,23 +6,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from pipeline.build_features.collapse import OVERRIDE, check_loss
-from pipeline.build_features.stage import build_features
-from pipeline.build_features.summary import build_summary
-from pipeline.encode_articles.token_limits import TokenLimits
-from pipeline.encode_images.stage import encode_images
-from pipeline.encode_passages.scenes import SCENES_KEY
-from pipeline.encode_passages.stage import encode_passages
-from pipeline.estimates import disk
-from pipeline.features import FEATURES
+from pipeline import disk_estimates as disk
+from pipeline.features.base import Feature
+from pipeline.features.build import build_features, build_summary
+from pipeline.features.collapse import OVERRIDE, check_loss
+from pipeline.features.image import encode_images
+from pipeline.features.passages import SCENES_KEY, encode_passages
+from pipeline.features.registry import FEATURES
+from pipeline.features.text import TokenLimits
+from pipeline.runtime.workspace import Workspace
 from pipeline.settings import WEIGHTS
 from pipeline.settings.features import RESNETS, SIGLIP
 from pipeline.settings.fields import flag
 from pipeline.settings.plugins import IMAGE_ENCODERS
 from pipeline.settings.training import PASSAGES
 from pipeline.settings.weights import check_weights, local_files
-from pipeline.support.feature import Feature
-from pipeline.support.workspace import Workspace
 from tasks.engine.graph import graph, is_trial, latest, stored_items
 from tasks.engine.stage import Stage
 from tasks.entities import TrainEntityPredictor, TrainWikipedia2Vec
@@ -33,9 +31,8 @@ from warehouse.catalog import Catalog, source_key
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest
 from warehouse.layout import ARTICLE_LENGTHS
-from warehouse.stages.details import Build
 from warehouse.stages.inputs import knowledge_digest
-from warehouse.stages.manifest import Output, Recipe, WorkSummary
+from warehouse.stages.manifest import Build, Output, Recipe, WorkSummary
 from warehouse.stages.publish import list_build, publish_build, was_current
 from warehouse.trained.knowledge_base import KnowledgeBase, predictor_folder, vectors_folder
 
@@ -97,7 +94,7 @@ class _ArticleFeature(_FeatureStage):
 
     def work(self, workspace: Workspace) -> WorkSummary:
         articles, encoder = labelled_articles(self), self.feature.encoder(self.settings, None)
-        return workspace.encode(self.feature, encoder.identity(), articles, encoder, self.unit, articles.labels.name)
+        return self.feature.cache(workspace, encoder.identity(), articles, encoder, self.unit, articles.labels.name)
 
 
 class EncodeImages(_PhotoFeature):
@@ -160,7 +157,7 @@ class EncodeArticles(_FeatureStage):
         return disk.for_articles(limits, stored, self.settings, self.shared_tokens) if self.encodes else 0
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        from pipeline.encode_articles.stage import encode_articles
+        from pipeline.features.text_encoder import encode_articles
 
         return encode_articles(workspace, self.feature, self.of(Ingest).folder, self.encodes)
 
@@ -190,7 +187,7 @@ class EmbedEntities(_ArticleFeature):
         return super().inputs() | {"knowledge": self.knowledge().digest}
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        from pipeline.embed_entities.stage import embed_entities
+        from pipeline.features.entity_embedder import embed_entities
 
         return embed_entities(workspace, labelled_articles(self), self.knowledge())
 

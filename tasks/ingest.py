@@ -9,12 +9,11 @@ from pipeline import sample
 from pipeline.ingest.formats import recognise
 from pipeline.ingest.source import ImportRequest, Source
 from pipeline.ingest.stage import ingest
-from pipeline.support.workspace import Workspace
+from pipeline.runtime.workspace import Workspace
 from tasks.engine.stage import Stage
 from warehouse.errors import JoganicError
 from warehouse.file_digests import digest_names, files_under
-from warehouse.stages.details import Ingested
-from warehouse.stages.manifest import Output, WorkSummary
+from warehouse.stages.manifest import Ingested, Output, WorkSummary
 
 log = logging.getLogger(__name__)
 _SMALL_BYTES = 20 * 2**20

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from pipeline.estimates import disk
-from pipeline.label_components.labeller import spacy_version
-from pipeline.label_components.stage import LabelledArticles, label_components
-from pipeline.support.workspace import Workspace
+from pipeline import disk_estimates as disk
+from pipeline.labels import LabelledArticles, label_components, spacy_version
+from pipeline.runtime.workspace import Workspace
 from tasks.engine.graph import stored_items
 from tasks.engine.stage import Stage
 from tasks.ingest import Ingest

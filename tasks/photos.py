@@ -4,11 +4,11 @@ import dataclasses
 from functools import cached_property
 from pathlib import Path
 
-from pipeline.download_images.folder import has_reappeared, local_stamps
-from pipeline.download_images.results import TRANSIENT
-from pipeline.download_images.stage import download_images
-from pipeline.estimates import disk
-from pipeline.support.workspace import Workspace
+from pipeline import disk_estimates as disk
+from pipeline.photos.folder import has_reappeared, local_stamps
+from pipeline.photos.results import TRANSIENT
+from pipeline.photos.stage import download_images
+from pipeline.runtime.workspace import Workspace
 from tasks.engine.graph import latest
 from tasks.engine.stage import Stage
 from tasks.ingest import Ingest

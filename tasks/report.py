@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from pipeline.report import FINDINGS
-from pipeline.support.workspace import Workspace
+from pipeline.runtime.workspace import Workspace
 from tasks.drafting import GenerateCaptions
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures

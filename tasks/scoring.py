@@ -3,10 +3,10 @@
 import dataclasses
 import logging
 
-from pipeline.score_captions.metrics.java import has_java
-from pipeline.score_captions.tables import caveats, score_table
-from pipeline.settings.plugins import METRICS
-from pipeline.support.workspace import Workspace
+from pipeline.runtime.workspace import Workspace
+from pipeline.scoring.metrics import METRICS
+from pipeline.scoring.metrics.java import has_java
+from pipeline.scoring.tables import caveats, score_table
 from tasks.drafting import GenerateCaptions, workload_of
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
@@ -33,7 +33,7 @@ class ScoreBaselines(Stage):
         return {"samples": build.digests["samples"], "splits": splits, **compared, **_scorers(self)}
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        from pipeline.score_baselines.stage import score_baselines
+        from pipeline.scoring.baselines import score_baselines
 
         return score_baselines(workspace, workload_of(self))
 
@@ -51,7 +51,7 @@ class ScoreCaptions(Stage):
         return super().inputs() | _scorers(self)
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        from pipeline.score_captions.stage import score_captions
+        from pipeline.scoring.scorer import score_captions
 
         drafts, seen = self.of(GenerateCaptions), workload_of(self).seen_by(self.clone(GenerateCaptions).trained)
         return dataclasses.replace(score_captions(workspace, drafts.folder, seen), figures={"run": drafts.details.run})

@@ -4,18 +4,17 @@ import dataclasses
 from contextlib import suppress
 from pathlib import Path
 
-from pipeline.decoder.kinds import decoder_kind
-from pipeline.estimates import disk
-from pipeline.features import FEATURES, cache_versions_read
+from pipeline import disk_estimates as disk
+from pipeline.features.registry import FEATURES, cache_versions_read
+from pipeline.runtime.workspace import Workspace
 from pipeline.settings.plugins import DECODERS
-from pipeline.support.workspace import Workspace
+from pipeline.writers.kinds import decoder_kind
 from tasks.engine.graph import is_trial
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures, EmbedEntities, EncodeArticles
 from tasks.ingest import Ingest
 from warehouse.errors import JoganicError
-from warehouse.stages.details import Trained
-from warehouse.stages.manifest import Output, Recipe, WorkSummary
+from warehouse.stages.manifest import Output, Recipe, Trained, WorkSummary
 from warehouse.tables.schemas import CURVES, RUNS
 from warehouse.trained.names import find_run, is_listed, new_run_name, use_run
 from warehouse.trained.runs import RunFolder, tokenizer_path
@@ -63,7 +62,7 @@ class TrainDecoder(Stage[Trained]):
         return disk.for_training(self.settings)
 
     def work(self, workspace: Workspace) -> WorkSummary[Trained]:
-        from pipeline.train_decoder.stage import train_decoder
+        from pipeline.training.stage import train_decoder
 
         name = new_run_name(self.data, self.settings.build.preset, self.recipe().fingerprint)
         knowledge = self.clone(EmbedEntities).knowledge() if "entities" in self.settings.decoder.input_names else None

@@ -14,8 +14,8 @@ import luigi
 
 import tasks
 from pipeline import sample
-from pipeline.decoder.cache import FeatureCache, SampleKeys
 from pipeline.settings.training import INPUTS
+from pipeline.writers.cache import FeatureCache, SampleKeys
 from tasks.cli import main
 from tests.knowledge_files import write_vectors
 from warehouse.errors import JoganicError
@@ -46,7 +46,7 @@ def write_bart(folder):
     import torch
     from transformers import BartConfig, BartModel
 
-    from pipeline.encode_articles.tokenizer import TextTokenizer
+    from pipeline.features.tokenizer import TextTokenizer
 
     tokens = TextTokenizer.of_bytes()
     sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 32}

@@ -6,7 +6,7 @@ import sys
 import hypothesis
 import pytest
 
-from pipeline.label_components.labeller import load_spacy
+from pipeline.labels import load_spacy
 from tests.building import Desk, write_bart, write_siglip
 from warehouse.hashing import stamp
 from warehouse.items.shards import close_shards

@@ -7,7 +7,7 @@ from models.context import EOS, State
 from models.objective import Objective
 from models.optimizer import warmup_then_decay
 from models.search import beam
-from pipeline.encode_articles.token_limits import TokenLimits
+from pipeline.features.text import TokenLimits
 from pipeline.ingest.normalise import derived_split
 from pipeline.settings import resolve
 from tests.models.making import make_captions, make_context, make_decoder

@@ -11,8 +11,7 @@ from warehouse.atomic import locked
 from warehouse.formats import MARKER, DamagedFile, Format, parsing
 from warehouse.hashing import digest
 from warehouse.layout import DataDir
-from warehouse.stages.details import Build, Trained
-from warehouse.stages.manifest import MANIFEST, OWN_MANIFEST, Output, read_manifest
+from warehouse.stages.manifest import MANIFEST, OWN_MANIFEST, Build, Output, Trained, read_manifest
 from warehouse.tables.parts import part_keys
 from warehouse.tables.schemas import CAPTIONS
 

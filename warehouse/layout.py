@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from warehouse.errors import JoganicError
 from warehouse.formats import DamagedFile
 from warehouse.hashing import DIGEST_GLOB
-from warehouse.stages.details import Build
-from warehouse.stages.manifest import OWN_MANIFEST, Output, Recipe, Slot, read_manifest
+from warehouse.stages.manifest import OWN_MANIFEST, Build, Output, Recipe, Slot, read_manifest
 
 if TYPE_CHECKING:
     from warehouse.items.store import ItemStore

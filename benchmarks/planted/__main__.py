@@ -16,7 +16,7 @@ from typing import NamedTuple
 import luigi
 
 from benchmarks.planted import archives
-from pipeline.support.text_tables import aligned
+from pipeline.text_tables import aligned
 from tasks import GenerateCaptions
 from warehouse.frames import open_table
 

@@ -19,10 +19,10 @@ from benchmarks.speed.generation import generate_newsroom, generate_paper
 from benchmarks.speed.measuring import Results, now
 from benchmarks.speed.subset import choose
 from benchmarks.speed.training import cached_examples, cold_loader_rate, train
-from pipeline.features import FEATURES
+from pipeline.features.registry import FEATURES
+from pipeline.runtime.hardware import Hardware, processor_features
 from pipeline.settings import resolve
-from pipeline.support.runtime.hardware import Hardware, processor_features
-from pipeline.support.text_tables import aligned
+from pipeline.text_tables import aligned
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
 

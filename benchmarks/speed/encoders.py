@@ -13,16 +13,15 @@ from benchmarks import stock
 from benchmarks.speed.measuring import centred_cosine
 from benchmarks.speed.subset import enlarged
 from models.resnet import build as build_resnet
-from pipeline.download_images.prepare import prepare_photo
-from pipeline.encode_articles.encoder import TextEncoder, TokenCounter
-from pipeline.encode_images.resnet import ResNetEncoder
-from pipeline.encode_images.stage import StoredPhotoEncoder
+from pipeline.features.image import StoredPhotoEncoder
+from pipeline.features.resnet import ResNetEncoder
+from pipeline.features.text_encoder import TextEncoder, TokenCounter
+from pipeline.photos.prepare import prepare_photo
+from pipeline.runtime.engine import IMAGE_COSINE, TEXT_COSINE
+from pipeline.runtime.workspace import compute_missing
 from pipeline.settings import resolve
-from pipeline.support.runtime.compute_missing import compute_missing
-from pipeline.support.runtime.engine import IMAGE_COSINE, TEXT_COSINE
 from warehouse.hashing import digest
-from warehouse.items.features import ArticleFeatures
-from warehouse.items.quantised import Quantised
+from warehouse.items.features import ArticleFeatures, Quantised
 from warehouse.layout import ARTICLE_FEATURES, ARTICLE_LENGTHS, IMAGE_FEATURES, PHOTOS
 
 

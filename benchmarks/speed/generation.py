@@ -11,12 +11,12 @@ from benchmarks import stock
 from benchmarks.speed.training import WIDTHS, paper_decoder
 from models import search
 from models.context import BOS, EOS, PAD, State
-from pipeline.decoder.batches import make_context
-from pipeline.decoder.loading import new_decoder
 from pipeline.drafting.cached import GREEDY_BATCH
 from pipeline.drafting.text_decoder import TEMPERATURE, freeze_decoder
-from pipeline.encode_articles.encoder import TextEncoder
+from pipeline.features.text_encoder import TextEncoder
 from pipeline.settings import resolve
+from pipeline.writers.batches import make_context
+from pipeline.writers.loading import new_decoder
 from warehouse.items.features import ArticleFeatures
 
 _SAMPLED_PHOTOS = 2

@@ -17,10 +17,10 @@ from transformers import AutoModel
 from benchmarks.speed.measuring import now
 from models.context import BOS, EOS
 from models.mstr import SPAN_TOKENS
-from pipeline.download_images.prepare import prepare_photo
-from pipeline.encode_articles.config import has_decoder
-from pipeline.support.runtime.engine import IMAGE_COSINE, TEXT_COSINE, Applied, Engine, centred_cosine
-from pipeline.support.runtime.hardware import dtype_name
+from pipeline.features.text import has_decoder
+from pipeline.photos.prepare import prepare_photo
+from pipeline.runtime.engine import IMAGE_COSINE, TEXT_COSINE, Applied, Engine, centred_cosine
+from pipeline.runtime.hardware import dtype_name
 
 _SPANS, _PASSAGES, _PASSAGE_CHARACTERS = 4, 32, 220
 
@@ -54,7 +54,7 @@ def _onnx(network, inputs, folder, eight_bit):
 
 def _openvino(network, inputs, dtype, each):
     """With a stream for each core, as its throughput hint has it."""
-    from pipeline.support.runtime.openvino_engine import compiled
+    from pipeline.runtime.openvino_engine import compiled
 
     streams = torch.get_num_threads()
     engine = Engine("", compiled(network, inputs[:each], None, dtype, streams), streams)

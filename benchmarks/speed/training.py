@@ -9,12 +9,12 @@ import torch
 from benchmarks import stock
 from benchmarks.speed.measuring import now
 from models.context import PAD, FeatureBatch, State
-from pipeline.decoder.cache import FeatureCache, SampleKeys
-from pipeline.decoder.loading import new_decoder
-from pipeline.decoder.photo_position import PhotoPosition
-from pipeline.label_components.labeller import label_article, label_captions
-from pipeline.train_decoder.examples import Example, Examples
-from pipeline.train_decoder.loop import Trainer
+from pipeline.labels import label_article, label_captions
+from pipeline.training.examples import Example, Examples
+from pipeline.training.loop import Trainer
+from pipeline.writers.cache import FeatureCache, SampleKeys
+from pipeline.writers.loading import new_decoder
+from pipeline.writers.photo_position import PhotoPosition
 from warehouse.hashing import digest
 from warehouse.items.features import EntityFeatures
 from warehouse.items.shards import close_shards

@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 
 from pipeline.desk.captioned import Outcome, Sheet, why_missing, why_unfinished
-from pipeline.download_images.folder import is_url
 from pipeline.ingest.added import FOLDER, added_records
 from pipeline.ingest.formats import recognise
-from pipeline.ingest.parsers.header_rows import EXCEL_MAX_CHARACTERS
 from pipeline.ingest.source import ImportRequest
+from pipeline.photos.folder import is_url
+from pipeline.reading.header_rows import EXCEL_MAX_CHARACTERS
 from pipeline.settings import resolve
 from warehouse.atomic import copy_file, locked, replacing
 from warehouse.errors import JoganicError

@@ -5,8 +5,8 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from pipeline.desk.spreadsheet import read_rows
-from pipeline.download_images.folder import is_url
 from pipeline.drafting.doubts import BLANK
+from pipeline.photos.folder import is_url
 from warehouse.catalog import Catalog
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir

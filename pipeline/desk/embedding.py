@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from pipeline.download_images.metadata import is_mac_roman
+from pipeline.photos.metadata import is_mac_roman
 from warehouse.errors import JoganicError
 
 MAX_CAPTION_CHARACTERS = 10_000  # so that it fits a JPEG's 64 KB segments

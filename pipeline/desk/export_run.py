@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from pipeline.desk.notices import write_notices
-from pipeline.features import FEATURES, encoders_of
+from pipeline.features.registry import FEATURES, encoders_of
 from pipeline.settings.of_run import settings_of
 from warehouse.atomic import copy_file
 from warehouse.errors import JoganicError

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pipeline.desk.captioned import Outcome, Sheet, why_missing, why_unfinished
 from pipeline.desk.embedding import NotEmbedded, embed, exiftool
-from pipeline.download_images.prepare import MAX_BYTES, BadPhoto, prepare_photo
-from pipeline.ingest.story import read_file
+from pipeline.photos.prepare import MAX_BYTES, BadPhoto, prepare_photo
+from pipeline.reading.story import read_file
 from warehouse.atomic import replacing
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pipeline.captioner import checked_day, checked_facts, checked_template, features_of
-from pipeline.decoder.photo_position import PhotoPosition
 from pipeline.desk.notes import Note
 from pipeline.desk.photos import DeskPhoto, photo_paths, read_photo
 from pipeline.desk.review import Drafted, write_review
@@ -18,8 +17,9 @@ from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.facts import Facts
 from pipeline.drafting.tagged import with_people
 from pipeline.drafting.together import apart
-from pipeline.ingest.story import read_story
-from pipeline.label_components.labeller import label_article
+from pipeline.labels import label_article
+from pipeline.reading.story import read_story
+from pipeline.writers.photo_position import PhotoPosition
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest, digest_bytes
 from warehouse.layout import DataDir

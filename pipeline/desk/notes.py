@@ -10,8 +10,8 @@ from pipeline.drafting.repair import endings
 from pipeline.drafting.sentences import joined, where_phrase
 from pipeline.drafting.tagged import checked, names_just
 from pipeline.drafting.trace import contains
-from pipeline.ingest.credits import split_credit
-from pipeline.label_components.labeller import label_captions
+from pipeline.labels import label_captions
+from pipeline.reading.credits import split_credit
 from pipeline.subjects.people import find_people, name_words
 from warehouse.items.labels import COMPONENTS, ArticleLabels, CaptionLabels
 from warehouse.items.photos import People

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pipeline.settings import WEIGHTS
 from pipeline.settings.features import RANDOM
-from pipeline.support.text_tables import markdown_table
+from pipeline.text_tables import markdown_table
 from warehouse.atomic import copy_file
 from warehouse.trained.runs import RunFolder
 

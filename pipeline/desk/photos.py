@@ -10,12 +10,12 @@ from xml.etree.ElementTree import ParseError
 
 from PIL import Image
 
-from pipeline.download_images.metadata import Metadata
-from pipeline.download_images.prepare import MAX_BYTES, jpeg_and_metadata
-from pipeline.download_images.xmp import properties
-from pipeline.ingest.story import read_file
-from pipeline.support.files.head import PHOTO_SUFFIXES
-from pipeline.support.files.opening import decode_text, encoded_as
+from pipeline.photos.metadata import Metadata
+from pipeline.photos.prepare import MAX_BYTES, jpeg_and_metadata
+from pipeline.photos.xmp import properties
+from pipeline.reading.head import PHOTO_SUFFIXES
+from pipeline.reading.opening import decode_text, encoded_as
+from pipeline.reading.story import read_file
 from warehouse.errors import ItemFailure, JoganicError
 
 log = logging.getLogger(__name__)

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from pipeline.desk.photos import DeskPhoto
 from pipeline.desk.spreadsheet import COLUMNS, cells
+from pipeline.drafting.baselines import RULES
 from pipeline.drafting.doubts import BLANK
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.introductions import introduced
 from pipeline.drafting.trace import ARTICLE, SUPPLIED
-from pipeline.ingest.clean import storable
-from pipeline.score_baselines.baselines import RULES
+from pipeline.pages import data_address, write_page
+from pipeline.reading.clean import storable
 from pipeline.subjects.people import Person, find_people, named_in, titles_at
-from pipeline.support.pages import data_address, write_page
 from warehouse.atomic import replacing
 from warehouse.items.labels import Mention
 

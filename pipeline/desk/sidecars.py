@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 from xml.sax.saxutils import escape
 
 from pipeline.desk.drafts import DeskDraft
-from pipeline.download_images.folder import is_url
+from pipeline.photos.folder import is_url
 from warehouse.items.photos import MACHINE_WRITER
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

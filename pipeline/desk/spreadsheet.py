@@ -8,9 +8,9 @@ from pathlib import Path
 from pipeline.desk.drafts import DeskDraft
 from pipeline.drafting.facts import Facts
 from pipeline.ingest.formats.delimited import read_table
-from pipeline.ingest.parsers.header_rows import EXCEL_MAX_CHARACTERS
-from pipeline.support.files.formula_guard import guarded
-from pipeline.support.files.head import FileHead
+from pipeline.reading.formula_guard import guarded
+from pipeline.reading.head import FileHead
+from pipeline.reading.header_rows import EXCEL_MAX_CHARACTERS
 from warehouse.atomic import replacing
 from warehouse.errors import JoganicError
 

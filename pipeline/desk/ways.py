@@ -5,22 +5,23 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
+from more_itertools import chunked
+
 from pipeline import sample
 from pipeline.captioner import FOR_A_FEW, STEERING_CANDIDATES, Captioner
-from pipeline.decoder.cache import SampleFeatures
+from pipeline.drafting.baselines import RULES
 from pipeline.drafting.by_rules import drafts_by_rules, rank_by_rules
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.house_style import HouseStyle
 from pipeline.drafting.subject_drafter import SubjectDrafter
-from pipeline.encode_passages.scenes import SCENE_TEXTS
-from pipeline.features import FEATURES
-from pipeline.score_baselines.baselines import RULES
+from pipeline.features.passages import SCENE_TEXTS
+from pipeline.features.registry import FEATURES
 from pipeline.settings import WEIGHTS, resolve
 from pipeline.settings.drafting import STYLE_SETTINGS
 from pipeline.settings.features import RANDOM, SIGLIP
 from pipeline.settings.templates import AUTO
 from pipeline.settings.training import PASSAGES
-from pipeline.support.chunks import chunked
+from pipeline.writers.cache import SampleFeatures
 from warehouse.catalog import Catalog
 from warehouse.layout import DataDir
 from warehouse.tables.schemas import SAMPLES

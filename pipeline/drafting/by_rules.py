@@ -13,7 +13,7 @@ from pipeline.drafting.introductions import Subject, introduced
 from pipeline.drafting.rank import within_length
 from pipeline.drafting.sentences import PICTURED, sentences, setting_in
 from pipeline.drafting.tagged import by_rule, checked, with_doubts
-from pipeline.encode_passages.scenes import SCENE_TEXTS, SCENES
+from pipeline.features.passages import SCENE_TEXTS, SCENES
 from pipeline.subjects.clues import SHARPNESS, Shot, Story
 from pipeline.subjects.people import find_people
 from pipeline.subjects.ranker import NOBODY, Ranker, Ranking

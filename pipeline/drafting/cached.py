@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pipeline.decoder.cache import FeatureCache, SampleFeatures, SampleKeys
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.drafter import Drafter
 from pipeline.drafting.subject_drafter import SubjectDrafter
 from pipeline.drafting.together import Order
 from pipeline.subjects.ranker import Ranking
+from pipeline.writers.cache import FeatureCache, SampleFeatures, SampleKeys
 
 GREEDY_BATCH = 64
 _KEPT = 3  # drafts of a photo, so that it can give way to another photo of its article

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from pipeline.metric_protocol import prepare
 from pipeline.subjects.clues import Story
 from pipeline.subjects.people import Span, titles_at
-from pipeline.support.metric_protocol import prepare
 
 BLANK = re.compile(r"\[(?:name|place|date|number)\]")
 _SIDE = (

@@ -7,12 +7,12 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from pipeline.decoder.photo_position import PhotoPosition
 from pipeline.drafting.dates import days_in, spans_of
 from pipeline.drafting.facts import Facts
 from pipeline.drafting.house_style import HouseStyle
 from pipeline.drafting.trace import DATED, SUPPLIED, UNTRACED, Traced, contains, trace
 from pipeline.subjects.ranker import Ranking
+from pipeline.writers.photo_position import PhotoPosition
 from warehouse.items.labels import COMPONENTS, ArticleLabels, CaptionLabels, Template
 from warehouse.items.photos import People
 

@@ -12,18 +12,18 @@ from typing import NamedTuple
 
 import torch
 
-from pipeline.decoder.cache import SampleFeatures
-from pipeline.drafting.consensus import Consensus
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.house_style import HouseStyle
+from pipeline.drafting.phrases import Consensus
 from pipeline.drafting.rank import rank, within_length
 from pipeline.drafting.repair import endings, opening, with_ending, without_trailing_comma
 from pipeline.drafting.tagged import for_tagged
 from pipeline.drafting.text_decoder import Prompt, TextDecoder
 from pipeline.drafting.trace import occurrences
-from pipeline.label_components.labeller import label_captions, spacy_version
+from pipeline.labels import label_captions, spacy_version
+from pipeline.runtime.hardware import Hardware
 from pipeline.settings.drafting import DecodingSettings
-from pipeline.support.runtime.hardware import Hardware
+from pipeline.writers.cache import SampleFeatures
 from warehouse.hashing import digest
 from warehouse.tables.schemas import RUNS
 from warehouse.trained.runs import PHRASES, RunFolder

@@ -11,18 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.drafting.chooser import Chooser, Signs
-from pipeline.drafting.consensus import Consensus
 from pipeline.drafting.doubts import BLANK, borrowed_titles, is_cut_off, joined_names, repeats_itself, where_standing
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.mending import with_date, with_full_names
-from pipeline.drafting.phrases import ngrams
+from pipeline.drafting.phrases import Consensus, ngrams
 from pipeline.drafting.rank import steered
 from pipeline.drafting.repair import without_trailing_comma
 from pipeline.drafting.text_decoder import Written
 from pipeline.drafting.trace import DATED, UNTRACED
+from pipeline.metric_protocol import prepare
 from pipeline.subjects.people import named_in
 from pipeline.subjects.ranker import NOBODY, STRANGER, Ranking
-from pipeline.support.metric_protocol import prepare
 from warehouse.items.labels import CaptionLabels
 
 _SURE = 0.6  # the chance of its subject below which a draft says that it is unsure

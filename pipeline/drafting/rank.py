@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from pipeline.drafting.consensus import Consensus
 from pipeline.drafting.doubts import repeats_itself
 from pipeline.drafting.draft import Draft, DraftRequest
+from pipeline.drafting.phrases import Consensus
 from pipeline.drafting.trace import SUPPLIED, contains
 
 _UNASKED_PENALTY = 0.25  # for each component that the template did not ask for

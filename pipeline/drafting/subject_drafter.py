@@ -9,8 +9,6 @@ from typing import Any
 
 import torch
 
-from pipeline.decoder.cache import SampleFeatures, story_and_shots
-from pipeline.decoder.photo_position import Focus
 from pipeline.drafting.chooser import Chooser
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.drafter import Drafter
@@ -18,11 +16,13 @@ from pipeline.drafting.mending import without_untraced
 from pipeline.drafting.pool import Attempt, Candidate, Pool, varied
 from pipeline.drafting.repair import endings, with_ending
 from pipeline.drafting.text_decoder import Prompt, Written
-from pipeline.label_components.labeller import label_captions
+from pipeline.labels import label_captions
+from pipeline.runtime.hardware import Hardware
 from pipeline.settings import Settings
 from pipeline.subjects.people import named_in
 from pipeline.subjects.ranker import NOBODY, STRANGER, Ranker, Ranking
-from pipeline.support.runtime.hardware import Hardware
+from pipeline.writers.cache import SampleFeatures, story_and_shots
+from pipeline.writers.photo_position import Focus
 from warehouse.hashing import digest
 from warehouse.items.labels import Mention
 from warehouse.trained.runs import RunFolder

@@ -9,7 +9,7 @@ from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.introductions import doubts_of, subject_of
 from pipeline.drafting.sentences import PICTURED, sentences, setting_in
 from pipeline.drafting.trace import contains
-from pipeline.label_components.labeller import label_captions, load_spacy
+from pipeline.labels import label_captions, load_spacy
 from pipeline.subjects.people import find_people, name_words, named_in
 from warehouse.items.labels import COMPONENTS
 from warehouse.items.photos import People

@@ -13,15 +13,15 @@ from models import search
 from models.attention import CrossAttention
 from models.context import COMPONENT_COUNT, PAD, Context, State
 from models.decoder import Decoder
-from pipeline.decoder.batches import MAX_CAPTION_TOKENS, make_context, padded
-from pipeline.decoder.cache import SampleFeatures
-from pipeline.decoder.kinds import has_leading_space
-from pipeline.decoder.loading import load_decoder
 from pipeline.drafting.draft import DraftRequest
-from pipeline.encode_articles.tokenizer import TextTokenizer
+from pipeline.features.tokenizer import TextTokenizer
+from pipeline.runtime.hardware import Hardware
 from pipeline.settings.drafting import DecodingSettings
 from pipeline.settings.of_run import settings_of
-from pipeline.support.runtime.hardware import Hardware
+from pipeline.writers.batches import MAX_CAPTION_TOKENS, make_context, padded
+from pipeline.writers.cache import SampleFeatures
+from pipeline.writers.kinds import has_leading_space
+from pipeline.writers.loading import load_decoder
 from warehouse.hashing import digest
 from warehouse.items.labels import COMPONENTS
 from warehouse.trained.runs import PHRASES, RunFolder

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from pipeline.decoder.cache import SampleKeys
 from pipeline.drafting.draft import Draft, DraftRequest
+from pipeline.writers.cache import SampleKeys
 from warehouse.hashing import digest
 
 _GIVES_WAY = 0.5

@@ -1,7 +1,7 @@
 """A vector for each of an article's first entity mentions."""
 
+from pipeline.features.base import Encoder, Feature, Size
 from pipeline.settings import Settings
-from pipeline.support.feature import Encoder, Feature, Size
 from warehouse.items.features import EntityFeatures
 from warehouse.layout import ENTITY_FEATURES
 from warehouse.trained.knowledge_base import KnowledgeBase
@@ -10,7 +10,7 @@ _CHARACTERS_PER_MENTION = 70  # measured on English news
 
 
 def _encoder(settings: Settings, knowledge: KnowledgeBase | None) -> Encoder:
-    from pipeline.embed_entities.embedder import EntityEmbedder
+    from pipeline.features.entity_embedder import EntityEmbedder
 
     assert knowledge is not None
     return EntityEmbedder(knowledge, settings.entities.max_entities)

@@ -1,18 +1,55 @@
-"""A vector for each passage of an article. The decoder does not attend to them: they are compared with the photo."""
+"""Plain descriptions of photos, in groups. Comparing a photo with them tells roughly who is in it, with no training.
 
-from pipeline.encode_images.siglip_config import operations_per_token, siglip_config
+They are cached like an article's passages. A run keeps their vectors, and depends on the order here.
+
+A vector for each passage of an article. The decoder does not attend to them: they are compared with the photo.
+
+Caching the passages of each article that has a photo.
+"""
+
+from collections.abc import Iterator
+
+from pipeline.features.base import Encoder, Feature, Size
+from pipeline.features.image import operations_per_token, siglip_config
+from pipeline.labels import LabelledArticles
+from pipeline.runtime.workspace import Workspace
 from pipeline.settings import Settings
-from pipeline.support.feature import Encoder, Feature, Size
+from warehouse.hashing import digest
 from warehouse.items.features import MAX_PASSAGES, PassageFeatures
+from warehouse.items.labels import ArticleLabels
 from warehouse.layout import PASSAGE_FEATURES
+from warehouse.stages.manifest import Encoded, WorkSummary
+from warehouse.tables.records import RECORDS
+
+SCENES = {
+    "man": (
+        *("a portrait of a man", "a man speaking", "a man at work", "a man standing outdoors"),
+        "a man sitting at a table",
+    ),
+    "woman": (
+        *("a portrait of a woman", "a woman speaking", "a woman at work", "a woman standing outdoors"),
+        "a woman sitting at a table",
+    ),
+    "men": ("two men", "two men talking"),
+    "women": ("two women", "two women talking"),
+    "pair": ("a man and a woman", "an adult and a child"),
+    "group": ("three people", "a group of people posing for a photo", "several people at a meeting"),
+    "crowd": ("a crowd", "an audience in a room", "people at a protest", "people in a street", "a group of children"),
+    "place": ("a building", "a house", "an empty street", "an empty room", "a landscape", "a construction site"),
+    "thing": ("a sign", "an object", "a machine", "a vehicle", "food", "a plant", "an animal", "a close-up of hands"),
+    "graphic": ("a map", "a chart", "a diagram", "a microscope image", "a document", "a logo", "a drawing"),
+}
+SCENE_TEXTS = [text for texts in SCENES.values() for text in texts]
+SCENES_KEY = digest(SCENE_TEXTS)
+
 
 _CHARACTERS_PER_PASSAGE = 220  # measured on English news
 
 
 def _encoder(settings: Settings, _: object) -> Encoder:
-    from pipeline.encode_images.siglip import SiglipEncoder
-    from pipeline.encode_passages.encoder import PassageEncoder
-    from pipeline.support.runtime.hardware import Hardware
+    from pipeline.features.passage_encoder import PassageEncoder
+    from pipeline.features.siglip import SiglipEncoder
+    from pipeline.runtime.hardware import Hardware
 
     return PassageEncoder(SiglipEncoder(settings.images, Hardware.of(settings.build)))
 
@@ -32,3 +69,15 @@ FEATURE = Feature(
     unpack=PassageFeatures.unpack,
     quantised=False,
 )
+
+
+def encode_passages(workspace: Workspace, feature: Feature, articles: LabelledArticles) -> WorkSummary[Encoded]:
+    illustrated = {record.article_key for record in RECORDS.read(articles.ingested) if record.image}
+
+    def inputs() -> Iterator[tuple[str, tuple[str, ArticleLabels | None]]]:
+        if illustrated:
+            yield SCENES_KEY, ("\n".join(SCENE_TEXTS), None)
+        yield from (pair for pair in articles() if pair[0] in illustrated)
+
+    encoder = feature.encoder(workspace.settings, None)
+    return feature.cache(workspace, encoder.identity(), inputs, encoder, "articles", articles.labels.name)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from pipeline.ingest.normalise import Usable, article_of, record_of
-from pipeline.ingest.parsers.addresses import locate, photo_key
 from pipeline.ingest.source import Entry, Unusable
+from pipeline.reading.addresses import locate, photo_key
 from pipeline.settings.source import SourceSettings
 
 

@@ -4,10 +4,10 @@ import dataclasses
 import heapq
 from collections.abc import Iterator
 
-from pipeline.ingest.clean import storable
 from pipeline.ingest.normalise import Usable
-from pipeline.ingest.parsers.addresses import photo_key
 from pipeline.ingest.source import Unusable
+from pipeline.reading.addresses import photo_key
+from pipeline.reading.clean import storable
 from warehouse.hashing import digest
 from warehouse.scratch import scratch_database
 from warehouse.tables.records import Article, Notice, Record, Reject

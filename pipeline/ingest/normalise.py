@@ -7,11 +7,19 @@ from functools import lru_cache
 from itertools import accumulate, chain
 from typing import NamedTuple
 
-from pipeline.ingest.clean import SPLIT_NAMES, AmbiguousDate, iso_date, one_line, storable, unpaired_tag, without_markup
-from pipeline.ingest.credits import is_bare_name, split_credit, without_label
-from pipeline.ingest.parsers.figures import Figure
-from pipeline.ingest.parsers.html_body import read_body
 from pipeline.ingest.source import Entry, Unusable
+from pipeline.reading.clean import (
+    SPLIT_NAMES,
+    AmbiguousDate,
+    iso_date,
+    one_line,
+    storable,
+    unpaired_tag,
+    without_markup,
+)
+from pipeline.reading.credits import is_bare_name, split_credit, without_label
+from pipeline.reading.figures import Figure
+from pipeline.reading.html_body import read_body
 from pipeline.settings.source import SourceSettings
 from warehouse.hashing import digest, digest_bytes
 from warehouse.layout import EMBEDDED

@@ -14,7 +14,7 @@ from pipeline.ingest.formats import nyt_api, recognise
 from pipeline.ingest.source import ImportRequest, Source, Unusable
 from pipeline.ingest.stage import TEXT_ONLY, results_of
 from pipeline.settings import Settings
-from pipeline.support.text_tables import counted
+from pipeline.text_tables import counted
 from warehouse.errors import JoganicError
 
 _SHOWN, _WIDTH = 3, 110

@@ -7,14 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pipeline.ingest.clean import SPLIT_NAMES
+from pipeline.reading.clean import SPLIT_NAMES
+from pipeline.reading.head import FileHead, file_heads
 from pipeline.settings.download import DownloadSettings
 from pipeline.settings.source import SourceSettings
-from pipeline.support.files.head import FileHead, file_heads
 from warehouse.errors import JoganicError
 
 if TYPE_CHECKING:
-    from pipeline.ingest.parsers.columns import Columns
+    from pipeline.reading.columns import Columns
 
 
 @dataclass(frozen=True, slots=True)

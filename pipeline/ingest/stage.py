@@ -10,18 +10,17 @@ from pipeline.ingest.body_photos import records_of
 from pipeline.ingest.deduplicate import PendingRecords
 from pipeline.ingest.formats import jsonl
 from pipeline.ingest.normalise import Usable
-from pipeline.ingest.parsers.columns import Columns
 from pipeline.ingest.source import CUT_OFF, TOO_LARGE, Entry, Source, Unusable
+from pipeline.reading.columns import Columns
+from pipeline.reading.opening import encoded_as
+from pipeline.runtime.progress import progress
 from pipeline.settings.source import SourceSettings
-from pipeline.support.files.opening import encoded_as
-from pipeline.support.runtime.progress import progress
-from pipeline.support.text_tables import counted
+from pipeline.text_tables import counted
 from warehouse.atomic import replacing
 from warehouse.errors import JoganicError
 from warehouse.hashing import SetDigest, digest
 from warehouse.layout import embedded_path
-from warehouse.stages.details import Ingested
-from warehouse.stages.manifest import WorkSummary
+from warehouse.stages.manifest import Ingested, WorkSummary
 from warehouse.tables.records import ARTICLES, NOTICES, RECORDS, REJECTS
 
 log = logging.getLogger(__name__)

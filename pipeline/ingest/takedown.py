@@ -9,8 +9,8 @@ from pipeline.ingest.formats import recognise
 from pipeline.ingest.nyt.page_cache import page_path
 from pipeline.ingest.source import ImportRequest, Unusable
 from pipeline.ingest.stage import results_of
+from pipeline.reading.json_stream import objects_at
 from pipeline.settings import resolve
-from pipeline.support.files.json_stream import objects_at
 from warehouse.atomic import replacing
 from warehouse.formats import parsing
 from warehouse.layout import DataDir, embedded_path

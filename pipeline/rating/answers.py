@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pipeline.ingest.formats.delimited import read_table
 from pipeline.rating.survey import QUESTIONS
-from pipeline.support.files.head import FileHead
+from pipeline.reading.head import FileHead
 from warehouse.errors import JoganicError
 from warehouse.tables.surveys import Rating
 

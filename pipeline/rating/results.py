@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 from pipeline.rating.agreement import agreement
 from pipeline.rating.answers import Rejected, read_ratings
 from pipeline.rating.survey import QUESTIONS
-from pipeline.score_captions.bootstrap import estimate
-from pipeline.score_captions.metrics.base import mean
-from pipeline.support.files.formula_guard import guarded
-from pipeline.support.text_tables import markdown_table
+from pipeline.reading.formula_guard import guarded
+from pipeline.scoring.bootstrap import estimate
+from pipeline.scoring.metrics.base import mean
+from pipeline.text_tables import markdown_table
 from warehouse.errors import JoganicError
 from warehouse.tables.surveys import RATINGS, SURVEY_KEY, Rating, SurveyFolder
 

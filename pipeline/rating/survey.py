@@ -3,8 +3,8 @@
 import random
 from collections.abc import Sequence
 
+from pipeline.pages import data_address, write_page
 from pipeline.settings.templates import AUTO, guidance_name
-from pipeline.support.pages import data_address, write_page
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest
 from warehouse.layout import DataDir

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
+from pipeline.pages import figure_address
 from pipeline.report.tables import is_helped
-from pipeline.support.pages import figure_address
 from warehouse.tables.schemas import CurvePoint, ExperimentScore, Score
 
 # Each curve's label and line style.

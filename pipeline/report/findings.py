@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.score_captions.compare_runs import Difference, differences
-from pipeline.score_captions.slices import SliceScore, slice_scores, slicers
-from pipeline.score_captions.tables import caveats
+from pipeline.scoring.compare_runs import Difference, differences
+from pipeline.scoring.slices import SliceScore, slice_scores, slicers
+from pipeline.scoring.tables import caveats
 from warehouse.catalog import Catalog
 from warehouse.layout import DataDir
-from warehouse.stages.details import Build
-from warehouse.stages.manifest import Output
+from warehouse.stages.manifest import Build, Output
 from warehouse.tables.extras import extra_columns
 from warehouse.tables.parts import part_keys
 from warehouse.tables.schemas import CAPTIONS, EXPERIMENTS, RUNS, BuildRow, Caption, ExperimentScore, Sample, Score

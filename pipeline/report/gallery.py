@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from more_itertools import chunked
 from PIL import Image
 
-from pipeline.support.chunks import chunked
-from pipeline.support.pages import data_address
+from pipeline.pages import data_address
 from warehouse.items.labels import Mention
 from warehouse.layout import EMBEDDED
 from warehouse.tables.schemas import Caption, Sample, Trace

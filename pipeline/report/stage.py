@@ -6,28 +6,27 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from pipeline.build_features.summary import coverage
-from pipeline.label_components.labeller import verb_spans
+from pipeline.entities.linker import NAME_LABELS
+from pipeline.experiments.resplits import experiment_rows
+from pipeline.features.build import coverage
+from pipeline.labels import verb_spans
+from pipeline.pages import write_page
 from pipeline.report import FINDINGS
 from pipeline.report.charts import curve_charts, interval_chart, learning_chart
 from pipeline.report.findings import findings
 from pipeline.report.gallery import MAX_PHOTOS, Gallery, GalleryItem, article_words
 from pipeline.report.name_bias import bias_tables
 from pipeline.report.tables import build_label, difference_rows, is_helped, score_rows, statistic_tables
-from pipeline.score_captions.experiments import experiment_rows
-from pipeline.score_captions.slices import slice_rows, with_samples
-from pipeline.support.pages import write_page
-from pipeline.support.runtime.progress import progress
-from pipeline.support.text_tables import counted
-from pipeline.support.workspace import Workspace
-from pipeline.train_entity_predictor.linker import NAME_LABELS
+from pipeline.runtime.progress import progress
+from pipeline.runtime.workspace import Workspace
+from pipeline.scoring.slices import slice_rows, with_samples
+from pipeline.text_tables import counted
 from warehouse.catalog import Catalog
 from warehouse.hashing import digest
 from warehouse.items.labels import COMPONENTS, CaptionLabels, Mention
 from warehouse.items.photos import Photo
 from warehouse.layout import CAPTION_LABELS, PHOTOS, DataDir
-from warehouse.stages.details import Build, Derived, Drafted
-from warehouse.stages.manifest import Output, WorkSummary
+from warehouse.stages.manifest import Build, Derived, Drafted, Output, WorkSummary
 from warehouse.stages.publish import document_path
 from warehouse.tables.builds import build_rows
 from warehouse.tables.history import imported_runs

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from pipeline.ablation import published
-from pipeline.score_captions.compare_runs import Difference
-from pipeline.score_captions.tables import SHOWN, with_interval
+from pipeline.experiments import published
+from pipeline.scoring.compare_runs import Difference
+from pipeline.scoring.tables import SHOWN, with_interval
 from warehouse.tables.schemas import BuildRow, Score, Statistic
 
 Rows = list[list[str]]

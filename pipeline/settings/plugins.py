@@ -63,26 +63,19 @@ class Registry:
         return {f"{self.what} {name}": _package(points[name]) for name in names if name in points and points[name].dist}
 
 
-def _modules(package: str, names: str, attribute: str = "") -> dict[str, str]:
+def modules_of(package: str, names: str, attribute: str = "") -> dict[str, str]:
     return {name: f"{package}.{name}{attribute and ':'}{attribute}" for name in names.split()}
 
 
-TABLE_FORMATS = "jsonl json_records parquet xlsx delimited"
-# The first to recognise a source reads it, so specific formats come before general ones.
-_FORMATS = f"nyt_api mongodump goodnews visualnews nyt_replies ghost {TABLE_FORMATS}"
-_FORMATS += " saved_pages wordpress feeds markdown_posts"
-_METRICS = "bleu rouge meteor cider entities components people untraced template_met before_ranking"
-SOURCES = Registry("joganic.sources", "source format", _modules("pipeline.ingest.formats", _FORMATS, "recognise"))
-METRICS = Registry("joganic.metrics", "metric", _modules("pipeline.score_captions.metrics", _METRICS, "measure"))
-DECODERS = Registry("joganic.decoders", "decoder", _modules("pipeline.decoder", "paper bart"))
+DECODERS = Registry("joganic.decoders", "decoder", modules_of("pipeline.writers", "paper bart"))
 IMAGE_ENCODERS = Registry(
     "joganic.image_encoders",
     "image encoder",
     {
-        **dict.fromkeys(RESNETS, "pipeline.encode_images.resnet:ResNetEncoder"),
-        SIGLIP: "pipeline.encode_images.siglip:SiglipEncoder",
-        TIMM: "pipeline.encode_images.timm_model:TimmEncoder",
-        TRANSFORMERS: "pipeline.encode_images.transformers_model:TransformersEncoder",
+        **dict.fromkeys(RESNETS, "pipeline.features.resnet:ResNetEncoder"),
+        SIGLIP: "pipeline.features.siglip:SiglipEncoder",
+        TIMM: "pipeline.features.timm_model:TimmEncoder",
+        TRANSFORMERS: "pipeline.features.transformers_model:TransformersEncoder",
     },
 )
 

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # which loads its parts when they are used: a build with nothing to do needs none
 
-from pipeline.encode_passages.scenes import SCENES
+from pipeline.features.passages import SCENES
 from pipeline.subjects.people import Person, find_people, titles_at
-from warehouse.items.features import ArticleFeatures, PassageFeatures
+from warehouse.items.features import ArticleFeatures, PassageFeatures, Quantised
 from warehouse.items.labels import ArticleLabels
-from warehouse.items.quantised import Quantised
 
 Clues = dict[str, np.ndarray]  # by name; each broadcasts to [N, M]
 SHARPNESS = 100.0  # near the factor that SigLIP gives its cosines

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.score_baselines.baselines import RULES
+from pipeline.drafting.baselines import RULES
 from pipeline.settings.drafting import STYLE_SETTINGS
 from tasks.commands.base import Arguments, command, data_of, options_of
 from warehouse.errors import JoganicError

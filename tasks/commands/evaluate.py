@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.analysis import scores_by
-from pipeline.score_baselines.baselines import BASELINES, RULES
-from pipeline.score_captions.compare_runs import compare_runs, difference_table
-from pipeline.score_captions.slices import slice_table
-from pipeline.score_captions.tables import score_table
+from pipeline.drafting.baselines import BASELINES, RULES
+from pipeline.scoring.compare_runs import compare_runs, difference_table
+from pipeline.scoring.slices import slice_table
+from pipeline.scoring.tables import score_table
 from pipeline.settings import resolve
 from pipeline.settings.presets import PRESETS
 from tasks.commands.base import Arguments, command, data_of, json_rows, options_of
@@ -36,7 +36,7 @@ def _slices(arguments: Arguments) -> None:
 def _import(arguments: Arguments) -> None:
     """Take in captions that were made elsewhere as a run, to be scored, compared, reported and rated like any other."""
     from pipeline.rating.survey import PUBLISHED
-    from pipeline.score_captions.import_run import import_run, remove_imported
+    from pipeline.scoring.import_run import import_run, remove_imported
 
     data, name = data_of(arguments), arguments.name
     if bool(arguments.file) == arguments.remove:
@@ -54,7 +54,7 @@ def _import(arguments: Arguments) -> None:
 
 def _score(arguments: Arguments) -> None:
     """Score a file of captions and references."""
-    from pipeline.score_captions.score_file import score_file
+    from pipeline.scoring.score_file import score_file
 
     settings = resolve(options_of(arguments))
     scores = score_file(arguments.file, settings.scoring, settings.labels.spacy_model)

@@ -6,10 +6,10 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from pipeline.drafting.baselines import BASELINES, RULES
 from pipeline.drafting.draft import draft_text
-from pipeline.score_baselines.baselines import BASELINES, RULES
 from pipeline.settings.presets import PRESETS
-from pipeline.support.text_tables import readable_bytes
+from pipeline.text_tables import readable_bytes
 from tasks.commands.base import RUN_HELP, Arguments, command, data_of, options_of
 from warehouse.catalog import Catalog
 from warehouse.errors import JoganicError

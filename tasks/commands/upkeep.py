@@ -5,9 +5,9 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from pipeline.estimates.disk import free_bytes
+from pipeline.disk_estimates import free_bytes
 from pipeline.settings import FIELDS, resolve
-from pipeline.support.text_tables import aligned, readable_bytes
+from pipeline.text_tables import aligned, readable_bytes
 from tasks.commands.base import Arguments, command, data_of, json_rows, options_of
 from tasks.engine.options import commented_config
 from tasks.engine.stage import Stage

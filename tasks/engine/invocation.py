@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 import luigi
 from luigi.cmdline_parser import CmdlineParser
 
-from pipeline.estimates.disk import check_free_space
+from pipeline.disk_estimates import check_free_space
+from pipeline.runtime.cores import share_cores
+from pipeline.runtime.workspace import Workspace
 from pipeline.settings import resolve
 from pipeline.settings.of_run import options_with
-from pipeline.support.runtime.cores import share_cores
-from pipeline.support.workspace import Workspace
 from tasks.engine.graph import graph, needed_bytes
 from tasks.engine.options import given_options
 from warehouse.errors import JoganicError, suggest

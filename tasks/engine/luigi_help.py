@@ -10,7 +10,7 @@ from luigi.task_register import Register
 
 from pipeline.settings import FIELDS, GROUPS
 from pipeline.settings.fields import flag, shown
-from pipeline.support.text_tables import aligned
+from pipeline.text_tables import aligned
 from tasks.engine.signals import stop_cleanly_on_signals
 from tasks.engine.stage import Stage
 from warehouse.errors import suggest

@@ -6,16 +6,15 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import luigi
 
+from pipeline.runtime.workspace import Workspace
 from pipeline.settings import Settings, resolve
-from pipeline.support.workspace import Workspace
 from tasks.engine.invocation import Invocation, execute, invoke
 from tasks.engine.signals import ending_worker_on_signal
 from warehouse.errors import JoganicError
 from warehouse.file_digests import FileDigests
 from warehouse.hashing import digest
 from warehouse.layout import DataDir
-from warehouse.stages.details import Details
-from warehouse.stages.manifest import D, Output, Recipe, Slot, WorkSummary
+from warehouse.stages.manifest import D, Details, Output, Recipe, Slot, WorkSummary
 from warehouse.stages.publish import has_document, has_parts, publish_document, publish_parts, upgrade_tables
 from warehouse.tables.table import Table
 from warehouse.trained.runs import RunFolder

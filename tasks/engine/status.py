@@ -5,10 +5,10 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipeline.runtime.workspace import Workspace
 from pipeline.settings import FIELDS
 from pipeline.settings.fields import flag
 from pipeline.settings.of_run import stored_values
-from pipeline.support.workspace import Workspace
 from tasks.engine.graph import estimated_bytes, graph
 from tasks.engine.stage import Stage
 from tasks.ingest import Ingest

@@ -9,7 +9,7 @@ import dask.dataframe as dd
 import pytest
 
 from pipeline.settings import FIELDS
-from pipeline.train_decoder.loop import Trainer
+from pipeline.training.loop import Trainer
 from tasks.engine.graph import graph
 from tests.building import Desk, EditedSource
 from tests.compatibility.freeze import BUILDS, NEWSROOM, PAPER, SUBJECTS, drafted, drafts_with_log_probs

@@ -4,7 +4,7 @@ import torch
 
 from models.context import BOS, EOS, PAD, Context, FeatureBatch
 from models.decoder import DecoderConfig
-from pipeline.decoder.loading import empty_decoder
+from pipeline.writers.loading import empty_decoder
 
 VOCABULARY = 60
 SOURCES = {"image": 12, "text": 16, "entities": 6}

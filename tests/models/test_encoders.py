@@ -13,12 +13,12 @@ from transformers import BartForConditionalGeneration
 from models.context import BOS, EOS, State
 from models.mstr import read_articles, span_starts
 from pipeline import sample
-from pipeline.decoder.loading import new_decoder
-from pipeline.download_images.prepare import prepare_photo
-from pipeline.encode_articles.encoder import TextEncoder
-from pipeline.encode_images.resnet import ResNetEncoder
+from pipeline.features.resnet import ResNetEncoder
+from pipeline.features.text_encoder import TextEncoder
+from pipeline.photos.prepare import prepare_photo
+from pipeline.runtime.hardware import Hardware
 from pipeline.settings import resolve
-from pipeline.support.runtime.hardware import Hardware
+from pipeline.writers.loading import new_decoder
 from tests.models.making import SOURCES, make_captions, make_context
 from warehouse.errors import JoganicError
 from warehouse.items.features import ArticleFeatures

@@ -18,17 +18,16 @@ from models.context import EOS, PAD, State
 from models.kernels import PackedLinear, has_onednn
 from models.optimizer import BertAdam
 from models.resnet import build, encode_pixels, freeze
-from pipeline.decoder.batches import make_context
-from pipeline.decoder.cache import FeatureCache, SampleKeys
 from pipeline.drafting.text_decoder import freeze_decoder
-from pipeline.encode_articles.encoder import TextEncoder
-from pipeline.encode_articles.tokenizer import TextTokenizer
+from pipeline.features.text_encoder import TextEncoder
+from pipeline.features.tokenizer import TextTokenizer
+from pipeline.runtime.hardware import Hardware
 from pipeline.settings import resolve
-from pipeline.support.runtime.hardware import Hardware
+from pipeline.writers.batches import make_context
+from pipeline.writers.cache import FeatureCache, SampleKeys
 from tests.models import making
 from warehouse.errors import JoganicError
-from warehouse.items.features import ArticleFeatures
-from warehouse.items.quantised import Quantised
+from warehouse.items.features import ArticleFeatures, Quantised
 
 CPU = Hardware("cpu", "float32")
 needs_onednn = pytest.mark.skipif(not has_onednn(), reason="needs an x86 processor")

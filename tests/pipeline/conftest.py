@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import numpy as np
 import pytest
 
-from pipeline.support.http import fetcher
+from pipeline.http import fetcher
 from tests.pages import chromium
 from tests.servers import Server, fence, serve
 from warehouse.trained.vectors import ENTITY, Vectors, write_vectors

@@ -9,7 +9,7 @@ import pytest
 from pipeline.captioner import Captioner, caption
 from pipeline.ingest.normalise import record_of
 from pipeline.ingest.source import Entry
-from pipeline.ingest.story import read_story
+from pipeline.reading.story import read_story
 from pipeline.settings.source import SourceSettings
 from tasks.cli import main
 from tests.building import Desk, stories

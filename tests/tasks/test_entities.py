@@ -9,9 +9,9 @@ import luigi
 import numpy as np
 import pytest
 
-from pipeline.embed_entities.embedder import EntityEmbedder
-from pipeline.label_components.labeller import label_article
-from pipeline.train_wikipedia2vec.dump_training import Training, check_memory, shared_array
+from pipeline.entities.dump_training import Training, check_memory, shared_array
+from pipeline.features.entity_embedder import EntityEmbedder
+from pipeline.labels import label_article
 from tasks.entities import TrainEntityPredictor, TrainWikipedia2Vec
 from tasks.features import EmbedEntities
 from tasks.ingest import Ingest

@@ -2,7 +2,7 @@
 
 import json
 
-from pipeline.build_features.division import divided
+from pipeline.features.build import divided
 from pipeline.settings.experiments import DivisionSettings
 from warehouse.tables.schemas import EXPERIMENTS
 

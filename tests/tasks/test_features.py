@@ -8,11 +8,11 @@ from unittest.mock import patch
 import pytest
 
 from pipeline.captioner import Captioner, caption
-from pipeline.decoder.photo_position import PhotoPosition
-from pipeline.download_images.prepare import prepare_photo
-from pipeline.estimates.disk import TRAINING_COPIES
-from pipeline.features import FEATURES
-from pipeline.ingest.story import read_story
+from pipeline.disk_estimates import TRAINING_COPIES
+from pipeline.features.registry import FEATURES
+from pipeline.photos.prepare import prepare_photo
+from pipeline.reading.story import read_story
+from pipeline.writers.photo_position import PhotoPosition
 from tasks.engine.graph import graph
 from tasks.engine.status import status
 from tests.building import Desk, EditedSource, assert_same_features, stories
@@ -131,7 +131,7 @@ def test_training_needs_no_model_but_the_cache(desk, bart, tmp_path):
     """A model's size is for estimates only."""
     encoder = shutil.copytree(bart, tmp_path / "encoder")
     desk.build("BuildFeatures", text_encoder=encoder)
-    with patch("pipeline.encode_articles.config.model_config", side_effect=JoganicError("offline")):
+    with patch("pipeline.features.text.model_config", side_effect=JoganicError("offline")):
         assert [each.room for each in status(desk.task("TrainDecoder", text_encoder=encoder)) if not each.fresh] == [
             None
         ]

@@ -19,8 +19,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 from benchmarks.kill_builds import rounds
-from pipeline.support.runtime.cluster import connect
-from pipeline.support.runtime.compute_missing import compute_missing
+from pipeline.runtime.cluster import connect
+from pipeline.runtime.workspace import compute_missing
 from tests.building import Desk, assert_same_features
 from tests.servers import in_turn, reply, serve, stall
 from warehouse.errors import JoganicError
@@ -131,7 +131,7 @@ def test_luigid(desk):
 
 
 def test_workers_share_the_cores():
-    code = "from pipeline.support.runtime.cores import *; share_cores(cores())"
+    code = "from pipeline.runtime.cores import *; share_cores(cores())"
     code += "; import torch; print(torch.get_num_threads())"
     plain = {name: value for name, value in os.environ.items() if "THREADS" not in name}
     assert subprocess.check_output([sys.executable, "-c", code], text=True, env=plain) == "1\n"
@@ -196,9 +196,9 @@ def test_a_cluster_builds_what_one_machine_does(desk, empty, cluster):
         loaded = client.run(lambda: set(sys.modules))
     assert (done["DownloadImages"], done["EncodeArticles"], done["GenerateCaptions"]) == (14, 7, 8)
     jobs = {
-        "pipeline.download_images.scheduler",
+        "pipeline.photos.scheduler",
         "spacy",
-        "pipeline.encode_images.resnet",
+        "pipeline.features.resnet",
         "pipeline.drafting.drafter",
     }
     assert jobs <= set().union(*loaded.values())

@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 
 from pipeline.captioner import Captioner
 from pipeline.drafting.chooser import Chooser
-from pipeline.label_components.labeller import load_spacy
+from pipeline.labels import load_spacy
 from tests.building import Desk, stories
 from warehouse.errors import JoganicError
 from warehouse.tables.schemas import CAPTIONS

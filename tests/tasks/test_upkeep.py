@@ -52,7 +52,7 @@ def test_status_names_the_setting_or_input_and_writes_nothing(desk, capsys):
 
 def test_a_build_that_cannot_fit_stops_before_it_starts(tmp_path, monkeypatch):
     desk = Desk(tmp_path).furnish()
-    monkeypatch.setattr("pipeline.estimates.disk.free_bytes", lambda root: 100_000)
+    monkeypatch.setattr("pipeline.disk_estimates.free_bytes", lambda root: 100_000)
     assert not luigi.build([desk.task()], local_scheduler=True)
     assert [row.stage for row in desk.executions()] == ["Ingest"]
     assert not desk.data.items.exists()
@@ -63,7 +63,7 @@ def test_an_interrupted_build_needs_room_only_for_the_rest(tmp_path, monkeypatch
     desk.build("EncodeArticles")
     desk.task("EncodeArticles").slot().manifest.unlink()
     (needed,) = (each.room for each in status(desk.task("EncodeArticles")) if not each.fresh)
-    monkeypatch.setattr("pipeline.estimates.disk.free_bytes", lambda root: needed // 2)
+    monkeypatch.setattr("pipeline.disk_estimates.free_bytes", lambda root: needed // 2)
     assert desk.build("EncodeArticles") == {"EncodeArticles": 0}
 
 

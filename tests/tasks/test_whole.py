@@ -12,12 +12,12 @@ import torch
 from safetensors.torch import load_file
 
 from pipeline.captioner import Captioner
-from pipeline.decoder.photo_position import PhotoPosition
-from pipeline.download_images.prepare import prepare_photo
-from pipeline.encode_articles.encoder import TextEncoder
-from pipeline.encode_images.encoder import ImageEncoder
-from pipeline.ingest.story import read_story
-from pipeline.train_decoder import loop
+from pipeline.features.image_encoders import ImageEncoder
+from pipeline.features.text_encoder import TextEncoder
+from pipeline.photos.prepare import prepare_photo
+from pipeline.reading.story import read_story
+from pipeline.training import loop
+from pipeline.writers.photo_position import PhotoPosition
 from tests.building import Desk, assert_same_features
 from warehouse.errors import JoganicError
 from warehouse.tables.schemas import CAPTIONS, SCORES, TABLES

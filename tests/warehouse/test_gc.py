@@ -17,8 +17,7 @@ from warehouse.items.keys import key_array
 from warehouse.items.shards import close_shards
 from warehouse.items.store import ItemWriter
 from warehouse.layout import DataDir
-from warehouse.stages.details import Build, Derived, Details, Drafted, Trained
-from warehouse.stages.manifest import Output, Recipe
+from warehouse.stages.manifest import Build, Derived, Details, Drafted, Output, Recipe, Trained
 from warehouse.trained.runs import RunFolder
 from warehouse.upkeep import compact
 from warehouse.upkeep.keep import kept_builds, kept_outputs

@@ -7,7 +7,7 @@ import pytest
 from warehouse.formats import DamagedFile
 from warehouse.hashing import digest
 from warehouse.items import shards
-from warehouse.items.quantised import Quantised
+from warehouse.items.features import Quantised
 from warehouse.layout import DataDir
 
 

@@ -6,8 +6,7 @@ import pytest
 
 from tests.tables import make_run, note_execution, note_run
 from warehouse.layout import DataDir
-from warehouse.stages.details import Trained
-from warehouse.stages.manifest import Recipe, WorkSummary
+from warehouse.stages.manifest import Recipe, Trained, WorkSummary
 from warehouse.tables.lookup import name_in_tables
 from warehouse.tables.parts import part_name
 from warehouse.tables.schemas import CAPTIONS

@@ -1,13 +1,60 @@
-"""Variable-length features as kept in LMDB: named arrays in the safetensors format."""
+"""Features at one byte a number.
+
+Each channel of each item has its own range. One range for a whole vector would be spent on the few channels in
+which RoBERTa's values are far larger than in the rest.
+
+Variable-length features as kept in LMDB: named arrays in the safetensors format.
+"""
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from safetensors.numpy import load, save
 
-from warehouse.items.quantised import Quantised
+from warehouse.errors import JoganicError
+
+LEVELS = 255
+_BOUNDS_ROWS = 4  # two float16 rows, as bytes
+
+
+class Quantised(NamedTuple):
+    codes: np.ndarray  # uint8 [rows, width]
+    bounds: np.ndarray  # float16 [2, width]: what the codes 0 and 255 stand for
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Quantised":
+        with np.errstate(over="ignore"):
+            bounds = np.stack([values.min(0), values.max(0)]).astype(np.float16)
+        if not np.isfinite(bounds).all():
+            raise JoganicError(
+                "The encoder's output does not fit float16. Check its weights, or try --precision float32."
+            )
+        low, high = bounds.astype(np.float32)
+        scale = np.divide(LEVELS, high - low, out=np.zeros_like(low), where=high > low)
+        return cls(np.rint((values - low) * scale).clip(0, LEVELS).astype(np.uint8), bounds)
+
+    @property
+    def vectors(self) -> np.ndarray:
+        low, high = self.bounds.astype(np.float32)
+        return self.codes * ((high - low) / LEVELS) + low
+
+    def as_array(self) -> np.ndarray:
+        """One array, for HDF5: the codes, then the bytes of the bounds."""
+        return np.vstack([self.codes, np.frombuffer(self.bounds.astype("<f2").tobytes(), np.uint8).reshape(4, -1)])
+
+    def pack(self) -> bytes:
+        """For LMDB, whose items may differ in length."""
+        return save({name: np.ascontiguousarray(array) for name, array in self._asdict().items()})
+
+    @classmethod
+    def unpack(cls, item: np.ndarray | bytes) -> "Quantised":
+        """The inverse of `as_array` and of `pack`."""
+        if isinstance(item, bytes):
+            return cls(**load(item))
+        return cls(item[:-_BOUNDS_ROWS], item[-_BOUNDS_ROWS:].reshape(2, -1).view("<f2"))
+
 
 MAX_PASSAGES = 128
 

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from warehouse.errors import JoganicError, suggest
-from warehouse.items.features import ArticleFeatures, EntityFeatures
-from warehouse.items.quantised import Quantised
+from warehouse.items.features import ArticleFeatures, EntityFeatures, Quantised
 from warehouse.layout import ARTICLE_FEATURES, ENTITY_FEATURES, IMAGE_FEATURES, DataDir
 from warehouse.stages.current_build import current_output, input_of
 from warehouse.tables.schemas import SAMPLES

@@ -8,9 +8,8 @@ from warehouse.errors import JoganicError
 from warehouse.formats import DamagedFile
 from warehouse.items.photos import Photo
 from warehouse.layout import PHOTOS, DataDir
-from warehouse.stages.details import Build, Ingested
 from warehouse.stages.inputs import inputs_of
-from warehouse.stages.manifest import OWN_MANIFEST, Output, read_manifest
+from warehouse.stages.manifest import OWN_MANIFEST, Build, Ingested, Output, read_manifest
 from warehouse.tables.records import ARTICLES
 from warehouse.tables.schemas import SAMPLES, Sample
 

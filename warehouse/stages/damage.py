@@ -9,8 +9,7 @@ from warehouse.errors import JoganicError
 from warehouse.formats import DamagedFile, parsing
 from warehouse.hashing import digest_file
 from warehouse.layout import PHOTOS
-from warehouse.stages.details import Build, Trained
-from warehouse.stages.manifest import OWN_MANIFEST, UNCHECKED, Output, read_manifest
+from warehouse.stages.manifest import OWN_MANIFEST, UNCHECKED, Build, Output, Trained, read_manifest
 from warehouse.tables.records import ARTICLES, DOWNLOADS, NOTICES, RECORDS, REJECTS
 from warehouse.tables.schemas import BUILD_TABLES, RUNS
 from warehouse.tables.table import check_part

@@ -3,8 +3,7 @@
 from collections.abc import Collection
 
 from warehouse.hashing import digest
-from warehouse.stages.details import Build
-from warehouse.stages.manifest import Output
+from warehouse.stages.manifest import Build, Output
 
 VECTORS, PREDICTOR = "TrainWikipedia2Vec", "TrainEntityPredictor"
 

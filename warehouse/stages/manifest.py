@@ -1,4 +1,7 @@
-"""Stage outputs. A manifest, named by the stage's fingerprint, points to a folder that never changes."""
+"""What a stage tells the later ones. The type is also the output's role, by which gc decides what to keep.
+
+Stage outputs. A manifest, named by the stage's fingerprint, points to a folder that never changes.
+"""
 
 import dataclasses
 import shutil
@@ -7,13 +10,68 @@ import uuid
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from warehouse.atomic import flush, locked
 from warehouse.formats import MARKER, DamagedFile, Format, parsing
 from warehouse.hashing import digest, digest_file
-from warehouse.stages.details import ROLES, Details
 from warehouse.upgrades import manifest_1_to_2
+
+
+@dataclass(frozen=True)
+class Details:
+    """Of a stage that prepares part of a build, and has nothing to tell."""
+
+    role: ClassVar[str] = "prepared"
+
+
+@dataclass(frozen=True)
+class Ingested(Details):
+    role = "records"
+    root: str  # the folder or archive in which photos' relative paths are looked up
+    benchmark: str  # `GoodNews`, `NYTimes800k`, or empty
+
+
+@dataclass(frozen=True)
+class Encoded(Details):
+    role = "feature"
+    encoder: str  # a digest of the model's weights
+
+
+@dataclass(frozen=True)
+class Build(Details):
+    role = "build"
+    build: str  # its name in the tables
+    articles: int
+    splits: dict[str, int]  # the number of samples in each
+    reasons: dict[str, int]  # the number of rejects for each
+    encoders: dict[str, str]  # by feature, as in `Encoded`
+    ingested: str  # the name of Ingest's output folder
+
+
+@dataclass(frozen=True)
+class Trained(Details):
+    role = "run"
+    run: str
+    seconds_an_epoch: float
+
+
+@dataclass(frozen=True)
+class Derived(Details):
+    """Of scores and documents, which are kept for as long as all that they were made from."""
+
+    role = "result"
+
+
+@dataclass(frozen=True)
+class Drafted(Derived):
+    role = "drafts"
+    run: str  # the name in the tables, with any changed decoding settings
+    trained: str  # the trained run's own name
+
+
+ROLES = {kind.role: kind for kind in (Details, Ingested, Encoded, Build, Trained, Derived, Drafted)}
+
 
 OWN_MANIFEST = "manifest.json"  # the copy inside an output, which outlives a forced rebuild
 BEGUN = "begun.json"  # in unfinished work: when it was last taken up

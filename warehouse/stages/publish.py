@@ -16,8 +16,7 @@ from warehouse.catalog import BUILDS, RUNS, Catalog, Publication, source_key
 from warehouse.formats import MARKER, DamagedFile
 from warehouse.layout import DataDir
 from warehouse.links import relink
-from warehouse.stages.details import Build
-from warehouse.stages.manifest import Output
+from warehouse.stages.manifest import Build, Output
 from warehouse.tables import schemas
 from warehouse.tables.builds import Changes, changes_between, write_builds
 from warehouse.tables.history import is_repeated, with_traces

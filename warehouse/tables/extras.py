@@ -2,8 +2,7 @@
 
 import json
 
-from warehouse.stages.details import Build
-from warehouse.stages.manifest import Output
+from warehouse.stages.manifest import Build, Output
 from warehouse.tables.schemas import CAPTIONS, SAMPLES, Sample
 
 _OURS = {column.name for table in (SAMPLES, CAPTIONS) for column in table.columns} | {"text"}

@@ -9,8 +9,7 @@ from warehouse.errors import JoganicError, suggest
 from warehouse.hashing import digest
 from warehouse.layout import DataDir
 from warehouse.links import relink
-from warehouse.stages.details import Build, Trained
-from warehouse.stages.manifest import OWN_MANIFEST, Output, read_manifest
+from warehouse.stages.manifest import OWN_MANIFEST, Build, Output, Trained, read_manifest
 from warehouse.tables import schemas
 from warehouse.tables.parts import part_name
 from warehouse.trained.runs import RunFolder

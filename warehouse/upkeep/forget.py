@@ -17,10 +17,9 @@ from warehouse.items.photos import Receipt
 from warehouse.items.shards import close_shards
 from warehouse.layout import DRAFTS, PHOTOS, DataDir
 from warehouse.links import relink, remove_folder
-from warehouse.stages.details import Build, Trained
 from warehouse.stages.inputs import PREDICTOR, VECTORS, inputs_of
 from warehouse.stages.lease import sole_lease
-from warehouse.stages.manifest import MANIFEST, OWN_MANIFEST, Output
+from warehouse.stages.manifest import MANIFEST, OWN_MANIFEST, Build, Output, Trained
 from warehouse.stages.publish import upgrade_layout
 from warehouse.tables.records import ARTICLES, DOWNLOADS, NOTICES, RECORDS, REJECTS
 from warehouse.tables.schemas import CAPTIONS, ENTITIES, SAMPLES, TRACES

@@ -14,9 +14,8 @@ from warehouse.hashing import DIGEST_GLOB
 from warehouse.items.shards import close_shards
 from warehouse.layout import DRAFTS, DataDir
 from warehouse.links import relink, remove_folder
-from warehouse.stages.details import Build, Ingested
 from warehouse.stages.lease import sole_lease
-from warehouse.stages.manifest import BEGUN, Output, read_manifest
+from warehouse.stages.manifest import BEGUN, Build, Ingested, Output, read_manifest
 from warehouse.stages.publish import upgrade_layout
 from warehouse.tables.history import DRAFT_BUILDS, merge_executions, outdated
 from warehouse.tables.records import ARTICLES

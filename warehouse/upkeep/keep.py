@@ -13,9 +13,8 @@ from warehouse.items.keys import KEY, key_array, read_keys
 from warehouse.items.photos import wanted_receipts
 from warehouse.layout import ARTICLE_LENGTHS, PHOTOS, DataDir
 from warehouse.stages.damage import checksums, damage
-from warehouse.stages.details import Build, Derived, Drafted, Trained
 from warehouse.stages.inputs import inputs_of, knowledge_outputs
-from warehouse.stages.manifest import OWN_MANIFEST, Output, read_manifest
+from warehouse.stages.manifest import OWN_MANIFEST, Build, Derived, Drafted, Output, Trained, read_manifest
 from warehouse.tables.records import DOWNLOADS
 from warehouse.trained.names import is_trained_on
 from warehouse.trained.runs import RunFolder

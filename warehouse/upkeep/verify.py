@@ -18,10 +18,9 @@ from warehouse.items.store import Listing
 from warehouse.layout import DataDir
 from warehouse.links import relink, remove_folder
 from warehouse.stages.damage import checksums, damage
-from warehouse.stages.details import Trained
 from warehouse.stages.inputs import inputs_of, knowledge_outputs
 from warehouse.stages.lease import join_lease, leave_lease, sole_lease
-from warehouse.stages.manifest import OWN_MANIFEST, Output, read_manifest
+from warehouse.stages.manifest import OWN_MANIFEST, Output, Trained, read_manifest
 from warehouse.stages.publish import upgrade_layout
 from warehouse.tables.records import ARTICLES
 from warehouse.tables.schemas import BUILD_TABLES, TABLES

@@ -1,16 +1,21 @@
-"""The source formats. Each has a `recognise` function, and is listed in `pipeline/settings/plugins.py`."""
+"""The source formats. Each has a `recognise` function, and is listed in `SOURCES`."""
 
 import dataclasses
 
 from pipeline.ingest.added import added_records
 from pipeline.ingest.formats import jsonl, nyt_api
 from pipeline.ingest.source import ImportRequest, Source
-from pipeline.settings.plugins import SOURCES, TABLE_FORMATS
-from pipeline.support.files.head import FileHead
-from pipeline.support.files.opening import encoded_as, open_bytes
-from pipeline.support.files.xml_stream import root_name
+from pipeline.reading.head import FileHead
+from pipeline.reading.opening import encoded_as, open_bytes
+from pipeline.reading.xml_stream import root_name
+from pipeline.settings.plugins import Registry, modules_of
 from warehouse.errors import JoganicError
 
+TABLE_FORMATS = "jsonl json_records parquet xlsx delimited"
+# The first to recognise a source reads it, so specific formats come before general ones.
+_FORMATS = f"nyt_api mongodump goodnews visualnews nyt_replies ghost {TABLE_FORMATS}"
+_FORMATS += " saved_pages wordpress feeds markdown_posts"
+SOURCES = Registry("joganic.sources", "source format", modules_of(__name__, _FORMATS, "recognise"))
 _TABLES = TABLE_FORMATS.split()
 _ADVICE = {
     b"\xd0\xcf\x11\xe0": "It is an old or encrypted Office file: save it as .xlsx or CSV.",

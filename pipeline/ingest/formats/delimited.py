@@ -8,12 +8,12 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from pipeline.ingest.parsers.columns import Columns
-from pipeline.ingest.parsers.header_rows import HEADER_ROWS, Row, grid_entries, header_score, non_blank
 from pipeline.ingest.source import Entries, ImportRequest, Source
-from pipeline.support.files.formula_guard import unguarded
-from pipeline.support.files.head import FileHead
-from pipeline.support.files.opening import MAX_BLANK_LINES, MAX_RECORD_BYTES, open_text, too_many_blanks
+from pipeline.reading.columns import Columns
+from pipeline.reading.formula_guard import unguarded
+from pipeline.reading.head import FileHead
+from pipeline.reading.header_rows import HEADER_ROWS, Row, grid_entries, header_score, non_blank
+from pipeline.reading.opening import MAX_BLANK_LINES, MAX_RECORD_BYTES, open_text, too_many_blanks
 from warehouse.errors import JoganicError
 
 _DELIMITERS = ",;\t|"

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
-from pipeline.ingest.parsers.addresses import photo_key
-from pipeline.ingest.parsers.nyt_script import best_crop
 from pipeline.ingest.source import Entries, Entry, ImportRequest, Source
-from pipeline.support.files.xml_stream import elements, local_name, root_name
+from pipeline.reading.addresses import photo_key
+from pipeline.reading.nyt_script import best_crop
+from pipeline.reading.xml_stream import elements, local_name, root_name
 
 _MEDIA = "{http://search.yahoo.com/mrss/}"
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusable
-from pipeline.support.files.head import FileHead
-from pipeline.support.files.json_stream import dig, items_among_others, objects_at, text_at
+from pipeline.reading.head import FileHead
+from pipeline.reading.json_stream import dig, items_among_others, objects_at, text_at
 from warehouse.scratch import scratch_database
 
 _SITE = "__GHOST_URL__/"  # stands for the site's own address; a backup has the photos under the rest of the path

@@ -8,10 +8,10 @@ from contextlib import closing
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pipeline.ingest.clean import SPLIT_NAMES, without_markup
 from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusable
-from pipeline.support.files.head import FileHead, file_heads
-from pipeline.support.files.json_stream import dig, items, members, text_at
+from pipeline.reading.clean import SPLIT_NAMES, without_markup
+from pipeline.reading.head import FileHead, file_heads
+from pipeline.reading.json_stream import dig, items, members, text_at
 from warehouse.errors import JoganicError
 from warehouse.scratch import scratch_database
 

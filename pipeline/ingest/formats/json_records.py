@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from pipeline.ingest.clean import SPLIT_NAMES
-from pipeline.ingest.parsers.columns import Columns
 from pipeline.ingest.source import Entries, ImportRequest, Source, in_split
-from pipeline.support.files.head import FileHead
-from pipeline.support.files.json_stream import items, lists_of_objects, members, objects_at
+from pipeline.reading.clean import SPLIT_NAMES
+from pipeline.reading.columns import Columns
+from pipeline.reading.head import FileHead
+from pipeline.reading.json_stream import items, lists_of_objects, members, objects_at
 from warehouse.errors import JoganicError
 
 log = logging.getLogger(__name__)

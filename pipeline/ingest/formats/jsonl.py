@@ -5,10 +5,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from pipeline.ingest.parsers.columns import Columns
 from pipeline.ingest.source import CUT_OFF, TOO_LARGE, Entries, ImportRequest, Source, Unusable
-from pipeline.support.files.head import FileHead
-from pipeline.support.files.opening import MAX_BLANK_LINES, MAX_RECORD_BYTES, open_text, too_many_blanks
+from pipeline.reading.columns import Columns
+from pipeline.reading.head import FileHead
+from pipeline.reading.opening import MAX_BLANK_LINES, MAX_RECORD_BYTES, open_text, too_many_blanks
 
 NATIVE_NAMES = ("records.jsonl", "records.jsonl.gz")
 

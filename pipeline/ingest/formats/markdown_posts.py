@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.ingest.formats.saved_pages import files_under
-from pipeline.ingest.parsers.addresses import locate
-from pipeline.ingest.parsers.columns import Columns
-from pipeline.ingest.parsers.markdown import split_front_matter
 from pipeline.ingest.source import TOO_LARGE, Entries, Entry, ImportRequest, Source, Unusable
-from pipeline.support.files.head import FileHead
-from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text, open_bytes
+from pipeline.reading.addresses import locate
+from pipeline.reading.columns import Columns
+from pipeline.reading.head import FileHead
+from pipeline.reading.markdown import split_front_matter
+from pipeline.reading.opening import MAX_RECORD_BYTES, decode_text, open_bytes
 from warehouse.errors import JoganicError
 
 _NO_POST = ("readme", "license", "changelog", "contributing", "_index")

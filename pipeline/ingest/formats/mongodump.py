@@ -13,8 +13,8 @@ from typing import IO, Any
 
 from pipeline.ingest.formats.goodnews import PhotoByCaption, article_entries, caption_indices
 from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusable
-from pipeline.support.files.json_stream import objects_at, text_at
-from pipeline.support.files.opening import MAX_RECORD_BYTES, open_bytes
+from pipeline.reading.json_stream import objects_at, text_at
+from pipeline.reading.opening import MAX_RECORD_BYTES, open_bytes
 from warehouse.errors import JoganicError
 from warehouse.scratch import scratch_database
 

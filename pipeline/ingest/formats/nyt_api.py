@@ -13,9 +13,9 @@ from zoneinfo import ZoneInfo
 from pipeline.ingest.formats.nyt_replies import reply_entries
 from pipeline.ingest.nyt.client import KEY_VARIABLE, Clock, NytClient, connect
 from pipeline.ingest.source import Entries, ImportRequest, Source
+from pipeline.reading.json_stream import dig, objects_at, text_at
+from pipeline.runtime.progress import progress
 from pipeline.settings.fields import flag
-from pipeline.support.files.json_stream import dig, objects_at, text_at
-from pipeline.support.runtime.progress import progress
 from warehouse.errors import JoganicError
 
 log = logging.getLogger(__name__)

@@ -6,16 +6,16 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from pipeline.http.fetcher import Fetcher
 from pipeline.ingest.deduplicate import limit_rank
 from pipeline.ingest.nyt.page_cache import PageCache
-from pipeline.ingest.parsers.addresses import absolute_url
-from pipeline.ingest.parsers.figures import Figure
-from pipeline.ingest.parsers.html_page import Page
-from pipeline.ingest.parsers.nyt_script import best_crop
 from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusable
-from pipeline.support.files.head import FileHead
-from pipeline.support.files.json_stream import dig, items, objects_at, text_at
-from pipeline.support.http.fetcher import Fetcher
+from pipeline.reading.addresses import absolute_url
+from pipeline.reading.figures import Figure
+from pipeline.reading.head import FileHead
+from pipeline.reading.html_page import Page
+from pipeline.reading.json_stream import dig, items, objects_at, text_at
+from pipeline.reading.nyt_script import best_crop
 
 _PHOTOS = "https://static01.nyt.com/"
 _SITE = "https://www.nytimes.com/"

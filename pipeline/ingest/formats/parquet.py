@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from pipeline.ingest.parsers.columns import Columns
 from pipeline.ingest.source import TOO_LARGE, Entries, ImportRequest, Source, Unusable, in_split
-from pipeline.support.files.opening import MAX_RECORD_BYTES, open_seekable
+from pipeline.reading.columns import Columns
+from pipeline.reading.opening import MAX_RECORD_BYTES, open_seekable
 from warehouse.errors import JoganicError
 
 MAX_SWOLLEN_BYTES = 2**28

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from pipeline.ingest.parsers.addresses import absolute_url, locate
-from pipeline.ingest.parsers.html_page import parse_page
-from pipeline.ingest.parsers.mhtml import MHTML, unpacked
 from pipeline.ingest.source import TOO_LARGE, Entries, Entry, ImportRequest, Source, Unusable
-from pipeline.support.files.head import FileHead
-from pipeline.support.files.opening import open_bytes
+from pipeline.reading.addresses import absolute_url, locate
+from pipeline.reading.head import FileHead
+from pipeline.reading.html_page import parse_page
+from pipeline.reading.mhtml import MHTML, unpacked
+from pipeline.reading.opening import open_bytes
 from warehouse.errors import JoganicError
 
 MAX_PAGE_BYTES = 64 * 2**20  # with its embedded photos

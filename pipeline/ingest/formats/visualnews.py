@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusable
-from pipeline.support.files.head import FileHead
-from pipeline.support.files.json_stream import dig, items, text_at
-from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text
+from pipeline.reading.head import FileHead
+from pipeline.reading.json_stream import dig, items, text_at
+from pipeline.reading.opening import MAX_RECORD_BYTES, decode_text
 from warehouse.errors import JoganicError
 
 

@@ -10,10 +10,10 @@ from contextlib import closing
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from pipeline.ingest.parsers.markdown import figure_html
 from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusable
-from pipeline.support.files.xml_stream import elements, root_name
-from pipeline.support.text_tables import counted
+from pipeline.reading.markdown import figure_html
+from pipeline.reading.xml_stream import elements, root_name
+from pipeline.text_tables import counted
 from warehouse.scratch import scratch_database
 
 log = logging.getLogger(__name__)

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import IO, Any
 from xml.etree.ElementTree import ParseError
 
-from pipeline.ingest.parsers.columns import Columns
-from pipeline.ingest.parsers.header_rows import HEADER_ROWS, Row, grid_entries, header_score, non_blank
-from pipeline.ingest.parsers.sheet_extras import SheetExtras
 from pipeline.ingest.source import Entries, ImportRequest, Source, in_split
-from pipeline.support.files.head import FileHead
-from pipeline.support.files.opening import MAX_RECORD_BYTES, open_seekable
+from pipeline.reading.columns import Columns
+from pipeline.reading.head import FileHead
+from pipeline.reading.header_rows import HEADER_ROWS, Row, grid_entries, header_score, non_blank
+from pipeline.reading.opening import MAX_RECORD_BYTES, open_seekable
+from pipeline.reading.sheet_extras import SheetExtras
 from warehouse.errors import JoganicError
 
 log = logging.getLogger(__name__)

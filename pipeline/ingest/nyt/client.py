@@ -12,10 +12,10 @@ from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import quote_plus, urlencode
 
+from pipeline.http.fetcher import Fetcher
+from pipeline.http.replies import THROTTLED, FetchFailure, Reply
 from pipeline.ingest.source import ImportRequest
-from pipeline.support.files.json_stream import dig
-from pipeline.support.http.fetcher import Fetcher
-from pipeline.support.http.replies import THROTTLED, FetchFailure, Reply
+from pipeline.reading.json_stream import dig
 from warehouse.atomic import locked, replacing
 from warehouse.errors import JoganicError
 from warehouse.formats import Format

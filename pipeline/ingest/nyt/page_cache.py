@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from pipeline.http.fetcher import Fetcher
+from pipeline.http.replies import FetchFailure
 from pipeline.ingest.formats.saved_pages import BLOCKED
-from pipeline.ingest.parsers.html_page import Page, parse_page
-from pipeline.support.files.opening import decode_text
-from pipeline.support.http.fetcher import Fetcher
-from pipeline.support.http.replies import FetchFailure
+from pipeline.reading.html_page import Page, parse_page
+from pipeline.reading.opening import decode_text
 from warehouse.atomic import replacing
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest

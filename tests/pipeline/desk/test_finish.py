@@ -6,7 +6,7 @@ from PIL import Image
 
 from pipeline.desk.finishing import finish
 from tasks.cli import main
-from tests.pipeline.download_images.making import encoded, exiftool, grey, tagged
+from tests.pipeline.photos.making import encoded, exiftool, grey, tagged
 from warehouse.errors import JoganicError
 
 pytestmark = pytest.mark.usefixtures("needs_exiftool")

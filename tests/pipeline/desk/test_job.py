@@ -16,7 +16,7 @@ from pipeline.desk.spreadsheet import read_rows
 from pipeline.desk.ways import default_run
 from tasks.cli import main
 from tests.pages import MARKUP, assert_fits_and_is_inert, find
-from tests.pipeline.download_images.making import exiftool, grey, tagged
+from tests.pipeline.photos.making import exiftool, grey, tagged
 from warehouse.errors import JoganicError
 from warehouse.hashing import stamp
 from warehouse.layout import DataDir

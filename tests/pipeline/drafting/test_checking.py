@@ -4,21 +4,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.decoder.photo_position import PhotoPosition, reading_window
-from pipeline.drafting.consensus import Consensus
+from pipeline.drafting.baselines import BASELINES
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.facts import Facts
-from pipeline.drafting.phrases import count_phrases
+from pipeline.drafting.phrases import Consensus, count_phrases
 from pipeline.drafting.rank import rank
 from pipeline.drafting.repair import endings, with_ending, without_trailing_comma
 from pipeline.drafting.trace import contains
-from pipeline.encode_articles.encoder import TextEncoder
-from pipeline.encode_articles.token_limits import is_read_to_end
-from pipeline.label_components.labeller import label_article, label_captions
-from pipeline.score_baselines.baselines import BASELINES
+from pipeline.features.text import is_read_to_end
+from pipeline.features.text_encoder import TextEncoder
+from pipeline.labels import label_article, label_captions
+from pipeline.runtime.hardware import Hardware
 from pipeline.settings import resolve
 from pipeline.settings.templates import template_of
-from pipeline.support.runtime.hardware import Hardware
+from pipeline.writers.photo_position import PhotoPosition, reading_window
 from warehouse.items.features import ArticleFeatures
 
 MODEL = "en_core_web_sm"

@@ -8,15 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.decoder.photo_position import PhotoPosition
 from pipeline.drafting.chooser import Chooser, Judged
-from pipeline.drafting.consensus import Consensus
 from pipeline.drafting.doubts import borrowed_titles
 from pipeline.drafting.draft import Draft, DraftRequest
 from pipeline.drafting.facts import Facts
 from pipeline.drafting.house_style import HouseStyle
 from pipeline.drafting.mending import with_date, without_untraced
-from pipeline.drafting.phrases import count_phrases
+from pipeline.drafting.phrases import Consensus, count_phrases
 from pipeline.drafting.pool import Attempt, Pool, varied
 from pipeline.drafting.subject_drafter import subjects_for
 from pipeline.drafting.text_decoder import Written
@@ -24,6 +22,7 @@ from pipeline.drafting.together import apart
 from pipeline.settings.templates import template_of
 from pipeline.subjects.people import named_in
 from pipeline.subjects.ranker import NOBODY, STRANGER, Ranking
+from pipeline.writers.photo_position import PhotoPosition
 from tests.pipeline.subjects.stories import labelled, story_of
 from warehouse.items.labels import CaptionLabels
 from warehouse.trained.runs import RunFolder

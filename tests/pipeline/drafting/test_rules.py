@@ -5,7 +5,6 @@ import datetime
 
 import pytest
 
-from pipeline.decoder.photo_position import PhotoPosition
 from pipeline.desk.notes import Note
 from pipeline.drafting import dates, places
 from pipeline.drafting.by_rules import drafts_by_rules, rank_by_rules
@@ -16,6 +15,7 @@ from pipeline.drafting.introductions import introduced
 from pipeline.drafting.rank import within_length
 from pipeline.drafting.tagged import checked, for_tagged, with_people
 from pipeline.settings import resolve
+from pipeline.writers.photo_position import PhotoPosition
 from tests.pipeline.subjects.stories import story_of
 from warehouse.errors import JoganicError
 from warehouse.items.labels import ArticleLabels

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl import Workbook
 
-from pipeline.download_images.folder import Folder, local_stamps
-from pipeline.download_images.prepare import BadPhoto
-from pipeline.support.files.opening import decode_text
+from pipeline.photos.folder import Folder, local_stamps
+from pipeline.photos.prepare import BadPhoto
+from pipeline.reading.opening import decode_text
 from tests.pipeline.ingest.importing import load, write
 from warehouse.errors import JoganicError
 

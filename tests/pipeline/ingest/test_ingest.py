@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.ingest.credits import split_credit
 from pipeline.ingest.normalise import MAX_ARTICLE_CHARACTERS, prepare_article
-from pipeline.support.files.opening import MAX_RECORD_BYTES, decode_text
+from pipeline.reading.credits import split_credit
+from pipeline.reading.opening import MAX_RECORD_BYTES, decode_text
 from tasks.ingest import Ingest
 from tests.pipeline.ingest.importing import load, write
 from warehouse.errors import JoganicError

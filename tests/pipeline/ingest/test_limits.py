@@ -10,8 +10,8 @@ import pytest
 
 from pipeline.ingest import normalise, stage
 from pipeline.ingest.formats import delimited, jsonl
-from pipeline.support.files.json_stream import MAX_DEPTH
-from pipeline.support.files.opening import MAX_RECORD_BYTES
+from pipeline.reading.json_stream import MAX_DEPTH
+from pipeline.reading.opening import MAX_RECORD_BYTES
 from tests.pipeline.ingest.importing import load, write
 from warehouse.errors import JoganicError
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.ingest.clean import one_line
+from pipeline.reading.clean import one_line
 from tests.pipeline.ingest.importing import load
 
 DATA = Path(__file__).parents[4] / "shared" / "data"

@@ -1,7 +1,7 @@
 import docx
 import pytest
 
-from pipeline.ingest.story import read_story
+from pipeline.reading.story import read_story
 from warehouse.errors import JoganicError
 
 TEXT = "Ferry Returns\nZoë Park steered it for 2 < 3 hours.\nIt sailed on."

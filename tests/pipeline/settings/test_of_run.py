@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import pytest
 
-from pipeline.decoder.batches import INPUT_VERSION
-from pipeline.decoder.loading import load_decoder
 from pipeline.settings import resolve
 from pipeline.settings.features import ImageSettings
 from pipeline.settings.fields import setting
 from pipeline.settings.of_run import options_with, settings_of, variant_name
 from pipeline.settings.presets import PRESETS
 from pipeline.settings.weights import WEIGHTS_FILE, cached_revision, model_folder
+from pipeline.writers.batches import INPUT_VERSION
+from pipeline.writers.loading import load_decoder
 from tests.tables import make_run
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest

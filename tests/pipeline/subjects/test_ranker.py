@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from pipeline.encode_passages.scenes import SCENE_TEXTS
+from pipeline.features.passages import SCENE_TEXTS
 from pipeline.subjects.clues import Shot
 from pipeline.subjects.ranker import NOBODY, Answered, Ranker
 from tests.pipeline.subjects.stories import story_of

@@ -1,1 +1,0 @@
-"""BuildFeatures: the tables that join each record to its labels and features."""

@@ -1,1 +1,0 @@
-"""EmbedEntities: a vector for each entity mention of an article."""

@@ -1,1 +1,0 @@
-"""EncodeArticles: a vector for each token of an article."""

@@ -1,1 +1,0 @@
-"""EncodeImages: a grid of vectors for each photo."""

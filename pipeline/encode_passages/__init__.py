@@ -1,1 +1,0 @@
-"""EncodePassages: what SigLIP says of an article, to be compared with what it says of a photo."""

@@ -1,1 +1,0 @@
-"""The disk and time that a stage will need, for `status`, PlanAblation and the check before a build."""

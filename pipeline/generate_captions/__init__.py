@@ -1,1 +1,0 @@
-"""GenerateCaptions: from a trained decoder to drafts that are checked, traced and steered."""

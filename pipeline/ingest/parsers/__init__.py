@@ -1,1 +1,0 @@
-"""Parsers that several source formats share."""

@@ -1,1 +1,0 @@
-"""LabelComponents: each caption's components and each article's entity mentions (section 3)."""

@@ -1,1 +1,0 @@
-"""Scores against the number of captions that a run has learned from."""

@@ -1,1 +1,0 @@
-"""PlanAblation: the paper's variants, and how long running them would take."""

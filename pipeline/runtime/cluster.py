@@ -1,0 +1,135 @@
+"""Running work on a dask.distributed cluster whose workers see the same data directory."""
+
+import copyreg
+import dataclasses
+import io
+import os
+import pickle
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import Any, TypeVar
+
+from pipeline.text_tables import readable_bytes
+from warehouse.errors import JoganicError
+
+Input = TypeVar("Input")
+_CONNECT_SECONDS = 15
+_MAX_GROUP_SIZE = 2048  # inputs sent at once; a lost worker costs at most one group
+_GROUPS_PER_WORKER = 4
+_MAX_IN_FLIGHT = 2048
+_WATCH_SECONDS = 10
+MIN_WORKER_BYTES = 4 * 10**9  # spaCy and an encoder, under the 80% at which dask pauses a worker
+_MORE_MEMORY = "Start the workers with `--memory-limit 0`, and run the same command again."
+
+# On a worker: the function of each running stage. It is unpickled once, so that its model is loaded once.
+_tasks: dict[str, Callable[[Any], Any]] = {}
+_busy = threading.Lock()  # one group at a time: a model uses all of the worker's cores
+
+
+class _Pickler(pickle.Pickler):
+    """Pickles a dataclass's fields but not its cached properties, such as this machine's device or a loaded model."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type) or not (dataclasses.is_dataclass(value) and hasattr(value, "__dict__")):
+            return NotImplemented
+        state = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return copyreg.__newobj__, (type(value),), state  # type: ignore[attr-defined]
+
+
+def _pickled(value: object) -> bytes:
+    """Pickle it ourselves, since dask passes plain bytes on without inspecting them."""
+    packed = io.BytesIO()
+    _Pickler(packed).dump(value)
+    return packed.getvalue()
+
+
+def _run_task(token: str, task: bytes, argument: bytes) -> Any:
+    with _busy:
+        if token not in _tasks:
+            _tasks[token] = pickle.loads(task)
+        return _tasks[token](pickle.loads(argument))
+
+
+def _forget(token: str) -> None:
+    _tasks.pop(token, None)
+
+
+class Cluster:
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    @property
+    def workers(self) -> int:
+        return max(1, len(self._client.nthreads()))
+
+    def batch_size(self, inputs: int, minimum: int) -> int:
+        return max(minimum, min(_MAX_GROUP_SIZE, inputs // (self.workers * _GROUPS_PER_WORKER)))
+
+    def in_turn(self, groups: Iterator[Input], do: Callable[[Input], Any]) -> Iterator[tuple[Input, Any]]:
+        """Yield each group with its result. Two are in flight for each worker, those that join later included."""
+        pool = ThreadPoolExecutor(_MAX_IN_FLIGHT)
+        running: dict[Future[Any], Input] = {}
+        try:
+            while True:
+                room = max(0, 2 * self.workers - len(running))
+                running |= {pool.submit(do, group): group for group in islice(groups, room)}
+                if not running:
+                    return
+                for future in wait(running, _WATCH_SECONDS, FIRST_COMPLETED).done:
+                    yield running.pop(future), future.result()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _result(self, future: Any) -> Any:
+        """A worker that dask has paused keeps its model, and so would never go on."""
+        from distributed import KilledWorker
+
+        while True:
+            try:
+                return future.result(None if future.done() else _WATCH_SECONDS)
+            except KilledWorker:
+                raise JoganicError(f"Several workers died on a group, perhaps out of memory. {_MORE_MEMORY}") from None
+            except TimeoutError:
+                if future.status == "error":  # the task's own
+                    raise
+            workers = self._client.scheduler_info(-1)["workers"].values()
+            if workers and all(each["status"] == "paused" for each in workers):
+                raise JoganicError(f"dask has paused every worker, for want of memory. {_MORE_MEMORY}")
+
+    @contextmanager
+    def remote(self, task: Callable[[Input], Any]) -> Iterator[Callable[[Input], Any]]:
+        """Yield a function that runs `task` on a worker and returns its result. If the worker dies, another retries."""
+        token, packed = uuid.uuid4().hex, _pickled(task)
+        try:
+            yield lambda value: self._result(self._client.submit(_run_task, token, packed, _pickled(value), pure=False))
+        finally:
+            with suppress(OSError):
+                self._client.run(_forget, token, on_error="ignore")
+
+
+@contextmanager
+def connect(address: str, shared: str) -> Iterator[Cluster]:
+    """The cluster at `address`, each of whose workers must see the folder `shared`."""
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise JoganicError(f"--cluster {address} does not answer ({error}). Start `dask scheduler` there.") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=4 * _CONNECT_SECONDS)
+        except TimeoutError:
+            raise JoganicError(f"--cluster {address} has no worker. Start one with `dask worker {address}`.") from None
+        for worker, exists in client.run(os.path.exists, shared, on_error="ignore").items():
+            if not exists:
+                raise JoganicError(f"The worker {worker} cannot see {shared}. Mount it there under the same path.")
+        for worker, facts in client.scheduler_info(-1)["workers"].items():
+            if 0 < (facts["memory_limit"] or 0) < MIN_WORKER_BYTES:
+                limit, least = readable_bytes(facts["memory_limit"]), readable_bytes(MIN_WORKER_BYTES)
+                raise JoganicError(f"The worker {worker} may use only {limit}, and needs {least}. {_MORE_MEMORY}")
+        yield Cluster(client)

@@ -1,1 +1,0 @@
-"""ScoreBaselines: the scores of captions that are copied from the article."""

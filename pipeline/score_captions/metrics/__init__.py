@@ -1,1 +1,0 @@
-"""The metrics, one to a file. Each has a `measure`, which gives None where it does not apply."""

@@ -1,1 +1,0 @@
-"""Code that belongs to no one stage."""

@@ -1,1 +1,0 @@
-"""TrainEntityPredictor: a layer that predicts vectors for unknown entities (equation 3)."""

@@ -1,0 +1,107 @@
+"""Training examples, and the order in which they come."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from models.context import PAD
+from pipeline.features.tokenizer import TextTokenizer
+from pipeline.settings.training import DecoderSettings
+from pipeline.writers.batches import MAX_CAPTION_TOKENS, StoredContext, make_context, padded
+from pipeline.writers.cache import FeatureCache, SampleKeys
+from pipeline.writers.kinds import has_leading_space
+from pipeline.writers.photo_position import Focus
+from warehouse.items.labels import Template
+
+SHUFFLE_WINDOW = 8_192  # examples
+_BLOCK = 512
+
+
+class Example(NamedTuple):
+    sample_id: str
+    keys: SampleKeys
+    caption: str
+    template: Template
+    length: int  # article tokens that the decoder reads, near enough to batch by
+    date: str | None = None
+    focus: Focus | None = None  # on the first person whom the caption names
+
+    def unplaced(self) -> "Example":
+        return self._replace(keys=self.keys.unplaced())
+
+
+class Batch(NamedTuple):
+    context: StoredContext
+    captions: Tensor  # [B, T]
+    templates: Tensor  # [B, 5]
+
+
+@dataclass(frozen=True)
+class Examples(torch.utils.data.Dataset[Batch]):
+    """Indexed by a whole batch, in which `~index` is that example with no position.
+
+    It holds no open file, so it can go to a loader process.
+    """
+
+    rows: Sequence[Example]
+    cache: FeatureCache
+    tokens: TextTokenizer
+    settings: DecoderSettings
+    widths: dict[str, int]  # of each feature that the decoder reads
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, indices: Sequence[int]) -> Batch:
+        rows = [self.rows[index] if index >= 0 else self.rows[~index].unplaced() for index in indices]
+        space = has_leading_space(self.settings)
+        captions = [np.array(self.tokens.caption(row.caption, MAX_CAPTION_TOKENS, leading_space=space)) for row in rows]
+        return Batch(
+            make_context([self.cache[row.keys]._replace(focus=row.focus) for row in rows], self.settings, self.widths),
+            padded(captions, PAD)[0],
+            torch.tensor([row.template for row in rows], dtype=torch.float32),
+        )
+
+
+def blocks_of(rows: Sequence[Example]) -> np.ndarray:
+    """Number the examples in blocks of neighbouring article keys. A set that fits one window is a single block.
+
+    Articles are stored in the order of their keys, so a window of a few blocks reads only a few shards. The blocks
+    depend on the examples alone, and not on how the shards fell.
+    """
+    if len(rows) <= SHUFFLE_WINDOW:
+        return np.zeros(len(rows), int)
+    return np.argsort(np.argsort([row.keys.article_key for row in rows], kind="stable")) // _BLOCK
+
+
+def epoch_batches(lengths: np.ndarray, blocks: np.ndarray, size: int, random: np.random.Generator) -> list[list[int]]:
+    """Shuffle the blocks, then each window of examples, and batch articles of like length within a window."""
+    order = random.permutation(len(lengths))
+    order = order[np.argsort(random.permutation(blocks.max() + 1)[blocks[order]], kind="stable")]
+    span = max(size, SHUFFLE_WINDOW // size * size)
+    batches = []
+    for start in range(0, len(order), span):
+        window = order[start : start + span]
+        # The noise keeps one article's photos from always sharing a batch.
+        window = window[np.argsort(lengths[window] * random.uniform(0.8, 1.2, len(window)))]
+        batches += [window[first : first + size].tolist() for first in random.permutation(range(0, len(window), size))]
+    return batches
+
+
+def schedule(
+    rows: Sequence[Example], size: int, seed: int, first_step: int, steps: int, hidden: float = 0
+) -> Iterator[list[int]]:
+    """The batches of steps `first_step` onwards. They depend on the seed and step alone, which makes resuming exact."""
+    lengths, blocks = np.array([row.length for row in rows]), blocks_of(rows)
+    per_epoch = math.ceil(len(rows) / size)
+    for epoch in range(first_step // per_epoch, math.ceil(steps / per_epoch)):
+        random = np.random.default_rng([seed, epoch])
+        batches = epoch_batches(lengths, blocks, size, random)
+        if hidden:
+            batches = [[~index if random.random() < hidden else index for index in batch] for batch in batches]
+        yield from batches[max(0, first_step - epoch * per_epoch) : steps - epoch * per_epoch]

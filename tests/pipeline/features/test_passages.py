@@ -1,0 +1,77 @@
+import io
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from tokenizers import Tokenizer
+from transformers import SiglipModel
+
+from pipeline import sample
+from pipeline.features.passage_encoder import PassageEncoder, packed
+from pipeline.features.registry import FEATURES
+from pipeline.features.siglip import SiglipEncoder
+from pipeline.photos.prepare import prepare_photo
+from pipeline.runtime.hardware import Hardware
+from pipeline.settings import resolve
+from pipeline.settings.features import SIGLIP_WEIGHTS
+from warehouse.errors import JoganicError
+from warehouse.items.features import MAX_PASSAGES, PassageFeatures
+
+
+@given(st.lists(st.integers(1, 90), min_size=1, max_size=300))
+def test_passages_cover_every_sentence_once_within_the_limits(lengths):
+    spans = packed([(at, at + 1) for at in range(len(lengths))], lengths, 63)
+    assert [at for span in spans for at in range(*span)] == list(range(len(lengths)))
+    assert len(spans) <= MAX_PASSAGES
+    if len(lengths) <= MAX_PASSAGES:
+        assert all(sum(lengths[start:end]) <= 63 or end == start + 1 for start, end in spans)
+
+
+def test_both_halves_give_what_transformers_gives(siglip):
+    settings = resolve({"image_encoder": "siglip", "image_weights": siglip})
+    images, stock = SiglipEncoder(settings.images, Hardware("cpu", "float32")), SiglipModel.from_pretrained(siglip)
+    jpeg = prepare_photo(next((sample.RECORDS.parent / "pictures").iterdir()).read_bytes(), 256).jpeg
+    ids = Tokenizer.from_file(str(siglip / "tokenizer.json")).encode("a red boat").ids
+    with torch.no_grad():
+        pixels = images.preprocess(Image.open(io.BytesIO(jpeg)))[None]
+        theirs = stock(input_ids=torch.tensor([ids + [0] * (64 - len(ids))]), pixel_values=pixels)
+    (photo,), (item,) = images.grids([jpeg])[:, 0], PassageEncoder(images)([("A Red  boat", None)])
+    size = FEATURES["image"].size(settings)
+    assert images.grids([jpeg]).shape == (1, size.rows, size.width)
+    np.testing.assert_allclose(photo / np.linalg.norm(photo), theirs.image_embeds[0], atol=1e-4)
+    np.testing.assert_allclose(PassageFeatures.unpack(item).vectors, theirs.text_embeds, atol=1e-3)
+
+
+def test_another_model_is_refused_by_name(bart):
+    with pytest.raises(JoganicError, match="is no SigLIP model"):
+        FEATURES["image"].size(resolve({"image_encoder": "siglip", "image_weights": bart}))
+
+
+@pytest.mark.parametrize(
+    ("given", "used", "compared"),
+    [
+        ({}, ("siglip", SIGLIP_WEIGHTS), True),
+        ({"image_encoder": "resnet50"}, ("resnet50", "timm/resnet50.a1_in1k"), False),
+        ({"image_weights": "own.safetensors"}, ("resnet50", "own.safetensors"), False),
+        ({"inputs": "text"}, ("siglip", SIGLIP_WEIGHTS), False),
+        ({"use_position": False}, ("siglip", SIGLIP_WEIGHTS), False),
+    ],
+)
+def test_newsroom_with_the_first_releases_flags_needs_no_passages(given, used, compared):
+    settings = resolve({"preset": "newsroom", **given})
+    assert (settings.images.image_encoder, settings.images.image_weights) == used
+    assert ("passages" in settings.feature_names) == compared
+
+
+def test_the_first_siglip_is_padded_with_its_end_token(siglip, tmp_path):
+    folder = shutil.copytree(siglip, tmp_path / "first")
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.add_special_tokens(["</s>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    settings = resolve({"image_encoder": "siglip", "image_weights": folder})
+    encoder = PassageEncoder(SiglipEncoder(settings.images, Hardware("cpu", "float32")))
+    assert encoder.ids(["a boat"])[0, -1] == tokenizer.token_to_id("</s>")
