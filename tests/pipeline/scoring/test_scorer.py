@@ -44,7 +44,7 @@ def test_preparation_deletes_punctuation_and_nothing_else():
 
 
 def test_preparation_imports_nothing_heavy():
-    modules = "pipeline.drafting.phrases, pipeline.scoring.metrics.java"
+    modules = "pipeline.metric_protocol, pipeline.scoring.metrics.java"
     code = f"import sys, {modules}; sys.exit('numpy' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
