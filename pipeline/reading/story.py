@@ -16,7 +16,7 @@ from pipeline.reading.html_page import parse_page
 from pipeline.reading.json_stream import text_at
 from pipeline.reading.markdown import split_front_matter
 from pipeline.reading.mhtml import unpacked
-from pipeline.reading.opening import MAX_RECORD_BYTES
+from pipeline.reading.opening import MAX_RECORD_BYTES, encoded_as
 from warehouse.errors import JoganicError
 
 _WHOLE_PAGE = re.compile(r"<!doctype html|</?(?:html|head|body)[\s>]", re.IGNORECASE)  # and not only an HTML body
@@ -78,8 +78,13 @@ def _from_markdown(text: str, path: object) -> tuple[str | None, list[str]]:
     return text_at(fields, "title"), list(chain(*read_body(body, is_markdown=True).lines))
 
 
-def read_story(article: str | Path, headline: str | None = None, position: int | None = None) -> StoryText:
+def read_story(
+    article: str | Path, headline: str | None = None, position: int | None = None, encoding: str = ""
+) -> StoryText:
     """A string is the text itself. `position` is only checked."""
+    if encoding:
+        with encoded_as(encoding):
+            return read_story(article, headline, position)
     if isinstance(article, str) and (
         re.fullmatch(r".{1,300}\.(txt|html?|md|docx?|pdf|rtf)", article, re.IGNORECASE) or os.path.isfile(article)  # noqa: PTH113
     ):
