@@ -3,12 +3,12 @@
 import json
 from pathlib import Path
 
-from pipeline.desk.captioned import Outcome, Sheet, why_missing, why_unfinished
+from pipeline.desk.spreadsheet import Outcome, Sheet, why_missing, why_unfinished
 from pipeline.ingest.added import FOLDER, added_records
 from pipeline.ingest.formats import recognise
 from pipeline.ingest.source import ImportRequest
 from pipeline.photos.folder import is_url
-from pipeline.reading.header_rows import EXCEL_MAX_CHARACTERS
+from pipeline.reading.tables import EXCEL_MAX_CHARACTERS
 from pipeline.settings import resolve
 from warehouse.atomic import copy_file, locked, replacing
 from warehouse.errors import JoganicError
@@ -50,7 +50,13 @@ def _why_unusable(row: dict[str, str]) -> str | None:
 
 
 def add(
-    csv: str | Path, source: str | Path, *, images: str | Path = "", data_dir: str | Path = "data", columns: str = ""
+    csv: str | Path,
+    source: str | Path,
+    *,
+    images: str | Path = "",
+    data_dir: str | Path = "data",
+    columns: str = "",
+    encoding: str = "",
 ) -> list[Outcome]:
     """Add each row that has a `caption` to the archive `source`, in place of any record with the same id.
 
@@ -59,8 +65,8 @@ def add(
     data, source = DataDir.at(data_dir), Path(source).expanduser().resolve()
     if source.name == "nyt-api":
         raise JoganicError("Captions cannot be added to an API. Give a file or a folder as --source.")
-    path, root = _places(source, data, {"images": images, "columns": columns})
-    sheet, new, outcomes = Sheet(csv, root if root.exists() else "", data), {}, []
+    path, root = _places(source, data, {"images": images, "columns": columns, "encoding": encoding})
+    sheet, new, outcomes = Sheet(csv, root if root.exists() else "", data, encoding), {}, []
     for line, row in sheet.rows:
         reason = why_unfinished(row["caption"]) or _why_unusable(row)
         if not reason and (image := _image(row["image"], sheet, root)):

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from pipeline.photos.metadata import is_mac_roman
+from pipeline.photos.metadata import encoding_of_tags
 from warehouse.errors import JoganicError
 
 MAX_CAPTION_CHARACTERS = 10_000  # so that it fits a JPEG's 64 KB segments
@@ -16,6 +16,7 @@ IIM_BYTES = 2000
 _WITH_IIM, _WITHOUT_IIM = ("JPEG", "TIFF", "PNG"), ("WEBP", "Extended WEBP", "HEIC", "HEIF", "AVIF", "GIF")
 _CONTROLS = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  # XML has none of these
 _SECONDS = 120
+_EXIFTOOL_CHARSETS = {"cp1252": "Latin", "mac-roman": "MacRoman"}
 
 
 class NotEmbedded(Exception):
@@ -46,18 +47,9 @@ def _run(path: Path, *words: str) -> bytes:
 def _iim(path: Path, caption: str, found: dict[str, object]) -> list[str]:
     """IIM has one character set for all its fields, so older ones are rewritten in UTF-8 too."""
     words, stored = [], _run(path, "-b", "-charset", "iptc=UTF8", "-IPTC:all")
-    try:
-        stored.decode()
-    except UnicodeDecodeError:
+    if charset := _EXIFTOOL_CHARSETS.get(encoding_of_tags(stored.translate(None, bytes(range(32))))):
         # Without -m, a field that UTF-8 makes longer than IIM allows would be cut.
-        words = [
-            "-m",
-            "-charset",
-            f"iptc={'MacRoman' if is_mac_roman(stored) else 'Latin'}",
-            "-tagsFromFile",
-            "@",
-            "-IPTC:all",
-        ]
+        words = ["-m", "-charset", f"iptc={charset}", "-tagsFromFile", "@", "-IPTC:all"]
     words += [
         "-IPTC:CodedCharacterSet=UTF8",
         f"-IPTC:Caption-Abstract={caption.encode()[:IIM_BYTES].decode(errors='ignore')}",

@@ -4,8 +4,8 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
-from pipeline.desk.captioned import Outcome, Sheet, why_missing, why_unfinished
 from pipeline.desk.embedding import NotEmbedded, embed, exiftool
+from pipeline.desk.spreadsheet import Outcome, Sheet, why_missing, why_unfinished
 from pipeline.photos.prepare import MAX_BYTES, BadPhoto, prepare_photo
 from pipeline.reading.story import read_file
 from warehouse.atomic import replacing
@@ -30,13 +30,13 @@ def _copy(photo: Path, target: Path, caption: str) -> None:
 
 
 def finish(
-    csv: str | Path, out: str | Path, *, images: str | Path = "", data_dir: str | Path = "data"
+    csv: str | Path, out: str | Path, *, images: str | Path = "", data_dir: str | Path = "data", encoding: str = ""
 ) -> list[Outcome]:
     """Copy each photo that has a `caption` into `out`, with that caption embedded. Return what became of each row.
 
     A relative path is looked for under `images`, beside the file, and where the current build has its photos.
     """
-    sheet, out = Sheet(csv, images, DataDir.at(data_dir)), Path(out).expanduser()
+    sheet, out = Sheet(csv, images, DataDir.at(data_dir), encoding), Path(out).expanduser()
     exiftool()
     photos = {line: photo for line, row in sheet.rows if (photo := sheet.photo(row["image"]))}
     originals = {photo.resolve() for photo in photos.values()}

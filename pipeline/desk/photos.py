@@ -13,8 +13,7 @@ from PIL import Image
 from pipeline.photos.metadata import Metadata
 from pipeline.photos.prepare import MAX_BYTES, jpeg_and_metadata
 from pipeline.photos.xmp import properties
-from pipeline.reading.head import PHOTO_SUFFIXES
-from pipeline.reading.opening import decode_text, encoded_as
+from pipeline.reading.files import PHOTO_SUFFIXES, decode_text
 from pipeline.reading.story import read_file
 from warehouse.errors import ItemFailure, JoganicError
 
@@ -55,8 +54,7 @@ def _sidecar(photo: Path) -> tuple[dict[str, Any] | None, list[str]]:
     if not (path := next(filter(Path.is_file, map(photo.with_name, names)), None)):
         return None, []
     try:
-        with encoded_as(""):  # `--encoding` is the story's
-            return properties(decode_text(read_file(path, _SIDECAR_BYTES))), []
+        return properties(decode_text(read_file(path, _SIDECAR_BYTES), path)), []
     except (JoganicError, ParseError, ValueError, RecursionError):
         return None, [f"The sidecar {path.name} cannot be read"]
 

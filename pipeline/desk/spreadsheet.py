@@ -1,31 +1,36 @@
-"""Drafts as a CSV file that is also a source, so that what an editor writes under `caption` can be trained on."""
+"""Writes and reads the sheet `drafts.csv`. It is also a source, so what an editor writes in it can be trained on."""
 
 import csv
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
-from pipeline.desk.drafts import DeskDraft
-from pipeline.drafting.facts import Facts
-from pipeline.ingest.formats.delimited import read_table
-from pipeline.reading.formula_guard import guarded
-from pipeline.reading.head import FileHead
-from pipeline.reading.header_rows import EXCEL_MAX_CHARACTERS
+from pipeline.drafting.doubts import BLANK
+from pipeline.photos.folder import is_url
+from pipeline.reading.tables import EXCEL_MAX_CHARACTERS, MissingHeader, guarded, read_table
 from warehouse.atomic import replacing
+from warehouse.catalog import Catalog
 from warehouse.errors import JoganicError
+from warehouse.layout import DataDir
+from warehouse.stages.current_build import CurrentBuild
 
 log = logging.getLogger(__name__)
 COLUMNS = (
     *("id", "image", "draft", "check", "caption", "confidence", "headline", "date", "url", "credit", "position"),
     *("article_id", "split", "who", "when", "where", "run", "article"),
 )
+NO_CAPTION = "it has no caption"
 
 
 def cells(row: Mapping[str, object]) -> dict[str, str]:
-    texts = {name: f"{x:.2f}" if isinstance(x, float) else str(x) for name, x in row.items() if x is not None}
-    return {
-        name: text.encode(errors="replace").decode() for name, text in texts.items()
-    }  # a file's name may be any bytes
+    """Return a row's values as text, leaving out those that are None."""
+    texts = {}
+    for name, value in row.items():
+        if value is not None:
+            text = f"{value:.2f}" if isinstance(value, float) else str(value)
+            texts[name] = text.encode(errors="replace").decode()  # A file's name may hold any bytes.
+    return texts
 
 
 def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
@@ -33,54 +38,91 @@ def write_rows(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     with replacing(path) as temporary, temporary.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL)
         writer.writerow(COLUMNS)
-        writer.writerows([guarded(row.get(name, "")) for name in COLUMNS] for row in map(cells, rows))
-    if long := sum(len(str(row["article"])) > EXCEL_MAX_CHARACTERS for row in rows):
-        log.warning(
-            "%d rows have an article of over %s characters, which Excel would cut", long, f"{EXCEL_MAX_CHARACTERS:,}"
-        )
+        for row in map(cells, rows):
+            writer.writerow([guarded(row.get(name, "")) for name in COLUMNS])
+    too_long = [row for row in rows if len(str(row["article"])) > EXCEL_MAX_CHARACTERS]
+    if too_long:
+        limit = f"{EXCEL_MAX_CHARACTERS:,}"
+        log.warning("%d rows have an article of over %s characters, which Excel would cut", len(too_long), limit)
 
 
-def read_rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row with its line's number, however a spreadsheet program has saved them."""
-
-    def names(header: Sequence[str]) -> list[str]:
-        return [cell.strip(' "\r').lower() for cell in header]
-
+def read_rows(path: Path, encoding: str = "") -> Iterator[tuple[int, dict[str, str]]]:
+    """Yield the line number and the cells of each row. A column that the sheet lacks is empty."""
     if not path.is_file():
         raise JoganicError(f"{path} is not a file. Give the CSV file of the drafts.")
-    if not (table := read_table(FileHead(path), lambda header: {"image", "caption"} <= set(names(header)))):
-        raise JoganicError(f"{path} is not a CSV file with the columns `image` and `caption`. Save it as CSV UTF-8.")
-    header, rows = names(table[0]), table[1]
-    if twice := [name for name in COLUMNS if header.count(name) > 1]:
-        raise JoganicError(f"{path} has two columns named {twice[0]!r}. Rename or delete one.")
-    for line, values in rows:
-        if any(map(str.strip, values[len(header) :])):
-            raise JoganicError(
-                f"Line {line} of {path} has more cells than its header. Put a cell with a comma in quotes."
-            )
-        yield line, dict.fromkeys(COLUMNS, "") | dict(zip(header, map(str.strip, values), strict=False))
+    try:
+        for row in read_table(path, COLUMNS, {"image", "caption"}.issubset, encoding):
+            if row.has_extra_cells:
+                raise JoganicError(
+                    f"Line {row.line} of {path} has more cells than its header. Put a cell with a comma in quotes."
+                )
+            yield row.line, dict.fromkeys(COLUMNS, "") | row.cells
+    except MissingHeader:
+        raise JoganicError(
+            f"{path} is not a CSV file with the columns `image` and `caption`. Save it as CSV UTF-8."
+        ) from None
 
 
 def has_captions(path: Path) -> bool:
     return path.exists() and any(row["caption"] for _, row in read_rows(path))
 
 
-def _row(each: DeskDraft, body: str) -> dict[str, object]:
-    """`caption` is the sample's and never the draft: a model must not learn from its own unchecked words."""
-    sample, draft = each.sample, each.draft
-    own = {
-        "id": sample.sample_id,
-        "draft": draft.caption,
-        "check": each.check,
-        "confidence": draft.confidence,
-        **{name: getattr(sample, f"given_{name}") for name in Facts._fields},
-        "run": draft.run,
-        "article": body,
-    }
-    return {name: own[name] if name in own else getattr(sample, name) for name in COLUMNS}
+class Outcome(NamedTuple):
+    """What `finish` or `add` did with one row."""
+
+    line: int
+    image: str
+    path: Path | None = None  # what was written
+    reason: str | None = None  # why nothing was written
+
+    @property
+    def failed(self) -> bool:
+        return self.reason not in (None, NO_CAPTION)
 
 
-def write_spreadsheet(path: Path, drafts: Sequence[DeskDraft], bodies: Mapping[str, str]) -> None:
-    if path.exists() or path.is_symlink():
-        raise JoganicError(f"{path} exists, and may hold corrections. Choose another name.")
-    write_rows(path, [_row(each, bodies[each.sample.sample_id]) for each in drafts])
+class Sheet:
+    """A sheet in which an editor has written captions."""
+
+    def __init__(self, path: str | Path, images: str | Path, data: DataDir, encoding: str = "") -> None:
+        self.path = Path(path).expanduser()
+        self._data = data
+        self._images = Path(images).expanduser() if images else None
+        if self._images and not self._images.exists():
+            raise JoganicError(f"--images {images} does not exist. Give the folder of the photos.")
+        self.rows = list(read_rows(self.path, encoding))
+        if not any(row["caption"] for _, row in self.rows):
+            raise JoganicError(
+                f"No row of {path} has a `caption`, and an unchecked draft is never used. Check the drafts in "
+                "review.html and give the file that it saves, or write under `caption`."
+            )
+
+    def photo(self, image: str) -> Path | None:
+        """Return the file that a row's `image` names, if it can be found."""
+        if not image or is_url(image):
+            return None
+        return next(filter(Path.is_file, self._places(image)), None)
+
+    def _places(self, image: str) -> Iterator[Path]:
+        if self._images:
+            yield self._images / image
+        yield self.path.parent / image
+        if Catalog.read(self._data).current:
+            yield CurrentBuild(self._data).photo_root / image
+        if self._images and (Path(image).is_absolute() or "\\" in image):  # The photos are on another machine now.
+            yield self._images / PureWindowsPath(image).name
+
+
+def why_unfinished(caption: str) -> str | None:
+    """Return why a caption cannot be used, or None if it can."""
+    blank = BLANK.search(caption)
+    if blank:
+        return f"its caption still has the blank {blank.group()}"
+    return None if caption else NO_CAPTION
+
+
+def why_missing(image: str) -> str:
+    if not image:
+        return "it has no photo"
+    if is_url(image):
+        return "its photo is an address, and only files can be copied"
+    return "its photo was not found; give the folder as --images"

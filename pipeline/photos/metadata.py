@@ -6,12 +6,12 @@ import struct
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import chardet
 from PIL import ExifTags, IptcImagePlugin
 from PIL.Image import Image, Transpose
 from PIL.ImageFile import ImageFile
 
-from pipeline.photos.tagged_people import tagged_people
-from pipeline.photos.xmp import properties, values_at
+from pipeline.photos.xmp import properties, tagged_people, values_at
 from pipeline.reading.clean import one_line
 from warehouse.items.photos import MACHINE_WRITER, People
 
@@ -25,7 +25,6 @@ _TRANSPOSES = {
     8: Transpose.ROTATE_90,
 }
 _DATE = re.compile(r"(\d{4})(?:[-:]?(\d\d))?(?:[-:]?(\d\d))?")
-_MAC_ROMAN = re.compile(rb"[a-z][\x87-\x90\x9f]")  # accents there; capitals or nothing in Windows-1252
 _FIELD_CHARACTERS, _NOTE_CHARACTERS = 100, 2000
 _UNREADABLE = (OSError, ValueError, SyntaxError, TypeError, LookupError, AttributeError, RecursionError, struct.error)
 
@@ -98,19 +97,18 @@ def _xmp(image: Image) -> dict[str, Any]:
     return properties(_decoded(image.info.get("xmp")))
 
 
-def is_mac_roman(text: bytes) -> bool:
-    """IIM that is not UTF-8 does not say whether a Mac or Windows wrote it."""
-    return bool(_MAC_ROMAN.search(text))
+def encoding_of_tags(text: bytes) -> str:
+    """Return the encoding of IIM or EXIF text, which seldom declares one. Old Mac programs wrote Mac Roman."""
+    candidates = ("utf-8", "cp1252", "mac-roman")
+    return chardet.detect(text, include_encodings=candidates, compat_names=False)["encoding"] or "utf-8"
 
 
 def _decoded(value: object) -> str:
     if isinstance(value, list | tuple):
         value = next(iter(value), "")
     if isinstance(value, bytes):
-        try:
-            return value.decode()
-        except UnicodeDecodeError:
-            return value.decode("mac_roman" if is_mac_roman(value) else "cp1252", "replace")
+        text = value.strip(b"\0")
+        return text.decode(encoding_of_tags(text), "replace")
     return value if isinstance(value, str) else ""
 
 

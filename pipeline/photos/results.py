@@ -1,12 +1,16 @@
-"""Getting one photo, and caching the result. A failure is returned and cached too, not raised."""
+"""Loads one photo from a URL or a file, and caches the result.
+
+Every attempt leaves a `Receipt` in the photo store, which has the photo's keys or else the reason for the failure. A
+later build reads the receipt instead of trying again. So a failure is returned here, and not raised.
+"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from pipeline.http import replies
 from pipeline.http.fetcher import Fetcher
 from pipeline.photos.folder import UNREADABLE
-from pipeline.photos.prepare import MAX_BYTES, BadPhoto, prepare_photo
+from pipeline.photos.prepare import MAX_BYTES, BadPhoto, prepare_photo, with_current_metadata
 from pipeline.settings.download import DownloadSettings
 from warehouse.hashing import digest_bytes
 from warehouse.items.photos import OK, Photo, Receipt
@@ -14,16 +18,19 @@ from warehouse.items.photos import OK, Photo, Receipt
 if TYPE_CHECKING:
     from warehouse.items.store import ItemStore, ItemWriter
 
+PhotoStore: TypeAlias = "ItemStore[bytes]"
+PhotoWriter: TypeAlias = "ItemWriter[bytes]"
+
 TRANSIENT = replies.TRANSIENT | {UNREADABLE}
-# Retried on each run: those, and refusals that are cheap to check and that a changed setting may now allow.
+# The two refusals are cheap to check again, and a changed setting may now allow the request.
 _ALWAYS_RETRIED = TRANSIENT | {replies.PRIVATE_ADDRESS, replies.ROBOTS_TXT}
-_DETAIL_CHARACTERS = 1000
+_MAX_DETAIL_CHARACTERS = 1000
 
 
 class LocalPhoto(NamedTuple):
-    """It is stored under a digest of its file, so a file that is moved, copied or touched is stored once."""
+    """A photo from a file. It is stored under the digest of the file's content, so a moved file is stored only once."""
 
-    key: str
+    content_key: str
     photo: Photo
     is_stored: bool
 
@@ -31,56 +38,78 @@ class LocalPhoto(NamedTuple):
 Result = Photo | LocalPhoto | BadPhoto
 
 
-def try_prepare(store: "ItemStore[bytes]", content: bytes, address: str, side: int) -> LocalPhoto | BadPhoto:
-    if (key := digest_bytes(content)) in store:
-        return LocalPhoto(key, Photo.unpack(store[key]), True)
+def fetch_photo(fetcher: Fetcher, url: str, side: int) -> Photo | BadPhoto:
     try:
-        return LocalPhoto(key, prepare_photo(content, side), False)
+        reply = fetcher.get(url, max_bytes=MAX_BYTES).checked()
+        return prepare_photo(reply.body, side)
+    except (replies.FetchFailure, BadPhoto) as error:
+        return BadPhoto(error.reason, error.detail)  # The original's traceback would keep the content in memory.
+
+
+def read_photo(store: PhotoStore, address: str, side: int) -> LocalPhoto | BadPhoto:
+    path = Path(address)
+    try:
+        with path.open("rb") as file:
+            # One byte over the limit is enough to show that the file is too large.
+            content = file.read(min(path.stat().st_size, MAX_BYTES + 1))
+    except OSError as error:
+        return BadPhoto(UNREADABLE, f"{path}: {error.strerror}")
+    return prepare_file(store, content, address, side)
+
+
+def prepare_file(store: PhotoStore, content: bytes, address: str, side: int) -> LocalPhoto | BadPhoto:
+    """Convert a file's content. If it is stored already, keep the stored JPEG, so that its features stay valid."""
+    content_key = digest_bytes(content)
+    try:
+        if content_key in store:
+            stored = Photo.unpack(store[content_key])
+            return LocalPhoto(content_key, with_current_metadata(stored.jpeg, content), is_stored=True)
+        return LocalPhoto(content_key, prepare_photo(content, side), is_stored=False)
     except BadPhoto as error:
         return BadPhoto(error.reason, f"{address}: {error.detail}")
 
 
-def fetch_photo(fetcher: Fetcher, url: str, side: int) -> Photo | BadPhoto:
-    try:
-        return prepare_photo(fetcher.get(url, max_bytes=MAX_BYTES).checked().body, side)
-    except (replies.FetchFailure, BadPhoto) as error:
-        return BadPhoto(error.reason, error.detail)  # a copy, since the traceback would keep the content in memory
+def failure_receipt(reason: str, detail: str) -> Receipt:
+    # A file's name may hold bytes that are not UTF-8, which Parquet refuses.
+    storable_detail = detail[:_MAX_DETAIL_CHARACTERS].encode(errors="replace").decode()
+    return Receipt(status=reason, detail=storable_detail)
 
 
-def read_photo(store: "ItemStore[bytes]", address: str, side: int) -> LocalPhoto | BadPhoto:
-    path = Path(address)
-    try:
-        with path.open("rb") as file:
-            return try_prepare(store, file.read(min(path.stat().st_size, MAX_BYTES + 1)), address, side)
-    except OSError as error:
-        return BadPhoto(UNREADABLE, f"{path}: {error.strerror}")
+def _photo_receipt(download_key: str, photo: Photo) -> Receipt:
+    return Receipt(
+        status=OK,
+        download_key=download_key,
+        photo_key=digest_bytes(photo.jpeg),
+        taken=photo.taken,
+        place=photo.place,
+        people=photo.people,
+    )
 
 
-def receipt_of(key: str, result: Photo | BadPhoto) -> Receipt:
+def save(writer: PhotoWriter, key: str, result: Result) -> Receipt:
+    """Store the photo, if there is a new one, and the receipt of the URL or file that has this `key`."""
     if isinstance(result, BadPhoto):
-        # A file's name may hold bytes that are not UTF-8, which Parquet refuses.
-        detail = result.detail[:_DETAIL_CHARACTERS].encode(errors="replace").decode()
-        return Receipt(status=result.reason, detail=detail)
-    said = {"taken": result.taken, "place": result.place, "people": result.people}
-    return Receipt(status=OK, download_key=key, photo_key=digest_bytes(result.jpeg), **said)
-
-
-def save(writer: "ItemWriter[bytes]", key: str, result: Result) -> Receipt:
-    photo_key, photo, is_stored = result if isinstance(result, LocalPhoto) else (key, result, False)
-    receipt = receipt_of(photo_key, photo)
-    if isinstance(photo, Photo) and not is_stored:
-        writer.put(photo_key, photo.pack())
+        receipt = failure_receipt(result.reason, result.detail)
+    elif isinstance(result, LocalPhoto):
+        receipt = _photo_receipt(result.content_key, result.photo)
+        if not result.is_stored:
+            writer.put(result.content_key, result.photo.pack())
+    else:
+        receipt = _photo_receipt(key, result)
+        writer.put(key, result.pack())
     writer.put(Receipt.key(key), receipt.pack())
     return receipt
 
 
-def cached_receipt(store: "ItemStore[bytes]", key: str, settings: DownloadSettings) -> Receipt | None:
-    """The receipt of an earlier attempt, or None if there was none or it should be retried."""
-    receipt_key = Receipt.key(key)
-    if receipt_key not in store:
-        return receipt_of(key, Photo.unpack(store[key])) if key in store else None
-    receipt = Receipt.unpack(store[receipt_key])
+def cached_receipt(store: PhotoStore, key: str, settings: DownloadSettings) -> Receipt | None:
+    """Return the receipt of an earlier attempt, or None if there was none or if it should be repeated."""
+    if Receipt.key(key) not in store:
+        # A download may have outlived its receipt, since the two can be in different shards.
+        return _photo_receipt(key, Photo.unpack(store[key])) if key in store else None
+    receipt = Receipt.unpack(store[Receipt.key(key)])
     if receipt.download_key:
         return receipt if receipt.download_key in store else None
-    now_allowed = receipt.status == replies.ROBOTS_TAG and not settings.obey_robots
-    return None if settings.retry_failed or now_allowed or receipt.status in _ALWAYS_RETRIED else receipt
+    is_now_allowed = receipt.status == replies.ROBOTS_TAG and not settings.obey_robots
+    if settings.retry_failed or is_now_allowed or receipt.status in _ALWAYS_RETRIED:
+        return None
+    return receipt

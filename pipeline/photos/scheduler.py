@@ -1,145 +1,162 @@
-"""Getting a backlog's photos: reuse cached results, then read or fetch the rest.
-
-Each attempt leaves a `Receipt` in the photo store, which gives the photo's keys or the reason for the failure.
-"""
+"""Works through a backlog's queues of files and URLs, in this process's threads or on a cluster."""
 
 import os
-from collections import Counter
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from functools import cached_property, partial
-from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from queue import SimpleQueue
+from typing import TypeVar
 
 from pipeline.http.fetcher import Fetcher
 from pipeline.http.hosts import origin_of
-from pipeline.http.replies import HOST_FAILING, THROTTLED, TRANSIENT, FetchFailure
-from pipeline.photos.backlog import Backlog, PendingPhoto
-from pipeline.photos.folder import Folder, is_url
-from pipeline.photos.prepare import MAX_BYTES, BadPhoto
+from pipeline.http.replies import HOST_FAILING, THROTTLED, TRANSIENT
+from pipeline.photos.backlog import LOCAL, Backlog, PendingPhoto
+from pipeline.photos.folder import is_url
+from pipeline.photos.prepare import BadPhoto
 from pipeline.photos.results import (
+    PhotoStore,
+    PhotoWriter,
     Result,
     cached_receipt,
+    failure_receipt,
     fetch_photo,
+    prepare_file,
     read_photo,
-    receipt_of,
     save,
-    try_prepare,
 )
-from pipeline.photos.tar import TarArchive
-from pipeline.runtime.cluster import Cluster, connect
-from pipeline.runtime.fair_pool import run_fairly
-from pipeline.runtime.progress import progress
-from pipeline.settings import BuildSettings
+from pipeline.photos.tar import Member, TarArchive
+from pipeline.runtime.cluster import Cluster
 from pipeline.settings.download import DownloadSettings
-from warehouse.errors import JoganicError
-from warehouse.hashing import digest
 from warehouse.items.photos import OK, Receipt
-from warehouse.layout import DataDir
 
-if TYPE_CHECKING:
-    from warehouse.items.store import ItemStore, ItemWriter
+Job = TypeVar("Job")
+Value = TypeVar("Value")
+Loader = Callable[[str, int], Result]  # It is given a photo's address, and the side to reduce it to.
 
-T = TypeVar("T")
-_LOCAL = "local"  # the queue of all paths; URLs have a queue for each host
-_READERS = min(2 * (os.cpu_count() or 1), 16)
+_FILE_THREADS = min(2 * (os.cpu_count() or 1), 16)
 _FILES_PER_BATCH = 8
-_BAD_SPELL = 5  # transient failures
+_MIN_CLUSTER_BATCH = 16
+_FAILURES_OF_AN_OUTAGE = 5
+_WORTH_ANOTHER_ROUND = TRANSIENT - {HOST_FAILING}
 
 
-def obtain_photos(
-    backlog: Backlog,
-    root: Path,
-    store: "ItemStore[bytes]",
-    settings: DownloadSettings,
-    photos_required: bool,
-    build: BuildSettings,
-) -> int:
-    """Give every image a receipt, and return how many photos were reused.
+@dataclass
+class Scheduler:
+    """Loads the queued photos, stores them, and finishes each one in the backlog."""
 
-    If `photos_required` and no photo is stored, retry the cached failures: the last build told the user to fix them.
-    """
-    with ExitStack() as stack:
-        allow, side = settings.allow_outside_paths, settings.photo_side
-        source: Folder | TarArchive = Folder(root, allow, DataDir.at(build.data_dir).fetched)
-        if root.is_file():
-            source = stack.enter_context(closing(TarArchive(root, allow)))
-        if photos_required and not any(_is_stored(image, source, store, settings) for image in backlog.images()):
-            settings = replace(settings, retry_failed=True)
-        reused, pending = _queue_uncached(backlog, source, store, settings, build.allow_shrink)
-        advance = stack.enter_context(progress("Getting photos", pending, "photos"))
-        scheduler = _Scheduler(backlog, store, stack.enter_context(store.writer()), side, advance)
-        if isinstance(source, TarArchive) and _LOCAL in backlog.queues():  # a tar can only be read from end to end
-            scheduler.read_archive(source, lambda key: cached_receipt(store, key, settings))
-        if build.cluster and backlog.queues():
-            workers = stack.enter_context(connect(build.cluster, str(store.folder)))
-            scheduler.until_no_gain(
-                lambda: scheduler.run_on_cluster(workers, _WorkerDownload(store, settings), pending)
-            )
-        scheduler.run_here(partial(read_photo, store), [_LOCAL], _FILES_PER_BATCH, _READERS, _READERS)
-        if backlog.queues():
-            fetch = partial(fetch_photo, stack.enter_context(Fetcher(settings)))
-            threads = settings.download_threads, settings.host_connections
-            scheduler.until_no_gain(lambda: scheduler.run_here(fetch, backlog.queues(), 1, *threads))
-    if scheduler.unrequested:
-        (host, detail), _ = scheduler.unrequested.most_common(1)[0]
-        raise JoganicError(
-            f"{scheduler.unrequested.total():,} photos were never requested ({host}: {detail}). Those that arrived are "
-            "kept. When the host is ready, run the same command again. To go on without them, pass --allow-shrink true."
-        )
-    return reused + scheduler.reused
+    backlog: Backlog
+    store: PhotoStore
+    writer: PhotoWriter
+    settings: DownloadSettings
+    advance: Callable[[int], object]  # moves the progress bar
+    reused: int = 0  # files that were read again, and turned out to be stored already
+    unrequested: Counter[tuple[str, str | None]] = field(default_factory=Counter)  # URLs by their host and the cause
+    _round_statuses: Counter[str] = field(default_factory=Counter)
 
+    def read_files(self) -> None:
+        self._load_here(partial(read_photo, self.store), [LOCAL], _FILES_PER_BATCH, _FILE_THREADS, _FILE_THREADS)
 
-def _locate(image: str, source: Folder | TarArchive) -> tuple[str, PendingPhoto]:
-    if is_url(image):
-        return origin_of(image), PendingPhoto(image, digest(image), image)
-    return _LOCAL, PendingPhoto(image, *source.find(image))
+    def fetch_urls(self) -> None:
+        with Fetcher(self.settings) as fetcher:
+            fetch = partial(fetch_photo, fetcher)
+            threads = self.settings.download_threads
+            per_host = self.settings.host_connections
+            self._in_rounds(lambda: self._load_here(fetch, self.backlog.hosts(), 1, threads, per_host))
 
+    def load_on_cluster(self, cluster: Cluster, photo_count: int) -> None:
+        """Have the workers load the files and the URLs.
 
-def _is_stored(image: str, source: Folder | TarArchive, store: "ItemStore[bytes]", settings: DownloadSettings) -> bool:
-    try:
-        receipt = cached_receipt(store, _locate(image, source)[1].key, settings)
-    except (BadPhoto, FetchFailure):
-        return False
-    return receipt is not None and receipt.status == OK
+        A host has only one batch running at a time, so that its limit on connections holds across the whole cluster.
+        """
+        batch_size = cluster.batch_size(photo_count, _MIN_CLUSTER_BATCH)
+        threads = 2 * cluster.workers
+        take = partial(self.backlog.take, count=batch_size)
 
+        def load(queues: list[str], per_queue: int) -> None:
+            with cluster.remote(_WorkerTask(self.store, self.settings)) as run_on_worker:
+                for batch, receipts in _run_fairly(queues, take, run_on_worker, threads, per_queue):
+                    for photo, receipt in zip(batch, receipts, strict=True):
+                        self._finish(photo, receipt)
+                    self.advance(len(batch))
 
-def _queue_uncached(
-    backlog: Backlog, source: Folder | TarArchive, store: "ItemStore[bytes]", settings: DownloadSettings, may_skip: bool
-) -> tuple[int, int]:
-    """Finish the images that need no work and queue the others. Return the numbers reused and queued."""
-    reused = queued = 0
-    for image in backlog.images():
-        try:
-            queue, photo = _locate(image, source)
-        except (BadPhoto, FetchFailure) as error:
-            backlog.finish(image, receipt_of("", BadPhoto(error.reason, error.detail)))
-            continue
-        if receipt := cached_receipt(store, photo.key, settings):
-            backlog.finish(image, receipt, key if (key := Receipt.key(photo.key)) in store else None)
-            reused += receipt.status == OK
-            continue
-        if queue == _LOCAL and isinstance(source, TarArchive):
-            source.want(photo.address)
-        backlog.enqueue(queue, photo._replace(tried_before=may_skip or Receipt.key(photo.key) in store))
-        queued += 1
-    return reused, queued
+        load([LOCAL], per_queue=threads)
+        self._in_rounds(lambda: load(self.backlog.hosts(), per_queue=1))
 
+    def read_archive(self, archive: TarArchive) -> None:
+        """Read a tar archive from end to end.
 
-def _save(writer: "ItemWriter[bytes]", photo: PendingPhoto, result: Result) -> Receipt:
-    """A photo that has never been requested leaves no receipt, so the next build cannot pass over it either."""
-    if isinstance(result, BadPhoto) and result.reason == HOST_FAILING and not photo.tried_before:
-        return receipt_of(photo.key, result)
-    return save(writer, photo.key, result)
+        Members are stored as they come, so that an interrupted scan loses nothing. They are matched to the images only
+        at the end, since a later member may be a better match.
+        """
+
+        def is_cached(member_key: str) -> bool:
+            receipt = cached_receipt(self.store, member_key, self.settings)
+            if receipt:
+                archive.keep_receipt(member_key, receipt)
+                self.advance(1)
+            return receipt is not None
+
+        def prepare(member: Member) -> Result:
+            return prepare_file(self.store, member.content, member.address, self.settings.photo_side)
+
+        members = archive.scan(is_cached)
+        results = _run_fairly([LOCAL], lambda _: next(members, None), prepare, _FILE_THREADS, _FILE_THREADS)
+        for member, result in results:
+            archive.keep_receipt(member.key, save(self.writer, member.key, result))
+            self.advance(1)
+
+        while batch := self.backlog.take(LOCAL, 1024):
+            for photo in batch:
+                receipt = archive.receipt_for(photo.address)
+                self.writer.put(Receipt.key(photo.key), receipt.pack())
+                self._finish(photo, receipt)
+
+    def _load_here(self, load: Loader, queues: list[str], batch_size: int, threads: int, per_queue: int) -> None:
+        """Empty the queues. The pool's threads load the photos, and this thread alone writes to the store."""
+
+        def load_batch(batch: list[PendingPhoto]) -> list[Result]:
+            return [load(photo.address, self.settings.photo_side) for photo in batch]
+
+        take = partial(self.backlog.take, count=batch_size)
+        for batch, results in _run_fairly(queues, take, load_batch, threads, per_queue):
+            for photo, result in zip(batch, results, strict=True):
+                self._finish(photo, _save_attempt(self.writer, photo, result))
+            self.advance(len(batch))
+
+    def _in_rounds(self, run_round: Callable[[], None]) -> None:
+        """Request the URLs that failed during a host's outage again, for as long as that brings more photos."""
+        statuses = self._round_statuses
+        while True:
+            statuses.clear()
+            run_round()
+            failures = sum(statuses[status] for status in _WORTH_ANOTHER_ROUND)
+            had_outage = statuses[THROTTLED] > 0 or failures >= _FAILURES_OF_AN_OUTAGE
+            if self.unrequested or not had_outage or statuses[OK] == 0:
+                return
+            self.backlog.requeue()
+
+    def _finish(self, photo: PendingPhoto, receipt: Receipt) -> None:
+        self.backlog.finish(photo.image, receipt, Receipt.key(photo.key))
+        # The store does not show what this stage has written until the writer is closed.
+        if receipt.download_key and receipt.download_key in self.store:
+            self.reused += 1
+        if not is_url(photo.image):
+            return
+        host = origin_of(photo.image)
+        self._round_statuses[receipt.status] += 1
+        if _was_never_requested(photo, receipt.status):
+            self.unrequested[host, receipt.detail] += 1
+        elif receipt.status in _WORTH_ANOTHER_ROUND:
+            self.backlog.set_aside(host, photo)
 
 
 @dataclass(frozen=True)
-class _WorkerDownload:
-    """Runs on a cluster's worker: stores a batch of photos from one queue, and returns their receipts."""
+class _WorkerTask:
+    """Runs on a cluster's worker, where it stores a batch of photos from one queue and returns their receipts."""
 
-    store: "ItemStore[bytes]"
+    store: PhotoStore
     settings: DownloadSettings
 
     @cached_property
@@ -147,94 +164,72 @@ class _WorkerDownload:
         return Fetcher(self.settings)
 
     def __call__(self, batch: list[PendingPhoto]) -> list[Receipt]:
-        remote = is_url(batch[0].image)
-        load: Callable[[str, int], Result] = partial(read_photo, self.store)
-        load = partial(fetch_photo, self._fetcher) if remote else load
-        threads = self.settings.host_connections if remote else _READERS
+        load: Loader
+        if is_url(batch[0].image):
+            load = partial(fetch_photo, self._fetcher)
+            threads = self.settings.host_connections
+        else:
+            load = partial(read_photo, self.store)
+            threads = _FILE_THREADS
         with ThreadPoolExecutor(threads) as pool, self.store.writer() as writer:
             results = pool.map(lambda photo: load(photo.address, self.settings.photo_side), batch)
-            return [_save(writer, photo, result) for photo, result in zip(batch, results, strict=True)]
+            return [_save_attempt(writer, photo, result) for photo, result in zip(batch, results, strict=True)]
 
 
-@dataclass
-class _Scheduler:
-    backlog: Backlog
-    store: "ItemStore[bytes]"
-    writer: "ItemWriter[bytes]"
-    side: int
-    advance: Callable[[int], object]
-    reused: int = 0  # files that were read again, and found to be stored already
-    statuses: Counter[str] = field(default_factory=Counter)  # of the URLs of this round
-    unrequested: Counter[tuple[str, str | None]] = field(default_factory=Counter)  # by host and cause
+def _was_never_requested(photo: PendingPhoto, status: str) -> bool:
+    """Return whether we had given up on the photo's host before its first request."""
+    return status == HOST_FAILING and not photo.tried_before
 
-    def _finish(self, photo: PendingPhoto, receipt: Receipt) -> None:
-        self.backlog.finish(photo.image, receipt, Receipt.key(photo.key))
-        self.reused += receipt.download_key is not None and receipt.download_key in self.store
-        if is_url(photo.image):
-            self.statuses[receipt.status] += 1
-            if receipt.status == HOST_FAILING and not photo.tried_before:
-                self.unrequested[origin_of(photo.image), receipt.detail] += 1
-            elif receipt.status in TRANSIENT - {HOST_FAILING}:
-                self.backlog.set_aside(origin_of(photo.image), photo)
 
-    def until_no_gain(self, run_round: Callable[[], None]) -> None:
-        """Ask again for the URLs that fell into a host's bad spell, for as long as that brings photos."""
-        while True:
-            self.statuses.clear()
-            run_round()
-            failed = sum(self.statuses[status] for status in TRANSIENT - {HOST_FAILING})
-            if self.unrequested or not self.statuses[OK] or not (self.statuses[THROTTLED] or failed >= _BAD_SPELL):
-                return
-            self.backlog.requeue()
+def _save_attempt(writer: PhotoWriter, photo: PendingPhoto, result: Result) -> Receipt:
+    """Save a result. A URL that was never requested leaves no receipt, so that the next build cannot pass over it."""
+    if isinstance(result, BadPhoto) and _was_never_requested(photo, result.reason):
+        return failure_receipt(result.reason, result.detail)
+    return save(writer, photo.key, result)
 
-    def _drain(
-        self, do: Callable[[list[PendingPhoto]], list[T]], queues: list[str], size: int, threads: int, per_queue: int
-    ) -> Iterator[tuple[PendingPhoto, T]]:
-        """Empty the `queues` in batches of `size`, and yield each photo with what `do` returned for it."""
-        for batch, results in run_fairly(queues, lambda queue: self.backlog.take(queue, size), do, threads, per_queue):
-            yield from zip(batch, results, strict=True)
-            self.advance(len(batch))
 
-    def run_here(
-        self, load: Callable[[str, int], Result], queues: list[str], size: int, threads: int, per_queue: int
-    ) -> None:
-        def load_batch(batch: list[PendingPhoto]) -> list[Result]:
-            return [load(photo.address, self.side) for photo in batch]
+def _run_fairly(
+    queues: list[str], take: Callable[[str], Job | None], run: Callable[[Job], Value], threads: int, per_queue: int
+) -> Iterator[tuple[Job, Value]]:
+    """Run the jobs of several queues in one pool of threads, and yield each job with its result as it finishes.
 
-        for photo, result in self._drain(load_batch, queues, size, threads, per_queue):
-            self._finish(photo, _save(self.writer, photo, result))
+    A free thread goes to the least busy queue, up to `per_queue` threads, so that a slow host delays only itself.
+    `take` returns a queue's next job, or an empty value if it has none. It is called only in this thread.
+    """
+    job_counts: Counter[str] = Counter()
+    # Entry n is an ordered set of the queues that have n jobs running and may have more waiting.
+    queues_by_count: list[OrderedDict[str, None]] = [OrderedDict() for _ in range(per_queue + 1)]
+    queues_by_count[0].update(dict.fromkeys(queues))
+    running: dict[Future[Value], tuple[str, Job]] = {}
+    finished: SimpleQueue[Future[Value]] = SimpleQueue()
 
-    def run_on_cluster(self, cluster: Cluster, download: _WorkerDownload, count: int) -> None:
-        """Each host has one batch running at a time, so its connection limit holds across the whole cluster."""
-        size, threads = cluster.batch_size(count, 16), 2 * cluster.workers
-        hosts = [queue for queue in self.backlog.queues() if queue != _LOCAL]
-        with cluster.remote(download) as do:
-            for queues, per_queue in (([_LOCAL], threads), (hosts, 1)):
-                for photo, receipt in self._drain(do, queues, size, threads, per_queue):
-                    self._finish(photo, receipt)
+    def count_jobs(queue: str, change: int) -> None:
+        if queue not in queues_by_count[job_counts[queue]]:  # It has run out of jobs.
+            return
+        del queues_by_count[job_counts[queue]][queue]
+        job_counts[queue] += change
+        equally_busy = queues_by_count[job_counts[queue]]
+        equally_busy[queue] = None
+        equally_busy.move_to_end(queue, last=False)  # Staying with a host reuses its connection and its robots.txt.
 
-    def read_archive(self, archive: TarArchive, cached: Callable[[str], Receipt | None]) -> None:
-        """Store members as they are read, so that a later scan can resume. Match them to images once all are seen."""
-
-        def is_cached(key: str) -> bool:
-            if receipt := cached(key):
-                self.backlog.add_member(key, receipt)
-                self.advance(1)
-            return receipt is not None
-
-        def prepare(member: tuple[str, str, bytes]) -> Result:
-            _, address, content = member
-            return try_prepare(self.store, content, address, self.side)
-
-        members = archive.scan(is_cached, MAX_BYTES + 1)
-        for (key, _, _), result in run_fairly([_LOCAL], lambda _: next(members, None), prepare, _READERS, _READERS):
-            self.backlog.add_member(key, save(self.writer, key, result))
-            self.advance(1)
-        while batch := self.backlog.take(_LOCAL, 1024):
-            for photo in batch:
-                try:
-                    receipt = self.backlog.member_receipt(archive.match(photo.address))
-                except BadPhoto as error:
-                    receipt = receipt_of(photo.key, error)
-                self.writer.put(Receipt.key(photo.key), receipt.pack())
-                self._finish(photo, receipt)
+    pool = ThreadPoolExecutor(threads)
+    try:
+        while running or queues_by_count[0]:
+            least_busy = next(filter(None, queues_by_count[:per_queue]), None)
+            if least_busy and len(running) < threads:
+                queue = next(iter(least_busy))
+                job = take(queue)
+                if job:
+                    count_jobs(queue, +1)
+                    future = pool.submit(run, job)
+                    running[future] = (queue, job)
+                    future.add_done_callback(finished.put)
+                else:
+                    del least_busy[queue], job_counts[queue]
+            else:
+                future = finished.get()
+                queue, finished_job = running.pop(future)
+                count_jobs(queue, -1)
+                yield finished_job, future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # After Ctrl-C, save what is finished without waiting.

@@ -1,67 +1,154 @@
-"""From the records' images to a row for each: get the photos, write the table, and stop if none is usable."""
+"""The stage DownloadImages, which stores the photo of each record and writes the table `downloads`."""
 
 import logging
 from collections import Counter
-from contextlib import closing
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
-from pipeline.photos.backlog import Backlog
-from pipeline.photos.folder import is_url
-from pipeline.photos.scheduler import obtain_photos
+from pipeline.http.hosts import origin_of
+from pipeline.photos.backlog import LOCAL, Backlog, PendingPhoto
+from pipeline.photos.folder import Folder, is_url
+from pipeline.photos.results import PhotoStore, cached_receipt, failure_receipt
+from pipeline.photos.scheduler import Scheduler
+from pipeline.photos.tar import TarArchive
+from pipeline.runtime.cluster import connect
+from pipeline.runtime.progress import progress
 from pipeline.runtime.workspace import Workspace
+from pipeline.settings import BuildSettings
+from pipeline.settings.download import DownloadSettings
 from pipeline.text_tables import counted
-from warehouse.errors import JoganicError
-from warehouse.hashing import SetDigest
-from warehouse.items.photos import OK
-from warehouse.layout import PHOTOS
+from warehouse.errors import ItemFailure, JoganicError
+from warehouse.hashing import SetDigest, digest
+from warehouse.items.photos import OK, Receipt
+from warehouse.layout import PHOTOS, DataDir
 from warehouse.stages.manifest import Ingested, Output, WorkSummary
 from warehouse.tables.records import DOWNLOADS, Download, record_images
 
 log = logging.getLogger(__name__)
+Files = Folder | TarArchive
 
 
 def download_images(workspace: Workspace, ingested: Output[Ingested]) -> WorkSummary:
-    """Store the photo of each record, and write the table `downloads`."""
+    """Store the photo of each record, and write a row for each distinct image. Stop if no photo is usable."""
     from warehouse.items.keys import key_array, write_keys
 
-    records, root, settings = ingested.folder, Path(ingested.details.root), workspace.settings.download
+    settings = workspace.settings.download
+    build = workspace.settings.build
+    root = Path(ingested.details.root)
     store = workspace.store(PHOTOS, settings)
-    photos_required = all(record_images(records))  # text-only records make a build without any photo
-    with closing(Backlog(record_images(records))) as backlog:
+    needs_photos = all(record_images(ingested.folder))  # Text-only records can make a build without any photo.
+
+    with ExitStack() as stack:
+        backlog = stack.enter_context(closing(Backlog(record_images(ingested.folder))))
+        files: Files = Folder(root, settings.allow_outside_paths, DataDir.at(build.data_dir).fetched)
+        if root.is_file():
+            files = stack.enter_context(closing(TarArchive(root, settings.allow_outside_paths)))
         with store.exclusive():
-            reused = obtain_photos(backlog, root, store, settings, photos_required, workspace.settings.build)
-        statuses: Counter[str] = Counter()
-        examples: dict[str, Download] = {}
-        with DOWNLOADS.writer(workspace.folder) as table:
-            for row in backlog.rows():
-                table.add(row)
-                statuses[row.status] += 1
-                examples.setdefault(row.status, row)
+            if needs_photos and not any(_is_stored(image, files, store, settings) for image in backlog.images()):
+                # If there are cached failures, the last build stopped and told the user to mend their cause.
+                settings = replace(settings, retry_failed=True)
+            reused = _obtain_photos(backlog, files, store, settings, build)
+
+        table_digest = DOWNLOADS.write(workspace.folder, backlog.rows())
         write_keys(workspace.folder, PHOTOS, store.name, key_array(backlog.item_keys()))
-        photos = SetDigest()
+        photos_digest = SetDigest()
         for key in backlog.photo_keys():
-            photos.add(key)
-    usable = statuses.pop(OK, 0)
-    if statuses and not usable and photos_required:
-        reason, count = statuses.most_common(1)[0]
-        raise _nothing_usable(examples[reason], count, table.count, root)
-    if statuses:
-        log.warning(
-            "Of %s photos, these cannot be used: %s. See the table `rejects`.", f"{table.count:,}", counted(statuses)
-        )
+            photos_digest.add(key)
+
+        failures = Counter(row.status for row in backlog.rows())
+        total = failures.total()
+        usable = failures.pop(OK, 0)
+        if failures and needs_photos and not usable:
+            reason, count = failures.most_common(1)[0]
+            example = next(row for row in backlog.rows() if row.status == reason)
+            raise _nothing_usable(example, count, total, root)
+    if failures:
+        log.warning("Of %s photos, these cannot be used: %s. See the table `rejects`.", f"{total:,}", counted(failures))
     return WorkSummary(
-        digests={"photos": photos.hex(), "downloads": table.digest},
+        digests={"photos": photos_digest.hex(), "downloads": table_digest},
         computed=usable - reused,
         reused=reused,
-        rejected=statuses.total(),
+        rejected=failures.total(),
         stores={PHOTOS: store.name},
-        figures={"failures": dict(statuses.most_common())},
+        figures={"failures": dict(failures.most_common())},
     )
+
+
+def _obtain_photos(
+    backlog: Backlog, files: Files, store: PhotoStore, settings: DownloadSettings, build: BuildSettings
+) -> int:
+    """Finish every image of the backlog, and return how many photos were stored already."""
+    cached, queued = _queue_uncached(backlog, files, store, settings, build.allow_shrink)
+    with progress("Getting photos", queued, "photos") as advance, store.writer() as writer:
+        scheduler = Scheduler(backlog, store, writer, settings, advance)
+        if isinstance(files, TarArchive) and backlog.has_files():
+            scheduler.read_archive(files)
+        if build.cluster and (backlog.has_files() or backlog.hosts()):
+            with connect(build.cluster, str(store.folder)) as cluster:
+                scheduler.load_on_cluster(cluster, queued)
+        if backlog.has_files():
+            scheduler.read_files()
+        if backlog.hosts():
+            scheduler.fetch_urls()
+    if scheduler.unrequested:
+        (host, cause), _ = scheduler.unrequested.most_common(1)[0]
+        raise JoganicError(
+            f"{scheduler.unrequested.total():,} photos were never requested ({host}: {cause}). Those that arrived are "
+            "kept. When the host is ready, run the same command again. To go on without them, pass --allow-shrink true."
+        )
+    return cached + scheduler.reused
+
+
+def _queue_uncached(
+    backlog: Backlog, files: Files, store: PhotoStore, settings: DownloadSettings, allow_shrink: bool
+) -> tuple[int, int]:
+    """Finish the images that need no work, and queue the others. Return the numbers of photos cached and queued."""
+    cached = 0
+    queued = 0
+    for image in backlog.images():
+        try:
+            queue, photo = _locate(image, files)
+        except ItemFailure as error:
+            backlog.finish(image, failure_receipt(error.reason, error.detail))
+            continue
+        receipt_key = Receipt.key(photo.key)
+        has_receipt = receipt_key in store
+        receipt = cached_receipt(store, photo.key, settings)
+        if receipt:
+            backlog.finish(image, receipt, receipt_key if has_receipt else None)
+            if receipt.status == OK:
+                cached += 1
+            continue
+        if queue == LOCAL and isinstance(files, TarArchive):
+            files.want(photo.address)
+        # Only a URL that was never tried fails the stage when its host is down. `--allow-shrink` waives that.
+        backlog.enqueue(queue, photo._replace(tried_before=has_receipt or allow_shrink))
+        queued += 1
+    return cached, queued
+
+
+def _locate(image: str, files: Files) -> tuple[str, PendingPhoto]:
+    """Return the image's queue and its entry there. Raise ItemFailure for a bad URL or a missing file."""
+    if is_url(image):
+        return origin_of(image), PendingPhoto(image, digest(image), image)
+    key, address = files.find(image)
+    return LOCAL, PendingPhoto(image, key, address)
+
+
+def _is_stored(image: str, files: Files, store: PhotoStore, settings: DownloadSettings) -> bool:
+    try:
+        _, photo = _locate(image, files)
+    except ItemFailure:
+        return False
+    receipt = cached_receipt(store, photo.key, settings)
+    return receipt is not None and receipt.status == OK
 
 
 def _nothing_usable(example: Download, count: int, total: int, root: Path) -> JoganicError:
     if is_url(example.image):
-        address, advice = example.image, "Fix the cause, then run the same command again."
+        address = example.image
+        advice = "Fix the cause, then run the same command again."
     else:
         address = str(root / example.image)
         advice = (

@@ -14,7 +14,7 @@ from warehouse.stages.damage import blaming_damage
 from warehouse.trained.names import find_run
 
 if TYPE_CHECKING:
-    from pipeline.desk.captioned import Outcome
+    from pipeline.desk.spreadsheet import Outcome
 
 _SETTINGS = ("run", *STYLE_SETTINGS, "candidates", "device", "precision", "image_weights", "spacy_model")
 _KEYWORDS = ("headline", "date", "template", "when", "where")
@@ -51,8 +51,9 @@ def _finish(arguments: Arguments) -> int:
     """Write a copy of each photo that has a `caption` in a CSV file, with that caption embedded."""
     from pipeline.desk.finishing import finish
 
-    images, data = options_of(arguments).get("images", ""), data_of(arguments)
-    return _summary(finish(arguments.csv, arguments.out, images=images, data_dir=data.root), arguments.out)
+    options = {name: value for name, value in options_of(arguments).items() if name in ("images", "encoding")}
+    outcomes = finish(arguments.csv, arguments.out, data_dir=data_of(arguments).root, **options)
+    return _summary(outcomes, arguments.out)
 
 
 def _add(arguments: Arguments) -> int:
@@ -62,7 +63,8 @@ def _add(arguments: Arguments) -> int:
     options = {name: x for name, x in options_of(arguments).items() if name in ("source", "images", "columns") and x}
     if "source" not in options:
         raise JoganicError("Give the archive's file or folder as --source. A new folder starts an archive.")
-    outcomes = add(arguments.csv, data_dir=data_of(arguments).root, **options)
+    encoding = options_of(arguments).get("encoding", "")
+    outcomes = add(arguments.csv, data_dir=data_of(arguments).root, encoding=encoding, **options)
     status = _summary(outcomes, next((each.path for each in outcomes if each.path), options["source"]))
     flags = shlex.join(word for name, value in options.items() for word in (f"--{name}", value))
     print(f"To learn from them: luigi --module tasks ScoreCaptions --preset newsroom {flags}")

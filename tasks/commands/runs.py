@@ -49,9 +49,7 @@ def _caption(arguments: Arguments) -> None:
 
 def _drafts(arguments: Arguments) -> None:
     """Write a run's drafts as a spreadsheet, or as XMP sidecars."""
-    from pipeline.desk.drafts import desk_drafts
-    from pipeline.desk.sidecars import write_sidecars
-    from pipeline.desk.spreadsheet import write_spreadsheet
+    from pipeline.desk.drafts import desk_drafts, write_sidecars, write_spreadsheet
     from warehouse.stages.current_build import CurrentBuild
 
     if not (arguments.csv or arguments.xmp):

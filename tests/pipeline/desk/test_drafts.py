@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.drafting.text_decoder import TextDecoder, Written
-from pipeline.reading.formula_guard import guarded, unguarded
+from pipeline.reading.tables import guarded, unguarded
 from warehouse.items.photos import MACHINE_WRITER
 
 DRAFT = '=cmd|"x" & <b>Zoë</b> visits Denver.\x01'

@@ -2,13 +2,14 @@
 
 import io
 import json
+import struct
 import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import luigi
-from PIL import Image
+from PIL import ExifTags, Image
 
 from pipeline.desk import embedding
 from tasks.engine.graph import graph
@@ -27,6 +28,15 @@ def encoded(image: Image.Image, format: str = "JPEG", **options: object) -> byte
 
 def grey(level: int) -> bytes:
     return encoded(Image.new("RGB", (40, 30), (level,) * 3))
+
+
+def described(taken: str = "", iptc: dict[int, bytes] | None = None, xmp: bytes = b"") -> bytes:
+    exif = Image.Exif()
+    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = taken
+    jpeg = encoded(Image.linear_gradient("L").convert("RGB"), exif=exif, xmp=xmp, comment=taken)
+    fields = b"".join(struct.pack(">BBBH", 28, 2, tag, len(value)) + value for tag, value in (iptc or {}).items())
+    segment = b"Photoshop 3.0\x008BIM\x04\x04\0\0" + struct.pack(">I", len(fields)) + fields
+    return jpeg[:2] + b"\xff\xed" + struct.pack(">H", len(segment) + 2) + segment + jpeg[2:]
 
 
 def write_source(folder: Path, images: Iterable[str | None], files: dict[str, bytes] | None = None) -> Path:

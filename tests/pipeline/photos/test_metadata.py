@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from pipeline.desk.drafts import packet
 from pipeline.desk.photos import read_photo
-from pipeline.desk.sidecars import packet
 from pipeline.photos.prepare import prepare_photo
 from tests.pipeline.photos.making import build, exiftool, grey, tagged, write_source
 from warehouse.items.photos import People

@@ -13,7 +13,7 @@ from pipeline.photos import prepare as photos
 from pipeline.photos.prepare import BadPhoto, prepare_photo
 from pipeline.runtime.hardware import Hardware
 from pipeline.settings.features import ImageSettings
-from tests.pipeline.photos.making import encoded, grey
+from tests.pipeline.photos.making import described, encoded, grey
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP")
 
@@ -153,15 +153,6 @@ def test_a_corrupted_file_is_a_photo_or_a_reject(format, changes):
         assert changes and error.detail
 
 
-def described(taken: str = "", iptc: dict[int, bytes] | None = None, xmp: bytes = b"") -> bytes:
-    exif = Image.Exif()
-    exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = taken
-    jpeg = encoded(scene(40, 30), exif=exif, xmp=xmp, comment=taken)
-    fields = b"".join(struct.pack(">BBBH", 28, 2, tag, len(value)) + value for tag, value in (iptc or {}).items())
-    segment = b"Photoshop 3.0\x008BIM\x04\x04\0\0" + struct.pack(">I", len(fields)) + fields
-    return jpeg[:2] + b"\xff\xed" + struct.pack(">H", len(segment) + 2) + segment + jpeg[2:]
-
-
 XMP = b"""<?xpacket begin="" id="x"?><x:xmpmeta xmlns:x="adobe:ns:meta/">
 <r:Description xmlns:r="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns:p="http://ns.adobe.com/photoshop/1.0/"
  p:DateCreated="2021-03-04T10:00:00Z" p:City="Fen &amp; Ford"><p:State>Ohio</p:State></r:Description>
@@ -183,6 +174,7 @@ XMP = b"""<?xpacket begin="" id="x"?><x:xmpmeta xmlns:x="adobe:ns:meta/">
         ({"taken": "2019:06:24", "iptc": {55: b"20250303"}}, None, None),
         ({"iptc": {90: b"PORT ANSLEY", 95: b"-", 101: b"USA"}}, None, "Port Ansley, USA"),
         ({"iptc": {90: "Montréal".encode("mac_roman")}}, None, "Montréal"),
+        ({"iptc": {90: "Zürich".encode("mac_roman")}}, None, "Zürich"),
     ],
 )
 def test_date_and_place_are_read_and_leave_the_pixels_alone(fields, taken, place):

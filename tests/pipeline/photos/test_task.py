@@ -4,11 +4,12 @@ import threading
 import pytest
 
 from pipeline.http import hosts
-from pipeline.photos import scheduler
-from tests.pipeline.photos.making import build, grey, run, write_source
+from pipeline.photos import folder, results, scheduler
+from tests.pipeline.photos.making import build, described, grey, run, write_source
 from tests.servers import in_turn, raw, redirect, reply, reset, stall
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest_bytes
+from warehouse.items.photos import Photo
 
 WEB = {"allow_private_hosts": True}
 
@@ -38,6 +39,16 @@ def test_local_photos_are_read_once_and_changes_are_noticed(tmp_path):
     (source / "late.jpg").write_bytes(grey(30))
     assert build(source).counts == (1, 2, 2)
     assert build(source, force="DownloadImages").counts == (3, 0, 2)
+
+
+def test_a_new_way_of_reading_tags_keeps_the_stored_jpeg(tmp_path, monkeypatch):
+    source = write_source(tmp_path / "source", ["a.jpg"], {"a.jpg": described(taken="2021:03:04")})
+    with monkeypatch.context() as patch:
+        patch.setattr(folder, "METADATA_VERSION", 0)
+        patch.setattr(results, "prepare_photo", lambda content, side: Photo(jpeg=grey(7)))
+        assert build(source).rows["a.jpg"].taken is None
+    again = build(source, retry_failed=True)
+    assert (again.counts, again.rows["a.jpg"].taken, again.level("a.jpg")) == ((0, 1, 0), "2021-03-04", 7)
 
 
 def test_paths_stay_inside_the_source(tmp_path):
