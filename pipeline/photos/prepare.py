@@ -195,8 +195,10 @@ def _opaque(image: "Image") -> "Image":
         values = np.nan_to_num(np.asarray(image, np.float32))
         if image.mode.startswith("I;16") or values.max() > 255:
             white = 65535
+        elif values.max() > 1:
+            white = 255
         else:
-            white = 255 if values.max() > 1 else 1
+            white = 1
         return Image.fromarray((values.clip(0, white) * (255 / white)).round().astype(np.uint8))
     if image.has_transparency_data:
         layer = image.convert("RGBA")
