@@ -20,8 +20,7 @@ from pipeline.features.resnet import ResNetEncoder
 from pipeline.features.text_encoder import TextEncoder
 from pipeline.runtime.hardware import Hardware
 from pipeline.scoring.bootstrap import Estimate, estimate
-from pipeline.scoring.metrics import cider
-from pipeline.scoring.metrics.base import Corpus
+from pipeline.scoring.metrics import Corpus, cider
 from pipeline.writers.cache import FeatureCache, SampleKeys
 from warehouse.items.features import LEVELS, Quantised
 from warehouse.items.photos import Photo
@@ -68,8 +67,8 @@ def main():
             captions[name] += [drafts[0].caption for drafts in drafter.draft(batch, [each.request for each in chunk])]
 
     references, articles = ([getattr(each.sample, name) for each in assignments] for name in ("caption", "article_id"))
-    corpora = {name: Corpus(captions=own, references=references, label=None) for name, own in captions.items()}
-    scores = {name: estimate([cider.measure(corpus)], articles, 1000)["cider"] for name, corpus in corpora.items()}
+    corpora = {name: Corpus(captions=own, references=references) for name, own in captions.items()}
+    scores = {name: estimate([cider(corpus)], articles, 1000)["cider"] for name, corpus in corpora.items()}
     scores["difference"] = Estimate(*(a - b for a, b in zip(*scores.values(), strict=True)))
     for name, score in scores.items():
         print("CIDEr, {}: {:.2f} ({:.2f} to {:.2f})".format(name, score.value, *score.interval))

@@ -15,8 +15,7 @@ from scipy.stats import spearmanr
 
 import tasks
 from pipeline.labels import label_captions
-from pipeline.scoring.bootstrap import estimate
-from pipeline.scoring.metrics.base import mean
+from pipeline.scoring.bootstrap import estimate, mean
 from pipeline.subjects.people import has_surname
 from warehouse.tables.schemas import CAPTIONS, SCORES
 

@@ -1,4 +1,4 @@
-"""How quick the report is with 23,000 test captions: `python -m benchmarks.report data/reports/report-newsroom.html`.
+"""Times the report with 23,000 test captions: `python -m benchmarks.report data/reports/report-newsroom.html`.
 
 The gallery of a real report is repeated up to that number, with its photos at the size that so many would get.
 """
@@ -17,19 +17,23 @@ from tests.pages import chromium
 
 _DATA = re.compile(r'<script type="application/json" id="([\w-]+)">(.*?)</script>', re.DOTALL)
 _ACTIONS = {
-    "sort": "controls.order.value = 'worst'; select()",
-    "search": "controls.search.value = 'the city'; select()",
-    "next page": "controls.search.value = ''; select(); turn(1)",
+    "sort": "controls.order.value = 'worst'; selectPhotos()",
+    "search": "controls.search.value = 'the city'; selectPhotos()",
+    "next page": "controls.search.value = ''; selectPhotos(); turnPage(1)",
 }
 
 
 def enlarged(page, count):
+    """Return the page with its gallery repeated up to `count` photos."""
     blocks = {name: json.loads(text) for name, text in _DATA.findall(page)}
     index = blocks.pop("index")
-    details, size = [photo for chunk in blocks.values() for photo in chunk], index["chunkSize"]
+    size = index["chunkSize"]
+    details = [photo for chunk in blocks.values() for photo in chunk]
     for photo in details:
-        photo["image"] = photo["image"] and thumbnail(base64.b64decode(photo["image"].partition(",")[2]), count)
-    details, index["photos"] = ((each * count)[:count] for each in (details, index["photos"]))
+        if "image" in photo:
+            photo["image"] = thumbnail(base64.b64decode(photo["image"].partition(",")[2]), count)
+    details = (details * count)[:count]
+    index["photos"] = (index["photos"] * count)[:count]
     blocks = {f"chunk-{at // size}": details[at : at + size] for at in range(0, count, size)} | {"index": index}
     texts = {
         name: json.dumps(block, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")

@@ -19,7 +19,7 @@ from pipeline.labels import label_article, spacy_version
 from pipeline.runtime import shared_memory
 from pipeline.runtime.cores import cores
 from pipeline.runtime.hardware import GPU_ADVICE, Hardware, dtype_name, has_unused_gpu, processor_features
-from pipeline.scoring.metrics.java import has_java
+from pipeline.scoring.meteor import has_java
 from pipeline.settings import Settings
 from pipeline.text_tables import readable_bytes
 from warehouse.errors import JoganicError

@@ -1,4 +1,4 @@
-"""What `joganic runs` and `joganic builds` tell."""
+"""Lists a data directory's runs and builds, for `joganic runs` and `joganic builds`."""
 
 import dataclasses
 import json
@@ -14,105 +14,114 @@ from warehouse.catalog import BUILDS, Catalog
 from warehouse.layout import DataDir
 from warehouse.tables.builds import build_rows
 from warehouse.tables.lookup import name_in_tables
-from warehouse.tables.schemas import RUNS, SCORES, Run, Score
+from warehouse.tables.schemas import RUNS, SCORES, BuildRow, Run, Score
 from warehouse.trained.names import run_folders
 
-Listed = dict[str, Any]
+Entry = dict[str, Any]  # one run or build, with the keys that `--json` prints
 
 
-def _bytes(folder: Path | None) -> int | None:
-    """None once gc has freed it."""
-    return (
-        sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) if folder and folder.is_dir() else None
-    )
+def _folder_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def _own_settings(run: Run) -> dict[str, Any]:
-    """Those that decide a result, and differ from its preset's."""
-    usual = resolve({"preset": run.preset}).flat() if run.preset in PRESETS else {}
+def _unlike_preset(run: Run) -> dict[str, Any]:
+    """Return the run's settings that decide a result and differ from its preset's."""
+    defaults = resolve({"preset": run.preset}).flat() if run.preset in PRESETS else {}
     decisive = {name for name, field in FIELDS.items() if field.metadata["fingerprinted"]} | {"warm_start"}
-    return {name: x for name, x in json.loads(run.settings).items() if name in decisive and x != usual.get(name)}
+    settings = json.loads(run.settings)
+    return {name: value for name, value in settings.items() if name in decisive and value != defaults.get(name)}
 
 
-def list_runs(data: DataDir) -> list[Listed]:
-    """The oldest first. Scores are those of `test` and `auto`, on the current build or else the newest that has any."""
+def _newest_scores(data: DataDir, builds: list[BuildRow]) -> dict[str, list[Score]]:
+    """Return each run's scores of `test` and `auto` on its newest build. An experiment's build counts as the oldest."""
+    newest_last = sorted(builds, key=lambda row: row.published is not None)
+    rank_of = {row.build: rank for rank, row in enumerate(newest_last)}
+    by_run_and_build = defaultdict(list)
+    for score in sorted(SCORES.read(data.tables), key=lambda score: rank_of.get(score.build, -1)):
+        if score.split == "test" and score.guidance == "auto":
+            by_run_and_build[score.run, score.build].append(score)
+    return {run: scores for (run, _), scores in by_run_and_build.items()}  # a newer build replaces an older one
+
+
+def list_runs(data: DataDir) -> list[Entry]:
+    """List the baselines and imports, and then the trained runs, the oldest first."""
     catalog = Catalog.read(data)
-    builds, folders = {row.build: row for row in build_rows(data, catalog)}, run_folders(data, catalog)
-    order = {name: (row.published is not None, at) for at, (name, row) in enumerate(builds.items())}
-    scores: dict[str, dict[str, list[Score]]] = defaultdict(lambda: defaultdict(list))
-    for score in SCORES.read(data.tables):
-        if (score.split, score.guidance) == ("test", "auto"):
-            scores[score.run][score.build].append(score)
-    current = name_in_tables(data, "", catalog.builds[-1].build if catalog.builds else None) if folders else None
-    listed = []
+    builds = {row.build: row for row in build_rows(data, catalog)}
+    folders = run_folders(data, catalog)
+    scores_of = _newest_scores(data, list(builds.values()))
+    current_build = next((name for name, row in builds.items() if row.current), None)
+    current_run = name_in_tables(data, "", current_build) if folders else None
+    entries = []
     for run in sorted(RUNS.read(data.tables), key=lambda run: (run.trained_run is not None, run.created, run.run)):
-        scored_on = max(scores[run.run], key=lambda build: order.get(build, (False, -1)), default=None)
-        own, trained_on = scores[run.run][scored_on] if scored_on else [], builds.get(run.build or "")
-        listed.append(
-            {
-                "run": run.run,
-                "current": run.run == current,
-                "names": [name for name, each in catalog.names.items() if each.run == run.run],
-                "preset": run.preset,
-                "created": run.created.isoformat(),
-                "settings": _own_settings(run),
-                "build": run.build,
-                "source": trained_on and trained_on.source,
-                "train": trained_on and trained_on.train,
-                "scored_on": scored_on,
-                "scores": {score.metric: score.value for score in own},
-                **{
-                    name: getattr(own[0], name) if own else None
-                    for name in ("samples", "seen_in_training", "with_facts")
-                },
-                "bytes": _bytes(folder.path if (folder := folders.get(run.trained_run or run.run)) else None),
-            }
-        )
-    return listed
-
-
-def list_builds(data: DataDir) -> list[Listed]:
-    """The oldest first, and the current one last. `bytes` is that of its tables, since builds share their features."""
-    outputs = {each.details.build: each for each in data.readable_outputs(BUILDS)}
-    return [
-        dataclasses.asdict(row)
-        | {name: time and time.isoformat() for name, time in (("created", row.created), ("published", row.published))}
-        | {
-            "reasons": json.loads(row.reasons),
-            "bytes": _bytes(outputs[row.build].folder if row.build in outputs else None),
+        trained_on = builds.get(run.build or "")
+        scores = scores_of.get(run.run, [])
+        score = scores[0] if scores else None  # all of them have the same build and counts
+        folder = folders.get(run.trained_run or run.run)
+        entry = {
+            "run": run.run,
+            "current": run.run == current_run,
+            "names": [name for name, named in catalog.names.items() if named.run == run.run],
+            "preset": run.preset,
+            "created": run.created.isoformat(),
+            "settings": _unlike_preset(run),
+            "build": run.build,
+            "source": trained_on and trained_on.source,
+            "train": trained_on and trained_on.train,
+            "scored_on": score and score.build,
+            "scores": {score.metric: score.value for score in scores},
+            "samples": score and score.samples,
+            "seen_in_training": score and score.seen_in_training,
+            "with_facts": score and score.with_facts,
+            "bytes": folder and _folder_bytes(folder.path),
         }
-        for row in build_rows(data, Catalog.read(data))
-    ]
+        entries.append(entry)
+    return entries
 
 
-def _cell(value: Any) -> str:
-    return "-" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+def list_builds(data: DataDir) -> list[Entry]:
+    """List the oldest first and the current one last. `bytes` counts only its tables, since builds share features."""
+    sizes = {output.details.build: _folder_bytes(output.folder) for output in data.readable_outputs(BUILDS)}
+    entries = []
+    for row in build_rows(data, Catalog.read(data)):
+        entry = dataclasses.asdict(row)
+        entry["created"] = row.created.isoformat()
+        entry["published"] = row.published and row.published.isoformat()
+        entry["reasons"] = json.loads(row.reasons)
+        entry["bytes"] = sizes.get(row.build)
+        entries.append(entry)
+    return entries
 
 
-def _time(text: str | None) -> str:
-    return (text or "-")[:16].replace("T", " ")
+def _cell(entry: Entry, key: str) -> str:
+    value = entry[key]
+    if key == "current":
+        return "*" if value else ""
+    if value is None:
+        return "-"
+    if key in ("created", "published"):
+        return value[: len("YYYY-MM-DD HH:MM")].replace("T", " ")
+    if key == "bytes":
+        return readable_bytes(value)
+    return f"{value:,}" if isinstance(value, int) else value
 
 
-def _size(size: int | None) -> str:
-    return "-" if size is None else readable_bytes(size)
-
-
-def runs_table(runs: list[Listed]) -> str:
+def runs_table(runs: list[Entry]) -> str:
     rows = [["", "run", "made (UTC)", "trained on", "captions", "scored on", "n", "CIDEr", "size", "unlike its preset"]]
     for run in runs:
-        is_helped = run["seen_in_training"] or run["with_facts"]
-        cider = f"{run['scores']['cider']:.1f}{'!' * bool(is_helped)}" if run["scores"] else "-"
-        name = run["run"] + "".join(f" ({name})" for name in run["names"])
-        counts = map(_cell, (run["build"] or run["preset"], run["train"], run["scored_on"], run["samples"]))
+        name = " ".join([run["run"], *(f"({name})" for name in run["names"])])
+        cider = f"{run['scores']['cider']:.1f}" if run["scores"] else "-"
+        if run["seen_in_training"] or run["with_facts"]:
+            cider += "!"
+        origin = [_cell(run, "created"), run["build"] or run["preset"], _cell(run, "train")]
+        scored = [_cell(run, "scored_on"), _cell(run, "samples"), cider]
         settings = " ".join(f"{name}={shown(value)}" for name, value in run["settings"].items())
-        rows.append(["*" * run["current"], name, _time(run["created"]), *counts, cider, _size(run["bytes"]), settings])
+        rows.append([_cell(run, "current"), name, *origin, *scored, _cell(run, "bytes"), settings])
     return aligned(rows, left=10) + "\n* is the current run. ! was given facts, or was trained on articles of the test."
 
 
-def builds_table(builds: list[Listed]) -> str:
+def builds_table(builds: list[Entry]) -> str:
     counts = ("samples", "train", "val", "test", "rejected", "added", "changed", "lost")
     rows = [["", "build", "current from (UTC)", *counts, "tables", "source"]]
-    for each in builds:
-        cells = (*(_cell(each[name]) for name in counts), _size(each["bytes"]), _cell(each["source"]))
-        rows.append(["*" * each["current"], each["build"], _time(each["published"]), *cells])
+    for build in builds:
+        rows.append([_cell(build, key) for key in ("current", "build", "published", *counts, "bytes", "source")])
     return aligned(rows, left=13) + "\n* is the current build."

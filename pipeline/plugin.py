@@ -5,7 +5,7 @@ from typing import Any
 
 _MODULES = {
     **dict.fromkeys(("Entry", "Unusable", "Source", "ImportRequest"), "pipeline.ingest.source"),
-    **dict.fromkeys(("Corpus", "Tally", "mean"), "pipeline.scoring.metrics.base"),
+    **dict.fromkeys(("Corpus", "Tally", "mean"), "pipeline.scoring.metrics"),
     "ImageEncoder": "pipeline.features.image_encoders",
     **dict.fromkeys(("Decoder", "DecoderConfig", "masked_mean"), "models.decoder"),
     **dict.fromkeys(("State", "BOS"), "models.context"),

@@ -1,8 +1,7 @@
-"""Ablation, and the forecast that comes before it."""
+"""The task Ablation, and PlanAblation, which forecasts its cost."""
 
 import logging
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 
 from pipeline.experiments.variants import chosen_variants, overrides_for
@@ -21,13 +20,17 @@ from warehouse.tables.schemas import ABLATIONS
 log = logging.getLogger(__name__)
 
 
-def _trials(task: Stage) -> dict[str, list[Stage]]:
-    return {
-        name: [
-            task.clone(ScoreCaptions, overrides=overrides_for(name, repeat, task.settings)) for repeat in range(seeds)
-        ]
-        for name, seeds in chosen_variants(task.settings).items()
-    }
+def _tasks_by_variant(task: Stage) -> dict[str, list[Stage]]:
+    """Return a ScoreCaptions for each seed of each variant."""
+    by_variant = {}
+    for variant, seeds in chosen_variants(task.settings).items():
+        overrides = [overrides_for(variant, repeat, task.settings) for repeat in range(seeds)]
+        by_variant[variant] = [task.clone(ScoreCaptions, overrides=changes) for changes in overrides]
+    return by_variant
+
+
+def _scoring_tasks(task: Stage) -> list[Stage]:
+    return [scoring for tasks in _tasks_by_variant(task).values() for scoring in tasks]
 
 
 class PlanAblation(Stage):
@@ -39,17 +42,19 @@ class PlanAblation(Stage):
 
     @cached_property
     def _pending(self) -> list[Stage]:
-        return [task for task in graph(*chain(*_trials(self).values())) if not task.built()]
+        return [task for task in graph(*_scoring_tasks(self)) if not task.built()]
 
     @property
     def not_before(self) -> int:
-        """Run again, to print the forecast, if any trial is unbuilt or this task was requested."""
-        return int(self.invoked) if self._pending or self.goal == self.task_family else 0
+        """Run again, to print the forecast, if there is work to do or this task was asked for."""
+        if self._pending or self.goal == self.task_family:
+            return int(self.invoked)
+        return 0
 
     def check(self) -> None:
         if self.settings.selection.run:
             raise JoganicError("Ablation trains its own runs. Leave out --run.")
-        chosen_variants(self.settings)
+        chosen_variants(self.settings)  # it raises if --variants is wrong
 
     def check_records(self, ingested: Path) -> None:
         split = self.settings.selection.split_names[-1]
@@ -57,10 +62,11 @@ class PlanAblation(Stage):
             raise JoganicError(f"No caption has the split {split}, so there is nothing to compare on. See --splits.")
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        from pipeline.experiments.forecast import Pending, plan_ablation
+        from pipeline.experiments.forecast import plan_ablation
 
-        ingested, tasks = self.of(Ingest).folder, [task for task in self._pending if not task.built()]
-        pending = [Pending(task.task_family, task.settings, getattr(task, "shared_tokens", 0)) for task in tasks]
+        ingested = self.of(Ingest).folder
+        tasks = [task for task in self._pending if not task.built()]  # Ingest, at least, has run since they were listed
+        pending = [(task.task_family, task.settings) for task in tasks]
         return plan_ablation(workspace, ingested, pending, needed_bytes(tasks, ingested))
 
 
@@ -72,22 +78,25 @@ class Ablation(Stage):
     groups = ("ablation",)
 
     def requires(self) -> list[Stage]:
-        return [self.clone(PlanAblation), *(trial for trials in _trials(self).values() for trial in trials)]
+        return [self.clone(PlanAblation), *_scoring_tasks(self)]
 
     def inputs(self) -> dict[str, str]:
-        return {name: " ".join(each.result.folder.name for each in trials) for name, trials in _trials(self).items()}
+        by_variant = _tasks_by_variant(self)
+        return {variant: " ".join(task.result.folder.name for task in tasks) for variant, tasks in by_variant.items()}
 
     @property
     def document(self) -> Path:
         return self.data.report("ablation", self.settings.build.preset, ".md")
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        from pipeline.experiments.ablation import Trial, ablation
+        from pipeline.experiments.ablation import VariantRun, ablation
 
-        name, tasks = f"ablation-{self.settings.build.preset}-{self.recipe().fingerprint[:8]}", _trials(self)
-        trials = {variant: [Trial(t.of(TrainDecoder), t.result) for t in runs] for variant, runs in tasks.items()}
-        build = next(iter(tasks.values()))[0].of(BuildFeatures)
-        return ablation(workspace, name, trials, self.of(Ingest).details.benchmark, build)
+        name = f"ablation-{self.settings.build.preset}-{self.recipe().fingerprint[:8]}"
+        runs_of = {}
+        for variant, tasks in _tasks_by_variant(self).items():
+            runs_of[variant] = [VariantRun(task.of(TrainDecoder), task.result) for task in tasks]
+        build = _scoring_tasks(self)[0].of(BuildFeatures)
+        return ablation(workspace, name, runs_of, self.of(Ingest).details.benchmark, build)
 
     def publish(self, output: Output) -> None:
         super().publish(output)

@@ -1,10 +1,11 @@
-"""CrossValidate and LearningCurve. Their runs are trials on other splits of one cache."""
+"""The tasks CrossValidate and LearningCurve. Their runs are trials on other splits of one feature cache."""
 
 import logging
 from pathlib import Path
 
-from pipeline.experiments.resplits import Trial, experiment_rows
+from pipeline.experiments.resplits import Division, SystemScore, cross_validation, learning_curve, write_experiment
 from pipeline.runtime.workspace import Workspace
+from pipeline.scoring.tables import experiment_rows
 from pipeline.text_tables import aligned
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
@@ -18,31 +19,39 @@ log = logging.getLogger(__name__)
 
 
 class _Experiment(Stage):
+    """Trains and scores one run for each division of the captions, and writes the table `experiments`."""
+
     publishes = (EXPERIMENTS,)
     unit = "systems"
+    kind: str  # its value in the table's column `kind`
 
-    def divisions(self) -> list[dict[str, str]]:
-        """The settings of each trial."""
+    def division_settings(self) -> list[dict[str, str]]:
+        """Return, for each division, the settings that make it."""
         raise NotImplementedError
 
-    def _scoring(self) -> list[Stage]:
+    def gather(self, workspace: Workspace, divisions: list[Division]) -> list[SystemScore]:
+        raise NotImplementedError
+
+    def _scoring_tasks(self) -> list[Stage]:
         shared = {"splits": "test", "guidance": "auto"}
-        return [self.clone(ScoreCaptions, overrides=shared | division) for division in self.divisions()]
+        return [self.clone(ScoreCaptions, overrides=shared | division) for division in self.division_settings()]
 
     def check(self) -> None:
         if self.settings.selection.run:
             raise JoganicError(f"{self.task_family} trains its own runs. Leave out --run.")
 
     def requires(self) -> list[Stage]:
-        return [self.clone(BuildFeatures), *self._scoring()]
+        return [self.clone(BuildFeatures), *self._scoring_tasks()]
 
     def inputs(self) -> dict[str, str]:
         return {"results": " ".join(task.result.folder.name for task in self.requires())}
 
-    def arguments(self) -> tuple[str, str, list[Trial]]:
+    def work(self, workspace: Workspace) -> WorkSummary:
         name = f"{self.task_family.lower()}-{self.settings.build.preset}-{self.recipe().fingerprint[:8]}"
-        trials = [Trial(task.of(BuildFeatures), task.result, task.of(ScoreBaselines)) for task in self._scoring()]
-        return name, self.of(BuildFeatures).details.build, trials
+        build = self.of(BuildFeatures).details.build
+        tasks = self._scoring_tasks()
+        divisions = [Division(task.of(BuildFeatures), task.result, task.of(ScoreBaselines)) for task in tasks]
+        return write_experiment(workspace, name, self.kind, build, self.gather(workspace, divisions))
 
     def publish(self, output: Output) -> None:
         super().publish(output)
@@ -53,29 +62,28 @@ class _Experiment(Stage):
 class CrossValidate(_Experiment):
     """Score every caption by --folds folds of whole articles."""
 
-    def divisions(self) -> list[dict[str, str]]:
+    kind = "folds"
+
+    def division_settings(self) -> list[dict[str, str]]:
         folds = self.settings.experiments.folds
-        return [{"fold": f"{fold + 1}/{folds}"} for fold in range(folds)]
+        return [{"fold": f"{fold}/{folds}"} for fold in range(1, folds + 1)]
 
-    def work(self, workspace: Workspace) -> WorkSummary:
-        from pipeline.experiments.resplits import cross_validate
-
-        return cross_validate(workspace, *self.arguments())
+    def gather(self, workspace: Workspace, divisions: list[Division]) -> list[SystemScore]:
+        return cross_validation(workspace, divisions)
 
 
 class LearningCurve(_Experiment):
     """Score runs that learn from --shares of the captions, to show how many are needed."""
 
-    def divisions(self) -> list[dict[str, str]]:
+    kind = "curve"
+
+    def division_settings(self) -> list[dict[str, str]]:
         return [{"train_share": str(share)} for share in self.settings.experiments.share_values]
 
     def check_records(self, ingested: Path) -> None:
-        if not self.settings.division.fold and not any(
-            caption and split == "test" for caption, split in RECORDS.values(ingested, "caption", "split")
-        ):
+        captioned_splits = {split for caption, split in RECORDS.values(ingested, "caption", "split") if caption}
+        if "test" not in captioned_splits and not self.settings.division.fold:
             raise JoganicError("No caption has the split test, so there is nothing to score. Pass --fold 1/5.")
 
-    def work(self, workspace: Workspace) -> WorkSummary:
-        from pipeline.experiments.resplits import learning_curve
-
-        return learning_curve(workspace, *self.arguments())
+    def gather(self, workspace: Workspace, divisions: list[Division]) -> list[SystemScore]:
+        return learning_curve(workspace, divisions)

@@ -1,4 +1,4 @@
-"""Report."""
+"""The task Report."""
 
 import logging
 from pathlib import Path
@@ -21,20 +21,26 @@ log = logging.getLogger(__name__)
 class Report(Stage):
     """Write one HTML file of scores, curves, statistics and drafts, and what changed as JSON."""
 
+    version = 2
+
     @property
     def _guidances(self) -> tuple[str, ...]:
-        templates = self.settings.report.templates if self.settings.decoder.template_guidance else ()
-        return tuple(dict.fromkeys([*self.settings.selection.guidance_names, *templates]))
+        guidances = list(self.settings.selection.guidance_names)
+        if self.settings.decoder.template_guidance:
+            guidances += self.settings.report.templates
+        return tuple(dict.fromkeys(guidances))
 
     def requires(self) -> list[Stage]:
         return [self.clone(ScoreCaptions, overrides={"guidance": ",".join(self._guidances)})]
 
     def inputs(self) -> dict[str, str]:
-        parts = (path for table in (SCORES, EXPERIMENTS) for path in table.parts(self.data.tables))
-        build = self.requires()[0].of(BuildFeatures).details.build
-        before = [row for row in BUILDS.values(self.data.tables, "build", "previous") if row[0] == build]
-        others = [before, *((path.name, digest_file(path)) for path in parts)]
-        return {"drafts": self.requires()[0].result.folder.name, "scores of every run": digest(others)}
+        """The page also shows other runs, the experiments and the build before, so news of those redoes it."""
+        (scoring,) = self.requires()
+        build = scoring.of(BuildFeatures).details.build
+        previous_of = dict(BUILDS.values(self.data.tables, "build", "previous"))
+        parts = [*SCORES.parts(self.data.tables), *EXPERIMENTS.parts(self.data.tables)]
+        others = digest(previous_of.get(build), [(part.name, digest_file(part)) for part in parts])
+        return {"drafts": scoring.result.folder.name, "scores of every run": others}
 
     @property
     def document(self) -> Path:
@@ -43,15 +49,10 @@ class Report(Stage):
     def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.report.stage import report
 
-        (scored,) = self.requires()
-        return report(
-            workspace,
-            self.of(BuildFeatures),
-            self.of(Ingest).folder,
-            scored.of(GenerateCaptions),
-            scored.result,
-            self._guidances,
-        )
+        (scoring,) = self.requires()
+        build = self.of(BuildFeatures)
+        drafted = scoring.of(GenerateCaptions)
+        return report(workspace, build, self.of(Ingest).folder, drafted, scoring.result, self._guidances)
 
     def publish(self, output: Output) -> None:
         super().publish(output)

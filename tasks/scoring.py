@@ -1,11 +1,11 @@
-"""ScoreBaselines and ScoreCaptions."""
+"""The tasks ScoreBaselines and ScoreCaptions."""
 
 import dataclasses
 import logging
 
 from pipeline.runtime.workspace import Workspace
+from pipeline.scoring.meteor import has_java
 from pipeline.scoring.metrics import METRICS
-from pipeline.scoring.metrics.java import has_java
 from pipeline.scoring.tables import caveats, score_table
 from tasks.drafting import GenerateCaptions, workload_of
 from tasks.engine.stage import Stage
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 class ScoreBaselines(Stage):
     """Score the headline, the lead sentence, the sentence next to the photo and the desk's rules, each as a run."""
 
-    version = 2
+    version = 3
     upstream = (BuildFeatures,)
     publishes = (CAPTIONS, SCORES)
     replaceable = (TRACES, RUNS)  # every build writes the baselines' rows of `runs`
@@ -28,9 +28,11 @@ class ScoreBaselines(Stage):
     groups = ("scoring",)
 
     def inputs(self) -> dict[str, str]:
-        splits, build = ",".join(self.settings.selection.split_names), self.of(BuildFeatures)
-        compared = {kind: each for kind, each in build.cache_versions.items() if kind == PASSAGE_FEATURES}
-        return {"samples": build.digests["samples"], "splits": splits, **compared, **_scorers(self)}
+        build = self.of(BuildFeatures)
+        inputs = {"samples": build.digests["samples"], "splits": ",".join(self.settings.selection.split_names)}
+        if PASSAGE_FEATURES in build.cache_versions:  # the desk's rules read them
+            inputs[PASSAGE_FEATURES] = build.cache_versions[PASSAGE_FEATURES]
+        return inputs | _scorers(self)
 
     def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.scoring.baselines import score_baselines
@@ -41,7 +43,7 @@ class ScoreBaselines(Stage):
 class ScoreCaptions(Stage):
     """Score the drafts against the published captions, each alone and as a run."""
 
-    version = 3
+    version = 4
     upstream = (ScoreBaselines, GenerateCaptions)
     publishes = (CAPTIONS, SCORES)
     unit = "captions"
@@ -53,8 +55,10 @@ class ScoreCaptions(Stage):
     def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.scoring.scorer import score_captions
 
-        drafts, seen = self.of(GenerateCaptions), workload_of(self).seen_by(self.clone(GenerateCaptions).trained)
-        return dataclasses.replace(score_captions(workspace, drafts.folder, seen), figures={"run": drafts.details.run})
+        drafts = self.of(GenerateCaptions)
+        seen_articles = workload_of(self).seen_by(self.clone(GenerateCaptions).trained)
+        summary = score_captions(workspace, drafts.folder, seen_articles)
+        return dataclasses.replace(summary, figures={"run": drafts.details.run})
 
     def publish(self, output: Output) -> None:
         super().publish(output)
@@ -65,5 +69,5 @@ class ScoreCaptions(Stage):
 
 
 def _scorers(task: Stage) -> dict[str, str]:
-    """Scores made without Java, or without a plug-in's metric, are redone once it is installed."""
+    """Return the inputs that make a stage score again once Java or a plug-in's metric is installed."""
     return {"Java": str(task.settings.scoring.meteor and has_java()), **METRICS.stamps(*METRICS.points)}

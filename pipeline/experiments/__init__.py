@@ -1,1 +1,1 @@
-"""Ablation: the paper's tables, from the runs of each variant."""
+"""Experiments that train several runs: the paper's ablation, cross-validation and learning curves."""

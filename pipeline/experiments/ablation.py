@@ -1,22 +1,18 @@
-"""From the runs of each variant to means, spreads and intervals, and from those to the paper's tables.
-
-Writing the table `ablations`, and the paper's tables as Markdown.
-"""
+"""Summarises each variant's runs as the table `ablations`, and as the paper's Tables 3, 8 and 10 in Markdown."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.experiments.published import published_scores
-from pipeline.experiments.variants import FULL, VARIANTS
+from pipeline.experiments.variants import FULL, VARIANTS, published_scores
 from pipeline.features.build import coverage
 from pipeline.runtime.workspace import Workspace
 from pipeline.scoring.bootstrap import Estimate
-from pipeline.scoring.compare_runs import caption_estimates
-from pipeline.scoring.tables import HEADINGS
+from pipeline.scoring.metrics import stored_estimates
+from pipeline.scoring.tables import PAPER_HEADINGS, by_metric, interval_text
 from pipeline.text_tables import markdown_table
 from warehouse.items.labels import COMPONENTS
 from warehouse.stages.manifest import Derived, Output, Trained, WorkSummary
@@ -24,139 +20,134 @@ from warehouse.stages.publish import document_path
 from warehouse.tables.parts import part_name
 from warehouse.tables.schemas import ABLATIONS, CAPTIONS, SCORES, VariantScore
 
-HOURS, GAP = "hours_an_epoch", "cider_minus_full"
-_KINDS = {"precision": "P", "recall": "R"}
-_BY_COMPONENT = {
-    f"{name}_{kind}": f"{name} {mark}" for name in ("component", *COMPONENTS) for kind, mark in _KINDS.items()
-}
-_NOT_IN_8 = ("mstr-800", "mstr-1200", "mstr-1400")
-_IN_10 = ("longformer", "joganic", "mstr-800", "mstr", "mstr-1200", "mstr-1400")
+_HOURS = "hours_an_epoch"
+_GAP_TO_FULL = "cider_minus_full"
 
 
-class Trial(NamedTuple):
-    """One seed of one variant."""
+class VariantRun(NamedTuple):
+    """The outputs of TrainDecoder and ScoreCaptions for one seed of one variant."""
 
     trained: Output[Trained]
     scored: Output
 
 
-def _over_seeds(trials: Sequence[Trial], split: str, resamples: int) -> dict[str, Estimate]:
-    """Every run gets the same draws of articles, so the mean of their resampled scores is the resampled mean."""
-    of_runs = []
-    for trial in trials:
-        rows = [row for row in CAPTIONS.read(trial.scored.folder) if row.split == split and row.reference is not None]
-        of_runs.append(caption_estimates(rows, resamples))
+def _mean_estimates(runs: Sequence[VariantRun], split: str, resamples: int) -> dict[str, Estimate]:
+    """Average over seeds. All runs get the same draws of articles, so their resamples can be averaged too."""
+    estimates = defaultdict(list)
+    for run in runs:
+        rows = [row for row in CAPTIONS.read(run.scored.folder) if row.split == split and row.reference is not None]
+        for metric, estimate in stored_estimates(rows, resamples).items():
+            estimates[metric].append(estimate)
     return {
-        name: Estimate(
-            fmean(each[name].value for each in of_runs), np.mean([each[name].resampled for each in of_runs], 0)
-        )
-        for name in of_runs[0]
+        metric: Estimate(fmean(seed.value for seed in seeds), np.mean([seed.resampled for seed in seeds], axis=0))
+        for metric, seeds in estimates.items()
     }
 
 
 def variant_scores(
-    experiment: str, trials: Mapping[str, Sequence[Trial]], split: str, benchmark: str, resamples: int
+    experiment: str, runs_of: Mapping[str, Sequence[VariantRun]], split: str, benchmark: str, resamples: int
 ) -> Iterator[VariantScore]:
-    estimates = {name: _over_seeds(runs, split, resamples) for name, runs in trials.items()}
+    """Yield a row for each variant and metric."""
+    estimates_of = {variant: _mean_estimates(runs, split, resamples) for variant, runs in runs_of.items()}
     published = published_scores(benchmark)
-    for name, runs in trials.items():
-        values, own = defaultdict(list), estimates[name]
-        for run in runs:
-            scores = [score for score in SCORES.read(run.scored.folder) if score.split == split]
-            for score in scores:
-                values[score.metric].append(score.value)
-            values[HOURS].append(run.trained.details.seconds_an_epoch / 3600)
-        if FULL in estimates and name != FULL:
-            ours, full = own["cider"], estimates[FULL]["cider"]
-            own = own | {GAP: Estimate(ours.value - full.value, ours.resampled - full.resampled)}
-            values[GAP].append(own[GAP].value)
-        for metric, found in values.items():
-            low, high = own[metric].interval if metric in own else (None, None)
+    for variant, runs in runs_of.items():
+        estimates = estimates_of[variant]
+        scores = [score for run in runs for score in SCORES.read(run.scored.folder) if score.split == split]
+        values_of = defaultdict(list)  # for each metric, its value with each seed
+        for score in scores:
+            values_of[score.metric].append(score.value)
+        values_of[_HOURS] = [run.trained.details.seconds_an_epoch / 3600 for run in runs]
+        if FULL in runs_of and variant != FULL:
+            estimates[_GAP_TO_FULL] = estimates["cider"].minus(estimates_of[FULL]["cider"])
+            values_of[_GAP_TO_FULL] = [estimates[_GAP_TO_FULL].value]
+        for metric, values in values_of.items():
+            low, high = estimates[metric].interval if metric in estimates else (None, None)
             yield VariantScore(
                 experiment=experiment,
-                variant=name,
+                variant=variant,
                 split=split,
                 metric=metric,
-                mean=fmean(found),
-                sd=stdev(found) if len(found) > 1 else None,
+                mean=fmean(values),
+                sd=stdev(values) if len(values) > 1 else None,
                 low=low,
                 high=high,
                 seeds=len(runs),
                 samples=scores[0].samples,
-                runs=" ".join(next(SCORES.read(run.scored.folder)).run for run in runs),
-                published=published.get((name, metric)),
+                runs=" ".join(dict.fromkeys(score.run for score in scores)),
+                published=published.get(variant, {}).get(metric),
             )
 
 
 def _cell(score: VariantScore | None) -> str:
     if score is None:
         return "-"
-    mean = format(score.mean, {HOURS: ".2g", GAP: "+.1f"}.get(score.metric, ".1f"))
-    spread = "" if score.sd is None or score.metric == HOURS else f" ± {score.sd:.1f}"
-    shown = score.metric in ("cider", GAP) and score.low is not None
-    return mean + spread + (f" ({score.low:.1f} to {score.high:.1f})" if shown else "")
+    if score.metric == _HOURS:
+        return f"{score.mean:.2g}"
+    cell = f"{score.mean:+.1f}" if score.metric == _GAP_TO_FULL else f"{score.mean:.1f}"
+    if score.sd is not None:
+        cell += f" ± {score.sd:.1f}"
+    if score.metric in ("cider", _GAP_TO_FULL) and score.low is not None:
+        cell += f" ({interval_text(score.low, score.high)})"
+    return cell
 
 
-def _tell_full_rows(benchmark: str, columns: Mapping[str, str]) -> list[list[str]]:
-    """Return the paper's strongest baseline. It reads faces and objects, so no variant here stands for it."""
+def _table(title: str, scores: Sequence[VariantScore], headings: Mapping[str, str], benchmark: str) -> str:
+    """Return a row for each variant, with the published figures in italics under it."""
+    rows = [["Variant", "Seeds", *headings.values()]]
     published = published_scores(benchmark)
-    figures = [published.get(("tell-full", metric)) for metric in columns]
-    if not any(figures):
-        return []
-    return [["*published: Tell (full)*", "", *("-" if figure is None else f"*{figure:.2f}*" for figure in figures)]]
 
+    def add_published_row(variant: str, label: str) -> None:
+        figures = published.get(variant, {})
+        if figures.keys() & headings.keys():
+            cells = [f"*{figures[metric]:.2f}*" if metric in figures else "-" for metric in headings]
+            rows.append([f"*published: {label}*", "", *cells])
 
-def _table(
-    title: str, scores: Sequence[VariantScore], variants: Iterable[str], columns: Mapping[str, str], benchmark: str = ""
-) -> str:
-    rows = [["Variant", "Seeds", *columns.values()], *_tell_full_rows(benchmark, columns)]
-    for name in variants:
-        if own := {score.metric: score for score in scores if score.variant == name}:
-            cells = [own.get(metric) for metric in columns]
-            rows.append([f"`{name}`", str(own["cider"].seeds), *map(_cell, cells)])
-            figures = ["-" if cell is None or cell.published is None else f"*{cell.published:.2f}*" for cell in cells]
-            if set(figures) != {"-"}:
-                rows.append([f"*published: {VARIANTS[name].label}*", "", *figures])
-    return f"## {title}\n\n{markdown_table(rows)}\n" if len(rows) > 1 else ""
+    if _HOURS not in headings:  # the strongest baseline reads faces and objects, so no variant here stands for it
+        add_published_row("tell-full", "Tell (full)")
+    for metrics in by_metric(scores, "variant"):
+        variant = metrics["cider"].variant
+        rows.append([f"`{variant}`", str(metrics["cider"].seeds), *(_cell(metrics.get(name)) for name in headings)])
+        add_published_row(variant, VARIANTS[variant].label)
+    return f"## {title}\n\n{markdown_table(rows)}\n\n" if scores else ""
 
 
 def as_markdown(scores: Sequence[VariantScore], benchmark: str, coverage: str, *, chosen: bool) -> str:
+    """Return the paper's tables. `chosen` says whether the drafts were chosen among candidates."""
     first = scores[0]
-    notes = [
-        f"{first.samples:,} {first.split} captions. Scores are x 100: the mean over seeds ± their standard deviation.",
-        "Brackets are 95% intervals of that mean over articles, which leave out the luck of the seeds.",
-        f"Knowledge base: {coverage}.",
-        "Drafts were chosen among candidates, which are checked against the article even in `zero-text`."
-        if chosen
-        else "",
-        f"Rows in italics are what Yang et al. (2021) report on the whole of {benchmark}." if benchmark else "",
-    ]
-    general = {name: heading for name, heading in HEADINGS.items() if not name.startswith("component")}
-    gap = {GAP: "CIDEr less `full`'s"} if any(score.metric == GAP for score in scores) else {}
-    tables = [
-        _table(
-            "Table 3: captions, names and components",
-            scores,
-            (v for v in VARIANTS if v not in _NOT_IN_8),
-            HEADINGS | gap,
-            benchmark,
-        ),
-        _table(
-            "Table 8: each component", scores, (v for v in VARIANTS if v not in _NOT_IN_8), _BY_COMPONENT, benchmark
-        ),
-        _table("Table 10: reading long articles", scores, _IN_10, general | {HOURS: "Hours an epoch"}),
-    ]
-    return "\n".join([f"# {first.experiment}\n", "\n".join(filter(None, notes)) + "\n", *filter(None, tables)])
+    text = (
+        f"# {first.experiment}\n\n"
+        f"{first.samples:,} {first.split} captions. Scores are x 100: the mean over seeds ± their standard deviation.\n"
+        "Brackets are 95% intervals of that mean over articles, which leave out the luck of the seeds.\n"
+        f"Knowledge base: {coverage}.\n"
+    )
+    if chosen:
+        text += "Drafts were chosen among candidates, which are checked against the article even in `zero-text`.\n"
+    if benchmark:
+        text += f"Rows in italics are what Yang et al. (2021) report on the whole of {benchmark}.\n"
+
+    main_scores = [score for score in scores if not score.variant.startswith("mstr-")]
+    length_scores = [score for score in scores if score.variant.startswith(("longformer", "joganic", "mstr"))]
+    main_headings = dict(PAPER_HEADINGS)
+    if any(score.metric == _GAP_TO_FULL for score in scores):
+        main_headings[_GAP_TO_FULL] = "CIDEr less `full`'s"
+    component_headings: dict[str, str] = {}
+    for name in ("component", *COMPONENTS):
+        component_headings |= {f"{name}_precision": f"{name} P", f"{name}_recall": f"{name} R"}
+    length_headings = {name: heading for name, heading in PAPER_HEADINGS.items() if name not in component_headings}
+    length_headings[_HOURS] = "Hours an epoch"
+    text += "\n" + _table("Table 3: captions, names and components", main_scores, main_headings, benchmark)
+    text += _table("Table 8: each component", main_scores, component_headings, benchmark)
+    return text + _table("Table 10: reading long articles", length_scores, length_headings, benchmark)
 
 
 def ablation(
-    workspace: Workspace, name: str, trials: Mapping[str, Sequence[Trial]], benchmark: str, build: Output
+    workspace: Workspace, name: str, runs_of: Mapping[str, Sequence[VariantRun]], benchmark: str, build: Output
 ) -> WorkSummary[Derived]:
+    """Write the rows and the Markdown. `benchmark` is GoodNews or NYTimes800k if the source is one, and else empty."""
     settings = workspace.settings
-    scores = list(
-        variant_scores(name, trials, settings.selection.split_names[-1], benchmark, settings.scoring.resamples)
-    )
+    split = settings.selection.split_names[-1]
+    scores = list(variant_scores(name, runs_of, split, benchmark, settings.scoring.resamples))
     ABLATIONS.write(workspace.folder, scores, part_name(name))
     text = as_markdown(scores, benchmark, coverage(build), chosen=settings.decoding.candidates > 0)
     document_path(workspace.folder).write_text(text, encoding="utf-8")
-    return WorkSummary(details=Derived(), computed=sum(map(len, trials.values())), figures={"experiment": name})
+    return WorkSummary(details=Derived(), computed=sum(map(len, runs_of.values())), figures={"experiment": name})

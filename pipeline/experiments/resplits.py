@@ -1,34 +1,20 @@
-"""What cross-validation and learning curves share.
-
-Scoring the drafts of all folds as one set, since CIDEr's weights and the intervals need them together.
-
-Gathering the scores of runs that learned from more and more captions, with the baselines' beside them.
-"""
+"""Gathers the scores of cross-validation and of learning curves, which both divide the captions anew for each run."""
 
 import datetime
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+from collections.abc import Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from pipeline.runtime.workspace import Workspace
 from pipeline.scoring.scorer import open_scorer
-from pipeline.scoring.tables import with_interval
 from warehouse.stages.manifest import Build, Derived, Output, WorkSummary
 from warehouse.tables.parts import part_name
 from warehouse.tables.schemas import CAPTIONS, EXPERIMENTS, SCORES, Caption, ExperimentScore, Score
 
-_SHOWN = {
-    "cider": "CIDEr",
-    "rouge_l": "ROUGE-L",
-    "entity_precision": "Entity P",
-    "entity_recall": "Entity R",
-    "right_person": "Right person",
-}
 
-
-class Trial(NamedTuple):
-    """The outputs of one division of the captions."""
+class Division(NamedTuple):
+    """The outputs of BuildFeatures, ScoreCaptions and ScoreBaselines for one way to divide the captions."""
 
     build: Output[Build]
     scored: Output
@@ -39,66 +25,65 @@ class Trial(NamedTuple):
         return sum(self.build.details.splits.get(split, 0) for split in ("train", "val"))
 
 
-class Point(NamedTuple):
+class SystemScore(NamedTuple):
+    """One metric of a preset or a baseline, with the names of the runs behind it."""
+
     system: str
     trained_on: int
-    scores: Sequence[Score]
     runs: str
+    score: Score
+
+
+def cross_validation(workspace: Workspace, folds: Sequence[Division]) -> list[SystemScore]:
+    """Score the drafts of all folds as one set, since CIDEr's weights and the intervals need them together."""
+    settings = workspace.settings
+    preset = settings.build.preset
+    drafts_of: dict[str, list[Caption]] = defaultdict(list)
+    for fold in folds:
+        drafts_of[preset] += CAPTIONS.read(fold.scored.folder)
+        for row in CAPTIONS.read(fold.baselines.folder):
+            drafts_of[row.run].append(row)
+    results = []
+    with open_scorer(settings.scoring, settings.labels.spacy_model) as scorer:
+        for system, drafts in drafts_of.items():
+            trained_on = round(fmean(fold.trained_on for fold in folds)) if system == preset else 0
+            runs = " ".join(dict.fromkeys(draft.run for draft in drafts))
+            _, scores = scorer.score(drafts)
+            results += [SystemScore(system, trained_on, runs, score) for score in scores]
+    return results
+
+
+def learning_curve(workspace: Workspace, divisions: Sequence[Division]) -> list[SystemScore]:
+    """Collect each run's scores and the baselines'. All the divisions have the same test photos."""
+    results = [SystemScore(score.run, 0, score.run, score) for score in SCORES.read(divisions[-1].baselines.folder)]
+    by_size = {division.trained_on: division for division in divisions}  # two small shares may keep the same articles
+    for size, division in by_size.items():
+        for score in SCORES.read(division.scored.folder):
+            results.append(SystemScore(workspace.settings.build.preset, size, score.run, score))
+    return results
 
 
 def write_experiment(
-    workspace: Workspace, name: str, kind: str, build: str, points: Sequence[Point]
+    workspace: Workspace, name: str, kind: str, build: str, results: Sequence[SystemScore]
 ) -> WorkSummary[Derived]:
     now = datetime.datetime.now(datetime.UTC)
-    rows = (
+    rows = [
         ExperimentScore(
             experiment=name,
             kind=kind,
             build=build,
             created=now,
-            system=point.system,
-            trained_on=point.trained_on,
-            runs=point.runs,
-            **{column: getattr(score, column) for column in ("metric", "value", "low", "high", "samples")},
+            system=system,
+            trained_on=trained_on,
+            metric=score.metric,
+            value=score.value,
+            low=score.low,
+            high=score.high,
+            samples=score.samples,
+            runs=runs,
         )
-        for point in points
-        for score in point.scores
-    )
-    EXPERIMENTS.write(workspace.folder, rows, part_name(name))
-    return WorkSummary(details=Derived(), computed=len(points), figures={"experiment": name})
-
-
-def experiment_rows(scores: Iterable[ExperimentScore]) -> list[list[str]]:
-    """A heading row, then one for each system and size."""
-    points: dict[tuple[str, int, int], dict[str, ExperimentScore]] = {}
-    for score in scores:
-        points.setdefault((score.system, score.trained_on, score.samples), {})[score.metric] = score
-    rows = [
-        [system, f"{size:,}", f"{samples:,}", *(with_interval(own.get(metric)) for metric in _SHOWN)]
-        for (system, size, samples), own in points.items()
+        for system, trained_on, runs, score in results
     ]
-    return [["System", "Trained on", "Scored on", *_SHOWN.values()], *rows]
-
-
-def cross_validate(workspace: Workspace, name: str, build: str, folds: Sequence[Trial]) -> WorkSummary[Derived]:
-    settings, drafts = workspace.settings, defaultdict[str, list[Caption]](list)
-    for fold in folds:
-        drafts[settings.build.preset] += CAPTIONS.read(fold.scored.folder)
-        for row in CAPTIONS.read(fold.baselines.folder):
-            drafts[row.run].append(row)
-    size, points = round(sum(fold.trained_on for fold in folds) / len(folds)), []
-    with open_scorer(settings.scoring, settings.labels.spacy_model) as scorer:
-        for system, rows in drafts.items():
-            runs = " ".join(dict.fromkeys(row.run for row in rows))
-            points.append(Point(system, size * (system == settings.build.preset), scorer.score(rows)[1], runs))
-    return write_experiment(workspace, name, "folds", build, points)
-
-
-def learning_curve(workspace: Workspace, name: str, build: str, trials: Sequence[Trial]) -> WorkSummary[Derived]:
-    """All `trials` have the same test photos."""
-    baselines = groupby(SCORES.read(trials[-1].baselines.folder), lambda score: score.run)
-    points = [Point(run, 0, list(scores), run) for run, scores in baselines]
-    for size, trial in {trial.trained_on: trial for trial in trials}.items():
-        scores = list(SCORES.read(trial.scored.folder))
-        points.append(Point(workspace.settings.build.preset, size, scores, trial.scored.figures["run"]))
-    return write_experiment(workspace, name, "curve", build, points)
+    EXPERIMENTS.write(workspace.folder, rows, part_name(name))
+    systems = {(row.system, row.trained_on) for row in rows}
+    return WorkSummary(details=Derived(), computed=len(systems), figures={"experiment": name})

@@ -1,58 +1,111 @@
-const { id, questions, photos } = JSON.parse(byId("survey").textContent);
-const names = Object.keys(questions);
-const captions = photos.flatMap((photo) => photo.captions);
+// The rating page. Its data comes from rating/survey.py, and rating/answers.py reads the file that it saves.
+const survey = JSON.parse(byId("survey").textContent);
+const photos = survey.photos;
+const questionNames = Object.keys(survey.questions);
+const allCaptions = photos.flatMap((photo) => photo.captions);
 let rater = "";
-let answers = {}; // by caption, then by question
-let place = 0;
-let remembering = true;
-let left = new Set(); // the photos that this rater has moved on from
+let answers = {}; // by the caption's item, and then by the question's name
+let place = 0; // the number of the photo that is shown
+let visited = new Set(); // the numbers of the photos that this rater has moved on from
+let storageWorks = true;
 
-// A browser may refuse storage. Rating then goes on, with a warning.
-function stored(key, value, storage = "localStorage") {
+// Keeping answers. A browser may refuse storage, and rating then goes on with a warning.
+
+function load(storage, key) {
   try {
-    if (value !== undefined) window[storage].setItem(`joganic ${id} ${key}`, JSON.stringify(value));
-    return JSON.parse(window[storage].getItem(`joganic ${id} ${key}`));
+    return JSON.parse(window[storage].getItem(`joganic ${survey.id} ${key}`));
   } catch {
-    remembering = false;
+    storageWorks = false;
     return null;
   }
 }
 
-// As `joganic ratings` does, take names that differ only in case or spacing for one person's.
+function store(storage, key, value) {
+  try {
+    window[storage].setItem(`joganic ${survey.id} ${key}`, JSON.stringify(value));
+  } catch {
+    storageWorks = false;
+  }
+}
+
+// As in `joganic ratings`, names that differ only in case or spacing are one person's.
 const answersKey = () => `answers ${rater.toLowerCase().replace(/\s+/g, " ")}`;
 
-// Another tab may have added or changed some.
-function takeInStored() {
-  for (const [item, given] of Object.entries(stored(answersKey()) ?? {})) answers[item] = { ...answers[item], ...given };
+// Take in the answers that another tab may have added or changed.
+function mergeStoredAnswers() {
+  const stored = load("localStorage", answersKey()) ?? {};
+  for (const [item, given] of Object.entries(stored)) answers[item] = { ...answers[item], ...given };
 }
 
-const isRated = (caption) => names.every((name) => answers[caption.item]?.[name]);
-const firstUnfinished = () => photos.findIndex((photo) => !photo.captions.every(isRated));
+function recordAnswer(input) {
+  const [item, question] = input.name.split(" ");
+  mergeStoredAnswers();
+  answers[item] = { ...answers[item], [question]: Number(input.value) };
+  store("localStorage", answersKey(), answers);
+  showProgress();
+}
+
+function saveAnswers() {
+  mergeStoredAnswers();
+  const rows = [["survey", "rater", "item", ...questionNames]];
+  for (const [item, given] of Object.entries(answers)) {
+    rows.push([survey.id, rater, item, ...questionNames.map((question) => given[question])]);
+  }
+  const safeName = rater.replace(/[^\p{L}\p{N}]+/gu, "-"); // "Ann O'Neil" becomes "Ann-O-Neil"
+  saveCsv(`ratings-${safeName}.csv`, rows);
+}
+
+// Showing a photo and the progress
+
+const isRated = (caption) => questionNames.every((question) => answers[caption.item]?.[question]);
+const isFinished = (photo) => photo.captions.every(isRated);
+const firstUnfinished = () => photos.findIndex((photo) => !isFinished(photo)); // -1 if there is none
+
+function progressText() {
+  if (!rater) return "Type your name and press Enter to begin.";
+  let text = `${allCaptions.filter(isRated).length} of ${allCaptions.length} captions rated.`;
+  if (photos.every(isFinished)) {
+    text += " Finished: now save.";
+  } else if (place === photos.length - 1 && isFinished(photos[place])) {
+    text += " Some were skipped: choose First unfinished.";
+  }
+  if (!storageWorks) text += " This browser keeps nothing: save your answers before you close the page.";
+  return text;
+}
+
+// A question counts as skipped once the rater has answered a later one, or has left the photo.
+function markSkippedQuestions() {
+  const groups = [...document.querySelectorAll("fieldset")];
+  const isAnswered = (group) => group.querySelector(":checked") !== null;
+  const reached = visited.has(place) ? groups.length : groups.findLastIndex(isAnswered);
+  groups.forEach((group, number) => group.classList.toggle("skipped", number < reached && !isAnswered(group)));
+}
 
 function showProgress() {
-  const done = `${captions.filter(isRated).length} of ${captions.length} captions rated.`;
-  const warning = remembering ? "" : " This browser keeps nothing: save your answers before you close the page.";
-  const next = firstUnfinished() < 0 ? " Finished: now save."
-    : place === photos.length - 1 && photos[place].captions.every(isRated) ? " Some were skipped: choose First unfinished." : "";
-  for (const group of document.querySelectorAll("fieldset")) {
-    const isPassed = left.has(place) || group.compareDocumentPosition([...document.querySelectorAll(":checked")].at(-1) ?? group) & Node.DOCUMENT_POSITION_FOLLOWING;
-    group.classList.toggle("skipped", Boolean(isPassed) && !group.querySelector(":checked"));
-  }
-  byId("progress").textContent = rater ? done + next + warning : "Type your name and press Enter to begin.";
+  markSkippedQuestions();
+  byId("progress").textContent = progressText();
   byId("save").disabled = !rater;
-  byId("unfinished").disabled = firstUnfinished() < 0;
+  byId("unfinished").disabled = photos.every(isFinished);
 }
 
-function question(item, name) {
-  const choices = questions[name].answers.map((words, index) => {
-    const checked = answers[item]?.[name] === index + 1;
-    const input = make("input", { type: "radio", name: `${item} ${name}`, value: index + 1, checked });
-    return make("label", {}, input, ` ${index + 1}. ${words}`);
+function questionGroup(item, question) {
+  const choices = survey.questions[question].answers.map((words, index) => {
+    const value = index + 1;
+    const checked = answers[item]?.[question] === value;
+    const input = make("input", { type: "radio", name: `${item} ${question}`, value, checked });
+    return make("label", {}, input, ` ${value}. ${words}`);
   });
-  return make("fieldset", {}, make("legend", {}, questions[name].asks), ...choices);
+  return make("fieldset", {}, make("legend", {}, survey.questions[question].asks), ...choices);
 }
 
-function show(number) {
+function captionSection({ item, text }, index) {
+  const groups = questionNames.map((question) => questionGroup(item, question));
+  const heading = make("h3", {}, `Caption ${index + 1}`);
+  const questions = make("div", { className: "questions" }, ...groups);
+  return make("section", { className: "rated" }, heading, make("blockquote", {}, text), questions);
+}
+
+function showPhoto(number) {
   place = number;
   const photo = photos[place];
   byId("work").hidden = !rater;
@@ -61,48 +114,36 @@ function show(number) {
   byId("headline").textContent = photo.headline;
   byId("story").textContent = photo.story;
   byId("story").scrollTop = 0;
-  byId("captions").replaceChildren(...photo.captions.map(({ item, text }, index) => make(
-    "section", { className: "rated" }, make("h3", {}, `Caption ${index + 1}`), make("blockquote", {}, text),
-    make("div", { className: "questions" }, ...names.map((name) => question(item, name))),
-  )));
+  byId("captions").replaceChildren(...photo.captions.map(captionSection));
   byId("previous").disabled = place === 0;
   byId("next").disabled = place === photos.length - 1;
   showProgress();
 }
 
-function begin(name) {
-  rater = byId("rater").value = name.trim();
-  stored("rater", rater, "sessionStorage"); // this tab's own, so that no one opens on another's work
-  answers = {};
-  left = new Set();
-  takeInStored();
-  show(Math.max(0, firstUnfinished()));
-}
-
-function go(number) {
-  left.add(place);
-  show(number);
+function goToPhoto(number) {
+  visited.add(place);
+  showPhoto(number);
   byId("place").focus();
 }
 
-byId("captions").onchange = ({ target }) => {
-  const [item, name] = target.name.split(" ");
-  takeInStored();
-  (answers[item] ??= {})[name] = Number(target.value);
-  stored(answersKey(), answers);
-  showProgress();
-};
-byId("save").onclick = () => {
-  takeInStored();
-  const rows = Object.entries(answers).map(([item, given]) => [id, rater, item, ...names.map((name) => given[name])]);
-  saveCsv(`ratings-${rater.replace(/[^\p{L}\p{N}]+/gu, "-")}.csv`, [["survey", "rater", "item", ...names], ...rows]);
-};
-byId("rater").onchange = () => begin(byId("rater").value);
-byId("previous").onclick = () => go(place - 1);
-byId("next").onclick = () => go(place + 1);
-byId("unfinished").onclick = () => go(firstUnfinished());
+function beginAs(name) {
+  rater = name.trim();
+  byId("rater").value = rater;
+  store("sessionStorage", "rater", rater); // only this tab remembers it, so that no one opens on another's work
+  answers = {};
+  visited = new Set();
+  mergeStoredAnswers();
+  showPhoto(Math.max(0, firstUnfinished()));
+}
+
+byId("captions").onchange = (event) => recordAnswer(event.target);
+byId("save").onclick = saveAnswers;
+byId("rater").onchange = () => beginAs(byId("rater").value);
+byId("previous").onclick = () => goToPhoto(place - 1);
+byId("next").onclick = () => goToPhoto(place + 1);
+byId("unfinished").onclick = () => goToPhoto(firstUnfinished());
 window.onstorage = () => {
-  takeInStored();
-  show(place);
+  mergeStoredAnswers();
+  showPhoto(place);
 };
-begin(stored("rater", undefined, "sessionStorage") ?? "");
+beginAs(load("sessionStorage", "rater") ?? "");

@@ -1,114 +1,152 @@
-// Only the index is parsed at first. Photos and source sentences wait in chunks until a page shows them.
-const PAGE = 20;
-const { guidances, chunkSize, photos, articles } = JSON.parse(byId("index").textContent);
+// The report's gallery. Its data comes from report/gallery.py. Only the index is parsed at first:
+// photos and source sentences wait in chunks until a page shows them.
+const PAGE_SIZE = 20;
+const ORDERS = {
+  best: { field: "cider", sign: -1 },
+  worst: { field: "cider", sign: 1 },
+  sure: { field: "confidence", sign: -1 },
+  unsure: { field: "confidence", sign: 1 },
+};
+const { labels, chunkSize, photos, articles } = JSON.parse(byId("index").textContent);
 const controls = byId("controls");
-const chunks = new Map();
-const ORDERS = { best: ["cider", -1], worst: ["cider", 1], sure: ["confidence", -1], unsure: ["confidence", 1] };
-let shown = [];
+const parsedChunks = new Map();
+let searchTexts; // made at the first search
+let selected = []; // the numbers of the photos that pass the search and the filter, in the chosen order
 let page = 0;
 
-// Without case, accents or curly quotes, so that what a keyboard types finds what a page has.
-const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[‘’ʼ]/g, "'").replace(/[“”]/g, '"').toLowerCase();
-let searchable; // made at the first search
+// Drawing a photo's card
 
-const styled = (tag, className = "", ...children) => make(tag, { className }, ...children);
-
-function details(number) {
+function detailsOf(number) {
   const chunk = Math.floor(number / chunkSize);
-  if (!chunks.has(chunk)) chunks.set(chunk, JSON.parse(byId(`chunk-${chunk}`).textContent));
-  return chunks.get(chunk)[number % chunkSize];
+  if (!parsedChunks.has(chunk)) parsedChunks.set(chunk, JSON.parse(byId(`chunk-${chunk}`).textContent));
+  return parsedChunks.get(chunk)[number % chunkSize];
 }
 
-function explain(span, output, words) {
-  const opening = span.ariaExpanded !== "true";
-  for (const other of output.parentNode.querySelectorAll("[aria-expanded]")) other.ariaExpanded = "false";
-  span.ariaExpanded = String(opening);
-  output.textContent = opening ? words : "";
+function explanationOf(words, source, sentences) {
+  if (source === "untraced") return `“${words}” is not in the article.`;
+  if (source === "supplied") return `“${words}” came from the editor or the photo's metadata.`;
+  return sentences[source];
 }
 
-function caption(pieces, sentences) {
-  const output = Object.assign(styled("p", "source"), { role: "status" });
-  const spans = pieces.map(([text, component, source]) => {
-    if (!component && source === undefined) return text;
-    const untraced = source === "untraced";
-    const span = styled("span", `${component} ${untraced ? "untraced" : ""}`, text);
-    span.dataset.tag = `${component}${untraced ? " ⚠" : ""}`;
-    if (source === undefined) return span;
-    const words = untraced ? `“${text}” is not in the article.`
-      : source === "supplied" ? `“${text}” came from the editor or the photo's metadata.` : sentences[source];
-    Object.assign(span, { role: "button", tabIndex: 0, ariaExpanded: "false" });
-    span.onclick = () => explain(span, output, words);
-    span.onkeydown = (event) => {
-      if (event.key !== "Enter" && event.key !== " ") return;
-      event.preventDefault();
-      span.click();
-    };
+// Make a span a button that shows its explanation in `output`, and hides it again.
+function explainOnClick(span, output, explanation) {
+  Object.assign(span, { role: "button", tabIndex: 0, ariaExpanded: "false" });
+  span.onclick = () => {
+    const opens = span.ariaExpanded === "false";
+    for (const other of span.parentNode.querySelectorAll("[aria-expanded]")) other.ariaExpanded = "false";
+    span.ariaExpanded = String(opens);
+    output.textContent = opens ? explanation : "";
+  };
+  span.onkeydown = (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    span.click();
+  };
+}
+
+// Each piece is [words] or [words, component, source].
+function markedCaption(pieces, sentences) {
+  const output = make("p", { className: "source", role: "status" });
+  const parts = pieces.map(([words, component, source]) => {
+    if (component === undefined) return words;
+    const span = make("span", { className: component }, words);
+    span.dataset.tag = component;
+    if (source === "untraced") {
+      span.classList.add("untraced");
+      span.dataset.tag += " ⚠";
+    }
+    if (source !== null) explainOnClick(span, output, explanationOf(words, source, sentences));
     return span;
   });
-  return styled("dd", "", ...spans, output);
+  return make("dd", {}, ...parts, output);
 }
 
-function facts(draft, guidance) {
-  return [
-    guidance,
-    draft.cider === null ? "" : `CIDEr ${draft.cider.toFixed(0)}`,
-    draft.confidence === null ? "" : `confidence ${draft.confidence.toFixed(2)}`,
-    draft.untraced ? `⚠ ${draft.untraced} not in the article` : "",
-    ...(draft.unmet?.split("; ") ?? []).map((missing) => `no ${missing}`),
-    draft.checks ? `⚠ ${draft.checks}` : "",
-  ].filter(Boolean).join(" · ");
+function draftHeading(draft, label) {
+  const parts = [label];
+  if (draft.cider !== null) parts.push(`CIDEr ${draft.cider.toFixed(0)}`);
+  if (draft.confidence !== null) parts.push(`confidence ${draft.confidence.toFixed(2)}`);
+  if (draft.untraced) parts.push(`⚠ ${draft.untraced} not in the article`);
+  if (draft.unmet) parts.push(...draft.unmet.split("; ").map((missing) => `no ${missing}`));
+  if (draft.checks) parts.push(`⚠ ${draft.checks}`);
+  return make("dt", {}, parts.join(" · "));
 }
 
 function card(number) {
   const photo = photos[number];
-  const { image, reference, drafts, sentences } = details(number);
-  const list = styled("dl");
-  if (reference) list.append(styled("dt", "", "published"), caption(reference, sentences));
+  const { image, reference, drafts, sentences } = detailsOf(number);
+  const captions = make("dl", {});
+  if (reference) captions.append(make("dt", {}, "published"), markedCaption(reference, sentences));
   photo.drafts.forEach((draft, place) => {
-    if (draft) list.append(styled("dt", "", facts(draft, guidances[place])), caption(drafts[place], sentences));
+    if (draft) captions.append(draftHeading(draft, labels[place]), markedCaption(drafts[place], sentences));
   });
-  const picture = image ? Object.assign(styled("img"), { src: image, alt: `Photo ${photo.file ?? photo.id}` }) : styled("p", "", "No photo");
-  const figure = styled("div", "", picture, styled("p", "file", photo.file ?? ""), styled("p", "note", photo.id));
-  return styled("article", "card", figure, styled("div", "", styled("h3", "", photo.headline || "No headline"), list));
+  const picture = image ? make("img", { src: image, alt: `Photo ${photo.file ?? photo.id}` }) : make("p", {}, "No photo");
+  const fileName = make("p", { className: "file" }, photo.file ?? "");
+  const left = make("div", {}, picture, fileName, make("p", { className: "note" }, photo.id));
+  const right = make("div", {}, make("h3", {}, photo.headline || "No headline"), captions);
+  return make("article", { className: "card" }, left, right);
 }
 
-function render() {
-  const first = page * PAGE;
-  const numbers = shown.slice(first, first + PAGE);
+function showPage() {
+  const first = page * PAGE_SIZE;
+  const numbers = selected.slice(first, first + PAGE_SIZE);
+  const range = `Photos ${first + 1} to ${first + numbers.length} of ${selected.length}`;
   byId("cards").replaceChildren(...numbers.map(card));
-  byId("count").textContent = shown.length
-    ? `Photos ${first + 1} to ${first + numbers.length} of ${shown.length}` : "No photo matches";
+  byId("count").textContent = selected.length ? range : "No photo matches";
   byId("previous").disabled = page === 0;
-  byId("next").disabled = first + PAGE >= shown.length;
+  byId("next").disabled = first + PAGE_SIZE >= selected.length;
 }
 
-function select() {
-  const { search, guidance, order, show } = Object.fromEntries(new FormData(controls));
-  const words = folded(search).split(/\s+/).filter(Boolean);
-  if (words.length) searchable ??= { own: photos.map((photo) => folded(photo.words)), articles: articles.map(folded) };
-  const has = (number, word) => searchable.own[number].includes(word) || searchable.articles[photos[number].article].includes(word);
-  const draft = (number) => photos[number].drafts[guidance];
-  const passes = (each) => show === "all" || (each && (show in each ? each[show] : each.template.split("+").includes(show)));
-  shown = [...photos.keys()].filter((n) => passes(draft(n)) && words.every((word) => has(n, word)));
-  if (order in ORDERS) {
-    const [field, sign] = ORDERS[order];
-    const rank = (number) => (draft(number)?.[field] == null ? Number.MAX_VALUE : sign * draft(number)[field]);
-    shown.sort((a, b) => rank(a) - rank(b));
-  }
-  page = 0;
-  render();
-}
-
-function turn(step) {
+function turnPage(step) {
   page += step;
-  render();
+  showPage();
   byId("count").focus();
 }
 
-controls.oninput = select;
-controls.onchange = (event) => event.target.name === "search" || select();
+// Searching, filtering and sorting
+
+// Drop case, accents and curly quotes, so that a typed "o'pena" finds "O’Peña".
+function folded(text) {
+  const withoutAccents = text.normalize("NFKD").replace(/\p{M}/gu, "");
+  return withoutAccents.replace(/[‘’ʼ]/g, "'").replace(/[“”]/g, '"').toLowerCase();
+}
+
+function hasWord(number, word) {
+  searchTexts ??= { photos: photos.map((photo) => folded(photo.words)), articles: articles.map(folded) };
+  return searchTexts.photos[number].includes(word) || searchTexts.articles[photos[number].article].includes(word);
+}
+
+// The filter is "all", a field of the draft that must be set, or a component that the draft must have.
+function passes(draft, filter) {
+  if (filter === "all") return true;
+  if (!draft) return false;
+  return filter in draft ? Boolean(draft[filter]) : draft.template.split("+").includes(filter);
+}
+
+function selectPhotos() {
+  const { search, guidance, order, show } = Object.fromEntries(new FormData(controls));
+  const words = folded(search).split(/\s+/).filter(Boolean);
+  const draftOf = (number) => photos[number].drafts[guidance];
+  selected = [...photos.keys()].filter((number) => passes(draftOf(number), show));
+  selected = selected.filter((number) => words.every((word) => hasWord(number, word)));
+  if (order in ORDERS) {
+    const { field, sign } = ORDERS[order];
+    const sortKey = (number) => {
+      const value = draftOf(number)?.[field];
+      return typeof value === "number" ? sign * value : Number.MAX_VALUE; // a photo without the value comes last
+    };
+    selected.sort((first, second) => sortKey(first) - sortKey(second));
+  }
+  page = 0;
+  showPage();
+}
+
+controls.oninput = selectPhotos;
+controls.onchange = (event) => {
+  // The search box also reports a change when it loses the focus. To redraw then would swallow the click that took it.
+  if (event.target.name !== "search") selectPhotos();
+};
 controls.onsubmit = (event) => event.preventDefault();
-byId("previous").onclick = () => turn(-1);
-byId("next").onclick = () => turn(1);
-window.onpageshow = () => setTimeout(select); // after Back, a browser may restore the controls without an event
-select();
+byId("previous").onclick = () => turnPage(-1);
+byId("next").onclick = () => turnPage(1);
+window.onpageshow = () => setTimeout(selectPhotos); // after Back, a browser may restore the controls without an event
+selectPhotos();

@@ -1,1 +1,1 @@
-"""Human evaluation, as in the paper's appendix A.5."""
+"""Has people rate captions, as in the paper's appendix A.5."""

@@ -1,82 +1,92 @@
-"""The raters' files, as the page saved them or as a spreadsheet saved them again."""
+"""Reads the raters' files, as the page saved them or as a spreadsheet saved them again."""
 
+import csv
+import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipeline.ingest.formats.delimited import read_table
 from pipeline.rating.survey import QUESTIONS
-from pipeline.reading.head import FileHead
+from pipeline.reading.tables import MissingHeader, Row, guarded, read_table
 from warehouse.errors import JoganicError
 from warehouse.tables.surveys import Rating
 
+log = logging.getLogger(__name__)
+
 _COLUMNS = ("survey", "rater", "item", *QUESTIONS)
 _MAX_MB = 64
+_ANSWER = re.compile(r"[1-4]([.,]0*)?")  # "3", or "3,0" from a spreadsheet
 
 
-class Rejected(NamedTuple):
+class RejectedRow(NamedTuple):
     file: str
     line: int
     reason: str
 
 
-def _names(cells: Sequence[str]) -> list[str]:
-    return [cell.strip(" \"'\ufeff\r").lower() for cell in cells]
+class _Answer(NamedTuple):
+    value: int
+    file: str
+    line: int
 
 
-def _is_header(cells: Sequence[str]) -> bool:
-    return all(_names(cells).count(name) == 1 for name in _COLUMNS)
-
-
-def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row's line number and its cells by column. A row whose cells do not match the header is empty."""
-    if not path.is_file() or path.stat().st_size > _MAX_MB * 2**20:
-        problem = f"is over {_MAX_MB} MB" if path.is_file() else "is a folder" if path.exists() else "does not exist"
-        raise JoganicError(f"{path} {problem}. Give the files that the raters saved.")
-    if (table := read_table(FileHead(path), _is_header)) is None:
+def _rows(path: Path, encoding: str) -> list[Row]:
+    if path.is_file() and path.stat().st_size > _MAX_MB * 2**20:
+        raise JoganicError(f"{path} is over {_MAX_MB} MB. Give the files that the raters saved.")
+    try:
+        return list(read_table(path, _COLUMNS, lambda names: set(_COLUMNS) <= set(names), encoding))
+    except MissingHeader:
         columns = ", ".join(_COLUMNS)
-        raise JoganicError(f"{path} was not saved by the rating page: it needs one column each of {columns}.")
-    header, rows = _names(table[0]), table[1]
-    for line, cells in rows:
-        if not _is_header(cells):
-            fits = len(cells) > max(map(header.index, _COLUMNS)) and not "".join(cells[len(header) :]).strip()
-            values = (cell.strip(" \t\xa0\x1a") for cell in cells)
-            yield line, dict(zip(header, values, strict=False)) if fits else {}
+        raise JoganicError(f"{path} was not saved by the rating page: it needs the columns {columns}.") from None
 
 
-def _reason_to_reject(row: Mapping[str, str], key: Mapping[str, Any]) -> str | None:
-    if not row:
+def _reason_to_reject(row: Row, key: Mapping[str, Any]) -> str | None:
+    if row.has_extra_cells or not row.cells.keys() >= set(_COLUMNS):
         return "its cells do not match the header"
-    if row["survey"].lower() != key["survey"]:
+    if row.cells["survey"].lower() != key["survey"]:
         return "of another survey"
-    if row["item"].lower() not in key["items"]:
+    if row.cells["item"].lower() not in key["items"]:
         return "no such item"
-    if not all(re.fullmatch(r"([1-4]([.,]0*)?)?", row[question]) for question in QUESTIONS):
+    if any(row.cells[question] and not _ANSWER.fullmatch(row.cells[question]) for question in QUESTIONS):
         return "an answer is not 1, 2, 3 or 4"
-    return None if row["rater"] else "no rater"
+    return None if row.cells["rater"] else "no rater"
 
 
-def read_ratings(paths: Sequence[Path], key: Mapping[str, Any]) -> tuple[list[Rating], list[Rejected]]:
+def read_ratings(
+    paths: Sequence[Path], key: Mapping[str, Any], encoding: str
+) -> tuple[list[Rating], list[RejectedRow]]:
     """A rater may send the same answer twice. Of two that differ, the one in the later file or row counts."""
-    answers: dict[tuple[str, str, str], tuple[int, Rejected]] = {}
-    rejected = []
+    answers: dict[tuple[str, str, str], _Answer] = {}  # by item, rater and question
+    rejects = []
     for path in paths:
-        for line, row in _rows(path):
+        for row in _rows(path, encoding):
             if reason := _reason_to_reject(row, key):
-                rejected.append(Rejected(str(path), line, reason))
+                rejects.append(RejectedRow(str(path), row.line, reason))
                 continue
-            rater = " ".join(row["rater"].casefold().split())
-            for question in filter(row.get, QUESTIONS):
-                asked, value = (row["item"].lower(), rater, question), int(row[question][0])
-                if asked in answers and answers[asked][0] != value:
-                    rejected.append(answers[asked][1])
-                if_replaced = Rejected(str(path), line, f"its answer on {question} was replaced by a later one")
-                answers[asked] = value, if_replaced
-    ratings: list[Rating] = []
-    for (item, rater, question), (value, _) in answers.items():
+            item = row.cells["item"].lower()
+            rater = " ".join(row.cells["rater"].casefold().split())
+            for question in filter(row.cells.get, QUESTIONS):
+                answer = _Answer(int(row.cells[question][0]), str(path), row.line)
+                earlier = answers.get((item, rater, question), answer)
+                if earlier.value != answer.value:
+                    reason = f"its answer on {question} was replaced by a later one"
+                    rejects.append(RejectedRow(earlier.file, earlier.line, reason))
+                answers[item, rater, question] = answer
+    ratings = []
+    for (item, rater, question), answer in answers.items():
         caption = key["items"][item]
         ids = {"sample_id": caption["sample_id"], "article_id": caption["article_id"], "item": item}
         for system in caption["systems"]:  # systems that wrote the same caption share its rating
-            ratings.append(Rating(system=system, rater=rater, question=question, value=value, **ids))
-    return ratings, rejected
+            ratings.append(Rating(system=system, rater=rater, question=question, value=answer.value, **ids))
+    return ratings, rejects
+
+
+def write_rejects(path: Path, rejects: Sequence[RejectedRow]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, "excel-tab")
+        writer.writerow(RejectedRow._fields)
+        writer.writerows((guarded(reject.file), reject.line, reject.reason) for reject in rejects)
+    for reason, count in Counter(reject.reason for reject in rejects).items():
+        log.warning("Left out, %d in all: %s. See %s", count, reason, path)

@@ -1,19 +1,20 @@
-"""A blind, shuffled page of captions to rate."""
+"""Writes a page on which people rate captions, blind and shuffled, and the key that says who wrote each."""
 
 import random
 from collections.abc import Sequence
 
+from pipeline.analysis import newest_parts, with_samples
 from pipeline.pages import data_address, write_page
-from pipeline.settings.templates import AUTO, guidance_name
+from pipeline.settings.templates import AUTO
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest
 from warehouse.layout import DataDir
 from warehouse.stages.current_build import CurrentBuild
-from warehouse.tables.lookup import caption_parts, name_in_tables
+from warehouse.tables.lookup import name_in_tables
 from warehouse.tables.schemas import CAPTIONS
 from warehouse.tables.surveys import SURVEY_KEY, SurveyFolder
 
-PUBLISHED = "published"
+PUBLISHED = "published"  # the system that stands for the published captions
 MAX_PHOTOS = 2_000
 QUESTIONS = {
     "image": {
@@ -46,63 +47,57 @@ QUESTIONS = {
 }
 
 
-def _captions(data: DataDir, build: CurrentBuild, system: str, split: str) -> tuple[str, dict[str, str]]:
-    """`RUN` or `RUN:GUIDANCE`, spelled as in the tables, and its captions by sample."""
+def _system_captions(data: DataDir, build: CurrentBuild, system: str, split: str) -> tuple[str, dict[str, str]]:
+    """Return the system `RUN` or `RUN:GUIDANCE` as the tables spell it, and its captions by sample id."""
     name, _, guidance = system.partition(":")
     run = name_in_tables(data, name)
-    builds = caption_parts(data, run, split, guidance_name(guidance or AUTO))
-    parts = builds.get(build.name) or list(builds.values())[-1]
-    rows = {row.sample_id: row for part in parts for row in CAPTIONS.read_part(part)}
-    # Another build may be of another source, in which the same id is another photo.
-    captions = {
-        name: rows[name].caption
-        for name, sample in build.samples(rows).items()
-        if (sample.article_id, sample.caption) == (rows[name].article_id, rows[name].reference)
-    }
-    return f"{run}:{next(iter(rows.values())).guidance}".removesuffix(f":{AUTO}"), captions
+    parts = newest_parts(data, build, run, split, guidance or AUTO)
+    rows = [row for part in parts for row in CAPTIONS.read_part(part)]
+    pairs = with_samples(rows, build.samples({row.sample_id for row in rows}))
+    spelling = run if rows[0].guidance == AUTO else f"{run}:{rows[0].guidance}"
+    return spelling, {row.sample_id: row.caption for _, row in pairs}
 
 
 def export_survey(
-    data: DataDir, systems: Sequence[str], count: int, split: str, seed: int, folder: SurveyFolder
+    data: DataDir, systems: Sequence[str], folder: SurveyFolder, *, photo_count: int, split: str, seed: int
 ) -> int:
-    """Return the number of captions to rate. The published caption is always among them."""
-    if not 1 <= count <= MAX_PHOTOS:
-        raise JoganicError(f"--photos must be from 1 to {MAX_PHOTOS:,}, not {count}.")
+    """Write the page and its key, and return the number of captions to rate. The published ones are among them."""
+    if not 1 <= photo_count <= MAX_PHOTOS:
+        raise JoganicError(f"--photos must be from 1 to {MAX_PHOTOS:,}, not {photo_count}.")
     if folder.key.exists() or folder.page.exists():
         raise JoganicError(f"{folder.path} holds a survey already, whose ratings need its key. Choose another folder.")
     build = CurrentBuild(data)
-    captions = dict(_captions(data, build, system, split) for system in systems)
-    samples = build.samples(set.intersection(*map(set, captions.values())))
-    captions[PUBLISHED] = {
-        name: sample.caption for name, sample in samples.items() if sample.caption and sample.download_key
-    }
-    if not captions[PUBLISHED]:
+    drafts_of = dict(_system_captions(data, build, system, split) for system in systems)
+    samples = build.samples(set.intersection(*map(set, drafts_of.values())))
+    published = {name: sample.caption for name, sample in samples.items() if sample.caption and sample.download_key}
+    if not published:
         raise JoganicError(
             f"These runs share no {split} photo of the current build that has a published caption, which raters "
             "must see beside the drafts. Build from a source with photos and captions, or choose another --split."
         )
-    if count > len(captions[PUBLISHED]):
-        raise JoganicError(
-            f"These runs share {len(captions[PUBLISHED])} captioned photos of the current build. Lower --photos."
-        )
-    chance = random.Random(seed)
-    chosen = [samples[name] for name in chance.sample(sorted(captions[PUBLISHED]), count)]
-    bodies, items, photos = build.bodies(chosen), dict[str, object](), []
+    if photo_count > len(published):
+        raise JoganicError(f"These runs share {len(published)} captioned photos of the current build. Lower --photos.")
+
+    captions_of = {PUBLISHED: published, **drafts_of}
+    generator = random.Random(seed)
+    chosen = [samples[sample_id] for sample_id in generator.sample(sorted(published), photo_count)]
+    bodies = build.bodies(chosen)
+    items: dict[str, object] = {}  # the key's entry for each caption, under the id that the page gives it
+    photos = []
     for sample in chosen:
-        by_text: dict[str, list[str]] = {}  # a caption that two systems wrote is rated once
-        for system, own in captions.items():
-            by_text.setdefault(own[sample.sample_id], []).append(system)
+        systems_of: dict[str, list[str]] = {}  # a caption that two systems wrote is rated once
+        for system, captions in captions_of.items():
+            systems_of.setdefault(captions[sample.sample_id], []).append(system)
         shown = []
-        for text in chance.sample(sorted(by_text), len(by_text)):
+        for text in generator.sample(sorted(systems_of), len(systems_of)):
             item = f"c{len(items) + 1}"
-            items[item] = {"sample_id": sample.sample_id, "article_id": sample.article_id, "systems": by_text[text]}
+            items[item] = {"sample_id": sample.sample_id, "article_id": sample.article_id, "systems": systems_of[text]}
             shown.append({"item": item, "text": text})
         image = data_address(build.jpeg(sample) or b"", "image/jpeg")
-        photos.append(
-            {"image": image, "headline": sample.headline, "story": bodies[sample.sample_id], "captions": shown}
-        )
-    name = f"s{digest(photos, items)[:10]}"
+        story = bodies[sample.sample_id]
+        photos.append({"image": image, "headline": sample.headline, "story": story, "captions": shown})
+    survey_id = f"s{digest(photos, items)[:10]}"
     folder.path.mkdir(parents=True, exist_ok=True)
-    write_page(folder.page, "rating", survey={"id": name, "questions": QUESTIONS, "photos": photos})
-    SURVEY_KEY.write(folder.key, {"survey": name, "systems": [PUBLISHED, *list(captions)[:-1]], "items": items})
+    write_page(folder.page, "rating", survey={"id": survey_id, "questions": QUESTIONS, "photos": photos})
+    SURVEY_KEY.write(folder.key, {"survey": survey_id, "systems": list(captions_of), "items": items})
     return len(items)

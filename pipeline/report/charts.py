@@ -1,64 +1,78 @@
-"""The report's charts. Lines differ in dashes and markers as well as in colour."""
+"""Draws the report's charts, each as a `data:` address. Lines differ in dashes and markers as well as in colour."""
 
+import io
 from collections.abc import Sequence
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from pipeline.pages import figure_address
-from pipeline.report.tables import is_helped
+from pipeline.pages import data_address
+from pipeline.scoring.tables import is_helped
 from warehouse.tables.schemas import CurvePoint, ExperimentScore, Score
 
-# Each curve's label and line style.
-_CURVES = {"train_loss": ("training", "-"), "val_loss": ("validation", "o--"), "component_loss": ("training", "-")}
-_CHARTS = {"Caption loss, bits a token": ("train_loss", "val_loss"), "Component loss": ("component_loss",)}
+# For each chart, its curves: the name in the table `curves`, the label, and the line style.
+_LOSS_CHARTS = {
+    "Caption loss, bits a token": [("train_loss", "training", "-"), ("val_loss", "validation", "o--")],
+    "Component loss": [("component_loss", "training", "-")],
+}
+
+
+def _new_chart(width: float = 5, height: float = 3) -> Axes:
+    axes = Figure((width, height), layout="constrained").subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _address(axes: Axes) -> str:
+    svg = io.BytesIO()
+    axes.figure.savefig(svg, format="svg", metadata={"Date": None})  # type: ignore[union-attr]
+    return data_address(svg.getvalue(), "image/svg+xml")
 
 
 def interval_chart(scores: Sequence[Score]) -> str:
-    figure = Figure((7.5, 0.8 + 0.28 * len(scores)), layout="constrained")
-    axes = figure.subplots()
+    """Draw each run's CIDEr as a dot on its interval. The dot of a run that had help is hollow."""
+    axes = _new_chart(width=7.5, height=0.8 + 0.28 * len(scores))
+    labels = []
     for row, score in enumerate(scores):
         if score.low is not None and score.high is not None:
             axes.plot([score.low, score.high], [row, row], color="0.45")
         axes.plot(score.value, row, "o", color="black", markerfacecolor="white" if is_helped(score) else "black")
-    labels = [f"{score.run}, {score.guidance}{' (had help)' * is_helped(score)}" for score in scores]
+        labels.append(f"{score.run}, {score.guidance}" + (" (had help)" if is_helped(score) else ""))
     axes.set_yticks(range(len(scores)), labels, parse_math=False)
     axes.set(xlabel="CIDEr", xlim=(0, None), ylim=(len(scores) - 0.5, -0.5))
-    axes.spines[["top", "right"]].set_visible(False)
-    return figure_address(figure)
+    return _address(axes)
 
 
 def learning_chart(scores: Sequence[ExperimentScore]) -> str:
-    figure = Figure((5, 3), layout="constrained")
-    axes, ciders = figure.subplots(), [each for each in scores if each.metric == "cider"]
-    points, best = (
-        [x for x in ciders if x.trained_on],
-        max((x for x in ciders if not x.trained_on), key=lambda x: x.value),
-    )
-    sizes = [each.trained_on for each in points]
-    axes.plot(sizes, [each.value for each in points], "o-", color="black", label=points[0].system)
-    axes.fill_between(sizes, [x.low or 0 for x in points], [x.high or 0 for x in points], color="0.88")
-    axes.axhline(best.value, linestyle="--", color="0.4", label=f"best baseline: {best.system}")
+    """Draw CIDEr against the number of captions trained on, with the best baseline as a level line."""
+    ciders = [score for score in scores if score.metric == "cider"]
+    trained = [score for score in ciders if score.trained_on]
+    baseline = max((score for score in ciders if not score.trained_on), key=lambda score: score.value)
+    sizes = [score.trained_on for score in trained]
+    axes = _new_chart()
+    axes.plot(sizes, [score.value for score in trained], "o-", color="black", label=trained[0].system)
+    lows = [score.low or 0 for score in trained]
+    axes.fill_between(sizes, lows, [score.high or 0 for score in trained], color="0.88")
+    axes.axhline(baseline.value, linestyle="--", color="0.4", label=f"best baseline: {baseline.system}")
     axes.set(xlabel="captions trained on", ylabel="CIDEr", xlim=(0, None), ylim=(0, None))
-    axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
-    return figure_address(figure)
+    return _address(axes)
 
 
-def curve_charts(points: Sequence[CurvePoint]) -> dict[str, str]:
-    """One run's charts as data addresses, keyed by their descriptions."""
+def loss_charts(points: Sequence[CurvePoint]) -> dict[str, str]:
+    """Draw one run's losses. Each chart's key is its alt text, which says where each curve begins and ends."""
     charts = {}
-    for title, names in _CHARTS.items():
-        curves = {name: [point for point in points if point.name == name] for name in names}
-        if curves := {name: curve for name, curve in curves.items() if any(point.value for point in curve)}:
-            figure, ranges = Figure((5, 3), layout="constrained"), []
-            axes = figure.subplots()
-            for name, curve in curves.items():
-                label, style = _CURVES[name]
-                style = style if len(curve) > 1 or "o" in style else "s"  # a single point needs a marker
-                axes.plot([point.step for point in curve], [point.value for point in curve], style, label=label)
-                ranges.append(f"{label} from {curve[0].value:.2f} to {curve[-1].value:.2f}")
+    for title, curves in _LOSS_CHARTS.items():
+        axes = _new_chart()
+        descriptions = []
+        for name, label, style in curves:
+            steps = [point.step for point in points if point.name == name]
+            values = [point.value for point in points if point.name == name]
+            if any(values):
+                axes.plot(steps, values, style if len(steps) > 1 else "s", label=label)  # one point needs a marker
+                descriptions.append(f"{label} from {values[0]:.2f} to {values[-1]:.2f}")
+        if descriptions:
             axes.set(title=title, xlabel="step")
-            axes.spines[["top", "right"]].set_visible(False)
             axes.legend(frameon=False)
-            charts[f"{title}: {', '.join(ranges)}"] = figure_address(figure)
+            charts[f"{title}: {', '.join(descriptions)}"] = _address(axes)
     return charts

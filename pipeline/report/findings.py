@@ -1,4 +1,4 @@
-"""What the report says of a run and its build. The page shows it, and a nightly job reads it as JSON."""
+"""Works out what the report says of a run and its build. The page shows it, and a nightly job reads it as JSON."""
 
 import dataclasses
 import json
@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.scoring.compare_runs import Difference, differences
-from pipeline.scoring.slices import SliceScore, slice_scores, slicers
+from pipeline.analysis import Difference, SampleDraft, SliceScore, differences, slice_scores, slices_of
 from pipeline.scoring.tables import caveats
 from warehouse.catalog import Catalog
 from warehouse.layout import DataDir
 from warehouse.stages.manifest import Build, Output
 from warehouse.tables.extras import extra_columns
-from warehouse.tables.parts import part_keys
-from warehouse.tables.schemas import CAPTIONS, EXPERIMENTS, RUNS, BuildRow, Caption, ExperimentScore, Sample, Score
+from warehouse.tables.parts import drafts_part
+from warehouse.tables.schemas import CAPTIONS, EXPERIMENTS, RUNS, BuildRow, Caption, ExperimentScore, Score
 
-_COLUMNS, _VALUES = 6, 20  # the most that are sliced unasked
+_MAX_SLICED_COLUMNS = 6
+_MAX_SLICES = 20  # of one column
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,8 +25,8 @@ class Findings:
     build: BuildRow | None
     warnings: list[str]
     scores: dict[str, float]  # of the first guidance, on `test` if that was scored
-    wrong_person: float | None  # % of the drafts that name a person; None if none does
-    previous_run: str | None  # whose drafts of the build before are compared with these
+    wrong_person: float | None  # as a percentage of the drafts that name a person; None if none does
+    previous_run: str | None  # the run whose drafts of the build before are compared with these
     against_previous: list[Difference]
     slices: list[SliceScore]
     learning_curve: list[ExperimentScore]
@@ -38,50 +38,61 @@ class Findings:
         path.write_text(json.dumps(content, indent=1, default=lambda time: time.isoformat()), encoding="utf-8")
 
 
-def _earlier_drafts(data: DataDir, now: Caption, build: str | None, preset: str) -> list[Caption]:
-    """The same run's, or else those of the preset's newest run that is decoded alike and is no trial."""
-    wanted, trials = (build, now.split, now.guidance), Catalog.read(data).trials
-    parts = {
-        keys["run"]: part
-        for part in CAPTIONS.parts(data.tables)
-        if (*(keys := part_keys(part)).values(),)[1:] == wanted and not part.stem.endswith("--uncaptioned")
-    }
-    runs = [run for run in RUNS.read(data.tables) if run.run in parts and run.preset == preset]
-    alike = [x for x in runs if x.run.partition("+")[2] == now.run.partition("+")[2] and x.trained_run not in trials]
-    best = max(alike, key=lambda run: (run.run == now.run, run.created), default=None)
-    return [row for row in CAPTIONS.read_part(parts[best.run]) if row.cider is not None] if best else []
+def _earlier_drafts(data: DataDir, like: Caption, build: str, preset: str) -> list[Caption]:
+    """Return the scored drafts of an earlier build that have the split and guidance of the draft `like`.
+
+    They are the same run's, or else those of the preset's newest run that is decoded alike and is not a trial.
+    """
+    trials = Catalog.read(data).trials
+    decoding = like.run.partition("+")[2]  # the settings that follow the decoder's name
+    for run in sorted(RUNS.read(data.tables), key=lambda run: (run.run == like.run, run.created), reverse=True):
+        is_alike = run.preset == preset and run.run.partition("+")[2] == decoding and run.trained_run not in trials
+        part = CAPTIONS.path(data.tables, drafts_part(run.run, build, like.split, like.guidance, captioned=True))
+        if is_alike and part.exists():
+            return [row for row in CAPTIONS.read_part(part) if row.cider is not None]
+    return []
 
 
-def _slices(pairs: Sequence[tuple[Caption, Sample]], build: Output[Build]) -> list[SliceScore]:
-    """By the source's own columns and the year, where those make a few groups."""
-    known, most = slicers(build), min(_VALUES, len(pairs) // 2)
-    columns = [x for x in (*extra_columns(build), "year") if 1 < len({known[x](each) for _, each in pairs}) <= most]
-    return [score for column in columns[:_COLUMNS] for score in slice_scores(pairs, build, column)]
+def _slices(pairs: Sequence[SampleDraft], build: Output[Build]) -> list[SliceScore]:
+    """Slice the scores by the year and by the source's own columns, where those make a few groups."""
+    most_slices = min(_MAX_SLICES, len(pairs) // 2)
+    candidates = [*extra_columns(build), "year"]
+    columns = [name for name in candidates if 1 < len(slices_of(pairs, build, name)) <= most_slices]
+    return [score for column in columns[:_MAX_SLICED_COLUMNS] for score in slice_scores(pairs, build, column)]
 
 
-def findings(
+def _newest_learning_curve(data: DataDir, preset: str) -> list[ExperimentScore]:
+    rows = [row for row in EXPERIMENTS.read(data.tables) if row.kind == "curve"]
+    newest = max((row for row in rows if row.system == preset), key=lambda row: row.created, default=None)
+    return [row for row in rows if newest and row.experiment == newest.experiment]
+
+
+def gather_findings(
     data: DataDir,
     run: str,
     preset: str,
     build: Output[Build],
-    row: BuildRow | None,
-    pairs: Sequence[tuple[Caption, Sample]],
+    build_row: BuildRow | None,
+    pairs: Sequence[SampleDraft],
     scores: Sequence[Score],
 ) -> Findings:
-    """`pairs` are the scored drafts of one split and guidance, and `scores` all of the run's."""
-    first = pairs[0][0] if pairs else None
-    own = {x.metric: x.value for x in scores if first and (x.split, x.guidance) == (first.split, first.guidance)}
-    earlier = _earlier_drafts(data, first, row.previous, preset) if first and row else []
-    curves = [each for each in EXPERIMENTS.read(data.tables) if each.kind == "curve"]
-    newest = max((each for each in curves if each.system == preset), key=lambda each: each.created, default=None)
+    """`pairs` are the run's scored drafts of one split and guidance, and `scores` are all the run's scores."""
+    drafts = [draft for _, draft in pairs]
+    values: dict[str, float] = {}
+    earlier: list[Caption] = []
+    if drafts:
+        shown = (drafts[0].split, drafts[0].guidance)
+        values = {score.metric: score.value for score in scores if (score.split, score.guidance) == shown}
+        if build_row and build_row.previous:
+            earlier = _earlier_drafts(data, drafts[0], build_row.previous, preset)
     return Findings(
         run=run,
-        build=row,
+        build=build_row,
         warnings=caveats(scores),
-        scores=own,
-        wrong_person=100 - own["right_person"] if own.get("names_person") else None,
+        scores=values,
+        wrong_person=100 - values["right_person"] if values.get("names_person") else None,
         previous_run=earlier[0].run if earlier else None,
-        against_previous=differences([draft for draft, _ in pairs], earlier),
+        against_previous=differences(drafts, earlier),
         slices=_slices(pairs, build),
-        learning_curve=[each for each in curves if newest and each.experiment == newest.experiment],
+        learning_curve=_newest_learning_curve(data, preset),
     )

@@ -1,4 +1,7 @@
-"""The gallery's data: a small index to sort and filter by, and chunks with the photos and coloured captions."""
+"""Prepares the gallery's data: a small index to sort and filter by, and chunks that hold photos and marked captions.
+
+`pages/report.js` reads both. It parses a chunk only when one of its photos is shown.
+"""
 
 import io
 import math
@@ -11,136 +14,152 @@ from urllib.parse import unquote
 from more_itertools import chunked
 from PIL import Image
 
+from pipeline.labels import verb_spans
 from pipeline.pages import data_address
 from warehouse.items.labels import Mention
+from warehouse.items.photos import Photo
+from warehouse.items.store import ItemStore
 from warehouse.layout import EMBEDDED
 from warehouse.tables.schemas import Caption, Sample, Trace
 
 MAX_PHOTOS = 50_000
-_CHUNK = 50
-_THUMBNAIL_PIXELS = 330e6  # in all, which is about 30 MB
-_ARTICLE_CHARACTERS = 20_000_000  # in all
-_SMALLEST, _LARGEST = 100 * 100, 384 * 256  # pixels in one thumbnail
-_UNTAGGED = ("NAME", "NUMBER")  # labels that the tracer gives to words that spaCy missed
-Span = tuple[int, int, list[object]]  # start, end, and [component] or [component, source]
+_CHUNK_SIZE = 50
+_TOTAL_PIXELS = 330e6  # of all thumbnails, which is about 30 MB
+_TOTAL_ARTICLE_CHARACTERS = 20_000_000
+_MIN_PIXELS = 100 * 100
+_MAX_PIXELS = 384 * 256
+_UNTAGGED = ("NAME", "NUMBER")  # the labels of traced words that spaCy missed, which belong to no component
 
 
 class GalleryItem(NamedTuple):
     sample: Sample
     mentions: list[Mention]  # of the published caption
-    drafts: list[Caption | None]  # one for each guidance
-    traces: list[list[Trace]]
+    drafts: list[Caption | None]  # one for each guidance, and then for each imported run
+    traces: list[list[Trace]]  # of each draft
 
     def captions(self) -> list[str]:
-        """The published caption and the drafts, where they exist."""
-        texts = (self.sample.caption, *(draft.caption for draft in self.drafts if draft))
-        return [text for text in texts if text is not None]
+        """Return the published caption, if there is one, and the drafts."""
+        published = [self.sample.caption] if self.sample.caption else []
+        return published + [draft.caption for draft in self.drafts if draft]
 
 
-def pieces(text: str, marked: Iterable[Span], verbs: list[tuple[int, int]]) -> list[list[object]]:
-    """The text cut into [words], [words, component] and [words, component, source]. Verbs inside names are skipped."""
-    spans = sorted(marked, key=lambda span: span[0])
-    spans += [(a, b, ["context"]) for a, b in verbs if not any(start < b and a < end for start, end, _ in spans)]
-    found: list[list[object]] = []
-    at = 0
-    for start, end, marks in sorted(spans, key=lambda span: span[0]):
-        if start >= at:
-            found += [[text[at:start]], [text[start:end], *marks]]
-            at = end
-    found.append([text[at:]])
-    return [piece for piece in found if piece[0]]
+class Mark(NamedTuple):
+    """Characters of a caption that the page colours."""
+
+    start: int
+    end: int
+    component: str
+    source: str | int | None = None  # the number of the article's sentence, or else the trace's `source`
 
 
-def thumbnail(jpeg: bytes, photos: int) -> str:
-    """The more photos there are, the smaller each is, so that the file stays quick to open."""
-    image, content = Image.open(io.BytesIO(jpeg)), io.BytesIO()
-    scale = math.sqrt(min(_LARGEST, max(_SMALLEST, _THUMBNAIL_PIXELS / photos)) / (image.width * image.height))
+def pieces(text: str, names: Sequence[Mark], verbs: Iterable[tuple[int, int]]) -> list[list[object]]:
+    """Cut a caption into [words] and [words, component, source]. A verb inside a name is not marked."""
+    marks = list(names)
+    for start, end in verbs:
+        if not any(name.start < end and start < name.end for name in names):
+            marks.append(Mark(start, end, "context"))
+    parts: list[list[object]] = []
+    position = 0
+    for mark in sorted(marks, key=lambda mark: mark.start):
+        if mark.start >= position:
+            parts += [[text[position : mark.start]], [text[mark.start : mark.end], mark.component, mark.source]]
+            position = mark.end
+    parts.append([text[position:]])
+    return [part for part in parts if part[0]]
+
+
+def thumbnail(jpeg: bytes, photo_count: int) -> str:
+    """Return a `data:` address. The more photos there are, the smaller each is, so that the page opens quickly."""
+    image = Image.open(io.BytesIO(jpeg))
+    pixels = min(_MAX_PIXELS, max(_MIN_PIXELS, _TOTAL_PIXELS / photo_count))
+    scale = math.sqrt(pixels / (image.width * image.height))
     image.thumbnail((math.ceil(image.width * scale), math.ceil(image.height * scale)))
-    image.save(content, "WEBP", quality=55, method=2)
-    return data_address(content.getvalue(), "image/webp")
+    webp = io.BytesIO()
+    image.save(webp, "WEBP", quality=55, method=2)
+    return data_address(webp.getvalue(), "image/webp")
 
 
 @dataclass(frozen=True)
 class Gallery:
-    photos: Sequence[GalleryItem]
-    guidances: Sequence[str]
+    items: Sequence[GalleryItem]
+    labels: Sequence[str]  # the guidance or imported run behind each of an item's drafts
     articles: Mapping[str, str]  # from `article_words`
-    jpeg: Callable[[str], bytes]  # by download key
-    verbs: Callable[[list[str]], Iterable[list[tuple[int, int]]]]
-    advance: Callable[[int], object]
+    photos: ItemStore[bytes]
+    spacy_model: str
+    advance: Callable[[int], object]  # it is told of each chunk's photos, to show progress
 
     def index(self) -> dict[str, object]:
         numbers = {key: number for number, key in enumerate(self.articles)}
-        photos = [
-            {
-                "id": photo.sample.sample_id,
-                "file": _file_name(photo.sample),
-                "headline": photo.sample.headline,
-                "words": _searchable(
-                    photo.sample.sample_id, _file_name(photo.sample), photo.sample.headline, *photo.captions()
-                ),
-                "article": numbers[photo.sample.article_key],
-                "drafts": [_index_entry(draft) if draft else None for draft in photo.drafts],
-            }
-            for photo in self.photos
-        ]
+        entries = [_index_entry(item) | {"article": numbers[item.sample.article_key]} for item in self.items]
         return {
-            "guidances": self.guidances,
-            "chunkSize": _CHUNK,
-            "photos": photos,
-            "articles": list(self.articles.values()),
+            "labels": self.labels,
+            "chunkSize": _CHUNK_SIZE,
+            "photos": entries,
+            "articles": [*self.articles.values()],
         }
 
     def chunks(self) -> Iterator[list[dict[str, object]]]:
-        for chunk in chunked(self.photos, _CHUNK):
-            texts = list(dict.fromkeys(text for photo in chunk for text in photo.captions()))
-            verbs = dict(zip(texts, self.verbs(texts), strict=True))
-            yield [self._details(photo, verbs) for photo in chunk]
+        for chunk in chunked(self.items, _CHUNK_SIZE):
+            texts = list({text for item in chunk for text in item.captions()})
+            verbs_of = dict(zip(texts, verb_spans(texts, self.spacy_model), strict=True))
+            yield [self._details(item, verbs_of) for item in chunk]
             self.advance(len(chunk))
 
-    def _details(self, photo: GalleryItem, verbs: dict[str, list[tuple[int, int]]]) -> dict[str, object]:
-        sample, sentences = photo.sample, dict[str, int]()
-
-        def marked(trace: Trace) -> Span:
-            component = "" if trace.label in _UNTAGGED else Mention(0, 0, trace.label, "").component
-            source = trace.source if trace.sentence is None else sentences.setdefault(trace.sentence, len(sentences))
-            return trace.start, trace.end, [component, source]
-
-        drafts = [
-            pieces(draft.caption, map(marked, traces), verbs[draft.caption]) if draft else None
-            for draft, traces in zip(photo.drafts, photo.traces, strict=True)
-        ]
-        named: list[Span] = [(m.start, m.end, [m.component]) for m in photo.mentions]
-        return {
-            "image": thumbnail(self.jpeg(sample.download_key), len(self.photos)) if sample.download_key else None,
-            "reference": pieces(sample.caption, named, verbs[sample.caption]) if sample.caption else None,
-            "drafts": drafts,
-            "sentences": list(sentences),
-        }
+    def _details(self, item: GalleryItem, verbs_of: Mapping[str, list[tuple[int, int]]]) -> dict[str, object]:
+        sample = item.sample
+        # A photo's drafts often cite the same sentence, so each is stored once and marks refer to it by number.
+        sentences = list(dict.fromkeys(trace.sentence for traces in item.traces for trace in traces if trace.sentence))
+        drafts = []
+        for draft, traces in zip(item.drafts, item.traces, strict=True):
+            marks = [_mark_of(trace, sentences) for trace in traces]
+            drafts.append(pieces(draft.caption, marks, verbs_of[draft.caption]) if draft else None)
+        details: dict[str, object] = {"drafts": drafts, "sentences": sentences}
+        if sample.caption:
+            marks = [Mark(mention.start, mention.end, mention.component) for mention in item.mentions]
+            details["reference"] = pieces(sample.caption, marks, verbs_of[sample.caption])
+        if sample.download_key:
+            details["image"] = thumbnail(Photo.unpack(self.photos[sample.download_key]).jpeg, len(self.items))
+        return details
 
 
-def _file_name(sample: Sample) -> str | None:
-    has_name = sample.image and not sample.image.startswith(EMBEDDED)
-    return unquote(posixpath.basename((sample.image or "").partition("?")[0])) if has_name else None
+def _mark_of(trace: Trace, sentences: list[str]) -> Mark:
+    component = "" if trace.label in _UNTAGGED else Mention(trace.start, trace.end, trace.label, trace.text).component
+    source = sentences.index(trace.sentence) if trace.sentence else trace.source
+    return Mark(trace.start, trace.end, component, source)
 
 
-def article_words(texts: Iterable[tuple[str, str]], photos: Sequence[GalleryItem]) -> dict[str, str]:
-    """The distinct words of each photo's article, from its start and as far as the page has room."""
-    words = dict.fromkeys((photo.sample.article_key for photo in photos), "")
-    room = _ARTICLE_CHARACTERS // max(1, len(words))
-    return words | {key: _searchable(text)[:room] for key, text in texts if key in words}
-
-
-def _searchable(*texts: str | None) -> str:
-    return " ".join(dict.fromkeys(" ".join(filter(None, texts)).lower().split()))
-
-
-def _index_entry(draft: Caption) -> dict[str, object]:
+def _index_entry(item: GalleryItem) -> dict[str, object]:
+    sample = item.sample
+    file_name = None
+    if sample.image and not sample.image.startswith(EMBEDDED):
+        file_name = unquote(posixpath.basename(sample.image.partition("?")[0]))
     return {
-        "cider": None if draft.cider is None else round(draft.cider, 1),
-        "confidence": None if draft.confidence is None else round(draft.confidence, 3),
+        "id": sample.sample_id,
+        "file": file_name,
+        "headline": sample.headline,
+        "words": _searchable(sample.sample_id, file_name, sample.headline, *item.captions()),
+        "drafts": [draft and _draft_entry(draft) for draft in item.drafts],
+    }
+
+
+def _draft_entry(draft: Caption) -> dict[str, object]:
+    return {
+        "cider": draft.cider and round(draft.cider, 1),
+        "confidence": draft.confidence and round(draft.confidence, 3),
         "untraced": draft.untraced,
         "unmet": draft.unmet,
         "checks": draft.checks,
         "template": draft.template,
     }
+
+
+def article_words(texts: Iterable[tuple[str, str]], items: Sequence[GalleryItem]) -> dict[str, str]:
+    """Return the distinct words of each photo's article, from its start and as far as the page has room."""
+    keys = {item.sample.article_key for item in items}
+    room = _TOTAL_ARTICLE_CHARACTERS // max(1, len(keys))
+    return {key: _searchable(text)[:room] for key, text in texts if key in keys}
+
+
+def _searchable(*texts: str | None) -> str:
+    words = " ".join(filter(None, texts)).lower().split()
+    return " ".join(dict.fromkeys(words))

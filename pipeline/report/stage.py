@@ -1,78 +1,104 @@
-"""From a run's scored drafts to the page."""
+"""Reads a run's scored drafts and the other runs' scores, and fills in `pages/report.html`."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
+from pipeline.analysis import difference_rows, slice_rows, with_samples
 from pipeline.entities.linker import NAME_LABELS
-from pipeline.experiments.resplits import experiment_rows
 from pipeline.features.build import coverage
-from pipeline.labels import verb_spans
 from pipeline.pages import write_page
 from pipeline.report import FINDINGS
-from pipeline.report.charts import curve_charts, interval_chart, learning_chart
-from pipeline.report.findings import findings
+from pipeline.report.charts import interval_chart, learning_chart, loss_charts
+from pipeline.report.findings import Findings, gather_findings
 from pipeline.report.gallery import MAX_PHOTOS, Gallery, GalleryItem, article_words
-from pipeline.report.name_bias import bias_tables
-from pipeline.report.tables import build_label, difference_rows, is_helped, score_rows, statistic_tables
+from pipeline.report.tables import bias_tables, build_label, score_rows, statistic_tables
 from pipeline.runtime.progress import progress
 from pipeline.runtime.workspace import Workspace
-from pipeline.scoring.slices import slice_rows, with_samples
+from pipeline.scoring.import_run import imported_rows
+from pipeline.scoring.tables import HEADINGS, Rows, experiment_rows, is_helped
 from pipeline.text_tables import counted
 from warehouse.catalog import Catalog
 from warehouse.hashing import digest
 from warehouse.items.labels import COMPONENTS, CaptionLabels, Mention
-from warehouse.items.photos import Photo
+from warehouse.items.store import ItemStore
 from warehouse.layout import CAPTION_LABELS, PHOTOS, DataDir
 from warehouse.stages.manifest import Build, Derived, Drafted, Output, WorkSummary
 from warehouse.stages.publish import document_path
 from warehouse.tables.builds import build_rows
 from warehouse.tables.history import imported_runs
-from warehouse.tables.parts import part_keys
 from warehouse.tables.records import article_texts
-from warehouse.tables.schemas import CAPTIONS, CURVES, SAMPLES, SCORES, STATISTICS, TRACES, Caption, Sample, Trace
-from warehouse.tables.table import Table
+from warehouse.tables.schemas import CAPTIONS, CURVES, SAMPLES, SCORES, STATISTICS, TRACES, BuildRow, Sample, Trace
 
-_CHARTED = 30
-
-
-def _names(mentions: Iterable[Mention | Trace]) -> set[str]:
-    return {mention.text for mention in mentions if mention.label in NAME_LABELS}
+_MAX_CHARTED_RUNS = 30
 
 
-def _imported(data: DataDir, table: Table[Any], run: str) -> Iterator[Any]:
-    return (row for part in table.parts(data.tables) if part_keys(part)["run"] == run for row in table.read_part(part))
+def _published_mentions(caption_labels: ItemStore[bytes], sample: Sample) -> list[Mention]:
+    return CaptionLabels.unpack(caption_labels[digest(sample.caption)]).mentions if sample.caption else []
 
 
-def _photos(
-    data: DataDir,
-    build: Output,
-    drafted: Output,
-    scored: Output,
-    guidances: Sequence[str],
-    imports: Sequence[str],
-    mentions: Callable[[Sample], list[Mention]],
+def _gallery_items(
+    data: DataDir, build: Output, drafted: Output, scored: Output, guidances: Sequence[str], imports: Sequence[str]
 ) -> list[GalleryItem]:
-    """Each has a draft for each of the `guidances`, and then a caption from each of the `imports`."""
-    drafts: dict[str, dict[str, Caption]] = defaultdict(dict)
-    for row in CAPTIONS.read(scored.folder):
-        drafts[row.sample_id][row.guidance] = row
-    samples = {sample.sample_id: sample for sample in SAMPLES.read(build.folder) if sample.sample_id in drafts}
+    """Return each drafted photo, with its draft for each guidance and then its caption from each imported run."""
+    drafts = {(row.sample_id, row.guidance): row for row in CAPTIONS.read(scored.folder)}
+    drafted_ids = {sample_id for sample_id, _ in drafts}
+    samples = {sample.sample_id: sample for sample in SAMPLES.read(build.folder) if sample.sample_id in drafted_ids}
     traces = defaultdict(list)
     for trace in TRACES.read(drafted.folder):
         traces[trace.sample_id, trace.guidance].append(trace)
     for run in imports:
-        for row, _ in with_samples(_imported(data, CAPTIONS, run), samples):
-            drafts[row.sample_id][run] = row
-        for trace in _imported(data, TRACES, run):
+        for sample, row in with_samples(imported_rows(data, CAPTIONS, run), samples):
+            drafts[sample.sample_id, run] = row
+        for trace in imported_rows(data, TRACES, run):
             traces[trace.sample_id, run].append(trace)
-    lines = [*guidances, *imports]
-    return [
-        GalleryItem(each, mentions(each), [drafts[name].get(x) for x in lines], [traces[name, x] for x in lines])
-        for name, each in samples.items()
-    ]
+    caption_labels = data.store(CAPTION_LABELS, build.stores[CAPTION_LABELS])
+    items = []
+    for sample in samples.values():
+        keys = [(sample.sample_id, label) for label in (*guidances, *imports)]
+        mentions = _published_mentions(caption_labels, sample)
+        items.append(GalleryItem(sample, mentions, [drafts.get(key) for key in keys], [traces[key] for key in keys]))
+    return items
+
+
+def _name_bias(data: DataDir, build: Output, items: Sequence[GalleryItem]) -> dict[str, Rows]:
+    def names(mentions: Iterable[Mention | Trace]) -> set[str]:
+        return {mention.text for mention in mentions if mention.label in NAME_LABELS}
+
+    caption_labels = data.store(CAPTION_LABELS, build.stores[CAPTION_LABELS])
+    samples = SAMPLES.read(build.folder)
+    training = (names(_published_mentions(caption_labels, sample)) for sample in samples if sample.split == "train")
+    pairs = [(names(item.traces[0]), names(item.mentions)) for item in items if item.sample.caption]
+    return bias_tables(training, pairs)
+
+
+def _score_sections(data: DataDir, build: str, split: str, builds: Mapping[str, BuildRow]) -> dict[str, object]:
+    """Return the template's values for the scores of every run."""
+    scores = list(SCORES.read(data.tables))
+    here = [score for score in scores if score.build == build]
+    elsewhere = [score for score in scores if score.build != build]
+    charted = [score for score in here if score.metric == "cider" and score.split == split]
+    charted.sort(key=lambda score: (is_helped(score), -score.value))
+    return {
+        "scores": score_rows(here, builds, name_builds=False),
+        "other_scores": score_rows(elsewhere, builds, name_builds=True),
+        "is_any_helped": any(is_helped(score) for score in scores),
+        "interval_chart": charted and interval_chart(charted[:_MAX_CHARTED_RUNS]),
+    }
+
+
+def _finding_sections(findings: Findings) -> dict[str, object]:
+    """Return the template's values for the findings that are shown as tables and charts."""
+    changes = [difference for difference in findings.against_previous if difference.metric in HEADINGS]
+    by_column = groupby(findings.slices, lambda score: score.column)
+    return {
+        "findings": findings,
+        "changes": difference_rows("Now", "Before", changes),
+        "slices": {column: slice_rows(list(scores)) for column, scores in by_column},
+        "learning_chart": findings.learning_curve and learning_chart(findings.learning_curve),
+        "learning_rows": experiment_rows(findings.learning_curve),
+    }
 
 
 def report(
@@ -83,60 +109,39 @@ def report(
     scored: Output,
     guidances: Sequence[str],
 ) -> WorkSummary[Derived]:
+    """Write the page and its findings. The findings are of the first of `guidances`."""
     data = workspace.data
-    labels, jpegs = (data.store(kind, build.stores[kind]) for kind in (CAPTION_LABELS, PHOTOS))
-
-    def mentions(sample: Sample) -> list[Mention]:
-        return CaptionLabels.unpack(labels[digest(sample.caption)]).mentions if sample.caption else []
-
-    imports, name = sorted(imported_runs(data) - {*guidances}), build.details.build
-    photos, lines = _photos(data, build, drafted, scored, guidances, imports, mentions), [*guidances, *imports]
-    training = (_names(mentions(sample)) for sample in SAMPLES.read(build.folder) if sample.split == "train")
-    pairs = ((_names(each.traces[0]), _names(each.mentions)) for each in photos if each.sample.caption)
-    everything = list(SCORES.read(data.tables))
+    settings = workspace.settings
+    name = build.details.build
     builds = {row.build: row for row in build_rows(data, Catalog.read(data))}
-    here, elsewhere = ([score for score in everything if (score.build == name) == is_own] for is_own in (True, False))
-    charted = sorted((s for s in here if s.metric == "cider"), key=lambda s: (is_helped(s), -s.value))
-    split = max((score.split for score in charted), key=lambda split: (split == "test", split), default=None)
-    charted = [score for score in charted if score.split == split]
-    own = [
-        (draft, each.sample)
-        for each in photos
-        if (draft := each.drafts[0]) and draft.reference and draft.split == split
-    ]
-    preset, scores = workspace.settings.build.preset, list(SCORES.read(scored.folder))
-    found = findings(data, drafted.details.run, preset, build, builds.get(name), own, scores)
-    found.write(workspace.folder / FINDINGS)
-    shown, curve = photos[:MAX_PHOTOS], found.learning_curve
+    imports = sorted(imported_runs(data) - set(guidances))
+    items = _gallery_items(data, build, drafted, scored, guidances, imports)
+
+    scores = list(SCORES.read(scored.folder))
+    scored_splits = {score.split for score in scores}
+    split = "test" if "test" in scored_splits else max(scored_splits, default="")
+    first_drafts = [(item.sample, item.drafts[0]) for item in items]
+    pairs = [(sample, draft) for sample, draft in first_drafts if draft and draft.reference and draft.split == split]
+    findings = gather_findings(data, drafted.details.run, settings.build.preset, build, builds.get(name), pairs, scores)
+    findings.write(workspace.folder / FINDINGS)
+
+    shown = items[:MAX_PHOTOS]
+    photos = data.store(PHOTOS, build.stores[PHOTOS])
+    articles = article_words(article_texts(ingested), shown)
     with progress("Writing the report", len(shown), "photos") as advance:
         write_page(
             document_path(workspace.folder),
             "report",
-            run=drafted.details.run,
             summary=f"{name}: {build.computed:,} photos of {build.details.articles:,} articles; {coverage(build)}.",
-            found=found,
             reasons=counted(Counter(build.details.reasons)),
-            previous=found.build and found.build.previous and build_label(found.build.previous, builds),
-            changes=difference_rows(found.against_previous),
-            scores=here and score_rows(here),
-            is_any_helped=any(map(is_helped, everything)),
-            other_scores=elsewhere and score_rows(elsewhere, builds),
-            slices={column: slice_rows(list(own)) for column, own in groupby(found.slices, lambda each: each.column)},
-            learning=curve and (learning_chart(curve), experiment_rows(curve), build_label(curve[0].build, builds)),
-            intervals=interval_chart(charted[:_CHARTED]) if charted else None,
-            curves=curve_charts([point for point in CURVES.read(data.tables) if point.run == drafted.details.trained]),
+            build_label=lambda name: build_label(name, builds),
+            **_score_sections(data, name, split, builds),
+            **_finding_sections(findings),
+            losses=loss_charts([point for point in CURVES.read(data.tables) if point.run == drafted.details.trained]),
             statistics=statistic_tables(list(STATISTICS.read(build.folder))),
-            bias=bias_tables(training, pairs),
+            bias=_name_bias(data, build, items),
             components=COMPONENTS,
-            guidances=lines,
-            left_out=len(photos) - len(shown),
-            gallery=Gallery(
-                shown,
-                lines,
-                article_words(article_texts(ingested), shown),
-                lambda key: Photo.unpack(jpegs[key]).jpeg,
-                lambda texts: verb_spans(texts, workspace.settings.labels.spacy_model),
-                advance,
-            ),
+            gallery=Gallery(shown, [*guidances, *imports], articles, photos, settings.labels.spacy_model, advance),
+            left_out=len(items) - len(shown),
         )
     return WorkSummary(details=Derived(), computed=len(shown))

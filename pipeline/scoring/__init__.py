@@ -1,1 +1,1 @@
-"""ScoreCaptions: scores with intervals. `joganic score` and `compare` use the same metrics."""
+"""Scores drafts against published captions, for the scoring tasks and for `joganic score` and `import`."""

@@ -1,14 +1,13 @@
-"""Captions that were made elsewhere become a run of the current build."""
+"""Makes a run of the current build from captions that were made elsewhere."""
 
 import dataclasses
 import datetime
 import json
-import logging
-import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from pipeline.drafting.facts import Facts
 from pipeline.drafting.workload import Workload, write_drafts
@@ -16,7 +15,7 @@ from pipeline.labels import label_captions
 from pipeline.metric_protocol import prepare
 from pipeline.reading.clean import one_line
 from pipeline.runtime.workspace import Workspace
-from pipeline.scoring.score_file import MAX_CHARACTERS, Foreign, read_foreign
+from pipeline.scoring.score_file import BadRecord, CaptionFile, first_filled
 from pipeline.scoring.scorer import score_captions
 from pipeline.settings import Settings
 from pipeline.settings.drafting import SelectionSettings
@@ -30,71 +29,101 @@ from warehouse.tables.history import imported_runs
 from warehouse.tables.parts import part_keys, part_name
 from warehouse.tables.records import SPLITS
 from warehouse.tables.schemas import CAPTIONS, IMPORTED, RUNS, SAMPLES, SCORES, TRACES, Run, Sample, Score
+from warehouse.tables.table import Table
 
-log = logging.getLogger(__name__)
-
-
-def _file_stem(image: str | None) -> str | None:
-    return image and posixpath.splitext(posixpath.basename(image.replace("\\", "/")))[0]
-
-
-def _words(caption: str | None) -> str | None:
-    return caption and " ".join(prepare(caption).split())
+_ID_COLUMNS = ("sample_id", "id", "image_id")
+_IMAGE_COLUMNS = ("image", "image_path", "file_name")
+_TABLES: tuple[Table[Any], ...] = (RUNS, CAPTIONS, TRACES, SCORES)  # in the order in which they are published
 
 
-# What a sample and a foreign caption must agree on, the surest first. Tell names each photo's file after its id.
-_CLUES: tuple[tuple[Callable[[Sample], str | None], Callable[[Foreign], str | None]], ...] = (
-    (lambda sample: sample.sample_id, lambda row: row.id),
-    (lambda sample: sample.image, lambda row: row.image),
-    (lambda sample: _file_stem(sample.image), lambda row: _file_stem(row.image)),
-    (lambda sample: _words(sample.caption), lambda row: _words(row.reference)),
-)
+def _identifiers(sample_id: str, image: str, reference: str) -> set[tuple[str, str]]:
+    """Return all that may show a record and a sample to be of one photo, each as its kind and its value."""
+    values = {
+        "id": sample_id,
+        "image": image,
+        "file stem": PureWindowsPath(image).stem,  # it takes both slashes; Tell names each file after the photo's id
+        "reference": " ".join(prepare(reference).split()),
+    }
+    return {(kind, value) for kind, value in values.items() if value}
 
 
-def matched(rows: dict[str, Foreign], samples: Iterable[Sample]) -> tuple[dict[str, str], dict[str, list[str]]]:
-    """Each sample's caption, and for each reason the locations of the rows that are left out."""
-    indexes: list[dict[str | None, set[str]]] = [defaultdict(set) for _ in _CLUES]
-    wanted = [{theirs(row) for row in rows.values()} - {None, ""} for _, theirs in _CLUES]
+def _captions_by_sample(file: CaptionFile, samples: Iterable[Sample]) -> dict[str, str]:
+    """Find each record's sample. Those of its identifiers that any sample has must all point to the same one."""
+    identifiers_of = {}
+    for row in file.rows:
+        cells = [first_filled(row, *columns) for columns in (_ID_COLUMNS, _IMAGE_COLUMNS, [file.reference_column])]
+        identifiers_of[row.number] = _identifiers(*cells)
+    wanted = set().union(*identifiers_of.values())
+    samples_with = defaultdict(set)
     for sample in samples:
-        for index, values, (ours, _) in zip(indexes, wanted, _CLUES, strict=True):
-            if values and (value := ours(sample)) in values:
-                index[value].add(sample.sample_id)
-    captions, left_out = dict[str, str](), defaultdict(list)
-    for location, row in rows.items():
-        fits = [found for index, (_, theirs) in zip(indexes, _CLUES, strict=True) if (found := index.get(theirs(row)))]
-        names = set.intersection(*fits) if fits else set()
-        text = row.caption[0] if isinstance(row.caption, list) and len(row.caption) == 1 else row.caption
-        if not isinstance(text, str) or len(text) > MAX_CHARACTERS:
-            left_out[f"the caption is not one text of at most {MAX_CHARACTERS:,} characters"].append(location)
-        elif not fits:
-            left_out["no sample has its id, photo or published caption"].append(location)
-        elif len(names) != 1:
-            left_out["its id, photo and published caption do not point to one sample"].append(location)
-        elif (name := names.pop()) in captions:
-            left_out["an earlier record is of the same sample"].append(location)
-        else:
-            captions[name] = one_line(text) or ""
-    return captions, left_out
+        for identifier in wanted & _identifiers(sample.sample_id, sample.image or "", sample.caption or ""):
+            samples_with[identifier].add(sample.sample_id)
+    captions: dict[str, str] = {}
+    for row in file.rows:
+        try:
+            caption = file.caption(row)
+            matches = [samples_with[identifier] for identifier in identifiers_of[row.number] & samples_with.keys()]
+            if not matches:
+                raise BadRecord("no sample has its id, photo or published caption")
+            sample_ids = set.intersection(*matches)
+            if len(sample_ids) != 1:
+                raise BadRecord("its id, photo and published caption do not point to one sample")
+            if sample_ids <= captions.keys():
+                raise BadRecord("an earlier record is of the same sample")
+            captions[sample_ids.pop()] = one_line(caption) or ""
+        except BadRecord as reason:
+            file.left_out[str(reason)].append(row.number)
+    return captions
 
 
-def _parts(data: DataDir, name: str) -> Iterator[Path]:
-    tables = (SCORES, TRACES, CAPTIONS, RUNS)
-    return (part for table in tables for part in table.parts(data.tables) if part_keys(part)["run"] == name)
+def _write_as_drafts(workspace: Workspace, build: CurrentBuild, run: str, captions: Mapping[str, str]) -> None:
+    """Check each caption against its sample's article, and write the tables `captions` and `traces`."""
+    every_split = SelectionSettings(splits=",".join(SPLITS))
+    workload = Workload(workspace.data, build.output, build.ingested.folder, every_split)
+    assignments = [assignment for assignment in workload.assignments([AUTO]) if assignment.sample.sample_id in captions]
+    texts = [captions[assignment.sample.sample_id] for assignment in assignments]
+    all_labels = label_captions(texts, workspace.settings.labels.spacy_model)
+    drafted = []
+    for assignment, text, labels in zip(assignments, texts, all_labels, strict=True):
+        request = dataclasses.replace(assignment.request, facts=Facts())  # whoever wrote it was not given our facts
+        drafted.append((assignment._replace(request=request), request.check(text, labels)))
+    write_drafts(workspace.folder, run, drafted)
+
+
+def _parts_of(data: DataDir, table: Table[Any], run: str) -> list[Path]:
+    return [part for part in table.parts(data.tables) if part_keys(part)["run"] == run]
+
+
+def imported_rows(data: DataDir, table: Table[Any], run: str) -> Iterator[Any]:
+    for part in _parts_of(data, table, run):
+        yield from table.read_part(part)
+
+
+def _replace_parts(data: DataDir, run: str, folder: Path) -> None:
+    """Make the parts in `folder` the run's only ones. The old ones go last, so that the run never vanishes."""
+    for table in _TABLES:
+        for part in table.parts(folder):
+            table.copy(part, table.path(data.tables, part.stem))
+    for table in reversed(_TABLES):
+        for part in _parts_of(data, table, run):
+            if not table.path(folder, part.stem).exists():
+                part.unlink()
 
 
 def remove_imported(data: DataDir, name: str) -> None:
     if name not in imported_runs(data):
         raise JoganicError(f"No captions were imported as {name!r}. `joganic runs` lists those that were.")
-    for part in list(_parts(data, name)):
-        part.unlink()
+    for table in reversed(_TABLES):
+        for part in _parts_of(data, table, name):
+            part.unlink()
 
 
-def import_run(data: DataDir, path: Path, name: str, settings: Settings) -> list[Score]:
-    """It replaces an earlier import of that name."""
-    rows, build = read_foreign(path), CurrentBuild(data)
-    captions, left_out = matched(rows, SAMPLES.read(build.output.folder))
-    for reason, locations in left_out.items():
-        log.warning("Left out %d of %d records (first: %s): %s", len(locations), len(rows), locations[0], reason)
+def import_run(data: DataDir, path: Path, name: str, settings: Settings, encoding: str = "") -> list[Score]:
+    """Score the file's captions, publish them in place of any earlier import of that name, and return the scores."""
+    file = CaptionFile(path, encoding, (*_ID_COLUMNS, *_IMAGE_COLUMNS))
+    build = CurrentBuild(data)
+    captions = _captions_by_sample(file, SAMPLES.read(build.output.folder))
+    file.warn_of_left_out()
     if not captions:
         raise JoganicError(
             f"No record of {path} is of a photo of the current build. Give each a `sample_id`, an `image` or a "
@@ -103,29 +132,15 @@ def import_run(data: DataDir, path: Path, name: str, settings: Settings) -> list
     join_lease(data.lease, 0)
     try:
         with TemporaryDirectory(prefix="joganic-") as scratch:
-            folder = Path(scratch)
-            workload = Workload(data, build.output, build.ingested.folder, SelectionSettings(splits=",".join(SPLITS)))
-            own = [
-                each._replace(request=dataclasses.replace(each.request, facts=Facts()))
-                for each in workload.assignments([AUTO])
-                if each.sample.sample_id in captions
-            ]
-            texts = [captions[each.sample.sample_id] for each in own]
-            labelled = zip(own, texts, label_captions(texts, settings.labels.spacy_model), strict=True)
-            write_drafts(folder, name, ((each, each.request.check(text, labels)) for each, text, labels in labelled))
-            score_captions(Workspace(folder, data, settings), folder)
-            now, versions = datetime.datetime.now(datetime.UTC), json.dumps({"file": path.name})
+            workspace = Workspace(Path(scratch), data, settings)
+            _write_as_drafts(workspace, build, name, captions)
+            score_captions(workspace, workspace.folder)
+            now = datetime.datetime.now(datetime.UTC)
+            versions = json.dumps({"file": path.name})
             row = Run(run=name, build=None, preset=IMPORTED, created=now, settings="{}", versions=versions)
-            RUNS.write(folder, [row], part_name(name))
-
+            RUNS.write(workspace.folder, [row], part_name(name))
             upgrade_tables(data)
-            former = set(_parts(data, name))
-            for table in (RUNS, CAPTIONS, TRACES, SCORES):
-                for part in table.parts(folder):
-                    table.copy(part, target := table.path(data.tables, part.stem))
-                    former.discard(target)
-            for part in former:
-                part.unlink()
-            return list(SCORES.read(folder))
+            _replace_parts(data, name, workspace.folder)
+            return list(SCORES.read(workspace.folder))
     finally:
         leave_lease(0)

@@ -1,11 +1,15 @@
-"""Scores as a table of text."""
+"""Formats scores as text, for the terminal and the report."""
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import Any
 
 from pipeline.text_tables import aligned
 from warehouse.tables.schemas import ExperimentScore, Score
 
-HEADINGS = {
+Rows = list[list[str]]  # a heading row, and then the rows under it
+
+PAPER_HEADINGS = {
     "bleu4": "BLEU-4",
     "rouge_l": "ROUGE-L",
     "meteor": "METEOR",
@@ -15,35 +19,65 @@ HEADINGS = {
     "component_precision": "Comp. P",
     "component_recall": "Comp. R",
 }
-SHOWN = HEADINGS | {"right_person": "Right person"}  # `HEADINGS` are the paper's own
+HEADINGS = PAPER_HEADINGS | {"right_person": "Right person"}
 
 
-def with_interval(score: Score | ExperimentScore | None) -> str:
+def by_metric(scores: Iterable[Any], *fields: str) -> list[dict[str, Any]]:
+    """Group the scores that agree in `fields`, and return each group's scores under the names of their metrics."""
+    groups: dict[object, dict[str, Any]] = {}
+    for score in scores:
+        groups.setdefault(attrgetter(*fields)(score), {})[score.metric] = score
+    return list(groups.values())
+
+
+def interval_text(low: float | None, high: float | None, number_format: str = ".1f") -> str:
+    return "-" if low is None else f"{low:{number_format}} to {high:{number_format}}"
+
+
+def value_with_interval(score: Score | ExperimentScore | None) -> str:
     if score is None:
         return "-"
-    return f"{score.value:.1f}" + ("" if score.low is None else f" ({score.low:.1f}–{score.high:.1f})")
+    if score.low is None:
+        return f"{score.value:.1f}"
+    return f"{score.value:.1f} ({score.low:.1f}–{score.high:.1f})"
+
+
+def is_helped(score: Score) -> bool:
+    """Return whether the run was given facts, or was trained on articles that it is scored on."""
+    return bool(score.with_facts or score.seen_in_training)
 
 
 def caveats(scores: Sequence[Score]) -> list[str]:
-    """Why these scores may be higher than the model deserves."""
-    seen, helped = (max((getattr(x, name) for x in scores), default=0) for name in ("seen_in_training", "with_facts"))
-    found = {
-        f"{seen} of the captions scored belong to articles that the run was trained on": seen,
-        f"{helped} of the drafts scored were given a who, when or where, and the baselines were not": helped,
-    }
-    return [text for text, count in found.items() if count]
+    """Return the reasons why these scores may be higher than the model deserves."""
+    seen = max((score.seen_in_training for score in scores), default=0)
+    helped = max((score.with_facts for score in scores), default=0)
+    reasons = []
+    if seen:
+        reasons.append(f"{seen} of the captions scored belong to articles that the run was trained on")
+    if helped:
+        reasons.append(f"{helped} of the drafts scored were given a who, when or where, and the baselines were not")
+    return reasons
 
 
-def score_table(scores: Iterable[Score]) -> str:
-    """One line for each run, split and guidance."""
-    runs: dict[tuple[str, str, str, int], dict[str, Score]] = {}
-    for score in scores:
-        runs.setdefault((score.run, score.split, score.guidance, score.samples), {})[score.metric] = score
-    if not runs:
+def score_table(scores: Sequence[Score]) -> str:
+    """Return a table with one line for each run, split and guidance."""
+    if not scores:
         return "Nothing was scored: no captioned photo has a reference."
-    rows = [["run", "split", "guidance", "n", *SHOWN.values(), "CIDEr, 95%"]]
-    for key, metrics in runs.items():
-        values = [f"{metrics[name].value:.1f}" if name in metrics else "-" for name in SHOWN]
+    rows = [["run", "split", "guidance", "n", *HEADINGS.values(), "CIDEr, 95%"]]
+    for metrics in by_metric(scores, "run", "build", "split", "guidance"):
         cider = metrics["cider"]
-        rows.append([*map(str, key), *values, "-" if cider.low is None else f"{cider.low:.1f} to {cider.high:.1f}"])
+        values = [f"{metrics[name].value:.1f}" if name in metrics else "-" for name in HEADINGS]
+        interval = interval_text(cider.low, cider.high)
+        rows.append([cider.run, cider.split, cider.guidance, str(cider.samples), *values, interval])
     return aligned(rows, left=3)
+
+
+def experiment_rows(scores: Iterable[ExperimentScore]) -> Rows:
+    """Return a row for each system and each size of its training data."""
+    shown = ("cider", "rouge_l", "entity_precision", "entity_recall", "right_person")
+    rows = [["System", "Trained on", "Scored on", *(HEADINGS[name] for name in shown)]]
+    for metrics in by_metric(scores, "system", "trained_on"):
+        cider = metrics["cider"]
+        values = [value_with_interval(metrics.get(name)) for name in shown]
+        rows.append([cider.system, f"{cider.trained_on:,}", f"{cider.samples:,}", *values])
+    return rows

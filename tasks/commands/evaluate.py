@@ -1,15 +1,14 @@
-"""Commands that judge captions."""
+"""The commands that judge captions. Each function's docstring is its help."""
 
 from pathlib import Path
 from typing import Any
 
-from pipeline.analysis import scores_by
+from pipeline.analysis import compare, difference_rows, scores_by, slice_rows
 from pipeline.drafting.baselines import BASELINES, RULES
-from pipeline.scoring.compare_runs import compare_runs, difference_table
-from pipeline.scoring.slices import slice_table
 from pipeline.scoring.tables import score_table
 from pipeline.settings import resolve
 from pipeline.settings.presets import PRESETS
+from pipeline.text_tables import aligned
 from tasks.commands.base import Arguments, command, data_of, json_rows, options_of
 from warehouse.errors import JoganicError
 from warehouse.frames import CURRENT
@@ -21,16 +20,26 @@ from warehouse.trained.names import check_name, run_names
 def _compare(arguments: Arguments) -> None:
     """Test whether one run scores above another."""
     data = data_of(arguments)
-    first, second = (name_in_tables(data, name) for name in (arguments.first, arguments.second))
-    differences = compare_runs(data, first, second, arguments.split, arguments.guided)
-    print(json_rows(differences) if arguments.json else difference_table(first, second, differences))
+    first = name_in_tables(data, arguments.first)
+    second = name_in_tables(data, arguments.second)
+    differences = compare(first, second, data.root, split=arguments.split, guidance=arguments.guided)
+    if arguments.json:
+        print(json_rows(differences))
+        return
+    sizes = differences[0]
+    print(aligned(difference_rows(first, second, differences), left=1))
+    print(
+        f"{sizes.samples:,} captions of {sizes.articles:,} articles are shared, "
+        f"of {sizes.first_samples:,} and {sizes.second_samples:,}"
+    )
 
 
 def _slices(arguments: Arguments) -> None:
     """Score a run for each value of a column, such as the source's own `section`."""
-    wanted = {"run": options_of(arguments).get("run", ""), "split": arguments.split, "guidance": arguments.guided}
-    scores = scores_by(arguments.column, data_of(arguments).root, **wanted)
-    print(json_rows(scores) if arguments.json else slice_table(scores))
+    data = data_of(arguments)
+    run = options_of(arguments).get("run", "")
+    scores = scores_by(arguments.column, data.root, run=run, split=arguments.split, guidance=arguments.guided)
+    print(json_rows(scores) if arguments.json else aligned(slice_rows(scores), left=1))
 
 
 def _import(arguments: Arguments) -> None:
@@ -38,8 +47,9 @@ def _import(arguments: Arguments) -> None:
     from pipeline.rating.survey import PUBLISHED
     from pipeline.scoring.import_run import import_run, remove_imported
 
-    data, name = data_of(arguments), arguments.name
-    if bool(arguments.file) == arguments.remove:
+    data = data_of(arguments)
+    name = arguments.name
+    if (arguments.remove and arguments.file) or not (arguments.remove or arguments.file):
         arguments.parser.error("give a name and a file, or a name and --remove")
     if arguments.remove:
         remove_imported(data, name)
@@ -48,7 +58,7 @@ def _import(arguments: Arguments) -> None:
     check_name(name)
     if name in (*PRESETS, *BASELINES, RULES, CURRENT, PUBLISHED, *run_names(data)):
         raise JoganicError(f"{name} already means something else. Choose another name, such as tell-2020.")
-    scores = import_run(data, arguments.file, name, resolve(options_of(arguments)))
+    scores = import_run(data, arguments.file, name, resolve(options_of(arguments)), _encoding(arguments))
     print(json_rows(scores) if arguments.json else score_table(scores))
 
 
@@ -57,7 +67,7 @@ def _score(arguments: Arguments) -> None:
     from pipeline.scoring.score_file import score_file
 
     settings = resolve(options_of(arguments))
-    scores = score_file(arguments.file, settings.scoring, settings.labels.spacy_model)
+    scores = score_file(arguments.file, settings.scoring, settings.labels.spacy_model, _encoding(arguments))
     print(json_rows(scores) if arguments.json else score_table(scores))
 
 
@@ -65,8 +75,11 @@ def _survey(arguments: Arguments) -> None:
     """Write a blind page on which people rate the captions of some runs."""
     from pipeline.rating.survey import export_survey
 
-    folder, wanted = SurveyFolder(arguments.folder), (arguments.photos, arguments.split, arguments.shuffle)
-    count = export_survey(data_of(arguments), arguments.runs, *wanted, folder)
+    data = data_of(arguments)
+    folder = SurveyFolder(arguments.folder)
+    count = export_survey(
+        data, arguments.runs, folder, photo_count=arguments.photos, split=arguments.split, seed=arguments.shuffle
+    )
     print(f"Send {folder.page} to the raters ({count:,} captions), and keep {folder.key} from them.")
 
 
@@ -75,10 +88,16 @@ def _ratings(arguments: Arguments) -> None:
     from pipeline.rating.results import import_ratings
 
     folder = SurveyFolder(arguments.folder)
-    print(f"{import_ratings(folder, arguments.files)}\nWrote {folder.table} and {folder.violins}.")
+    print(import_ratings(folder, arguments.files, _encoding(arguments)))
+    print(f"Wrote {folder.table} and {folder.violins}.")
+
+
+def _encoding(arguments: Arguments) -> str:
+    return options_of(arguments).get("encoding", "")
 
 
 def register(commands: Any) -> None:
+    # `--guidance` is stored as `guided`, since the setting of that name is a list, which luigi.cfg may give.
     add = command(commands, _compare, "data_dir", json=True)
     add("first", help="A run or a baseline")
     add("second")
@@ -95,7 +114,8 @@ def register(commands: Any) -> None:
     add("file", type=Path, nargs="?", help="JSON, JSON Lines, CSV or TSV")
     add("--remove", action="store_true", help="Take an imported run out of the tables")
 
-    command(commands, _score, "spacy_model", "meteor", "resamples", "encoding", json=True)("file", type=Path)
+    add = command(commands, _score, "spacy_model", "meteor", "resamples", "encoding", json=True)
+    add("file", type=Path, help="JSON, JSON Lines, CSV or TSV")
 
     add = command(commands, _survey, "data_dir")
     add("folder", type=Path, help="A new folder for the page and its key")

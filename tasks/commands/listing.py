@@ -1,4 +1,4 @@
-"""Commands that list what a data directory has."""
+"""The commands that list what a data directory has. Each function's docstring is its help."""
 
 import json
 from typing import Any

@@ -126,7 +126,7 @@ def test_every_setting_is_classified():
 @pytest.mark.parametrize("name", SETTINGS)
 def test_a_setting_redoes_exactly_what_depends_on_it(desk, name, monkeypatch):
     if name == "meteor":  # Java takes long to start, and has tests of its own
-        monkeypatch.setattr("pipeline.scoring.metrics.meteor.has_java", lambda: False)
+        monkeypatch.setattr("pipeline.scoring.meteor.has_java", lambda: False)
     value, expected = SETTINGS[name]
     before = desk.samples()
     check(desk.build(**{name: value}), expected)

@@ -1,12 +1,13 @@
 import logging
+from collections import Counter
 from statistics import fmean, stdev
 
 import luigi
 import pytest
 
-from pipeline.experiments.ablation import Trial, as_markdown, variant_scores
-from pipeline.experiments.published import BENCHMARKS, published_scores
-from pipeline.experiments.variants import VARIANTS, chosen_variants, overrides_for
+from pipeline.experiments.ablation import VariantRun, as_markdown, variant_scores
+from pipeline.experiments.forecast import operations
+from pipeline.experiments.variants import VARIANTS, chosen_variants, overrides_for, published_scores
 from pipeline.settings import resolve
 from tasks import TrainDecoder
 from warehouse.errors import JoganicError
@@ -47,6 +48,19 @@ def test_variants_share_their_work_and_get_means_and_spreads(desk, caplog):
     assert all(f"## Table {number}" in document for number in (3, 8, 10)) and "published" not in document
 
 
+def test_the_forecast_grows_with_the_work():
+    def forecast(stage, photos=100, articles=10, **options):
+        settings = resolve({"preset": "tiny", "steps": 0, "epochs": 2, **options})
+        return operations(stage, settings, [400] * articles, Counter(train=photos, test=photos))
+
+    for stage in ("TrainDecoder", "GenerateCaptions"):
+        assert forecast(stage, photos=300) == pytest.approx(3 * forecast(stage)) and forecast(stage) > 0
+    assert forecast("TrainDecoder", epochs=4) == pytest.approx(2 * forecast("TrainDecoder"))
+    # Ten articles of 400 tokens go through two layers that are 32 wide, at 85% of the rate.
+    assert forecast("EncodeArticles") == pytest.approx(4000 * 2 * (24 * 32**2 + 4 * 512 * 32) / 0.85)
+    assert forecast("EncodeArticles", text_tokens=200) == pytest.approx(forecast("EncodeArticles") / 2)
+
+
 def test_without_test_captions_nothing_is_trained(desk):
     desk.write([row for row in desk.records() if row["split"] != "test"])
     before = desk.executions()
@@ -57,19 +71,21 @@ def test_without_test_captions_nothing_is_trained(desk):
 def test_published_figures_stand_beside_ours(desk):
     desk.build(guidance="auto")
     task = desk.task(guidance="auto")
-    scores = list(variant_scores("x", {"full": [Trial(task.of(TrainDecoder), task.result)]}, "test", "GoodNews", 10))
+    scores = list(
+        variant_scores("x", {"full": [VariantRun(task.of(TrainDecoder), task.result)]}, "test", "GoodNews", 10)
+    )
     page = as_markdown(scores, "GoodNews", "none", chosen=False)
     assert "| *published: JoGANIC+MSTR+NEE (auto)* |  | *6.83* | *23.05* | - | *61.22* |" in page
     assert "| *published: Tell (full)* |  | *6.05* | *21.40* | *10.30* | *53.80* |" in page
 
 
-@pytest.mark.parametrize("benchmark", BENCHMARKS)
+@pytest.mark.parametrize("benchmark", ["GoodNews", "NYTimes800k"])
 def test_the_published_figures_add_up(benchmark):
     figures = published_scores(benchmark)
-    assert {variant for variant, _ in figures} == (VARIANTS.keys() - {"no-template"}) | {"tell-full"}
+    assert figures.keys() == (VARIANTS.keys() - {"no-template"}) | {"tell-full"}
     for variant in ("tell", "joganic", "full", "oracle"):
-        mean = fmean(figures[variant, f"{name}_precision"] for name in COMPONENTS)
-        assert mean == pytest.approx(figures[variant, "component_precision"], abs=0.3)
+        mean = fmean(figures[variant][f"{name}_precision"] for name in COMPONENTS)
+        assert mean == pytest.approx(figures[variant]["component_precision"], abs=0.3)
 
 
 def test_under_paper_auto_and_oracle_are_trained_apart():

@@ -7,7 +7,7 @@ import pytest
 from selenium.webdriver import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
-from pipeline.rating.agreement import agreement
+from pipeline.rating.results import agreement
 from tasks.cli import main
 from tests.pages import MARKUP, assert_fits_and_is_inert, find
 from warehouse.tables.surveys import RATINGS, SurveyFolder

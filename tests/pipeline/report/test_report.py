@@ -9,8 +9,8 @@ from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 from pipeline.drafting.text_decoder import TextDecoder, Written
-from pipeline.report.gallery import pieces
-from pipeline.report.name_bias import bias_tables
+from pipeline.report.gallery import Mark, pieces
+from pipeline.report.tables import bias_tables
 from tests.building import stories
 from tests.pages import MARKUP, assert_fits_and_is_inert, find
 
@@ -104,7 +104,7 @@ spans = st.lists(st.tuples(st.integers(0, 12), st.integers(1, 5)).map(lambda pai
 
 @given(st.text(max_size=20), spans, spans)
 def test_colouring_keeps_every_character(text, names, verbs):
-    assert "".join(piece[0] for piece in pieces(text, [(*span, ["who"]) for span in names], verbs)) == text
+    assert "".join(piece[0] for piece in pieces(text, [Mark(*span, "who") for span in names], verbs)) == text
 
 
 def test_a_model_that_always_names_the_mayor_is_caught():

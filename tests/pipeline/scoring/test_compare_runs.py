@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.scoring.compare_runs import compare_runs
+from pipeline import analysis
 from tests.pipeline.scoring.drafts import PAIRS, drafts, scored
 from tests.tables import note_execution, note_run
 from warehouse.errors import JoganicError
@@ -27,7 +27,7 @@ def publish(data, pairs, day=1, **columns):
 
 
 def compare(data, first="ours", second="other", split="test", guidance="auto"):
-    return {found.metric: found for found in compare_runs(data, first, second, split, guidance)}
+    return {gap.metric: gap for gap in analysis.compare(first, second, data.root, split=split, guidance=guidance)}
 
 
 def test_pairing_shows_a_gain_that_overlapping_intervals_hide(data):

@@ -5,7 +5,7 @@ import pytest
 from pycocoevalcap.meteor.meteor import Meteor
 
 from pipeline.metric_protocol import prepare
-from pipeline.scoring.metrics.java import has_java
+from pipeline.scoring.meteor import has_java
 from pipeline.scoring.scorer import score_captions
 from pipeline.settings.drafting import ScoringSettings
 from tests.pipeline.scoring.drafts import PAIRS, drafts, workspace

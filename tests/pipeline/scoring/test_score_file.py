@@ -78,7 +78,7 @@ def test_runs_in_one_file_are_scored_apart(tmp_path):
 )
 def test_a_bad_record_is_named_and_the_rest_go_on(tmp_path, caplog, record, reason):
     assert len(read_captions(write(tmp_path, lines([record, *OURS])))) == 2
-    assert f"1 of 3 records (first: line 1): {reason}" in caplog.text
+    assert f"1 of 3 records (first: row 1): {reason}" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_a_bad_record_is_named_and_the_rest_go_on(tmp_path, caplog, record, reas
         ("", "no records"),
         ("caption,photo\nA boat,a.jpg\n", "another of references"),
         ("caption,reference\nA boat,\n", "nothing to score: no reference"),
-        ("caption,reference\nA boat, red,A ship\n", "line 2, has more cells"),
+        ("caption,reference\nA boat, red,A ship\n", "nothing to score: more cells than the header"),
         ('caption,reference\n"A boat,A ship\n', "from line 2"),
         (json.dumps(OURS)[:-2], "is cut off"),
         ("caption,Caption,reference\na,b,c\n", "two columns named"),

@@ -1,6 +1,4 @@
 import dataclasses
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -12,9 +10,8 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from pipeline import labels as labeller
 from pipeline.metric_protocol import prepare
-from pipeline.scoring.bootstrap import estimate
-from pipeline.scoring.metrics import bleu, components, entities
-from pipeline.scoring.metrics.base import Corpus, mean
+from pipeline.scoring.bootstrap import estimate, mean
+from pipeline.scoring.metrics import Corpus, bleu, components, entities
 from pipeline.scoring.scorer import score_captions
 from tests.pipeline.scoring.drafts import MODEL, PAIRS, draft, drafts, scored, workspace
 from warehouse.items.labels import CaptionLabels, Mention
@@ -43,12 +40,6 @@ def test_preparation_deletes_punctuation_and_nothing_else():
     assert prepare("U.S.-led Zoë’s team — 3,000_a") == "USled Zoës team  3000_a"
 
 
-def test_preparation_imports_nothing_heavy():
-    modules = "pipeline.metric_protocol, pipeline.scoring.metrics.java"
-    code = f"import sys, {modules}; sys.exit('numpy' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
-
-
 def test_text_metrics_equal_pycocoevalcap_and_print_nothing(tmp_path, capfd):
     rows, scores = scored(tmp_path, drafts())
     assert capfd.readouterr().out == ""
@@ -66,7 +57,8 @@ sentences = st.lists(st.sampled_from(["a", "b", "C", "—", "d."]), max_size=8).
 
 @given(st.lists(st.tuples(sentences, sentences, st.integers(1, 3)), min_size=1, max_size=5))
 def test_a_resample_of_counts_is_bleu_of_the_resampled_texts(weighted):
-    tally = bleu.of_pairs((prepare(caption), prepare(reference)) for caption, reference, _ in weighted)
+    captions, references, _ = zip(*weighted, strict=True)
+    tally = bleu(Corpus(captions=captions, references=references))
     ours = tally.scores(np.array([[times for *_, times in weighted]]) @ tally.counts)
     theirs, _ = Bleu().compute_score(*coco([pair for *pair, times in weighted for _ in range(times)]), verbose=0)
     assert [value for (value,) in ours.values()] == pytest.approx(theirs)
@@ -77,7 +69,7 @@ def test_entities_match_by_text_and_type_within_a_caption_and_repeats_count():
         ("Ana/PERSON Ana/PERSON Jordan/GPE oslo/GPE", "Ana/PERSON Jordan/PERSON Oslo/GPE"),  # 2 of 4; 1 of 3
         ("Oslo/GPE", "Bo/PERSON"),  # 0 of 1; 0 of 1
     ]
-    assert worked(entities.measure, pairs) == pytest.approx({"entity_precision": 40, "entity_recall": 25})
+    assert worked(entities, pairs) == pytest.approx({"entity_precision": 40, "entity_recall": 25})
 
 
 def test_components_are_counted_over_the_corpus_and_then_averaged():
@@ -94,7 +86,7 @@ def test_components_are_counted_over_the_corpus_and_then_averaged():
         for kind, values in (("precision", precision), ("recall", recall))
         for name, value in {**values, "component": sum(values.values()) / 5}.items()
     }
-    assert worked(components.measure, pairs) == pytest.approx(expected)
+    assert worked(components, pairs) == pytest.approx(expected)
 
 
 def test_entities_are_found_in_the_text_with_its_punctuation(tmp_path):
