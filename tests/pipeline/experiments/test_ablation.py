@@ -49,16 +49,17 @@ def test_variants_share_their_work_and_get_means_and_spreads(desk, caplog):
 
 
 def test_the_forecast_grows_with_the_work():
-    def forecast(stage, photos=100, articles=10, **options):
+    def forecast(stage, photos=100, length=400, **options):
         settings = resolve({"preset": "tiny", "steps": 0, "epochs": 2, **options})
-        return operations(stage, settings, [400] * articles, Counter(train=photos, test=photos))
+        return operations(stage, settings, [length] * 10, Counter(train=photos, test=photos))
 
     for stage in ("TrainDecoder", "GenerateCaptions"):
         assert forecast(stage, photos=300) == pytest.approx(3 * forecast(stage)) and forecast(stage) > 0
     assert forecast("TrainDecoder", epochs=4) == pytest.approx(2 * forecast("TrainDecoder"))
     # Ten articles of 400 tokens go through two layers that are 32 wide, at 85% of the rate.
     assert forecast("EncodeArticles") == pytest.approx(4000 * 2 * (24 * 32**2 + 4 * 512 * 32) / 0.85)
-    assert forecast("EncodeArticles", text_tokens=200) == pytest.approx(forecast("EncodeArticles") / 2)
+    cut_short = forecast("EncodeArticles", length=5000, text_tokens=800)
+    assert cut_short == pytest.approx(2 * forecast("EncodeArticles"))
 
 
 def test_without_test_captions_nothing_is_trained(desk):
@@ -75,7 +76,7 @@ def test_published_figures_stand_beside_ours(desk):
         variant_scores("x", {"full": [VariantRun(task.of(TrainDecoder), task.result)]}, "test", "GoodNews", 10)
     )
     page = as_markdown(scores, "GoodNews", "none", chosen=False)
-    assert "| *published: JoGANIC+MSTR+NEE (auto)* |  | *6.83* | *23.05* | - | *61.22* |" in page
+    assert "| *published: JoGANIC+MSTR+NEE (auto)* |  | *6.83* | *23.05* | *11.25* | *61.22* |" in page
     assert "| *published: Tell (full)* |  | *6.05* | *21.40* | *10.30* | *53.80* |" in page
 
 
