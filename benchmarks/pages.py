@@ -15,8 +15,8 @@ from urllib.parse import unquote, urlsplit
 import trafilatura
 
 from pipeline.reading.credits import split_credit, without_label
-from pipeline.reading.html_page import parse_page
-from pipeline.reading.opening import decode_text
+from pipeline.reading.files import decode_text
+from pipeline.reading.page import parse_page
 
 
 def words(text):

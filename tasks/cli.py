@@ -8,7 +8,6 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from pipeline.reading.opening import encoded_as
 from pipeline.runtime.cores import collect_rarely
 from tasks.commands import desk, evaluate, listing, preview, runs, upkeep
 from tasks.engine.signals import exit_status, stop_cleanly_on_signals
@@ -45,8 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         stop_cleanly_on_signals()
         collect_rarely()
     try:
-        with encoded_as(getattr(arguments, "encoding", None) or ""):
-            return arguments.action(arguments) or 0
+        return arguments.action(arguments) or 0
     except (JoganicError, OSError) as error:
         print(f"ERROR: {error}", file=sys.stderr)
         return 1

@@ -1,4 +1,4 @@
-"""Ingest."""
+"""The task Ingest, which runs again whenever its source's files change."""
 
 import logging
 from functools import cached_property
@@ -22,7 +22,7 @@ _SMALL_BYTES = 20 * 2**20
 class Ingest(Stage[Ingested]):
     """Import a source of articles, photos and captions, in whichever format it comes."""
 
-    version = 4
+    version = 5
     priority = 1  # first, so that the disk needed is known before any long work
     groups = ("source",)
 
@@ -32,10 +32,10 @@ class Ingest(Stage[Ingested]):
 
     @cached_property
     def _source(self) -> Source:
-        settings, download = self.settings.source, self.settings.download
-        return recognise(
-            ImportRequest(path=self._path, settings=settings, download=download, fetched=self.data.fetched)
+        request = ImportRequest(
+            path=self._path, settings=self.settings.source, download=self.settings.download, fetched=self.data.fetched
         )
+        return recognise(request)
 
     def check(self) -> None:
         self.inputs()
@@ -48,15 +48,21 @@ class Ingest(Stage[Ingested]):
         return self.files.of(self.watched())
 
     def inputs(self) -> dict[str, str]:
-        plugin = {"plug-in": self._source.plugin} if self._source.plugin else {}
-        if not self._source.files:  # an API's replies are in the data directory, which may move
-            return {"source": self.settings.source.source, **plugin}
-        inputs = {"source": str(self._path), "files": self._content, "root": str(self._source.root), **plugin}
-        if self._source.listed_folder:
-            inputs["names of photos"] = digest_names(self._source.listed_folder)
+        source = self._source
+        if source.files:
+            # The format that is read counts, and not the flag, so that naming the one recognised changes nothing.
+            inputs = {"source": str(self._path), "files": self._content, "root": str(source.root)}
+            inputs["format"] = source.format
+        else:  # an API's replies are in the data directory, which may move
+            inputs = {"source": self.settings.source.source}
+        if source.plugin:
+            inputs["plug-in"] = source.plugin
+        if source.listed_folder:
+            inputs["names of photos"] = digest_names(source.listed_folder)
         return inputs
 
     def check_unchanged(self, content: str | None, advice: str = "") -> None:
+        """Raise if the source's files no longer have the digest `content`."""
         try:
             is_same = content is None or self.files.of(self.watched()) == content
         except FileNotFoundError:
@@ -69,7 +75,7 @@ class Ingest(Stage[Ingested]):
 
     @property
     def is_small(self) -> bool:
-        """Whether the source can be read in a few seconds, and without the network."""
+        """Return whether the source can be read in a few seconds, and without the network."""
         if not self._source.files or self.settings.source.fetch_pages == "true":
             return False
         sizes = (file.stat().st_size for path in self._source.files for file in files_under(path))

@@ -1,4 +1,4 @@
-"""One request over urllib3, limited in size and in total time, on connections that reach only public addresses."""
+"""Makes one request over urllib3, limited in size and in total time, and only to a public address."""
 
 import http.client
 import io
@@ -7,7 +7,7 @@ import socket
 import ssl
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -30,6 +30,7 @@ _IDLE_POOLS = 32  # hosts whose connections are kept alive; each holds open file
 
 
 def is_public(text: str) -> bool:
+    """Return whether an IP address is on the internet. An IPv6 address that wraps an IPv4 one is judged by that."""
     address = ipaddress.ip_address(text)
     if isinstance(address, ipaddress.IPv6Address):
         translated = ipaddress.IPv4Address(address.packed[-4:]) if address in _NAT64 else None
@@ -40,9 +41,16 @@ def is_public(text: str) -> bool:
     return address.is_global and not (address.is_multicast or address.is_reserved)
 
 
-def _look_up(host: str, port: int | None) -> list[Any]:
+class _Address(NamedTuple):
+    family: int
+    ip: str
+    socket_address: Any
+
+
+def _look_up(host: str, port: int | None) -> list[_Address]:
     try:
-        return socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
+        entries = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
+        return [_Address(family, str(address[0]), address) for family, *_, address in entries]
     except socket.gaierror as error:
         raise FetchFailure(replies.UNKNOWN_HOST, f"{host}: {error.strerror}") from None
     except UnicodeError:
@@ -57,18 +65,20 @@ def _private(evidence: str) -> FetchFailure:
 def _check_for_proxy(host: str) -> None:
     """A proxy chooses the address, so all must be public. Where only the proxy can look names up, go by the name."""
     try:
-        addresses = [str(entry[4][0]) for entry in _look_up(host, None)]
+        addresses = [address.ip for address in _look_up(host, None)]
     except FetchFailure:
-        *rest, last = host.rstrip(".").lower().split(".")
-        if not rest or last in _INTERNAL_DOMAINS or not last[:1].isalpha():
+        subdomains, _, top_domain = host.rstrip(".").lower().rpartition(".")
+        if not subdomains or top_domain in _INTERNAL_DOMAINS or not top_domain[:1].isalpha():
             raise _private(f"{host} is an internal name") from None
         return
-    for address in (each for each in addresses if not is_public(each)):
-        raise _private(f"{host} is at {address}")
+    for address in addresses:
+        if not is_public(address):
+            raise _private(f"{host} is at {address}")
 
 
 def _seconds_left(deadline: float) -> float:
-    if (seconds := deadline - time.monotonic()) <= 0:
+    seconds = deadline - time.monotonic()
+    if seconds <= 0:
         raise TimeoutError
     return seconds
 
@@ -103,29 +113,25 @@ class _Connection(HTTPConnection):
     response_class = _TimedResponse
     public_only = True
 
-    def _addresses(self) -> list[Any]:
-        found = _look_up(self.host, self.port)
-        if not (allowed := [entry for entry in found if not self.public_only or is_public(str(entry[4][0]))]):
-            raise _private(f"{self.host} is at {found[0][4][0]}")
-        return allowed
-
     def _new_conn(self) -> socket.socket:
         """Connect to the same IP address that was checked, since a second DNS look-up could give a private one."""
         deadline = time.monotonic() + float(self.timeout)  # type: ignore[arg-type]
-        *others, last = self._addresses()
-        for entry in others:
+        addresses = _look_up(self.host, self.port)
+        allowed = [address for address in addresses if not self.public_only or is_public(address.ip)]
+        if not allowed:
+            raise _private(f"{self.host} is at {addresses[0].ip}")
+        for address in allowed[:-1]:
             with suppress(OSError):
-                return _connect(entry, _seconds_left(deadline) / 3, deadline)
-        return _connect(last, _seconds_left(deadline), deadline)
+                return _connect(address, _seconds_left(deadline) / 3, deadline)
+        return _connect(allowed[-1], _seconds_left(deadline), deadline)
 
 
-def _connect(entry: Any, seconds: float, deadline: float) -> socket.socket:
-    family, kind, protocol, _, address = entry
-    sock = socket.socket(family, kind, protocol)
+def _connect(address: _Address, seconds: float, deadline: float) -> socket.socket:
+    sock = socket.socket(address.family, socket.SOCK_STREAM)
     try:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         sock.settimeout(seconds)
-        sock.connect(address)
+        sock.connect(address.socket_address)
         sock.settimeout(_seconds_left(deadline))  # for the TLS handshake
     except OSError:
         sock.close()
@@ -133,9 +139,9 @@ def _connect(entry: Any, seconds: float, deadline: float) -> socket.socket:
     return sock
 
 
-def _guarded(manager: urllib3.PoolManager, guard: bool) -> urllib3.PoolManager:
+def _with_our_connections(manager: urllib3.PoolManager, is_public_only: bool) -> urllib3.PoolManager:
     class Plain(_Connection):
-        public_only = guard
+        public_only = is_public_only
 
     class Secure(HTTPSConnection, Plain):
         """TLS over the socket that `Plain` opens."""
@@ -154,30 +160,35 @@ class Pools:
     """Connections to hosts, or to the proxy that `HTTP_PROXY`, `HTTPS_PROXY`, `ALL_PROXY` and `NO_PROXY` give."""
 
     def __init__(self, settings: DownloadSettings) -> None:
-        self._guard, self._variables = not settings.allow_private_hosts, getproxies_environment()
-        count, size = max(_IDLE_POOLS, settings.download_threads), settings.host_connections
-        self._direct, self._proxied = _guarded(urllib3.PoolManager(count, maxsize=size), self._guard), {}
+        self._is_public_only = not settings.allow_private_hosts
+        self._variables = getproxies_environment()
+        pool_count = max(_IDLE_POOLS, settings.download_threads)
+        size = settings.host_connections
+        self._direct = _with_our_connections(urllib3.PoolManager(pool_count, maxsize=size), self._is_public_only)
+        self._proxied = {}
         for scheme in ("http", "https"):
-            if not (address := self._variables.get(scheme) or self._variables.get("all")):
+            address = self._variables.get(scheme) or self._variables.get("all")
+            if not address:
                 continue
             try:
                 proxy = urllib3.util.parse_url(address if "://" in address else f"http://{address}")
                 login = urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth)) if proxy.auth else None
-                manager = urllib3.ProxyManager(proxy._replace(auth=None).url, count, proxy_headers=login, maxsize=size)
+                proxy_url = proxy._replace(auth=None).url
+                manager = urllib3.ProxyManager(proxy_url, pool_count, proxy_headers=login, maxsize=size)
             except ValueError:  # its text is not shown, since it may hold a password
                 raise JoganicError(f"{scheme.upper()}_PROXY or ALL_PROXY must be like http://host:3128.") from None
-            self._proxied[scheme] = _guarded(manager, guard=False)  # the proxy itself is usually private
+            self._proxied[scheme] = _with_our_connections(manager, is_public_only=False)  # a proxy is often private
 
     def proxies(self) -> list[tuple[str, int]]:
-        """Each one's host and port, without its password."""
-        urls: list[Any] = [each.proxy for each in self._proxied.values()]
+        """Return each proxy's host and port, without its password."""
+        urls: list[Any] = [manager.proxy for manager in self._proxied.values()]
         return sorted({(url.host, url.port) for url in urls})
 
-    def of(self, url: str) -> urllib3.PoolManager:
+    def manager_for(self, url: str) -> urllib3.PoolManager:
         parts = urllib3.util.parse_url(url)
         if parts.scheme not in self._proxied or proxy_bypass_environment(parts.netloc or "", self._variables):
             return self._direct
-        if self._guard:
+        if self._is_public_only:
             _check_for_proxy(parts.host or "")
         return self._proxied[parts.scheme]
 
@@ -187,18 +198,20 @@ class Pools:
 
 
 def get(pools: Pools, url: str, seconds: float, max_bytes: int, truncate: bool) -> Reply:
-    """A body of over `max_bytes`, once decompressed, is a failure unless `truncate` is set."""
+    """Return the reply. A body of over `max_bytes`, once decompressed, is a failure unless `truncate` is set."""
     proxy = None
     try:
-        timeout, manager = urllib3.Timeout(total=seconds), pools.of(url)
+        timeout = urllib3.Timeout(total=seconds)
+        manager = pools.manager_for(url)
         proxy = manager.proxy
         response = manager.urlopen(
             "GET", url, headers=_HEADERS, timeout=timeout, retries=False, redirect=False, preload_content=False
         )
         try:
             if response.status >= 300:  # report the status, even if the error page is too large
-                max_bytes, truncate = min(max_bytes, _ERROR_PAGE_BYTES), True
-            body = _body(response, max_bytes, truncate)
+                body = _body(response, min(max_bytes, _ERROR_PAGE_BYTES), truncate=True)
+            else:
+                body = _body(response, max_bytes, truncate)
         finally:
             response.close()  # a fully read response has already returned its connection to the pool
             response.release_conn()
@@ -234,6 +247,6 @@ def _failure(error: BaseException, seconds: float) -> FetchFailure:
         return FetchFailure(replies.TIMED_OUT, f"no whole response in {seconds:g} s")
     if isinstance(error, ssl.SSLError):
         return FetchFailure(replies.TLS_FAILED, getattr(error, "verify_message", None) or str(error))
-    detail = error.strerror if isinstance(error, OSError) else None
-    detail = str(error) if str(error).startswith("Tunnel connection failed") else detail
-    return FetchFailure(replies.CONNECTION_FAILED, detail or type(error).__name__)
+    if str(error).startswith("Tunnel connection failed"):
+        return FetchFailure(replies.CONNECTION_FAILED, str(error))
+    return FetchFailure(replies.CONNECTION_FAILED, getattr(error, "strerror", None) or type(error).__name__)

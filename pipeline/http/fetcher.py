@@ -1,4 +1,4 @@
-"""Fetching a URL, with robots.txt, redirects, retries and limits: `fetcher.get(url).checked().body`."""
+"""Fetches a URL, with robots.txt, redirects, retries and limits: `fetcher.get(url).checked().body`."""
 
 import functools
 import logging
@@ -26,7 +26,7 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class Fetcher:
-    """Safe to share between threads. A pickled copy has connections and limits of its own."""
+    """A client that threads may share. A pickled copy has connections and limits of its own."""
 
     def __init__(self, settings: DownloadSettings) -> None:
         from pipeline.http import connections  # urllib3 is slow to import
@@ -35,10 +35,9 @@ class Fetcher:
         self._pools = connections.Pools(settings)
         self._get_once = functools.partial(connections.get, self._pools, seconds=settings.download_timeout)
         self._lock = threading.Lock()
-        self._closed = closed = threading.Event()
-        self._hosts = functools.lru_cache(_REMEMBERED_HOSTS)(
-            lambda origin: Host(origin, settings.host_connections, closed)
-        )
+        self._closed = threading.Event()
+        new_host = functools.partial(Host, connections=settings.host_connections, closed=self._closed)
+        self._hosts = functools.lru_cache(_REMEMBERED_HOSTS)(new_host)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fetcher, (self.settings,)
@@ -51,7 +50,7 @@ class Fetcher:
         self._pools.clear()
 
     def get(self, url: str, *, max_bytes: int = MAX_PAGE_BYTES, robots: bool = True) -> Reply:
-        """The final reply after redirects, whatever its status. Raises FetchFailure if there is none.
+        """Return the final reply after redirects, whatever its status, or raise FetchFailure if there is none.
 
         Pass `robots=False` for an API that the user has a key to, since robots.txt is meant for crawlers.
         """
@@ -113,11 +112,15 @@ class Fetcher:
             with host.request_slot():
                 try:
                     outcome = self._get_once(url, max_bytes=max_bytes, truncate=truncate)
-                    failure, retry_after = outcome.failure, outcome.retry_after or 0.0
+                    failure = outcome.failure
+                    retry_after = outcome.retry_after or 0.0
                 except FetchFailure as error:
-                    outcome, failure, retry_after = error, error, 0.0
+                    outcome = failure = error
+                    retry_after = 0.0
+                if failure and failure.reason == replies.THROTTLED and not retry_after:
+                    retry_after = backoff
                 if failure:  # a redirect may ask for a pause too
-                    host.pause(retry_after := retry_after or backoff * (failure.reason == replies.THROTTLED))
+                    host.pause(retry_after)
                 if failure is None or not failure.is_transient or retry_after > MAX_WAIT_SECONDS:
                     break
             if attempt < self.settings.download_attempts and not retry_after:

@@ -1,4 +1,4 @@
-"""The state of each host while fetching: requests in progress, rate limits and recent failures."""
+"""Keeps the state of each host while fetching: requests in progress, rate limits and recent failures."""
 
 import logging
 import threading
@@ -22,7 +22,7 @@ GIVE_UP_SECONDS = 600.0  # how long a host gets no requests after we give up on 
 
 
 def origin_of(url: str) -> str:
-    """The scheme, host and port. Limits and robots.txt apply to each origin separately."""
+    """Return the scheme, host and port. Limits and robots.txt apply to each origin separately."""
     if len(url) > MAX_URL_CHARACTERS:
         raise FetchFailure(BAD_URL, f"longer than {MAX_URL_CHARACTERS:,} characters")
     try:
@@ -33,8 +33,9 @@ def origin_of(url: str) -> str:
     if parts.scheme not in ("http", "https") or not host:
         raise FetchFailure(BAD_URL, "only http:// and https:// addresses with a host are fetched")
     host = f"[{host}]" if ":" in host else host
-    usual = port in (None, 80 if parts.scheme == "http" else 443)
-    return f"{parts.scheme}://{host}" + ("" if usual else f":{port}")
+    if port in (None, {"http": 80, "https": 443}[parts.scheme]):
+        return f"{parts.scheme}://{host}"
+    return f"{parts.scheme}://{host}:{port}"
 
 
 class Host:
@@ -49,7 +50,7 @@ class Host:
         self._lock = threading.Lock()
         self._next_request = 0.0
         self._failures = 0
-        self._rests: list[float] = []  # those that it has left
+        self._rests: list[float] = []  # the pauses that it has not yet been given
         self._rests_until = 0.0
         self._given_up = (0.0, "", "")  # until when, reason, detail
 
@@ -82,9 +83,10 @@ class Host:
             self.give_up(HOST_FAILING, f"not requested, since it asks for a pause of {seconds:,.0f} s", seconds)
             return
         with self._lock:
-            now, before = time.monotonic(), self._next_request
-            self._next_request = max(before, now + seconds)
-        if now + seconds > max(now, before) + 5:
+            now = time.monotonic()
+            waiting_already = max(0.0, self._next_request - now)
+            self._next_request = now + max(waiting_already, seconds)
+        if seconds > waiting_already + 5:
             log.info("Waiting %.0f s for %s", seconds, self.origin)
 
     def record_result(self, failure: FetchFailure | None) -> None:
@@ -106,7 +108,10 @@ class Host:
         self._given_up = max(self._given_up, (time.monotonic() + max(seconds, GIVE_UP_SECONDS), reason, detail))
 
     def raise_if_given_up(self) -> None:
-        """Where its robots.txt could not be had, the first URLs count as tried, as they would without that file."""
+        """Fail a URL without a request, if the host has been given up.
+
+        If that was for want of its robots.txt, the first URLs fail for the same reason, as if they had been tried.
+        """
         until, reason, detail = self._given_up
         if time.monotonic() < until:
             self._failures += 1

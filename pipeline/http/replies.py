@@ -1,4 +1,4 @@
-"""The result of a request: a reply, or a failure with a reason."""
+"""The result of a request is a reply, or a failure with a reason."""
 
 import datetime
 import time
@@ -65,7 +65,7 @@ class Reply:
 
     @property
     def retry_after(self) -> float | None:
-        """Seconds that the server asks us to wait."""
+        """Return the seconds that the server asks us to wait."""
         value = self.headers.get("retry-after", "").partition("\n")[0].strip()
         try:
             if value.replace(".", "", 1).isdecimal():
@@ -77,12 +77,12 @@ class Reply:
 
     @property
     def opt_out(self) -> str | None:
-        """The X-Robots-Tag directive, meant for all robots or for this one, that forbids keeping the content."""
+        """Return the X-Robots-Tag directive, meant for all robots or for this one, that forbids keeping the content."""
         for line in self.headers.get("x-robots-tag", "").lower().splitlines():
             agent = AGENT
             for part in line.split(","):
                 name, colon, rest = (text.strip() for text in part.partition(":"))
-                if colon and name not in _VALUED_DIRECTIVES and " " not in name:
+                if colon and name not in _VALUED_DIRECTIVES and " " not in name:  # as in "otherbot: noindex"
                     agent, name = name, rest
                 if agent in (AGENT, "*") and name in _OPT_OUTS:
                     return name

@@ -1,1 +1,1 @@
-"""Ingest: from a source in any format to records and articles."""
+"""Ingest: a format in `formats/` yields entries, `normalise` makes records of them, and `stage` writes the tables."""

@@ -1,13 +1,13 @@
-"""Removing duplicate ids and applying `--limit`, in a scratch database so that memory use stays constant."""
+"""Removes duplicate ids and applies `--limit`, in a scratch database so that memory use stays constant."""
 
 import dataclasses
-import heapq
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from pipeline.ingest.normalise import Usable
 from pipeline.ingest.source import Unusable
-from pipeline.reading.addresses import photo_key
 from pipeline.reading.clean import storable
+from pipeline.reading.dom import without_size
 from warehouse.hashing import digest
 from warehouse.scratch import scratch_database
 from warehouse.tables.records import Article, Notice, Record, Reject
@@ -26,8 +26,7 @@ class PendingRecords:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._lowest: list[int] = []  # a heap of the kept ranks, negated so that the highest is on top
-        self._ranks: set[str] = set()
+        self._kept_ranks: list[str] = []  # in order
         self._cutoff = _LAST_RANK
         self._database = scratch_database()
         self._database.executescript(f"""
@@ -41,18 +40,18 @@ class PendingRecords:
         self._database.close()
 
     def add(self, usable: Usable) -> bool:
-        """False if the limit leaves it out."""
-        record, text, notices, _, in_body = usable
+        """Hold a record. Return False if the limit leaves it out."""
+        record = usable.record
         rank = limit_rank(record.article_id)
-        if not self._admit(rank):
+        if not self._is_within_limit(rank):
             return False
         values = [getattr(record, name) for name in _FIELDS]
+        content = digest(values[:-1], usable.notices) + (record.extra or "")  # `extra` is last, and only breaks ties
+        photo = record.image and without_size(record.image)
         insert = f"INSERT INTO records VALUES (?, ?, ?, ?{', ?' * len(values)})"
-        photo = record.image and photo_key(record.image)
-        content = digest(values[:-1], notices) + (record.extra or "")  # `extra` only breaks ties
-        row = self._database.execute(insert, (rank, content, in_body, photo, *values)).lastrowid
-        self._database.execute("INSERT OR IGNORE INTO articles VALUES (?, ?)", (record.article_key, text))
-        for kind, detail in notices:
+        row = self._database.execute(insert, (rank, content, usable.in_body, photo, *values)).lastrowid
+        self._database.execute("INSERT OR IGNORE INTO articles VALUES (?, ?)", (record.article_key, usable.text))
+        for kind, detail in usable.notices:
             self._database.execute("INSERT INTO notices VALUES (?, ?, ?)", (row, kind, storable(detail)))
         return True
 
@@ -61,14 +60,13 @@ class PendingRecords:
         texts = [text and storable(text[:500]) for text in (bad.id, bad.location_in_source, bad.reason, bad.detail)]
         self._database.execute("INSERT INTO rejects VALUES (?, ?, ?, ?, ?)", (rank, *texts))
 
-    def _admit(self, rank: str) -> bool:
-        if self._limit and rank <= self._cutoff and rank not in self._ranks:
-            self._ranks.add(rank)
-            heapq.heappush(self._lowest, -int(rank, 16))
-            if len(self._lowest) > self._limit:
-                self._ranks.remove(f"{-heapq.heappop(self._lowest):032x}")
-            if len(self._lowest) == self._limit:
-                self._cutoff = f"{-self._lowest[0]:032x}"
+    def _is_within_limit(self, rank: str) -> bool:
+        place = bisect_left(self._kept_ranks, rank)
+        if place < self._limit and self._kept_ranks[place : place + 1] != [rank]:
+            self._kept_ranks.insert(place, rank)
+            del self._kept_ranks[self._limit :]
+            if len(self._kept_ranks) == self._limit:
+                self._cutoff = self._kept_ranks[-1]
         return rank <= self._cutoff
 
     def deduplicate(self) -> int:
@@ -80,10 +78,10 @@ class PendingRecords:
             self._database.execute(f"DELETE FROM {table} WHERE rank > ?", (self._cutoff,))
         self._database.execute("CREATE INDEX by_article ON records (article_key)")
         repeats = self._database.execute("""
-            DELETE FROM records AS found WHERE in_body AND EXISTS (
-                SELECT 1 FROM records AS other WHERE other.article_key = found.article_key AND CASE WHEN other.in_body
-                    THEN other.photo = found.photo AND (other.content, other.rowid) < (found.content, found.rowid)
-                    ELSE other.photo = found.photo OR other.caption = found.caption END
+            DELETE FROM records AS this WHERE in_body AND EXISTS (
+                SELECT 1 FROM records AS other WHERE other.article_key = this.article_key AND CASE WHEN other.in_body
+                    THEN other.photo = this.photo AND (other.content, other.rowid) < (this.content, this.rowid)
+                    ELSE other.photo = this.photo OR other.caption = this.caption END
             )
         """).rowcount
         self._database.executescript("""
@@ -108,7 +106,7 @@ class PendingRecords:
         return (Article(article_key=key, text=text) for key, text in self._database.execute(query))
 
     def rejects(self) -> Iterator[tuple[str | None, Reject]]:
-        """Each reject, with the id that the source gave it, if any."""
+        """Yield each reject, with the id that the source gave it, if any."""
         query = "SELECT sample_id, location, reason, detail FROM rejects"
         for sample_id, location, reason, detail in self._database.execute(query):
             yield sample_id, Reject(sample_id=sample_id or location, stage=STAGE, reason=reason, detail=detail)
@@ -121,14 +119,15 @@ class PendingRecords:
         yield from self._in_several_splits("photo in several splits", "image")
 
     def _in_several_splits(self, kind: str, *columns: str) -> Iterator[Notice]:
-        shared = " UNION ALL ".join(
+        """Yield a notice for each record that shares one of these columns' values with a record of another split."""
+        queries = [
             f"""SELECT sample_id, splits FROM records JOIN (
                 SELECT {column}, group_concat(DISTINCT split) AS splits FROM records
                 GROUP BY {column} HAVING count(DISTINCT split) > 1
             ) USING ({column})"""
             for column in columns
-        )
-        query = f"SELECT sample_id, group_concat(splits) FROM ({shared}) GROUP BY 1"
+        ]
+        query = f"SELECT sample_id, group_concat(splits) FROM ({' UNION ALL '.join(queries)}) GROUP BY 1"
         for sample_id, splits in self._database.execute(query):
             yield Notice(sample_id=sample_id, stage=STAGE, kind=kind, detail=", ".join(sorted(set(splits.split(",")))))
 

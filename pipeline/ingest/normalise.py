@@ -1,82 +1,164 @@
-"""From an entry to a record: texts cleaned, limits applied, and whatever the source left out derived."""
+"""Makes records of an entry: cleans its texts, applies the limits, and derives whatever the source left out."""
 
+import base64
 import json
+import os
 import posixpath
 import re
-from functools import lru_cache
-from itertools import accumulate, chain
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote, urljoin, urlsplit
 
-from pipeline.ingest.source import Entry, Unusable
-from pipeline.reading.clean import (
-    SPLIT_NAMES,
-    AmbiguousDate,
-    iso_date,
-    one_line,
-    storable,
-    unpaired_tag,
-    without_markup,
-)
+from pipeline.ingest.source import SPLIT_NAMES, Entry, Unusable
+from pipeline.reading.article import MAX_ARTICLE_CHARACTERS, Article, prepare_article
+from pipeline.reading.clean import AmbiguousDate, iso_date, one_line, storable, unclosed_tag, without_markup
 from pipeline.reading.credits import is_bare_name, split_credit, without_label
-from pipeline.reading.figures import Figure
-from pipeline.reading.html_body import read_body
+from pipeline.reading.dom import EMBEDDED_PHOTO, without_size
 from pipeline.settings.source import SourceSettings
 from warehouse.hashing import digest, digest_bytes
 from warehouse.layout import EMBEDDED
 from warehouse.tables.records import Record
 
-MAX_ARTICLE_CHARACTERS = 200_000
 MAX_FIELD_CHARACTERS = 5_000
 _SHORT_FIELDS = ("id", "article_id", "caption", "headline", "image", "url", "credit", "who", "when", "where")
 _ID_DIGITS = 16
 _COPIED_WORDS = 6  # a shorter caption, such as a name, is in its article by chance
+_SCHEME = re.compile(r"(?i)[a-z][a-z\d+.-]+:")  # "https:", but not "C:"
+Notices = list[tuple[str, str]]  # each has a kind and a detail
 
 
 class Usable(NamedTuple):
     record: Record
-    text: str
-    notices: list[tuple[str, str]]
+    text: str  # of its article
+    notices: Notices
     embedded: bytes | None = None  # the photo, if the source holds it
     in_body: bool = False  # whether it was found inside the article, and is no row of the source
 
 
-class PreparedArticle(NamedTuple):
-    headline: str | None
-    text: str  # the headline, if any, then the body: one paragraph a line, none of them empty
-    key: str
-    paragraphs: list[int]  # for each number of the source's lines, the paragraphs among them
-    figures: list[Figure]  # the photos inside the body
+def records_of(entry: Entry, settings: SourceSettings, root: Path, prepared: bool) -> list[Usable | Unusable]:
+    """Return the entry's own record, and one for each other photo inside its body."""
+    main = record_of(entry, settings, prepared)
+    if isinstance(main, Unusable):
+        return [main]
+    row = main.record
+    is_row_matched = False
+    others: list[Usable | Unusable] = []
+    for number, figure in enumerate(_article_of(entry, prepared).figures, 1):
+        image = locate_photo(figure.addresses, entry.markdown_in or root, row.url, root)
+        location = f"{entry.location_in_source}, figure {number}"
+        photo = replace(entry, location_in_source=location, image=image, caption=figure.caption, credit=figure.credit)
+        photo = replace(photo, id=None, position=None, who=None, when=None, where=None, notices=())
+        result = record_of(photo, settings, prepared, figure.position)
+        if isinstance(result, Unusable):
+            others.append(result)
+        elif is_row_matched or not _is_rows_photo(result.record, row):
+            others.append(result._replace(in_body=True))
+        else:
+            completed = {name: getattr(entry, name) or getattr(photo, name) for name in ("image", "caption", "credit")}
+            main = record_of(replace(entry, **completed), settings, prepared, figure.position)
+            is_row_matched = True
+    return [main, *others]
 
 
-@lru_cache(4)  # an article's photos come one after another
-def prepare_article(headline: str | None, body: str, *, plain: bool, is_markdown: bool = False) -> PreparedArticle:
-    """The one way in which builds and the captioner clean an article. A `plain` one has no markup to remove."""
-    headline = one_line(headline if plain else without_markup(headline or ""))
-    found, figures = ([[line] for line in body.splitlines()], []) if plain else read_body(body, is_markdown)
-    lines = [[*filter(None, map(one_line, paragraphs))] for paragraphs in found]
-    text = "\n".join(filter(None, chain([headline], *lines)))
-    return PreparedArticle(headline, text, digest(text), list(accumulate(map(len, lines), initial=0)), figures)
+def _is_rows_photo(in_body: Record, row: Record) -> bool:
+    """A row without a photo takes the one in its body that has its caption, or the first if it has no caption."""
+    if row.image:
+        return without_size(in_body.image or "") == without_size(row.image)
+    return not row.caption or in_body.caption == row.caption
 
 
-def article_of(entry: Entry, prepared: bool) -> PreparedArticle:
-    return prepare_article(entry.headline, entry.article or "", plain=prepared, is_markdown=bool(entry.markdown_in))
+def record_of(entry: Entry, settings: SourceSettings, prepared: bool, position: int | None = None) -> Usable | Unusable:
+    """Return an entry's record. `position` is the photo's place in the body, for an entry that states none.
+
+    A `prepared` source is a benchmark, whose texts stay as published but for their white space.
+    """
+    sample_id, article_id, url = storable(entry.id), storable(entry.article_id), storable(entry.url)
+    if problem := _why_unusable(entry, prepared):
+        return Unusable(entry.location_in_source, *problem, id=sample_id, article_id=article_id)
+    article = _article_of(entry, prepared)
+    image = _image(entry.image)
+    notices = list(entry.notices)
+    if prepared:
+        caption, credit = one_line(entry.caption), one_line(entry.credit)
+    else:
+        caption, credit = _caption_and_credit(entry, article.text, settings.keep_credits, notices)
+    if entry.position is not None:
+        last_line = len(article.paragraphs_before) - 1
+        position = article.paragraphs_before[min(entry.position, last_line)]
+        if entry.position > last_line:
+            notices.append(("position past the article's end", str(entry.position)))
+    extra = {one_line(name): one_line(cell) for name, cell in entry.extra if one_line(name) and one_line(cell)}
+    record = Record(
+        sample_id=sample_id or digest(article.key, image or caption)[:_ID_DIGITS],
+        article_id=article_id or digest(url or article.text)[:_ID_DIGITS],
+        article_key=article.key,
+        split=SPLIT_NAMES.get(_split_name(entry)) or derived_split(article_id or url or article.text),
+        date=_date(entry.date, settings.date_order, notices),
+        url=url,
+        headline=article.headline,
+        image=re.sub("&(?:amp|#0?38);", "&", image) if image and "://" in image else image,
+        position=position,
+        caption=caption,
+        credit=credit,
+        body_source=entry.body_source,
+        given_who=one_line(entry.who),
+        given_when=one_line(entry.when),
+        given_where=one_line(entry.where),
+        extra=json.dumps(extra, ensure_ascii=False, sort_keys=True) if extra else None,
+    )
+    return Usable(record, article.text, notices, entry.image if isinstance(entry.image, bytes) else None)
 
 
 def derived_split(name: str) -> str:
-    """80/10/10 by a fixed hash, so that an article stays in its split as an archive grows."""
+    """Split 80/10/10 by a fixed hash, so that an article stays in its split as an archive grows."""
     return {8: "val", 9: "test"}.get(int(digest("split", name), 16) % 10, "train")
 
 
-def _image(value: str | bytes | None) -> str | None:
-    if isinstance(value, bytes):
-        return EMBEDDED + digest_bytes(value)
-    image = storable(value)
-    if image is None or re.match(r"[a-z][a-z\d+.-]+:", image, re.IGNORECASE):
-        return image
-    return f"https:{image}" if image.startswith("//") else posixpath.normpath(image.replace("\\", "/"))
+def _article_of(entry: Entry, prepared: bool) -> Article:
+    return prepare_article(entry.headline, entry.article or "", plain=prepared, is_markdown=bool(entry.markdown_in))
 
 
-def _date(value: str | None, order: str, notices: list[tuple[str, str]]) -> str | None:
+def _split_name(entry: Entry) -> str:
+    return (one_line(entry.split) or "").lower()
+
+
+def _why_unusable(entry: Entry, prepared: bool) -> tuple[str, str | None] | None:
+    if len(entry.article or "") > MAX_ARTICLE_CHARACTERS:
+        return "article too long", f"over {MAX_ARTICLE_CHARACTERS:,} characters"
+    for name in _SHORT_FIELDS:
+        value = getattr(entry, name)
+        if isinstance(value, str) and len(value) > MAX_FIELD_CHARACTERS:
+            return "field too long", f"{name} is over {MAX_FIELD_CHARACTERS:,} characters"
+    if not _article_of(entry, prepared).paragraph_count:
+        return "no article", _image(entry.image)
+    split = _split_name(entry)
+    if split and split not in SPLIT_NAMES:
+        return "unknown split", f"{split[:80]!r} is not train, val or test"
+    return None
+
+
+def _caption_and_credit(entry: Entry, text: str, keep_credits: bool, notices: Notices) -> tuple[str | None, str | None]:
+    caption = one_line(without_markup(entry.caption or ""))
+    credit = one_line(without_markup(entry.credit or ""))
+    if tag := unclosed_tag(entry.caption or ""):
+        notices.append(("tag removed from the caption", tag[:80]))
+    if caption and not keep_credits:
+        caption, trailing = split_credit(caption, text)
+        caption = without_label(caption) or None
+        if trailing and trailing != credit and is_bare_name(trailing):
+            notices.append(("name in brackets taken for a credit", trailing))
+        if not credit:
+            credit = trailing
+        elif trailing and credit not in trailing:
+            credit = f"{credit}; {trailing}"
+    if caption and len(caption.split()) >= _COPIED_WORDS and caption in text:
+        notices.append(("caption is in the article", "a model can copy it, which inflates every score"))
+    return caption, credit
+
+
+def _date(value: str | None, order: str, notices: Notices) -> str | None:
     if written := one_line(value):
         try:
             return iso_date(written, order)
@@ -87,68 +169,40 @@ def _date(value: str | None, order: str, notices: list[tuple[str, str]]) -> str 
     return None
 
 
-def _extra(entry: Entry) -> str | None:
-    cells = {column: text for name, cell in entry.extra if (column := one_line(name)) and (text := one_line(cell))}
-    return json.dumps(cells, ensure_ascii=False, sort_keys=True) if cells else None
+def _image(value: str | bytes | None) -> str | None:
+    if isinstance(value, bytes):
+        return EMBEDDED + digest_bytes(value)
+    image = storable(value)
+    if image is None or _SCHEME.match(image):
+        return image
+    return f"https:{image}" if image.startswith("//") else posixpath.normpath(image.replace("\\", "/"))
 
 
-def record_of(entry: Entry, settings: SourceSettings, prepared: bool) -> Usable | Unusable:
-    """A `prepared` source is a benchmark, whose texts stay as published but for their white space."""
-    own_id, own_article_id, url = storable(entry.id), storable(entry.article_id), storable(entry.url)
+def absolute_url(address: str, page_url: str | None) -> str:
+    try:
+        return urljoin(page_url or ("https:" if address.startswith("//") else ""), address)
+    except ValueError:
+        return address  # DownloadImages rejects it, with the reason
 
-    def unusable(reason: str, detail: str | None = None) -> Unusable:
-        return Unusable(
-            location_in_source=entry.location_in_source,
-            id=own_id,
-            article_id=own_article_id,
-            reason=reason,
-            detail=detail,
-        )
 
-    def clean(text: str | None) -> str | None:
-        return one_line(text if prepared else without_markup(text or ""))
+def embedded_content(address: str) -> bytes | None:
+    """Return the photo that a `data:` address holds, if it is one."""
+    if header := EMBEDDED_PHOTO.match(address):
+        with suppress(ValueError):
+            return base64.b64decode(unquote(address[header.end() :]))
+    return None
 
-    if len(entry.article or "") > MAX_ARTICLE_CHARACTERS:
-        return unusable("article too long", f"over {MAX_ARTICLE_CHARACTERS:,} characters")
-    for field in _SHORT_FIELDS:
-        if isinstance(value := getattr(entry, field), str) and len(value) > MAX_FIELD_CHARACTERS:
-            return unusable("field too long", f"{field} is over {MAX_FIELD_CHARACTERS:,} characters")
-    caption, credit, image = clean(entry.caption), clean(entry.credit), _image(entry.image)
-    headline, text, key, kept, _ = article_of(entry, prepared)
-    if not kept[-1]:
-        return unusable("no article", image)
-    split = (one_line(entry.split) or "").lower()
-    if split and split not in SPLIT_NAMES:
-        return unusable("unknown split", f"{split[:80]!r} is not train, val or test")
-    notices = list(entry.notices)
-    if not prepared and (tag := unpaired_tag(entry.caption or "")):
-        notices.append(("tag removed from the caption", tag[:80]))
-    if caption and not prepared and not settings.keep_credits:
-        caption, found = split_credit(caption, text)
-        caption = without_label(caption) or None
-        if found and found != credit and is_bare_name(found):
-            notices.append(("name in brackets taken for a credit", found))
-        credit = f"{credit}; {found}" if credit and found and credit not in found else credit or found
-    if caption and not prepared and caption.count(" ") >= _COPIED_WORDS - 1 and caption in text:
-        notices.append(("caption is in the article", "a model can copy it, which inflates every score"))
-    if entry.position is not None and entry.position >= len(kept):
-        notices.append(("position past the article's end", str(entry.position)))
-    record = Record(
-        sample_id=own_id or digest(key, image or caption)[:_ID_DIGITS],
-        article_id=own_article_id or digest(url or text)[:_ID_DIGITS],
-        article_key=key,
-        split=SPLIT_NAMES.get(split) or derived_split(own_article_id or url or text),
-        date=_date(entry.date, settings.date_order, notices),
-        url=url,
-        headline=headline,
-        image=re.sub("&(?:amp|#0?38);", "&", image) if image and "://" in image else image,
-        position=None if entry.position is None else kept[min(entry.position, len(kept) - 1)],
-        caption=caption,
-        credit=credit,
-        body_source=entry.body_source,
-        given_who=one_line(entry.who),
-        given_when=one_line(entry.when),
-        given_where=one_line(entry.where),
-        extra=_extra(entry),
-    )
-    return Usable(record, text, notices, entry.image if isinstance(entry.image, bytes) else None)
+
+def locate_photo(addresses: tuple[str, ...], folder: Path, page_url: str | None, root: Path) -> str | bytes:
+    """Return a photo's content if it is embedded, or else the path of its saved copy under `root`, or else its URL."""
+    for address in addresses:
+        if content := embedded_content(address):
+            return content
+        with suppress(ValueError, OSError):
+            parts = urlsplit(address)
+            relative = unquote(parts.path)
+            for candidate in (folder / relative, root / relative.lstrip("/")):
+                copy = Path(os.path.normpath(candidate))
+                if not parts.netloc and copy.is_relative_to(root) and copy.is_file():
+                    return copy.relative_to(root).as_posix()
+    return absolute_url(addresses[0], page_url)

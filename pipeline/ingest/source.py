@@ -1,20 +1,23 @@
 """What a source format provides: a `recognise` function that returns a `Source`, whose reader yields entries."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from pipeline.reading.clean import SPLIT_NAMES
-from pipeline.reading.head import FileHead, file_heads
+from pipeline.reading.files import PHOTO_SUFFIXES, InputFile
 from pipeline.settings.download import DownloadSettings
 from pipeline.settings.source import SourceSettings
 from warehouse.errors import JoganicError
 
-if TYPE_CHECKING:
-    from pipeline.reading.columns import Columns
+NYT_API = "nyt-api"  # as --source, in place of a path
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_PART_NUMBER = re.compile(r"[\W_\d]{1,40}(of[\W\d]{1,40})?$")  # in "train-00000-of-00001"
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,13 +57,12 @@ class Unusable:
     article_id: str | None = None
 
 
-CUT_OFF, TOO_LARGE = "cut off", "record too large"  # reasons that Ingest acts on
 Entries = Iterator[Entry | Unusable]
 
 
 def in_split(entries: Iterable[Entry | Unusable], part: str) -> Entries:
     """If a list, sheet or file is named like `test` or `train-00001`, give that split to its entries without one."""
-    split = SPLIT_NAMES.get(re.sub(r"[\W_\d]{1,40}(of[\W\d]{1,40})?$", "", part.lower()))
+    split = SPLIT_NAMES.get(_PART_NUMBER.sub("", part.lower()))
     for entry in entries:
         yield replace(entry, split=split) if split and isinstance(entry, Entry) and not entry.split else entry
 
@@ -79,24 +81,34 @@ class ImportRequest:
         return self.path if self.path.is_dir() else self.path.parent
 
     @cached_property
-    def files(self) -> list[FileHead]:
-        """The file given, or those at the top of the folder given."""
-        return file_heads(self.path) if self.path.is_dir() else [FileHead(self.path)]
+    def files(self) -> list[InputFile]:
+        """Return the file given, or the folder's files except photos, hidden files and office programs' locks."""
+        if not self.path.is_dir():
+            return [InputFile(self.path, self.settings.encoding)]
+        paths = sorted(path for path in self.path.iterdir() if path.suffix.lower() not in PHOTO_SUFFIXES)
+        visible = [path for path in paths if path.is_file() and not path.name.startswith((".", "~$"))]
+        return [InputFile(path, self.settings.encoding) for path in visible]
 
-    def only_file(self, matches: Callable[[FileHead], bool]) -> FileHead | None:
-        """The only file that `matches`, or None. Several matches are an error, since the user must choose."""
-        found = [file for file in self.files if matches(file)]
-        if len(found) > 1:
-            raise self.several_sources_error([file.path for file in found])
-        return found[0] if found else None
+    def matching(self, matches: Callable[[InputFile], bool]) -> list[InputFile]:
+        """Return the files that are in a format. With `--format`, a single file is taken to be in it."""
+        if self.settings.format and not self.path.is_dir():
+            return self.files
+        return [file for file in self.files if matches(file)]
 
-    def several_sources_error(self, files: Sequence[Path]) -> JoganicError:
-        names = ", ".join(file.name for file in files[:5])
+    def only_file(self, matches: Callable[[InputFile], bool]) -> InputFile | None:
+        """Return the one file that is in a format, if any. Several are an error, since the user must choose."""
+        files = self.matching(matches)
+        if len(files) > 1:
+            raise self.several_sources_error([file.path for file in files])
+        return files[0] if files else None
+
+    def several_sources_error(self, paths: Sequence[Path]) -> JoganicError:
+        names = ", ".join(path.name for path in paths[:5])
         return JoganicError(f"{self.path} holds several sources ({names}). Give one of them as --source.")
 
     @cached_property
     def images(self) -> Path | None:
-        """The folder or archive given as `--images`, if any."""
+        """Return the folder or tar archive given as `--images`, if any."""
         if not self.settings.images:
             return None
         path = Path(self.settings.images).expanduser().resolve()
@@ -104,29 +116,20 @@ class ImportRequest:
             raise JoganicError(f"--images {path} does not exist. Give the folder or tar archive of the photos.")
         return path
 
-    def benchmark_photos(self, *other_folders: Path) -> Path | None:
-        """The folder or archive of photos that comes with GoodNews or NYTimes800k, originals first."""
-        candidates = (
-            folder / (name + suffix)
-            for folder in (self.folder, *other_folders)
-            for name in ("images", "images_processed", "resized")
-            for suffix in ("", ".tar", ".tar.gz", ".tgz")
-        )
-        return self.images or next((path for path in candidates if path.is_file() or any(path.glob("[!.]*"))), None)
-
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
     """A recognised source. Recognising is quick: only the start of each file is read until `read` is called."""
 
-    format: str
     files: Sequence[Path]  # Ingest runs again when one of these changes; a folder stands for the files in it
     root: Path  # the folder or tar archive under which relative image paths lie
     read: Callable[[], Iterable[Entry | Unusable]]
-    columns: "Columns | None" = None  # of a table
+    columns: Mapping[str, str] = field(default_factory=dict)  # of a table: each field's column, filled in by `read`
     listed_folder: Path | None = None  # a folder whose file names, but not their contents, decide the records
-    fetched: Path = Path()  # where embedded photos are kept
-    added: Path | None = None  # what `joganic add` has put beside it, as JSON Lines
     prepared: bool = False  # a benchmark, whose captions stay as its authors prepared them
     benchmark: str = ""  # the benchmark's name, if the paper reports results on it
+    # `formats.recognise` fills in the rest.
+    format: str = ""  # its name for --format
     plugin: str = ""  # the package and version that read it, unless it is built in
+    fetched: Path = Path()  # where embedded photos are kept
+    added: Path | None = None  # what `joganic add` has put beside it, as JSON Lines

@@ -1,4 +1,4 @@
-"""From any source's entries to the records, articles, rejects and notices that the later stages read."""
+"""Writes the records, articles, rejects and notices of a source, which the later stages read."""
 
 import logging
 from collections import Counter
@@ -6,13 +6,13 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from pipeline.ingest.body_photos import records_of
+from pipeline.ingest.columns import Columns
 from pipeline.ingest.deduplicate import PendingRecords
-from pipeline.ingest.formats import jsonl
-from pipeline.ingest.normalise import Usable
-from pipeline.ingest.source import CUT_OFF, TOO_LARGE, Entry, Source, Unusable
-from pipeline.reading.columns import Columns
-from pipeline.reading.opening import encoded_as
+from pipeline.ingest.formats.json_records import jsonl_entries
+from pipeline.ingest.normalise import Usable, records_of
+from pipeline.ingest.source import Entry, Source, Unusable
+from pipeline.reading.files import InputFile
+from pipeline.reading.json_files import CUT_OFF, TOO_LARGE
 from pipeline.runtime.progress import progress
 from pipeline.settings.source import SourceSettings
 from pipeline.text_tables import counted
@@ -24,7 +24,8 @@ from warehouse.stages.manifest import Ingested, WorkSummary
 from warehouse.tables.records import ARTICLES, NOTICES, RECORDS, REJECTS
 
 log = logging.getLogger(__name__)
-MAX_REJECTS, MAX_TOO_LARGE = 500_000, 50  # in a row
+MAX_REJECTS = 500_000  # in a row
+MAX_TOO_LARGE = 50  # in a row
 TEXT_ONLY = (
     "No record has a photo or a caption. If the source has them, name their columns with "
     "--columns image=NAME,caption=NAME; `joganic preview` shows how it is read."
@@ -32,42 +33,45 @@ TEXT_ONLY = (
 
 
 def results_of(source: Source, settings: SourceSettings) -> Generator[Usable | Unusable]:
-    """An added record takes the place of the source's own of that id."""
-    added = list(_results(jsonl.read(source.added, Columns("")), settings, source.root, False)) if source.added else []
-    replaced = {each.record.sample_id for each in added if isinstance(each, Usable)}
-    with encoded_as(settings.encoding):
-        own = _results(source.read(), settings, source.root, source.prepared)
-        yield from (each for each in own if isinstance(each, Unusable) or each.record.sample_id not in replaced)
+    """Yield a source's records and rejects. An added record takes the place of the source's own of that id."""
+    added_entries = jsonl_entries(InputFile(source.added), Columns("")) if source.added else ()
+    added = list(_normalised(added_entries, settings, source.root, prepared=False))
+    replaced = {result.record.sample_id for result in added if isinstance(result, Usable)}
+    for result in _normalised(source.read(), settings, source.root, source.prepared):
+        if isinstance(result, Unusable) or result.record.sample_id not in replaced:
+            yield result
     yield from added
 
 
-def _results(
+def _normalised(
     entries: Iterable[Entry | Unusable], settings: SourceSettings, root: Path, prepared: bool
 ) -> Iterator[Usable | Unusable]:
     for entry in entries:
         try:
-            yield from [entry] if isinstance(entry, Unusable) else list(records_of(entry, settings, root, prepared))
+            yield from [entry] if isinstance(entry, Unusable) else records_of(entry, settings, root, prepared)
         except (ValueError, ArithmeticError, LookupError, RecursionError, AssertionError, JoganicError) as error:
             problem = f"{type(error).__name__}: {error}"
             yield Unusable(entry.location_in_source, "cannot be read", problem, entry.id, entry.article_id)
 
 
 def _checked(results: Iterable[Usable | Unusable], source: Source, allow_cut: bool) -> Iterator[Usable | Unusable]:
-    """Stop where the fault is the file's, and not one record's."""
-    in_a_row = 0
+    """Pass the results on, but stop where the fault is the file's and not one record's."""
+    rejects_in_a_row = Counter[str]()
     for result in results:
-        if not isinstance(result, Unusable):
-            in_a_row = 0
+        if isinstance(result, Usable):
+            rejects_in_a_row.clear()
         elif result.reason == CUT_OFF and not allow_cut:
             raise JoganicError(
                 f"{_name(source)} is cut off at {result.location_in_source}, perhaps because it is still being "
                 "written. Export it again. To go on without that record, pass --allow-shrink true."
             )
-        elif (in_a_row := in_a_row + (MAX_REJECTS // MAX_TOO_LARGE if result.reason == TOO_LARGE else 1)) > MAX_REJECTS:
-            raise JoganicError(
-                f'{_name(source)} has too many unusable records in a row, up to {result.location_in_source}: "'
-                f'{result.reason}". docs/sources.md gives the limits. Export it again.'
-            )
+        else:
+            rejects_in_a_row[result.reason] += 1
+            if rejects_in_a_row.total() > MAX_REJECTS or rejects_in_a_row[TOO_LARGE] > MAX_TOO_LARGE:
+                raise JoganicError(
+                    f"{_name(source)} has too many unusable records in a row, up to {result.location_in_source}: "
+                    f'"{result.reason}". docs/sources.md gives the limits. Export it again.'
+                )
         yield result
 
 
@@ -81,7 +85,7 @@ def ingest(source: Source, settings: SourceSettings, folder: Path, allow_cut: bo
                 if isinstance(result, Unusable):
                     pending.reject(result)
                 elif pending.add(result) and result.embedded:
-                    _keep(result.embedded, embedded_path(source.fetched, result.record.image or ""))
+                    _store_photo(result.embedded, embedded_path(source.fetched, result.record.image or ""))
                 read += 1
                 advance(1)
         read -= pending.deduplicate()
@@ -92,12 +96,14 @@ def ingest(source: Source, settings: SourceSettings, folder: Path, allow_cut: bo
             "articles": ARTICLES.write(folder, pending.articles()),
         }
         digests["rejects"], reasons, kinds = _write_problems(pending, folder)
-    kept, rejected = RECORDS.count(folder), reasons.total()
+    kept = RECORDS.count(folder)
+    rejected = reasons.total()
     if not kept:
         raise JoganicError(_nothing_usable(source, reasons, folder))
-    for verb, counts, table in (("Rejected", reasons, REJECTS), ("Noticed", kinds, NOTICES)):
-        if counts:
-            log.warning("%s: %s. See the table `%s`.", verb, counted(counts), table.name)
+    if reasons:
+        log.warning("Rejected: %s. See the table `rejects`.", counted(reasons))
+    if kinds:
+        log.warning("Noticed: %s. See the table `notices`.", counted(kinds))
     details = Ingested(root=str(source.root), benchmark=source.benchmark)
     figures = {
         "format": source.format,
@@ -107,19 +113,22 @@ def ingest(source: Source, settings: SourceSettings, folder: Path, allow_cut: bo
     return WorkSummary(digests=digests, computed=kept, rejected=rejected, details=details, figures=figures)
 
 
-def _keep(photo: bytes, path: Path | None) -> None:
+def _store_photo(photo: bytes, path: Path | None) -> None:
     if path and not (path.is_file() and path.stat().st_size == len(photo)):
         with replacing(path) as temporary:
             temporary.write_bytes(photo)
 
 
 def _write_problems(pending: PendingRecords, folder: Path) -> tuple[str, Counter[str], Counter[str]]:
-    problems, reasons, kinds = SetDigest(), Counter[str](), Counter[str]()
+    """Write the rejects and the notices. Return their digest, and the counts of reasons and of kinds."""
+    problems = SetDigest()
+    reasons = Counter[str]()
+    kinds = Counter[str]()
     with REJECTS.writer(folder) as rejects, NOTICES.writer(folder) as notices:
-        for own_id, reject in pending.rejects():
+        for given_id, reject in pending.rejects():
             rejects.add(reject)
             reasons[reject.reason] += 1
-            problems.add(own_id, reject.reason, reject.detail)  # not its location, which a shuffle changes
+            problems.add(given_id, reject.reason, reject.detail)  # not its location, which a shuffle changes
         for notice in pending.notices():
             notices.add(notice)
             kinds[notice.kind] += 1

@@ -6,10 +6,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from pipeline.ingest.formats import recognise
-from pipeline.ingest.nyt.page_cache import page_path
-from pipeline.ingest.source import ImportRequest, Unusable
+from pipeline.ingest.formats.nyt_replies import page_path
+from pipeline.ingest.source import NYT_API, ImportRequest, Unusable
 from pipeline.ingest.stage import results_of
-from pipeline.reading.json_stream import objects_at
+from pipeline.reading.json_files import objects_at
 from pipeline.settings import resolve
 from warehouse.atomic import replacing
 from warehouse.formats import parsing
@@ -19,32 +19,38 @@ from warehouse.stages.manifest import Output
 
 def erase_fetched(data: DataDir, urls: Collection[str], images: Collection[str]) -> None:
     """Delete these pages and embedded photos. Their places in the API's replies stay, empty, so that paging adds up."""
-    for photo in filter(None, (embedded_path(data.fetched, image) for image in images)):
-        photo.unlink(missing_ok=True)
+    for image in images:
+        if photo := embedded_path(data.fetched, image):
+            photo.unlink(missing_ok=True)
     for url in urls:
         page_path(data.fetched, url).unlink(missing_ok=True)
-    for path in data.fetched.glob("nyt/[!.]*.json") if urls else ():
+    for path in data.fetched.glob("nyt/[!.]*.json"):
         with parsing(path):
             reply = json.loads(path.read_bytes())
-        if found := [each for each in objects_at(reply, "response", "docs") if each.get("web_url") in urls]:
-            for document in found:
-                document.clear()
+        erased = [document for document in objects_at(reply, "response", "docs") if document.get("web_url") in urls]
+        for document in erased:
+            document.clear()
+        if erased:
             with replacing(path) as temporary:
                 temporary.write_text(json.dumps(reply))
 
 
 def ids_in_source(data: DataDir, ingested: Output, ids: Collection[str]) -> set[str]:
-    """Those of these articles that the source of an Ingest output has today. No request is made."""
-    if "files" not in (inputs := ingested.recipe.inputs) or ingested.figures["format"] == "nyt-api":
+    """Return those of these articles that the source of an Ingest output has today. No request is made."""
+    inputs = ingested.recipe.inputs
+    if "files" not in inputs or ingested.figures["format"] == NYT_API:
         return set()
-    settings = resolve(ingested.recipe.settings | {"source": inputs["source"], "fetch_pages": "auto"})
-    path, found = Path(inputs["source"]), set()
+    options = {"source": inputs["source"], "format": inputs.get("format", ""), "fetch_pages": "auto"}
+    settings = resolve(ingested.recipe.settings | options)
+    path = Path(inputs["source"])
+    request = ImportRequest(path=path, settings=settings.source, download=settings.download, fetched=data.fetched)
+    present = set()
     logging.disable(logging.WARNING)
     try:
-        request = ImportRequest(path=path, settings=settings.source, download=settings.download, fetched=data.fetched)
         for result in results_of(recognise(request), settings.source):
-            name = result.article_id if isinstance(result, Unusable) else result.record.article_id
-            found |= {name} if name and name in ids else set()
+            article_id = result.article_id if isinstance(result, Unusable) else result.record.article_id
+            if article_id and article_id in ids:
+                present.add(article_id)
     finally:
         logging.disable(logging.NOTSET)
-    return found
+    return present

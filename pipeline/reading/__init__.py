@@ -1,1 +1,1 @@
-"""Reading and writing users' files."""
+"""Reading what several steps are given: text files, tables, stories and pages. `ingest` reads whole archives."""

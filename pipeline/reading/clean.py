@@ -1,4 +1,4 @@
-"""Normalising texts, dates and split names, which people write in many ways."""
+"""Normalises texts and dates, which people write in many ways."""
 
 import datetime
 import html
@@ -7,74 +7,86 @@ import unicodedata
 from contextlib import suppress
 from functools import lru_cache
 
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-
-# Control characters, invisible ones, and halves of surrogate pairs, which no file can store.
+# Control characters, invisible ones such as "\u200b", and halves of surrogate pairs, which no file can store.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\ufeff\ud800-\udfff]")
-# These match only known HTML tags: "<5 percent" and "<unknown>" are text.
-_BREAK = re.compile(r"</?(?:br|p|div|li|h[1-6]|figcaption)\b[^<>]*>", re.IGNORECASE)
-_TAG = re.compile(r"</?(?:a|b|i|u|em|strong|span|font|small|sub|sup|cite|img|time|abbr)(?:\s[^<>]*)?/?>", re.IGNORECASE)
-_ENTITY = re.compile(r"&#?\w{1,32};")
-_WORDED_DATES = ("%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y", "%d %b %y")
+# Only known tags match, such as "<br/>" and '<a href="x">', since "<5 percent" and "<unknown>" are text.
+_BREAK = re.compile(r"</?(br|p|div|li|h[1-6]|figcaption)\b[^<>]*>", re.IGNORECASE)
+_TAG = re.compile(r"</?(a|b|i|u|em|strong|span|font|small|sub|sup|cite|img|time|abbr)(?:\s[^<>]*)?/?>", re.IGNORECASE)
+_ENTITY = re.compile(r"&#?\w{1,32};")  # "&amp;", "&#8217;"
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)|(\d{4})(\d\d)(\d\d)$")  # "2024-03-04T10", "20240304"
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d)")  # "3/4/24", "04.03.2024"
+_UNIX_TIME = re.compile(r"\d{10}|\d{12,13}")  # "1709546400", or in milliseconds from pandas
+_SPREADSHEET_DAY = re.compile(r"[2-5]\d{4}(?:\.\d+)?")  # "45355.5"
+_DATE_FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|(?<=sep)t\b")  # the "rd" of "3rd", the "t" of "sept"
+_WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 
 def storable(text: str | None) -> str | None:
-    """Remove unprintable characters and outer spaces only. For ids and paths, which must otherwise stay as they are."""
+    """Remove only unprintable characters and outer spaces. This is for ids and paths, which must stay as they are."""
     return _UNPRINTABLE.sub("", text or "").strip() or None
 
 
 def one_line(text: str | None) -> str | None:
+    """Return the text with single spaces and composed accents, or None if it is blank."""
     return unicodedata.normalize("NFC", " ".join(_UNPRINTABLE.sub("", text or "").split())) or None
 
 
 def without_markup(text: str) -> str:
-    for _ in range(2):  # content systems often escape their HTML once more
-        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), _TAG.sub("", _BREAK.sub(" ", text)))
+    for _ in range(2):  # publishing systems often escape their HTML once more
+        text = _TAG.sub("", _BREAK.sub(" ", text))
+        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     return text
 
 
-def unpaired_tag(text: str) -> str | None:
-    """A tag that `without_markup` removes, although it may be meant as text since nothing closes it."""
-    lower, tags = text.lower(), (tag for pattern in (_BREAK, _TAG) for tag in pattern.findall(text))
-    names = ((tag, tag[1:].lower().replace(">", " ").replace("/", " ", 1).split()[0]) for tag in tags if tag[1] != "/")
-    return next((tag for tag, name in names if name not in ("br", "img") and f"</{name}" not in lower), None)
+def unclosed_tag(text: str) -> str | None:
+    """Return a tag that `without_markup` removes, although it may be meant as text since nothing closes it."""
+    for tag in (*_BREAK.finditer(text), *_TAG.finditer(text)):
+        name = tag[1].lower()
+        if name not in ("br", "img") and f"</{name}" not in text.lower():
+            return tag[0]
+    return None
 
 
 class AmbiguousDate(ValueError):
-    """Day and month could be either way round."""
-
-
-def _parsed(text: str, pattern: str) -> str:
-    day = datetime.datetime.strptime(text, pattern).date()
-    if pattern.endswith("%y") and day.year > datetime.date.today().year + 1:  # in an archive, 65 means 1965
-        day = day.replace(year=day.year - 100)
-    return day.isoformat()
+    """The day and the month could be either way round."""
 
 
 @lru_cache(4096)
 def iso_date(text: str, order: str) -> str:
-    """A date as YYYY-MM-DD, or a ValueError. `order` is `auto`, `mdy` or `dmy`."""
-    if parts := re.match(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)", text) or re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text):
-        return datetime.date(*map(int, parts.groups())).isoformat()
-    if parts := re.match(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)(?!\d)", text):
-        first, second, year = int(parts[1]), int(parts[3]), parts[4]
-        if order == "auto" and parts[2] != "." and first != second and max(first, second) <= 12:
-            raise AmbiguousDate(text)
-        day_first = order == "dmy" or (order == "auto" and (first > 12 or (parts[2] == "." and second <= 12)))
-        pattern = ("%d %m " if day_first else "%m %d ") + ("%Y" if len(year) == 4 else "%y")
-        return _parsed(f"{first} {second} {year}", pattern)
-    if re.fullmatch(r"\d{10}|\d{12,13}", text):  # Unix time, in seconds or (from pandas) in milliseconds
-        seconds = int(text) / (1 if len(text) == 10 else 1000)
+    """Return a date as YYYY-MM-DD, or raise ValueError. `order` is `auto`, `mdy` or `dmy`."""
+    if parts := _YEAR_FIRST.match(text):
+        year, month, day = (int(part) for part in parts.groups() if part)
+        return datetime.date(year, month, day).isoformat()
+    if parts := _YEAR_LAST.match(text):
+        first, separator, second, written_year = parts.groups()
+        if order == "auto":
+            order = _evident_order(int(first), separator, int(second))
+        day_and_month = "%d %m" if order == "dmy" else "%m %d"
+        return _parsed(f"{first} {second} {written_year}", f"{day_and_month} %Y", f"{day_and_month} %y")
+    if _UNIX_TIME.fullmatch(text):
+        seconds = int(text) if len(text) == 10 else int(text) / 1000
         return datetime.datetime.fromtimestamp(seconds, datetime.UTC).date().isoformat()
-    if re.fullmatch(r"[2-5]\d{4}(\.\d+)?", text):  # a spreadsheet's day number
+    if _SPREADSHEET_DAY.fullmatch(text):
         return (datetime.date(1899, 12, 30) + datetime.timedelta(int(text[:5]))).isoformat()
-    words = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=\d)(st|nd|rd|th)\b|(?<=sep)t\b", "", text.lower()))
-    words = words[1:] if words and words[0][:3] in ("mon", "tue", "wed", "thu", "fri", "sat", "sun") else words
-    for pattern in _WORDED_DATES:
+    words = re.findall(r"[a-z]+|\d+", _DATE_FILLER.sub("", text.lower()))
+    if words and words[0].startswith(_WEEKDAYS):
+        del words[0]
+    return _parsed(" ".join(words[:3]), "%B %d %Y", "%b %d %Y", "%d %B %Y", "%d %b %Y", "%d %b %y")
+
+
+def _evident_order(first: int, separator: str, second: int) -> str:
+    if first > 12 or (separator == "." and second <= 12):
+        return "dmy"
+    if second > 12 or first == second:
+        return "mdy"
+    raise AmbiguousDate
+
+
+def _parsed(text: str, *patterns: str) -> str:
+    for pattern in patterns:
         with suppress(ValueError):
-            return _parsed(" ".join(words[:3]), pattern)
+            day = datetime.datetime.strptime(text, pattern).date()
+            if pattern.endswith("%y") and day.year > datetime.date.today().year + 1:  # in an archive, 65 means 1965
+                day = day.replace(year=day.year - 100)
+            return day.isoformat()
     raise ValueError(text)

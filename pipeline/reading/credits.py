@@ -1,75 +1,81 @@
-"""Credits at the end of a caption, and labels at its start. When in doubt, the caption stays as it is."""
+"""Finds the credit at the end of a caption, and a label at its start. When in doubt, the caption stays as it is.
+
+The names in the examples are invented. Repeats are bounded or possessive, so that every pattern takes linear time.
+"""
 
 import re
 
-# Repeats are bounded or possessive, and no two alternatives match the same text, so the time stays linear.
-_WORD = r"[A-ZÀ-Þ][\w'’.&-]{0,60}+"
-_NAME = rf"{_WORD}(?: (?:{_WORD}|de|del|van|von|la)){{1,3}}"
-_OUTLET = rf"(?:for )?{_WORD}(?: (?:{_WORD}|of|the|for|via|—|-)){{0,9}}+"
-_OUTLETS = rf"(?: ?/ ?{_OUTLET}){{1,5}}+"
-_AGENCY = (
+_TAIL_CHARACTERS = 250  # of a caption's end, in which a credit is sought
+
+# The parts from which the patterns are made.
+_WORD = r"[A-ZÀ-Þ][\w'’.&-]{0,60}+"  # "O'Neil"
+_NAME = rf"{_WORD}(?: (?:{_WORD}|de|del|van|von|la)){{1,3}}"  # "Cy van Orr"
+_OUTLET = rf"(?:for )?{_WORD}(?: (?:{_WORD}|of|the|for|via|—|-)){{0,9}}+"  # "for The Ansley Post"
+_OUTLETS = rf"(?: ?/ ?{_OUTLET}){{1,5}}+"  # "/Invision/AP"
+_AGENCY = (  # "AFP", "Getty Images"
     r"(?:AP|AFP|AAP|ANI|PTI|EPA(?:-EFE)?|EFE|UPI|TNS|Reuters|REUTERS|(?i:getty(?: images)?|(?:the )?associated press"
     r"|the canadian press|shutterstock|unsplash|pexels|pixabay|istock(?:photo)?|alamy|imagn images|zuma (?:wire|press)"
     r"|wikimedia commons|pa (?:wire|images|media)|gallo images|adobe stock|flickr))"
 )
-_LEAD_IN = (
+_LEAD_IN = (  # "Staff photo by", "Image:", "Mandatory Credit:", "Courtesy of", "©"
     r"(?i:(?:(?:file|staff|pool) )?(?:photo(?:graph)?s?|images?|illustration|picture)"
     r"(?: by\b| courtesy\b| provided\b| credit\b| source\b| ?[:/])"
     r"|(?:mandatory )?credit(?: image)? ?:|courtesy(?: of\b|:| photo)|©)"
 )
-_BRACKETED = re.compile(r" ?(?:\(((?:[^()]|\([^()]*+\))++)\)|\[([^][]++)\])\.?$")
+
+# Words in brackets at the end, and what tells whether they are a credit.
+_BRACKETED = re.compile(r" ?(?:\(((?:[^()]|\([^()]*+\))++)\)|\[([^][]++)\])\.?$")  # " (Cy Orr)", " [File]."
 _CERTAIN_CREDIT = re.compile(
-    rf"^{_LEAD_IN}|^Source: ?[A-Z]|^[A-Z][\w.& ]{{1,60}} photo by [A-Z]"
-    r"|^(?i:file|provided|submitted|supplied|contributed|courtesy|handout)(?:$|[,:/]| (?i:photo|by)\b)"
-    rf"|^[A-ZÀ-Þ].*[,/] ?(?i:file(?: photo)?|pool)$|\bAP Photo|(?:^|/ ?|(?i:via) ){_AGENCY}(?:$| ?[,/])"
+    rf"^{_LEAD_IN}|^Source: ?[A-Z]"  # "Photo by Cy Orr", "Source: NASA"
+    r"|^[A-Z][\w.& ]{1,60} photo by [A-Z]"  # "U.S. Army photo by Cy Orr"
+    r"|^(?i:file|provided|submitted|supplied|contributed|courtesy|handout)(?:$|[,:/]| (?i:photo|by)\b)"  # "File photo"
+    r"|^[A-ZÀ-Þ].*[,/] ?(?i:file(?: photo)?|pool)$"  # "Cy Orr, pool"
+    rf"|\bAP Photo|(?:^|/ ?|(?i:via) ){_AGENCY}(?:$| ?[,/])"  # "AP Photo/Cy Orr", "Ansley Police via AP"
 )
-_ACRONYM = re.compile("AAP|ANI|PTI|EPA|EFE|TNS")  # also parties and offices, as in "the Aam Aadmi Party (AAP)"
+_AMBIGUOUS_AGENCIES = ("AAP", "ANI", "PTI", "EPA", "EFE", "TNS")  # as in "the Aam Aadmi Party (AAP)"
+# "Cy Orr/The Post", "Cy Orr for The Post", "Ansley Zoo via Facebook"
 _BYLINE = re.compile(rf"{_NAME}{_OUTLETS}|{_NAME} for {_OUTLET}|{_WORD}.* [Vv]ia \w+")
 _BARE_NAME = re.compile(_NAME)
-_DIRECTION = re.compile(
-    r"\b(?:left|right|cent(?:er|re)|top|bottom|above|below|front|back|row|pictured)\b", re.IGNORECASE
-)
-_NOT_A_PERSON = re.compile(
+_DIRECTION = re.compile(r"(?i)\b(?:left|right|cent(?:er|re)|top|bottom|above|below|front|back|row|pictured)\b")
+_NOT_A_PERSON = re.compile(  # "Ansley University", "Act 2", "Acme Ltd."
     r"\b(?:The|New|North|South|East|West|United|City|County|State|Street|Avenue|Park|Island|Party|Democrat\w*|Republican|"
     r"University|College|School|Museum|Company|Corp|Inc|Group|Part|Act|[A-Z]{2,})\b|\d|\.$"
 )
-# "Photographs by Ansel Adams fill the wing." starts like a credit, but is part of the caption.
-_CONTINUES_AS_SENTENCE = re.compile(
-    rf"^\w+ by (?:{_WORD} )+(?!(?:for|of|via|and|on|from|at|in|with|de|del|van|von|la|courtesy|used)\b)[a-z]+ .*\.$"
-)
-_SENTENCE_END = r"[.!?][\"'”’)]?"
+
+# Credits without brackets. Group 1 of each is the credit.
 _UNBRACKETED = (
-    re.compile(
-        rf"(?:(?<=[.!?\"”)|]) (?=[A-Z©])| (?=Credit:|©))"
-        rf"({_LEAD_IN}(?!.{{0,100}}?(?<!\b\w)\. )[^!?]{{1,100}}\.?)$"
+    re.compile(  # "The pier. Photo by Cy Orr", unless another sentence follows
+        rf"(?:(?<=[.!?\"”)|]) (?=[A-Z©])| (?=Credit:|©))({_LEAD_IN}(?!.{{0,100}}?(?<!\b\w)\. )[^!?]{{1,100}}\.?)$"
     ),
-    re.compile(rf"(?<![.!?]) ((?:AP Photo|REUTERS|AFP|EPA)/{_NAME}(?:, File)?)$"),
-    re.compile(r" ([A-Z]{8,}/[A-Z]+[a-z]\w*)$"),  # JANEDOE/TheOutlet
-    re.compile(rf"(?<=[a-z\d]{{4}}[.!?]) ({_NAME}{_OUTLETS})(?<!\.)$"),
+    re.compile(rf"(?<![.!?]) ((?:AP Photo|REUTERS|AFP|EPA)/{_NAME}(?:, File)?)$"),  # "The pier REUTERS/Cy Orr"
+    re.compile(r" ([A-Z]{8,}/[A-Z]+[a-z]\w*)$"),  # "The pier CYRILORR/AnsleyPost"
+    re.compile(rf"(?<=[a-z\d]{{4}}[.!?]) ({_NAME}{_OUTLETS})(?<!\.)$"),  # "The pier. Cy Orr / The Post"
+    # "In D.C. Cy Orr/AP"
     re.compile(rf"(?<=[.!?\"”]) ((?:{_NAME} ?/ ?{_AGENCY}|{_AGENCY}/{_NAME})(?:{_OUTLETS})?)$"),
 )
-
-
-# Where a sentence ends, and not an initial or a title.
-_AFTER_SENTENCE = re.compile(
+_CONTINUES_AS_SENTENCE = re.compile(  # "Photographs by Cy Orr fill the wing."
+    rf"^\w+ by (?:{_WORD} )+(?!(?:for|of|via|and|on|from|at|in|with|de|del|van|von|la|courtesy|used)\b)[a-z]+ .*\.$"
+)
+_SENTENCE_BREAK = re.compile(  # the ". " of "pier. Cy", but not of "Cy J. Orr" or "Sgt. Orr"
     r"(?:(?<![ .][A-Z])(?<!\b[DJMS][rst])(?<!\b(?:Mrs|Sgt|Gov|Sen|Rep|Gen|Col|Cpl|Spc|Rev|Inc))\.|(?<=D\.C)\.|[!?])"
     r"[\"'”’]? (?:[|–—-] )?"
 )
-_AGENCY_NOTE = re.compile(
-    r" ?(?:TPX IMAGES OF THE DAY|(?:Purchase|Acquire) Licensing Rights(?:, opens new tab)?|ATTENTION EDITORS\b.*"
-    r"|\*?MANDATORY CREDIT\*?|\(Released\))$"
+_UNMARKED_CREDIT = re.compile(  # "Getty Images", "Submitted photo", "AFP via Getty", "Cy Orr/AP"
+    rf"(?:{_AGENCY}|(?i:supplied|submitted|contributed|provided|handout|courtesy|file(?= photo)))(?i: photos?| image)?$"
+    rf"|{_AGENCY}(?i: photos?| pic)? ?(?:/|\(|via )|.{{0,150}}(?:/|, | via | \| ) ?{_AGENCY}\b"
 )
+_FREELANCER = re.compile(rf"{_NAME} for {_OUTLET}")  # "Cy Orr for Ansley Magazine"
+_AGENCY_AFTER_BAR = re.compile(rf" [/|] ({_AGENCY})$")  # "Ana Ruiz / Getty Images"
+_PLAIN_WORD = re.compile(r"(?<![\w'’.@-])[^\W\d_][\w'’-]*+(?!\.\w)")  # "pier", but not "@cyorr" or "post.com"
 _LINKING_WORD = re.compile(
     "for|via|of|the|and|by|from|del?|v[ao]n|der|la|al|photo(?:s|graph)?|images?|files?|pool|courtesy|handout|credit"
     "|screenshot"
 )
-_UNMARKED_CREDIT = re.compile(
-    rf"(?:{_AGENCY}|(?i:supplied|submitted|contributed|provided|handout|courtesy|file(?= photo)))(?i: photos?| image)?$"
-    rf"|{_AGENCY}(?i: photos?| pic)? ?(?:/|\(|via )|.{{0,150}}(?:/|, | via | \| ) ?{_AGENCY}\b"
+_AGENCY_NOTE = re.compile(  # what follows the credit in "REUTERS/Cy Orr TPX IMAGES OF THE DAY"
+    r" ?(?:TPX IMAGES OF THE DAY|(?:Purchase|Acquire) Licensing Rights(?:, opens new tab)?|ATTENTION EDITORS\b.*"
+    r"|\*?MANDATORY CREDIT\*?|\(Released\))$"
 )
-_FREELANCER = re.compile(rf"{_NAME} for {_OUTLET}")
-_AGENCY_AFTER_BAR = re.compile(rf" [/|] ({_AGENCY})$")
-_LABEL = re.compile(
+_LABEL = re.compile(  # "Photo 2 of 4 ", "(2 of 4) ", "2/4 | ", "Caption: "
     r"^(?:(?:Image|Photo|Slide) \d{1,3} (?:of|/) \d{1,3} ?[|:.–—-]?|\(?\d{1,3} of \d{1,3} ?(?:[|:)]| [–—-])"
     r"|\d{1,3} ?/ ?\d{1,3} \||(?:Image |Photo )?[Cc]aption ?[:,]|(?:Image|Photo):) ?"
 )
@@ -79,48 +85,82 @@ def without_label(caption: str) -> str:
     return _LABEL.sub("", caption)
 
 
+def is_bare_name(credit: str) -> bool:
+    """Return whether a credit is only a name, so that taking it for a credit was a guess."""
+    return _BARE_NAME.fullmatch(credit) is not None and not _CERTAIN_CREDIT.search(credit)
+
+
 def split_credit(caption: str, article: str) -> tuple[str, str | None]:
-    """The caption without its trailing credits, and those credits. A credit alone leaves no caption."""
-    credits: list[str] = []
-    note = _AGENCY_NOTE.search(caption, max(0, len(caption) - 250))
+    """Return the caption without its trailing credits, and those credits. A credit alone leaves an empty caption.
+
+    The article tells a photographer from a subject, whose name it has.
+    """
+    note = _AGENCY_NOTE.search(caption, max(0, len(caption) - _TAIL_CHARACTERS))
     rest = caption[: note.start()].rstrip(" ,") if note else caption
-    while rest and (found := _split_once(rest, article)):
-        rest = found[0].rstrip(" |/–—-")
-        credits.insert(0, found[1].strip())
+    credits: list[str] = []
+    while rest and (parts := _split_last_credit(rest, article)):
+        rest = parts[0].rstrip(" |/–—-")
+        credits.insert(0, parts[1].strip())
     if not credits:
         return caption, None
-    return rest, "; ".join(credits) + (f" {note[0].strip()}" if note else "")
+    if note:
+        credits[-1] += f" {note[0].strip()}"
+    return rest, "; ".join(credits)
 
 
-def _has_only_names(words: str) -> bool:
-    found = re.findall(r"(?<![\w'’.@-])[^\W\d_][\w'’-]*+(?!\.\w)", words)
-    return len(found) < 20 and all(not word.islower() or _LINKING_WORD.fullmatch(word) for word in found)
+def _split_last_credit(caption: str, article: str) -> tuple[str, str] | None:
+    """Try each form of credit, from the surest to the least sure."""
+    tail_start = max(0, len(caption) - _TAIL_CHARACTERS)
+    if bracketed := _BRACKETED.search(caption, tail_start):
+        before, words = caption[: bracketed.start()], (bracketed[1] or bracketed[2]).strip()
+        if _is_bracketed_credit(words, before, article):
+            return before, words
+    for pattern in _UNBRACKETED:
+        credit = pattern.search(caption, tail_start)
+        if credit and not _CONTINUES_AS_SENTENCE.match(credit[1]):
+            return caption[: credit.start()], credit[1]
+    last_sentence = max((end.end() for end in _SENTENCE_BREAK.finditer(caption, tail_start)), default=0)
+    if last_sentence:
+        words = caption[last_sentence:]
+        if _is_unmarked_credit(words) or (_FREELANCER.fullmatch(words) and _begins_with_stranger(words, article)):
+            return caption[:last_sentence], words
+    before, bracket, words = caption.rpartition(")")
+    if len(before) > tail_start and _is_unmarked_credit(words.strip()):
+        return before + bracket, words
+    if not tail_start and not last_sentence and _is_credit_alone(caption, article):
+        return "", caption
+    credit = _AGENCY_AFTER_BAR.search(caption, tail_start)
+    return (caption[: credit.start()], credit[1]) if credit else None
+
+
+def _is_bracketed_credit(words: str, before: str, article: str) -> bool:
+    is_abbreviation = words in _AMBIGUOUS_AGENCIES and before[-1:].isalpha()
+    if _CERTAIN_CREDIT.search(words) and not is_abbreviation:
+        return True
+    if _DIRECTION.search(words):  # "(Far Left)"
+        return False
+    if _BYLINE.fullmatch(words):
+        follows_sentence = re.search(r"[.!?][\"'”’)]?$", before) is not None
+        return follows_sentence or words.split("/")[0].strip() not in article
+    if words in article:
+        return False
+    if re.search(r"[a-z\d]{4}[.!?]$", before[-5:]) and re.fullmatch(_WORD, words):  # "The pier. (Facebook)"
+        return not re.search(r"\d|-|\.$", words)  # but not "(D-Ohio)" or "(Calif.)"
+    return is_bare_name(words) and not _NOT_A_PERSON.search(words)
+
+
+def _has_only_names(text: str) -> bool:
+    words = _PLAIN_WORD.findall(text)
+    return len(words) < 20 and all(not word.islower() or _LINKING_WORD.fullmatch(word) for word in words)
 
 
 def _is_unmarked_credit(words: str) -> bool:
-    """Such as "Cy Orr/AP". With a full stop it could be a sentence."""
+    """Return whether the words are such as "Cy Orr/AP". With a full stop, they could be a sentence."""
     return _UNMARKED_CREDIT.match(words) is not None and _has_only_names(words) and not words.endswith(".")
 
 
-def _split_once(caption: str, article: str) -> tuple[str, str] | None:
-    if found := _last_credit(caption, article):
-        return caption[: found.start()], found[1] or found[2]
-    tail = max(0, len(caption) - 250)
-    cut = max((end.end() for end in _AFTER_SENTENCE.finditer(caption, tail)), default=0)
-    if cut and (
-        _is_unmarked_credit(words := caption[cut:]) or (_FREELANCER.fullmatch(words) and _is_stranger(words, article))
-    ):
-        return caption[:cut], words
-    if (bracket := caption.rfind(")")) > tail and _is_unmarked_credit(words := caption[bracket + 1 :].strip()):
-        return caption[: bracket + 1], words
-    if not tail and not cut and _is_credit_alone(caption, article):
-        return "", caption
-    found = _AGENCY_AFTER_BAR.search(caption, tail)
-    return (caption[: found.start()], found[1]) if found else None
-
-
-def _is_stranger(words: str, article: str) -> bool:
-    """Whether they begin with a name that the article lacks, and do not end as a sentence does."""
+def _begins_with_stranger(words: str, article: str) -> bool:
+    """Return whether the words begin with a name that the article lacks, and do not end as a sentence does."""
     name = _BARE_NAME.match(words)
     return name is not None and name[0].split()[-1] not in article and not words.endswith(".")
 
@@ -128,33 +168,8 @@ def _is_stranger(words: str, article: str) -> bool:
 def _is_credit_alone(caption: str, article: str) -> bool:
     if re.match(_LEAD_IN, caption) and not _CONTINUES_AS_SENTENCE.match(caption):
         return _has_only_names(caption)
-    is_byline = re.match(f"{_NAME}(?: ?/| via )", caption) and _is_stranger(caption, article)
-    return _is_unmarked_credit(caption) and bool(is_byline or re.match(rf"{_AGENCY}\b|\S+(?: \w+)?$", caption))
-
-
-def _last_credit(caption: str, article: str) -> re.Match[str] | None:
-    tail = max(0, len(caption) - 250)
-    bracketed = _BRACKETED.search(caption, tail)
-    if bracketed and _is_credit((bracketed[1] or bracketed[2]).strip(), caption[: bracketed.start()], article):
-        return bracketed
-    found = (pattern.search(caption, tail) for pattern in _UNBRACKETED)
-    return next((match for match in found if match and not _CONTINUES_AS_SENTENCE.match(match[1])), None)
-
-
-def _is_credit(words: str, before: str, article: str) -> bool:
-    if _CERTAIN_CREDIT.search(words) and not (_ACRONYM.fullmatch(words) and before[-1:].isalpha()):
-        return True
-    if _DIRECTION.search(words):
+    if not _is_unmarked_credit(caption):
         return False
-    after_sentence = re.search(_SENTENCE_END + "$", before) is not None
-    if _BYLINE.fullmatch(words):
-        return after_sentence or words.split("/")[0].strip() not in article
-    if re.search(r"[a-z\d]{4}[.!?]$", before[-5:]) and re.fullmatch(_WORD, words) and words not in article:
-        return not re.search(r"\d|-|\.$", words)  # an outlet, after the caption's full stop
-    # A name alone could be an actor or a place. Take it for the photographer only if the article never mentions it.
-    return is_bare_name(words) and not _NOT_A_PERSON.search(words) and words not in article
-
-
-def is_bare_name(credit: str) -> bool:
-    """Whether a credit is only a name, so that taking it for a credit was a guess."""
-    return _BARE_NAME.fullmatch(credit) is not None and not _CERTAIN_CREDIT.search(credit)
+    if re.match(f"{_NAME}(?: ?/| via )", caption) and _begins_with_stranger(caption, article):  # "Cy Orr/AP"
+        return True
+    return re.match(rf"{_AGENCY}\b|\S+(?: \w+)?$", caption) is not None  # "AP Photo/Cy Orr", "Submitted photo"

@@ -1,158 +1,269 @@
-"""Pairing each photo of a page or a body with the caption and credit that stand by it."""
+"""Finds the photos of a page or an article's body, and gives each the caption and credit that stand by it.
 
+A box is an element that holds a caption or a credit. `find_photos` pairs boxes with photos, and `Photo.figure` sorts
+the words of a photo's boxes into its caption and its credit.
+"""
+
+import html
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from pipeline.reading.addresses import IMAGES, addresses_of, photo_key
-from pipeline.reading.caption_box import caption_and_credit, role_of
-from pipeline.reading.dom import Node, ancestors, attribute, ids, names
+from pipeline.reading.clean import one_line
+from pipeline.reading.dom import BLOCKS, IMAGES, Node, addresses_of, attribute, ids, lineage, names_of, without_size
 from warehouse.errors import JoganicError
 
 MAX_IMAGES = 2_000
-_CLIMB = 6  # elements, from a caption up to the box that it shares with its photo
-_BOX_CHARACTERS = 200  # of other text in such a box; with more, it is a part of the article
-_LONGEST = 3_000
-_LABELLED = re.compile(
+_LEVELS_UP = 6  # from a box to the element that it shares with its photo
+_OTHER_CHARACTERS = 200  # of other text in that element; with more, it is a part of the article
+_MAX_BOX_CHARACTERS = 3_000
+_MAX_CREDIT_WORDS = 14
+# These four search an element's names.
+_BOX_NAME = re.compile(  # "wp caption text", "image long description"
     r"caption|cutline|credit|(?:image|photo|media|slide|gallery|figure) (?:\w+ ){0,2}(?:descr|source)"
 )
-_MOVING = re.compile(r"\b(?:video|player|audio|podcast)\b")
+_ROLE_NAME = re.compile(  # "imagecaption", or in group 1, "photocredit"
+    r"\b(?:[a-z]{0,12}(?:caption|cutline)s?(?:text)?|description"
+    r"|[a-z]{0,12}(credits?|copyright|attribution|photographer|distributor|byline|source|author))\b"
+)
+_VIDEO_NAME = re.compile(r"\b(?:video|player|audio|podcast)\b")
+_UNSEEN_NAME = re.compile(r"\b(?:visually ?hidden|sr only|screen reader|offscreen|count|counter|toggle|icons?|share)\b")
+_CONTROL_TEXT = re.compile(  # "Photo 2 of 4", "Show caption"
+    r"(?i)(?:(?:image|photo|slide) )?\d{1,3} ?(?:of|/) ?\d{1,3}(?: ?\|)?"
+    r"|(?:read|show|see|hide|view|toggle|close|enlarge|expand)(?: (?:more|less|all|caption|image|photo|gallery))?"
+)
+_CREDIT_LABEL = re.compile(r"\s?(?:Photo )?Credit[.:…]{0,3}\s?")  # "Credit..."
+_SENTENCE_END = re.compile(r"[.!?][\"'”’)]?$")  # in 'said "no."'
 
 
 class Figure(NamedTuple):
     addresses: tuple[str, ...]  # of one photo, best first
     caption: str | None
     credit: str | None
-    position: int
+    position: int  # paragraphs before it
+
+
+def figure_html(address: str, caption_html: str | None, credit: str | None = None) -> str:
+    """Return a photo as one line of HTML, which `find_photos` reads back."""
+    words = f"{caption_html or ''}<span class=credit>{html.escape(credit or '')}</span>"
+    return f'<figure><img src="{html.escape(address)}"><figcaption>{" ".join(words.split())}</figcaption></figure>'
+
+
+def without_repeats(figures: list[Figure]) -> list[Figure]:
+    """Keep one figure for a photo that is shown twice, as in a lightbox, with its first place and first caption."""
+    kept: dict[str, Figure] = {}
+    for figure in figures:
+        photo = without_size(figure.addresses[0])
+        first = kept.get(photo, figure)
+        kept[photo] = first._replace(caption=first.caption or figure.caption, credit=first.credit or figure.credit)
+    return list(kept.values())
 
 
 @dataclass
 class Photo:
-    node: Node  # the box that holds it and its words, or else its own element
+    node: Node  # its `<figure>` or `<picture>`, or else its own element
     addresses: tuple[str, ...]
-    words: list[Node] = field(default_factory=list)  # its caption and credit
+    boxes: list[Node] = field(default_factory=list)
 
-    def figure(self, position: int) -> Figure:
-        return Figure(self.addresses, *caption_and_credit(self.words), position)
+    @property
+    def is_framed(self) -> bool:
+        """Return whether the page presents it as a photo, and not as a decoration."""
+        return bool(self.boxes) or _is_figure(self.node)
+
+    def figure(self, position: int = 0) -> Figure:
+        return Figure(self.addresses, *_caption_and_credit(self.boxes), position)
+
+
+def find_photos(root: Node) -> tuple[list[Photo], list[Node]]:
+    """Return the photos under `root`, and all the boxes there, which are no part of the article."""
+    photos = _photos(root)
+    photos_in: dict[int, list[Photo]] = defaultdict(list)
+    for photo in photos:
+        for node in lineage(photo.node):
+            photos_in[node.mem_id].append(photo)
+    boxes = list(_boxes(root, dict(photos_in), is_in_figure=False))
+    owners: dict[int, Photo | None] = dict.fromkeys(ids(boxes))
+    for box in boxes:
+        owner = owners[box.mem_id] = _owner(box, photos_in, owners)
+        # Pages repeat a caption for phones, or in a lightbox.
+        if owner and not any(box.text().strip() in other.text() for other in owner.boxes):
+            owner.boxes.append(box)
+    return [photo for photo in photos if not _is_video_still(photo)], boxes
 
 
 def _is_figure(node: Node) -> bool:
-    return bool(node.tag == "figure" or "wp-caption" in attribute(node, "class").split())
+    return node.tag == "figure" or "wp-caption" in attribute(node, "class").split()
 
 
-def _size(node: Node) -> int:
+def _is_gallery(figure: Node) -> bool:
+    """Return whether a figure's photos have figures or captions of their own."""
+    inner_figures = ids(figure.css("figure figure")) - {figure.mem_id}
+    return bool(inner_figures) or len(figure.css("figcaption")) > 1
+
+
+def _is_video_still(photo: Photo) -> bool:
+    for node in lineage(photo.node)[:4]:
+        if _VIDEO_NAME.search(names_of(node)) and _characters(node) < 2 * _OTHER_CHARACTERS:
+            return True
+    return photo.node.css_first("video, iframe") is not None
+
+
+def _characters(node: Node) -> int:
     return len("".join(node.text().split()))
 
 
 def _photos(root: Node) -> list[Photo]:
-    """The elements that show one photo are joined: a `<picture>`, a lazy image and its `<noscript>` twin."""
+    """Join the elements that show one photo: those in a `<picture>`, or a lazy image and its `<noscript>` twin."""
     images = root.css(IMAGES)
     if len(images) > MAX_IMAGES:
         raise JoganicError(f"The page has over {MAX_IMAGES:,} images.")
     groups: dict[int, tuple[Node, list[Node]]] = {}
     for image in images:
-        near = list(islice(ancestors(image), _CLIMB))
-        holder = next((node for node in near if node.tag == "picture"), image)
-        holder = next((node for node in near if _is_figure(node) and not _has_parts(node)), holder)
+        around = lineage(image)[1 : _LEVELS_UP + 1]
+        figures = [node for node in around if _is_figure(node) and not _is_gallery(node)]
+        pictures = [node for node in around if node.tag == "picture"]
+        holder = (*figures, *pictures, image)[0]
         groups.setdefault(holder.mem_id, (holder, []))[1].append(image)
-    for figure in root.css("figure[itemid]"):  # the NYT's, whose images load later
+    for figure in root.css("figure[itemid]"):  # the NYT names a photo so, and loads its image later
         groups.setdefault(figure.mem_id, (figure, []))
     photos: list[Photo] = []
     for holder, members in groups.values():
-        named = attribute(holder, "itemid") if "Video" not in attribute(holder, "itemtype") else ""
-        found = (*filter(None, [named]), *addresses_of(members))
-        if found and not (
-            photos and photo_key(found[0]) in map(photo_key, photos[-1].addresses) and not _is_figure(holder)
-        ):
-            photos.append(Photo(holder, found))
+        addresses = addresses_of(members)
+        if attribute(holder, "itemid") and "Video" not in attribute(holder, "itemtype"):
+            addresses = (attribute(holder, "itemid"), *addresses)
+        previous = map(without_size, photos[-1].addresses) if photos else ()
+        if addresses and (_is_figure(holder) or without_size(addresses[0]) not in previous):
+            photos.append(Photo(holder, addresses))
     return photos
 
 
-def _has_parts(figure: Node) -> bool:
-    """Whether it is a gallery, whose photos have their own figures or captions."""
-    return len(figure.css("figure figure")) > (figure.parent.tag == "figure") or len(figure.css("figcaption")) > 1
+def _boxes(node: Node, photos_in: dict[int, list[Photo]], is_in_figure: bool) -> Iterator[Node]:
+    """Yield the outermost elements that are named as a caption or a credit and hold no photo."""
+    is_named = node.tag == "figcaption" or _BOX_NAME.search(names_of(node)) or (is_in_figure and _role(node))
+    holds_photo = node.mem_id in photos_in or (is_in_figure and addresses_of(node.css(IMAGES)))
+    if is_named and not holds_photo and node.tag != "button" and 0 < _characters(node) < _MAX_BOX_CHARACTERS:
+        yield node
+        return
+    if node.mem_id in ids(photo.node for photo in photos_in.get(node.mem_id, ())) and _is_figure(node):
+        is_in_figure = True
+    for child in node.iter():
+        if child.tag != "-comment":
+            yield from _boxes(child, photos_in, is_in_figure)
 
 
-def _word_boxes(root: Node, photos: list[Photo]) -> Iterator[Node]:
-    """The outermost elements that are named as a caption or a credit and hold no photo."""
-    holders = {node.mem_id for photo in photos for node in (photo.node, *ancestors(photo.node))}
-    in_figures = ids(photo.node for photo in photos if _is_figure(photo.node))
-    stack = [(root, False)]
-    while stack:
-        node, in_figure = stack.pop()
-        is_named = node.tag == "figcaption" or _LABELLED.search(names(node)) or (in_figure and role_of(node))
-        shows_photo = node.mem_id in holders or (in_figure and addresses_of(node.css(IMAGES)))
-        if is_named and not shows_photo and node.tag != "button" and 0 < _size(node) < _LONGEST:
-            yield node
-        else:
-            in_figure = in_figure or node.mem_id in in_figures
-            stack += [(child, in_figure) for child in reversed(list(node.iter())) if child.tag != "-comment"]
-
-
-def _previous(node: Node) -> Node | None:
+def _element_before(node: Node) -> Node | None:
+    """Return the element just before this one, unless text stands between them."""
     while (node := node.prev) is not None and node.tag in ("-text", "-comment", "br"):
         if node.tag == "-text" and node.text().strip():
             return None
     return node
 
 
-def _owner(box: Node, inside: dict[int, list[Photo]], owners: dict[int, Photo], boxes: set[int]) -> Photo | None:
-    """The only photo in the smallest element around these words, or else the photo just before them."""
-    part = box
-    for parent in islice(ancestors(box), _CLIMB):
-        if (before := _previous(part)) is not None and _size(part) - _size(box) < _BOX_CHARACTERS:
-            if before.mem_id in owners:
+def _owner(box: Node, photos_in: dict[int, list[Photo]], owners: dict[int, Photo | None]) -> Photo | None:
+    """Return the photo just before a box, or else the one in the smallest element around it.
+
+    `owners` has every box, and the photos of those before this one: a credit goes with the caption that it follows.
+    """
+    for part, parent in pairwise(lineage(box)[: _LEVELS_UP + 1]):
+        before = _element_before(part)
+        if before is not None and _characters(part) - _characters(box) < _OTHER_CHARACTERS:
+            if owners.get(before.mem_id):
                 return owners[before.mem_id]
-            if len(found := inside.get(before.mem_id, [])) == 1 and _size(before) < _BOX_CHARACTERS / 4:
-                return found[0]
-        if found := inside.get(parent.mem_id, []):
-            words = sum(_size(node) for node in parent.traverse() if node.mem_id in boxes) if len(found) < 3 else 0
-            is_box = _is_figure(parent) or _size(parent) - words < _BOX_CHARACTERS
-            has_own = any(_is_figure(photo.node) and photo.node.mem_id != parent.mem_id for photo in found[1:])
-            return found[0] if is_box and len(found) < 3 and not has_own else None
+            if len(photos_in[before.mem_id]) == 1 and _characters(before) < _OTHER_CHARACTERS / 4:
+                return photos_in[before.mem_id][0]
+        if photos := photos_in[parent.mem_id]:
+            # A second photo may be an inset, unless it has a figure of its own.
+            if len(photos) > 2 or (len(photos) == 2 and _is_figure(photos[1].node)):
+                return None
+            in_boxes = sum(_characters(node) for node in parent.traverse() if node.mem_id in owners)
+            return photos[0] if _is_figure(parent) or _characters(parent) - in_boxes < _OTHER_CHARACTERS else None
         if parent.tag == "figure" or parent.css_first("video, iframe"):
             return None
-        part = parent
     return None
 
 
-def _is_moving(photo: Photo) -> bool:
-    """Whether it is the still of a video."""
-    near = (photo.node, *islice(ancestors(photo.node), 3))
-    is_named = any(_MOVING.search(names(node)) and _size(node) < 2 * _BOX_CHARACTERS for node in near)
-    return is_named or photo.node.css_first("video, iframe") is not None
+class _Piece(NamedTuple):
+    """Some text of a box."""
+
+    text: str
+    role: str  # "caption" or "credit"
+    element: int  # the nearest `<span>`, `<cite>` or block around it; links and italics do not count
 
 
-def find_photos(root: Node) -> tuple[list[Photo], list[Node]]:
-    """The photos under `root`, and all captions and credits there, which are no part of the article."""
-    photos = _photos(root)
-    inside: dict[int, list[Photo]] = defaultdict(list)
-    for photo in photos:
-        for node in (photo.node, *ancestors(photo.node)):
-            inside[node.mem_id].append(photo)
-    boxes, owners = list(_word_boxes(root, photos)), dict[int, Photo]()
-    box_ids = ids(boxes)
+def _role(node: Node) -> str | None:
+    """Return what an element says that it holds. Its last name decides, so that `caption__credit` is a credit."""
+    roles = ["credit" if name[1] else "caption" for name in _ROLE_NAME.finditer(names_of(node))]
+    if node.tag == "figcaption":
+        return "credit" if set(roles) == {"credit"} else "caption"
+    if roles:
+        return roles[-1]
+    return "credit" if node.tag in ("small", "footer") else None
+
+
+def _is_control(node: Node) -> bool:
+    """Return whether an element is a counter, a button or a label for screen readers."""
+    text = one_line(node.text()) or ""
+    if node.tag == "button" or _UNSEEN_NAME.search(names_of(node)) or "display:none" in attribute(node, "style"):
+        return len(text) < 30
+    return _CONTROL_TEXT.fullmatch(text) is not None
+
+
+def _pieces(node: Node, role: str, element: int) -> list[_Piece]:
+    role = _role(node) or role
+    pieces = []
+    for child in node.iter(include_text=True):
+        if child.tag == "-text":
+            pieces.append(_Piece(child.text(), role, element))
+        elif child.tag not in ("-comment", "noscript") and not _is_control(child):
+            stands_apart = child.tag in ("span", "cite") or child.tag in BLOCKS
+            pieces += _pieces(child, role, child.mem_id if stands_apart else element)
+    space = _Piece(" ", role, element)
+    return [space, *pieces, space] if node.tag in BLOCKS else pieces
+
+
+def _joined(pieces: Sequence[_Piece]) -> str:
+    """Join pieces of text. Elements that a style sheet sets apart often lack a space, as in "pier.Cy Orr"."""
+    text = ""
+    for _, group in groupby(pieces, lambda piece: piece.element):
+        part = "".join(piece.text for piece in group)
+        if re.fullmatch(r"[\w.!?)”:]{2}", text[-2:]) and re.match(r"[A-Z©(]", part):
+            text += " "
+        text += part
+    return one_line(text) or ""
+
+
+def _unmarked_credit_start(pieces: Sequence[_Piece]) -> int | None:
+    """Return where a credit begins: at its label, or at names in an element of their own after the last sentence."""
+    for index, piece in enumerate(pieces):
+        if index and _CREDIT_LABEL.fullmatch(piece.text):
+            return index
+    filled = [index for index, piece in enumerate(pieces) if piece.text.strip()]
+    sentence_ends = [index for index in filled if _SENTENCE_END.search(pieces[index].text.strip()[-3:])]
+    if not sentence_ends or sentence_ends[-1] == filled[-1]:
+        return None
+    start = filled[filled.index(sentence_ends[-1]) + 1]
+    if pieces[start].element == pieces[sentence_ends[-1]].element or len(_joined(pieces[:start]).split()) < 3:
+        return None
+    words = _joined(pieces[start:]).split()
+    lower_case = [word for word in words if word.islower()]
+    return start if 2 * len(lower_case) < len(words) <= _MAX_CREDIT_WORDS else None
+
+
+def _caption_and_credit(boxes: Sequence[Node]) -> tuple[str | None, str | None]:
+    pieces = []
     for box in boxes:
-        if owner := _owner(box, inside, owners, box_ids):
-            owners[box.mem_id] = owner
-            text = box.text().strip()
-            if not any(text in other.text() for other in owner.words):  # pages repeat it for phones, or in a lightbox
-                owner.words.append(box)
-    return [photo for photo in photos if not _is_moving(photo)], boxes
-
-
-def is_framed(photo: Photo) -> bool:
-    """Whether the page presents it as a photo, and not as a decoration."""
-    return bool(photo.words) or _is_figure(photo.node)
-
-
-def without_repeats(figures: list[Figure]) -> list[Figure]:
-    """A photo that is shown twice, as in a lightbox, keeps its first place and its first caption."""
-    kept: dict[str, Figure] = {}
-    for figure in figures:
-        first = kept.setdefault(key := photo_key(figure.addresses[0]), figure)
-        kept[key] = first._replace(caption=first.caption or figure.caption, credit=first.credit or figure.credit)
-    return list(kept.values())
+        pieces += [*_pieces(box, "caption", box.mem_id), _Piece(" ", "caption", 0)]
+    credit = _joined([piece for piece in pieces if piece.role == "credit"])
+    lower_case = [word for word in credit.split() if word.islower()]
+    if credit == _joined(pieces) and len(lower_case) > _MAX_CREDIT_WORDS / 2:
+        return credit, None  # it is a whole caption, in a box that is named after its credit
+    pieces = [piece for piece in pieces if piece.role == "caption"]
+    credit_start = _unmarked_credit_start(pieces) or len(pieces)
+    credit = f"{_joined(pieces[credit_start:])} {credit}".strip(" |/")
+    credit = re.sub(r"^(?:Credit[.:… ]*)+", "", credit)
+    # A credit that stood in brackets, or after a bar, leaves "( )" or "|" behind.
+    caption = re.sub(r"(?:\(\W{0,3}\)|[|/])$", "", _joined(pieces[:credit_start])).strip()
+    return caption if re.search(r"\w", caption) else None, credit or None

@@ -1,5 +1,6 @@
-"""Opens a user's file, which may be gzipped, and turns its bytes into text."""
+"""Opens a user's file, which may be packed, and turns its bytes into text."""
 
+import bz2
 import codecs
 import gzip
 import io
@@ -13,7 +14,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any
 
 from warehouse.errors import JoganicError
 
@@ -21,10 +22,9 @@ log = logging.getLogger(__name__)
 MAX_RECORD_BYTES = 16 * 2**20  # as in MongoDB
 MAX_BLANK_LINES = 2**21  # twice the rows of an Excel sheet
 PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".gif", ".tif", ".tiff", ".bmp", ".heic", ".heif", ".avif"}
-_GZIP_MAGIC = b"\x1f\x8b"
 _SAMPLE_BYTES = 4 * 2**20
 # Among all encodings, a short "Muñoz" may be taken for "Muńoz". So only these are found without being named.
-_USUAL_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_USUAL_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _THROUGH_FIRST_ACCENT = re.compile(rb"[\x00-\x7f]*+[^\n]*+")  # "id,name\n1,Zoë Li" of "id,name\n1,Zoë Li\n2,Bo"
 
 
@@ -76,6 +76,24 @@ def too_many_blanks(where: object) -> JoganicError:
     return JoganicError(f"{where} has over {MAX_BLANK_LINES:,} blank lines. Remove them, or export it again.")
 
 
+@contextmanager
+def unpacking(file: io.BufferedReader) -> Iterator[Any]:
+    """Yield an open file's content, which may be packed with gzip or bzip2. `file.tell()` shows the progress."""
+    try:
+        if file.peek(3).startswith(b"\x1f\x8b"):
+            yield gzip.GzipFile(fileobj=file)
+        elif file.peek(3).startswith(b"BZh"):
+            yield bz2.BZ2File(file)
+        else:
+            yield file
+    except EOFError:
+        raise JoganicError(f"{file.name} is cut off at byte {file.tell():,}. Copy or download it again.") from None
+    except (OSError, zlib.error) as error:
+        if getattr(error, "errno", None):  # a full disk, for example, is not the file's fault
+            raise
+        raise JoganicError(f"{file.name} is damaged ({error}). Copy or download it again.") from None
+
+
 @dataclass(frozen=True)
 class InputFile:
     """A user's file. Its content is never cached, since a source can have many thousands of files."""
@@ -85,8 +103,8 @@ class InputFile:
 
     @property
     def suffix(self) -> str:
-        """Return the suffix in lower case, without any `.gz`."""
-        return Path(self.path.name.lower().removesuffix(".gz")).suffix
+        """Return the suffix in lower case, without any `.gz` or `.bz2`."""
+        return Path(self.path.name.lower().removesuffix(".gz").removesuffix(".bz2")).suffix
 
     def start(self, size: int = 2**18) -> bytes:
         """Return the first bytes, from which a format is recognised. Any damage is left for the full read to report."""
@@ -97,8 +115,11 @@ class InputFile:
         return content
 
     def start_text(self, size: int = 2**18) -> str:
-        start = self.start(size)
-        return io.TextIOWrapper(io.BytesIO(start), encoding_of(start, self.encoding), "replace").read()
+        return io.TextIOWrapper(io.BytesIO(self.start(size)), self._start_encoding, "replace").read()
+
+    @cached_property
+    def _start_encoding(self) -> str:
+        return encoding_of(self.start(2**12), self.encoding)
 
     @cached_property
     def _chosen_encoding(self) -> str:
@@ -106,16 +127,10 @@ class InputFile:
             return encoding_of(file.read(_SAMPLE_BYTES), self.encoding, self.path)
 
     @contextmanager
-    def open_bytes(self) -> Iterator[io.BufferedReader]:
+    def open_bytes(self) -> Iterator[Any]:
         try:
-            with self.path.open("rb") as file:
-                is_gzipped = file.peek(2).startswith(_GZIP_MAGIC)
-                yield cast(io.BufferedReader, gzip.GzipFile(fileobj=file)) if is_gzipped else file
-        except EOFError:
-            size = self.path.stat().st_size
-            raise JoganicError(f"{self.path} is cut off at byte {size:,}. Copy or download it again.") from None
-        except (gzip.BadGzipFile, zlib.error) as error:
-            raise JoganicError(f"{self.path} is damaged ({error}). Copy or download it again.") from None
+            with self.path.open("rb") as file, unpacking(file) as content:
+                yield content
         except (PermissionError, FileNotFoundError, IsADirectoryError) as error:
             raise JoganicError(f"{self.path} cannot be read: {error.strerror}.") from None
 
@@ -126,10 +141,11 @@ class InputFile:
 
     @contextmanager
     def open_seekable(self) -> Iterator[IO[bytes]]:
-        """Open a file whose format is read from its end. A gzipped one is first unpacked to scratch space."""
-        with self.open_bytes() as file, tempfile.TemporaryFile() as unpacked:
-            if isinstance(file, gzip.GzipFile):
-                shutil.copyfileobj(file, unpacked)
-                yield unpacked
-            else:
+        """Open a file whose format is read from its end. A packed one is first unpacked to scratch space."""
+        with self.open_bytes() as file:
+            if isinstance(file, io.BufferedReader):
                 yield file
+            else:
+                with tempfile.TemporaryFile() as unpacked:
+                    shutil.copyfileobj(file, unpacked)
+                    yield unpacked

@@ -1,4 +1,4 @@
-"""Markdown as lines of HTML, each block on the line where it began, so that `position` keeps its meaning."""
+"""Turns Markdown into lines of HTML. Each block stays on the line where it began, so `position` keeps its meaning."""
 
 import html
 import re
@@ -6,12 +6,19 @@ import tomllib
 from functools import cache
 from typing import Any
 
-MARKS = re.compile(r"!\[[^][\n]{0,2000}+\]\(|\[[^][\n]{1,200}+\]\((?:https?:)?/|\{\{[<%] ?figure ")  # a photo or a link
+from pipeline.reading.figures import figure_html
+
+# What shows a body to be Markdown: "![Ferry](", "[fares](/", "{{< figure "
+PHOTO_OR_LINK = re.compile(r"!\[[^][\n]{0,2000}+\]\(|\[[^][\n]{1,200}+\]\((?:https?:)?/|\{\{[<%] ?figure ")
 MAX_FRONT_MATTER = 2**16
+# "---\ntitle: Ferry\n---\n" in YAML, or between "+++" in TOML
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t]*+\n(.*?)^(?:\1|\.\.\.)[ \t]*+$\n?", re.DOTALL | re.MULTILINE)
-_TEMPLATE_TAG = re.compile(r"\{\{[<%]([^{}]{0,3000})[>%]\}\}|\{%[^{}]{0,3000}%\}")  # Hugo's and Jekyll's
-_IMAGE = re.compile(r"(?:<a [^<>]*+>)?(<img [^<>]*+>)(?:</a>)?\s*+(?:<em>((?:(?!</?em>).)*+)</em>\s*+$)?")
-_ITALIC = re.compile(r"<em>((?:(?!</?em>).)*+)</em>")
+_HEADING = re.compile(r"\s*+# ++([^\n]*+)")  # "# Ferry Returns"
+_TEMPLATE_TAG = re.compile(r"\{\{[<%]([^{}]{0,3000})[>%]\}\}|\{%[^{}]{0,3000}%\}")  # "{{< figure >}}", "{% toc %}"
+_ATTRIBUTE = re.compile(r'\b(\w{1,20})="([^"]*)"')  # 'src="a.jpg"'
+_ITALICS = r"<em>((?:(?!</?em>).)*+)</em>"
+# '<a href="x"><img src="a.jpg"></a> <em>The ferry.</em>', in which the link and the italics are optional
+_IMAGE = re.compile(rf"(?:<a [^<>]*+>)?(<img [^<>]*+>)(?:</a>)?\s*+(?:{_ITALICS}\s*+$)?")
 
 
 @cache
@@ -21,63 +28,70 @@ def _parser() -> Any:
     return MarkdownIt().enable("table")
 
 
-def figure_html(address: str, caption: str | None, credit: str | None = None) -> str:
-    """`caption` is HTML."""
-    words = f"{caption or ''}<span class=credit>{html.escape(credit or '')}</span>"
-    return f'<figure><img src="{html.escape(address)}"><figcaption>{" ".join(words.split())}</figcaption></figure>'
+def attributes_in(tag: str) -> dict[str, str]:
+    return dict(_ATTRIBUTE.findall(tag))
 
 
-def _template_tag(found: re.Match[str]) -> str:
-    given = dict(re.findall(r'\b(\w{1,20})="([^"]*)"', found[1] or ""))
-    is_photo = "src" in given and found[1].split()[0] in ("figure", "img", "image", "picture")
+def _template_tag_as_html(tag: re.Match[str]) -> str:
+    """Return Hugo's tag for a photo as a figure. Any other tag leaves only its line breaks."""
+    line_breaks = "\n" * tag[0].count("\n")
+    given = attributes_in(tag[1] or "")
+    if "src" not in given or tag[1].split()[0] not in ("figure", "img", "image", "picture"):
+        return line_breaks
     caption = html.escape(given.get("caption") or given.get("title") or "")
-    return (figure_html(given["src"], caption, given.get("attr")) if is_photo else "") + "\n" * found[0].count("\n")
+    return figure_html(given["src"], caption, given.get("attr")) + line_breaks
 
 
-def _framed(found: re.Match[str]) -> str:
-    """The caption is the italics after a photo, else its title, else an alternative text that is a phrase."""
-    title, alternative = (re.search(f' {name}="([^"]+)"', found[1]) for name in ("title", "alt"))
-    phrase = alternative[1] if alternative and alternative[1].count(" ") > 1 else ""
-    return f"<figure>{found[1]}<figcaption>{found[2] or (title[1] if title else phrase)}</figcaption></figure>"
+def _image_as_figure(image: re.Match[str]) -> str:
+    """The caption is the italics after the photo, or else its title, or else an alternative text that is a phrase."""
+    given = attributes_in(image[1])
+    phrase = given["alt"] if given.get("alt", "").count(" ") > 1 else ""
+    return f"<figure>{image[1]}<figcaption>{image[2] or given.get('title') or phrase}</figcaption></figure>"
 
 
 def html_lines(text: str) -> str:
-    """Where no blank line parts the paragraphs, each line is one."""
-    step = 1 if re.search(r"\n[ \t]*+\n", text.strip()) else 2
-    source = _TEMPLATE_TAG.sub(_template_tag, text).replace("\n", "\n" * step)
-    lines, photo_at, references = [""] * (source.count("\n") + 1), None, dict[str, Any]()
+    # Where no blank line parts the paragraphs, each line is one. Doubling the line breaks tells the parser so.
+    spacing = 1 if re.search(r"\n[ \t]*+\n", text.strip()) else 2
+    source = _TEMPLATE_TAG.sub(_template_tag_as_html, text).replace("\n", "\n" * spacing)
+    lines = [""] * (source.count("\n") + 1)
+    references: dict[str, Any] = {}
+    bare_photo_line = None
     for token in _parser().parse(source, references):
-        if token.type == "inline" and token.map:
-            at = token.map[0] // step
-            line = " ".join(_parser().renderer.renderInline(token.children, _parser().options, references).split())
-            if photo_at is not None and _ITALIC.fullmatch(line):
-                at, line = photo_at, f"{lines[photo_at]} {line}"
-                lines[at] = ""
-            lines[at] = f"{lines[at]} {line}".strip()
-            photo_at = at if "<img " in line and not _IMAGE.sub("", line) and "<em>" not in line else None
-        elif token.type == "html_block":
-            lines[token.map[0] // step] = " ".join(token.content.split())
-    is_html = ("<figure", "<div", "<p")
-    return "\n".join(line if line.startswith(is_html) else _IMAGE.sub(_framed, line) for line in lines)
+        if token.type == "html_block":
+            lines[token.map[0] // spacing] = " ".join(token.content.split())
+        elif token.type == "inline" and token.map:
+            number = token.map[0] // spacing
+            block = " ".join(_parser().renderer.renderInline(token.children, _parser().options, references).split())
+            if bare_photo_line is not None and re.fullmatch(_ITALICS, block):  # it is that photo's caption
+                number = bare_photo_line
+            lines[number] = f"{lines[number]} {block}".strip()
+            is_bare_photo = "<img " in block and "<em>" not in block and not _IMAGE.sub("", block)
+            bare_photo_line = number if is_bare_photo else None
+    for number, line in enumerate(lines):
+        if not line.startswith(("<figure", "<div", "<p")):
+            lines[number] = _IMAGE.sub(_image_as_figure, line)
+    return "\n".join(lines)
 
 
 def split_front_matter(text: str) -> tuple[dict[str, Any], str]:
-    """The fields of a post's YAML or TOML front matter, and its body. A heading that comes first is its title."""
+    """Return the fields of a post's front matter, and its body. A heading that comes first is its title."""
     import yaml
 
     fields: Any = {}
-    if found := _FRONT_MATTER.match(text):
-        text = text[found.end() :]
+    if front_matter := _FRONT_MATTER.match(text):
+        fence, content = front_matter.groups()
+        text = text[front_matter.end() :]
         try:
-            if len(found[2]) > MAX_FRONT_MATTER:
+            if len(content) > MAX_FRONT_MATTER:
                 raise ValueError(f"it is over {MAX_FRONT_MATTER:,} characters")
-            if found[1] == "---" and any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(found[2])):
+            if fence == "---" and any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(content)):
                 raise ValueError("YAML's aliases are not expanded")
-            # Every value stays text: a title such as "No" or "1:30" must not become a truth value or a number.
-            fields = yaml.load(found[2], yaml.BaseLoader) if found[1] == "---" else tomllib.loads(found[2])
+            # BaseLoader keeps every value as text: a title such as "No" must not become a truth value.
+            fields = yaml.load(content, yaml.BaseLoader) if fence == "---" else tomllib.loads(content)
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             raise ValueError(f"its front matter cannot be read ({' '.join(str(error).split())})") from None
-    fields = fields if isinstance(fields, dict) else {}
-    if heading := re.match(r"\s*+# ++([^\n]*+)", text):
+    if not isinstance(fields, dict):
+        fields = {}
+    if heading := _HEADING.match(text):
         return {"title": heading[1].strip("#*_ ")} | fields, text[heading.end() :]
     return fields, text

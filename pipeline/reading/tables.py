@@ -17,7 +17,7 @@ _LONGEST_NAME = 100
 _FORMULA = re.compile(r"'*(\s*[=+\-@＝＋－＠]|[\t\r])")  # "=SUM(A1)", "-5 degrees", "'@ada"
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")  # the space in "Photo Caption"
 
-# Says how much a row's cells look like the header. Zero or False means that they are not it.
+# Says how much a row's cells look like the header. Only a score above zero means that they can be it.
 HeaderScore = Callable[[Sequence[str]], int]
 
 
@@ -123,7 +123,7 @@ class Table:
         self._grid = grid
         self._score = score
         candidates = islice(self._filled_rows(), header_rows)
-        self.header = max(candidates, key=lambda row: score(row.texts), default=GridRow(0, 0, ()))
+        self.header = max(candidates, key=lambda row: _header_rank(row.texts, score), default=GridRow(0, 0, ()))
         self.names = self.header.texts
         self._keys = [name_key(name) for name in self.names if name]
 
@@ -146,7 +146,7 @@ class Table:
     def _is_title(self, row: GridRow) -> bool:
         """A title fills one cell, or two that are not enough for a record."""
         filled_columns = [name for name, text in zip(self.names, row.texts, strict=False) if text]
-        return len(filled_columns) < 2 or (len(filled_columns) == 2 and not self._score(filled_columns))
+        return len(filled_columns) < 2 or (len(filled_columns) == 2 and self._score(filled_columns) <= 0)
 
     def repeats_header(self, row: GridRow) -> bool:
         """Return whether a row is the header again, as in files that were joined. Raise if it is another header."""
@@ -165,21 +165,20 @@ class Table:
 def delimited_table(file: InputFile, score: HeaderScore, header_rows: int | None = None) -> Table:
     """Return the table in a file that has commas, semicolons, tabs or bars between its cells."""
     with file.open_text() as text:
-        _, delimiter = best_delimiter(islice(_lines(text), header_rows), score)
+        delimiter, _ = likeliest_header(islice(_lines(text), header_rows), score)
     is_quoted = delimiter != "\t" or _is_quoted_tsv(file)
     return Table(lambda: _delimited_rows(file, delimiter, is_quoted), file.path, score, header_rows)
 
 
-def best_delimiter(lines: Iterable[str], score: HeaderScore) -> tuple[int, str]:
-    """Return the best score of any line as a header, and the delimiter that gives it. More cells break a tie."""
-    best = (0, 0, ",")
-    for line in lines:
-        for delimiter in _DELIMITERS:
-            cells = line.split(delimiter)
-            line_score = score(cells)
-            if line_score > best[0] or (line_score == best[0] > 0 and len(cells) > best[1]):
-                best = (line_score, len(cells), delimiter)
-    return best[0], best[2]
+def likeliest_header(lines: Iterable[str], score: HeaderScore) -> tuple[str, list[str]]:
+    """Return the delimiter that makes the best header of any line, and that header's cells."""
+    candidates = ((delimiter, line.split(delimiter)) for line in lines for delimiter in _DELIMITERS)
+    return max(candidates, key=lambda candidate: _header_rank(candidate[1], score), default=(",", []))
+
+
+def _header_rank(cells: Sequence[str], score: HeaderScore) -> tuple[int, int]:
+    """Of two rows with the same score, the one with more names is likelier."""
+    return score(cells), len(list(filter(name_key, cells)))
 
 
 def _lines(text: Any) -> Iterator[str]:

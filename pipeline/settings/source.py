@@ -12,6 +12,9 @@ class SourceSettings(Group):
     source: str = setting(
         "", "File or folder to import, or `nyt-api`; the built-in sample if empty", fingerprinted=False
     )
+    format: str = setting(
+        "", "The source's format, as in `csv` or `wordpress`; recognised from its content if empty", fingerprinted=False
+    )
     images: str = setting("", "Folder or tar archive of the photos, if not beside the source", fingerprinted=False)
     limit: int = setting(0, "Take a stable subset of this many articles; 0 takes all", minimum=0)
     columns: str = setting("", "Which of a table's columns is which, as in `article=Story,caption=Cutline`")

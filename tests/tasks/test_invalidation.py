@@ -36,6 +36,7 @@ SETTINGS = {
     "allow_shrink": (True, {}),
     "cluster": ("tcp://127.0.0.1:1", {}),
     "limit": (100, INGEST),
+    "format": ("jsonl", {}),
     "columns": ("caption=caption", INGEST),
     "date_order": ("dmy", INGEST),
     "encoding": ("utf-8", INGEST),

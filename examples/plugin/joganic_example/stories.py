@@ -1,4 +1,4 @@
-"""A source: a TOML file, named `*.stories`, with a `[[photo]]` table for each record."""
+"""Reads a source that is a TOML file, named `*.stories`, with a `[[photo]]` table for each record."""
 
 import tomllib
 from collections.abc import Iterator
@@ -10,9 +10,10 @@ _FIELDS = {"id", "article_id", "split", "headline", "article", "image", "caption
 
 
 def recognise(request: ImportRequest) -> Source | None:
-    if request.path.suffix != ".stories":
+    """With `--format`, only the format that it names is asked, so the suffix does not matter."""
+    if request.path.suffix != ".stories" and not request.settings.format:
         return None
-    return Source(format="stories", files=[request.path], root=request.folder, read=lambda: _read(request.path))
+    return Source(files=[request.path], root=request.folder, read=lambda: _read(request.path))
 
 
 def _read(path: Path) -> Iterator[Entry | Unusable]:

@@ -1,26 +1,38 @@
-"""The source formats. Each has a `recognise` function, and is listed in `SOURCES`."""
+"""The source formats. Each has a function that recognises it, which `SOURCES` lists under its name for `--format`."""
 
 import dataclasses
 
 from pipeline.ingest.added import added_records
-from pipeline.ingest.formats import jsonl, nyt_api
-from pipeline.ingest.source import ImportRequest, Source
-from pipeline.reading.head import FileHead
-from pipeline.reading.opening import encoded_as, open_bytes
-from pipeline.reading.xml_stream import root_name
-from pipeline.settings.plugins import Registry, modules_of
+from pipeline.ingest.formats.rss import root_name
+from pipeline.ingest.source import NYT_API, ImportRequest, Source
+from pipeline.settings.fields import flag
+from pipeline.settings.plugins import Registry
 from warehouse.errors import JoganicError
 
-TABLE_FORMATS = "jsonl json_records parquet xlsx delimited"
 # The first to recognise a source reads it, so specific formats come before general ones.
-_FORMATS = f"nyt_api mongodump goodnews visualnews nyt_replies ghost {TABLE_FORMATS}"
-_FORMATS += " saved_pages wordpress feeds markdown_posts"
-SOURCES = Registry("joganic.sources", "source format", modules_of(__name__, _FORMATS, "recognise"))
-_TABLES = TABLE_FORMATS.split()
-_ADVICE = {
+_BUILT_IN = {
+    NYT_API: "nyt_api:recognise",
+    "mongodump": "mongodump:recognise",
+    "goodnews": "benchmarks:recognise_goodnews",
+    "visualnews": "benchmarks:recognise_visualnews",
+    "nyt-replies": "nyt_replies:recognise",
+    "ghost": "publishing:recognise_ghost",
+    "jsonl": "json_records:recognise_jsonl",
+    "json": "json_records:recognise_json",
+    "parquet": "parquet:recognise",
+    "xlsx": "spreadsheets:recognise_xlsx",
+    "csv": "spreadsheets:recognise_csv",
+    "pages": "saved_files:recognise_pages",
+    "wordpress": "rss:recognise_wordpress",
+    "feed": "rss:recognise_feed",
+    "markdown": "saved_files:recognise_markdown",
+}
+SOURCES = Registry("joganic.sources", "source format", {name: f"{__name__}.{path}" for name, path in _BUILT_IN.items()})
+_TABLES = ("jsonl", "json", "parquet", "xlsx", "csv")
+_NATIVE_NAMES = ("records.jsonl", "records.jsonl.gz")
+_ADVICE_BY_MAGIC = {
     b"\xd0\xcf\x11\xe0": "It is an old or encrypted Office file: save it as .xlsx or CSV.",
     b"PK": "It is a zip archive: unpack it, or if it is a spreadsheet, save it as .xlsx or CSV.",
-    b"BZh": "It is packed with bzip2: unpack it. A Wikipedia dump belongs after --wikipedia.",
     b"\xfd7zXZ": "It is packed with xz: unpack it.",
     b"\x28\xb5\x2f\xfd": "It is packed with zstd: unpack it.",
     b"%PDF": "It is a PDF. Save the story from the web as a page, or put its text in a table.",
@@ -43,46 +55,61 @@ _XML_KINDS = {
 
 
 def recognise(request: ImportRequest) -> Source:
-    with encoded_as(request.settings.encoding):
-        return _recognise(request)
-
-
-def _recognise(request: ImportRequest) -> Source:
-    if not request.path.exists() and request.settings.source != nyt_api.NAME:
-        raise JoganicError(f"--source {request.path} does not exist.")
-    native = next((request.path / name for name in jsonl.NATIVE_NAMES if (request.path / name).is_file()), None)
-    if native:  # records.jsonl wins over anything else in its folder
-        request = dataclasses.replace(request, path=native)
-    for name in SOURCES.points:
+    """Return the source in the format that `--format` names, or else in the first that recognises it."""
+    named = request.settings.format
+    if request.settings.source != NYT_API:
+        _check_file_request(request)
+    natives = [request.path / name for name in _NATIVE_NAMES if (request.path / name).is_file()]
+    if natives and named in ("", "jsonl"):  # records.jsonl wins over anything else in its folder
+        request = dataclasses.replace(request, path=natives[0])
+    for name in [named] if named else SOURCES.points:
         if source := SOURCES.load(name)(request):
-            if name in _TABLES and request.path.is_dir():  # it must be the folder's only table
-                tables = (SOURCES.load(other)(request) for other in _TABLES[_TABLES.index(name) + 1 :])
-                if others := sorted({file for table in tables if table for file in table.files} - set(source.files)):
-                    raise request.several_sources_error([source.files[0], *others])
+            if name in _TABLES and request.path.is_dir() and not named:
+                _check_only_table(request, source, _TABLES[_TABLES.index(name) + 1 :])
             added = added_records(request, source) if source.files else None
             return dataclasses.replace(
                 source,
+                format=name,
+                plugin="".join(SOURCES.stamps(name).values()),
                 root=request.images or source.root,
                 fetched=request.fetched,
-                plugin="".join(SOURCES.stamps(name).values()),
                 added=added if added and added.is_file() else None,
             )
-    raise JoganicError(f"{_unrecognised(request)} The formats are listed in docs/sources.md.")
+    raise JoganicError(f"{_why_unrecognised(request)} The formats are listed in docs/sources.md.")
 
 
-def _unrecognised(request: ImportRequest) -> str:
+def _check_file_request(request: ImportRequest) -> None:
+    if not request.path.exists():
+        raise JoganicError(f"--source {request.path} does not exist.")
+    for name in ("begin_date", "end_date", "query"):
+        if getattr(request.settings, name):
+            raise JoganicError(f"{flag(name)} works only with --source {NYT_API}, and filters no file. Leave it out.")
+
+
+def _check_only_table(request: ImportRequest, source: Source, other_formats: tuple[str, ...]) -> None:
+    for name in other_formats:
+        other = SOURCES.load(name)(request)
+        if other and (other_files := sorted(set(other.files) - set(source.files))):
+            raise request.several_sources_error([source.files[0], *other_files])
+
+
+def _why_unrecognised(request: ImportRequest) -> str:
+    if request.settings.format:
+        return f"{request.path} holds nothing in the format {request.settings.format}. Check --format."
     if request.path.is_dir():
-        expected = request.path / jsonl.NATIVE_NAMES[0]
-        return (
-            f"{request.path} holds no source. Expected {expected}, another table, an export, saved pages or Markdown."
-        )
-    with open_bytes(request.path) as file:
-        start = file.read(512)
-    advice = next((advice for magic, advice in _ADVICE.items() if start.startswith(magic)), None)
-    if start[257:262] == b"ustar":
-        advice = "It is a tar archive: unpack it, or if it holds only photos, give it as --images."
-    if root := root_name(FileHead(request.path).text()):
+        native = request.path / _NATIVE_NAMES[0]
+        return f"{request.path} holds no source. Expected {native}, another table, an export, saved pages or Markdown."
+    (file,) = request.files
+    with file.open_bytes() as content:
+        start = content.read(512)
+    if not start:
+        advice = "It is empty."
+    elif root := root_name(file):
         kind = _XML_KINDS.get(root, f"XML that begins with <{root}>")
         advice = f"It is {kind}. Of XML, WordPress exports and feeds are read: convert it to CSV or JSON Lines."
-    advice = advice or ("If it is a table, name its text with --columns article=NAME." if start else "It is empty.")
+    elif start[257:262] == b"ustar":
+        advice = "It is a tar archive: unpack it, or if it holds only photos, give it as --images."
+    else:
+        known = [advice for magic, advice in _ADVICE_BY_MAGIC.items() if start.startswith(magic)]
+        advice = known[0] if known else "Name it with --format, or a table's text with --columns article=NAME."
     return f"{request.path} is in no known format. {advice}"

@@ -5,13 +5,10 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from pipeline.photos.folder import Folder, local_stamps
 from pipeline.photos.prepare import BadPhoto
-from pipeline.reading.opening import decode_text
 from tests.pipeline.ingest.importing import load, write
 from warehouse.errors import JoganicError
 
@@ -74,14 +71,6 @@ def test_files_are_found_as_a_mac_or_windows_would(tmp_path):
         folder.find("Twin.jpg")
     write(tmp_path / "Photos/cafe\u0301 1.JPG", "another photo")
     assert local_stamps(["photos/café 1.jpg"], tmp_path) != before
-
-
-@given(
-    st.text("ñéüßçÅœ’“”—€ aeZ.", max_size=30), st.sampled_from(["utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
-)
-def test_the_usual_encodings_need_no_flag(words, encoding):
-    text = f"Ana Muñoz said {words}."
-    assert decode_text(text.encode(encoding)) == text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.ingest.normalise import MAX_ARTICLE_CHARACTERS, prepare_article
+from pipeline.reading.article import MAX_ARTICLE_CHARACTERS, prepare_article
 from pipeline.reading.credits import split_credit
-from pipeline.reading.opening import MAX_RECORD_BYTES, decode_text
+from pipeline.reading.files import MAX_RECORD_BYTES
 from tasks.ingest import Ingest
 from tests.pipeline.ingest.importing import load, write
 from warehouse.errors import JoganicError
@@ -28,8 +28,8 @@ def load_rows(tmp_path):
 
 
 def test_the_task_writes_four_tables_and_notices_a_changed_source(tmp_path):
-    def task():
-        return Ingest(source=tmp_path / "in", data_dir=tmp_path / "data", images=tmp_path)
+    def task(**options):
+        return Ingest(source=tmp_path / "in", data_dir=tmp_path / "data", images=tmp_path, **options)
 
     write(tmp_path / "in/records.jsonl", stories(2))
     assert luigi.build([task()], local_scheduler=True)
@@ -37,6 +37,7 @@ def test_the_task_writes_four_tables_and_notices_a_changed_source(tmp_path):
     assert [table.count(output.folder) for table in (RECORDS, ARTICLES, REJECTS, NOTICES)] == [4, 2, 0, 0]
     assert REJECTS.parts(output.folder) and NOTICES.parts(output.folder)
     assert output.details.root == str(tmp_path)
+    assert task(format="jsonl").complete() and not task(format="json").complete()
     write(tmp_path / "in/records.jsonl", stories(3))
     assert not task().complete()
 
@@ -267,11 +268,6 @@ def test_clean_captions_stay(caption):
 )
 def test_a_credit_or_a_label_is_no_caption(load_rows, written, caption):
     assert load_rows([{"article": "Ana Ruiz rows", "image": "a.jpg", "caption": written}]).records[0].caption == caption
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
-def test_text_files_are_decoded(encoding):
-    assert decode_text("Zoë’s “café”\r\nTwo".encode(encoding)) == "Zoë’s “café”\nTwo"
 
 
 @given(st.text(), st.text())

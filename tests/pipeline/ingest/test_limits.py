@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline.ingest import normalise, stage
-from pipeline.ingest.formats import delimited, jsonl
-from pipeline.reading.json_stream import MAX_DEPTH
-from pipeline.reading.opening import MAX_RECORD_BYTES
+from pipeline.reading import json_files, tables
+from pipeline.reading.files import MAX_RECORD_BYTES
+from pipeline.reading.json_files import MAX_DEPTH
 from tests.pipeline.ingest.importing import load, write
 from warehouse.errors import JoganicError
 
@@ -36,7 +36,7 @@ def test_deep_json_is_refused_but_brackets_in_text_are_not(tmp_path):
         load(write(tmp_path / "a.json", '[{"article": "A."}, {"article": ' + "[" * 100_000))
 
 
-@pytest.mark.parametrize(("module", "name", "start"), [(jsonl, "a.jsonl.gz", ROW), (delimited, "a.csv.gz", TABLE)])
+@pytest.mark.parametrize(("module", "name", "start"), [(json_files, "a.jsonl.gz", ROW), (tables, "a.csv.gz", TABLE)])
 def test_endless_blank_lines_are_refused(tmp_path, monkeypatch, module, name, start):
     monkeypatch.setattr(module, "MAX_BLANK_LINES", 99)
     with pytest.raises(JoganicError, match="blank lines"):

@@ -12,8 +12,6 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from pipeline.ingest.formats import nyt_api
-from pipeline.ingest.nyt import client as nyt_client
-from pipeline.ingest.nyt.client import Clock
 from tests.pipeline.ingest.importing import load, write
 from tests.pipeline.ingest.test_pages import BOAT, BOT_CHECK, LAYOUTS, LEAD
 from warehouse.errors import JoganicError
@@ -60,7 +58,7 @@ class Service:
         self.time += seconds
 
     def load(self, begin="2019-05-01", end="2019-05-31", **options):
-        clock = Clock(lambda: self.time, self.sleep)
+        clock = nyt_api.Clock(lambda: self.time, self.sleep)
         options |= {"api_address": self.address, "allow_private_hosts": True, "begin_date": begin, "end_date": end}
         with mock.patch("tasks.ingest.recognise", lambda request: nyt_api.recognise(request, clock)):
             return load("nyt-api", self.fetched.parent, **options)
@@ -146,7 +144,7 @@ def test_search_pages_and_halves_a_crowded_range(service, counts):
 
 
 def test_the_daily_limit_stops_the_import_and_the_next_day_resumes_it(service, monkeypatch):
-    monkeypatch.setattr(nyt_client, "DAILY_REQUESTS", 3)
+    monkeypatch.setattr(nyt_api, "DAILY_REQUESTS", 3)
     for _ in range(2):
         with pytest.raises(JoganicError, match="run the same command after 2020-01-02"):
             service.load(end="2019-09-30")

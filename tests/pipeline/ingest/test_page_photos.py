@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.reading.html_page import parse_page
+from pipeline.reading.page import parse_page
 from tests.pipeline.ingest.importing import BODY, CAPTION, load, write
 from warehouse.errors import JoganicError
 from warehouse.layout import embedded_path

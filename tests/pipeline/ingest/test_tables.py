@@ -172,6 +172,25 @@ def test_a_bad_file_names_its_cause(tmp_path, name, content, message):
         load(write(tmp_path / name, content))
 
 
+def test_rows_that_a_sort_has_put_above_the_header_are_records(tmp_path):
+    result = load(write(tmp_path / "a.csv", "Archive,,\n1,One.,a.jpg\nid,article,image\nz,Two.,b.jpg\n"))
+    assert (set(result.pairs), result.kinds) == ({"a.jpg", "b.jpg"}, {("1", "row above the header")})
+
+
+def test_a_format_can_be_named(tmp_path):
+    bare = write(tmp_path / "bare.txt", "text\nThe ferry sailed.\n")
+    with pytest.raises(JoganicError, match=r"no known format.*--format"):
+        load(bare)
+    assert [*load(bare, format="csv").texts.values()] == ["The ferry sailed."]
+    with pytest.raises(JoganicError, match="Did you mean 'csv'"):
+        load(bare, format="cvs")
+    write(tmp_path / "both/a.csv", FILES["clean.csv"])
+    write(tmp_path / "both/records.jsonl", ROWS[:1])
+    assert [len(load(tmp_path / "both", format=name).records) for name in ("csv", "jsonl")] == [2, 1]
+    with pytest.raises(JoganicError, match="nothing in the format xlsx"):
+        load(tmp_path / "both", format="xlsx")
+
+
 def test_a_folder_of_several_tables_is_not_guessed_at(tmp_path):
     write(tmp_path / "train.csv", FILES["clean.csv"])
     write(tmp_path / "test.csv", FILES["clean.csv"])

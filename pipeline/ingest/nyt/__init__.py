@@ -1,1 +1,0 @@
-"""Requests to the New York Times, and the cache of their replies."""
