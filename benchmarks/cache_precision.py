@@ -16,7 +16,7 @@ from benchmarks.speed.measuring import centred_cosine
 from pipeline.drafting.cached import GREEDY_BATCH
 from pipeline.drafting.drafter import Drafter
 from pipeline.drafting.workload import Workload
-from pipeline.features.resnet import ResNetEncoder
+from pipeline.features.image_encoders import ResNetEncoder
 from pipeline.features.text_encoder import TextEncoder
 from pipeline.runtime.hardware import Hardware
 from pipeline.scoring.bootstrap import Estimate, estimate
@@ -58,7 +58,7 @@ def main():
         cached, fresh = [stored[SampleKeys.of(each.sample)] for each in chunk], []
         for each, features in zip(chunk, cached, strict=True):
             vectors = read(tuple(features.items["text"].tokens[1:-1].tolist()))
-            (grid,) = image.grids([Photo.unpack(photos[each.sample.download_key]).jpeg])
+            (grid,) = image.grids([Photo.unpack(photos[each.sample.download_key]).jpeg]).cpu().numpy()
             cosines["articles"].append(centred_cosine(features.items["text"].vectors, vectors))
             cosines["photos"].append(centred_cosine(features.items["image"].vectors, grid))
             article = dataclasses.replace(features.items["text"], **unrounded(vectors)._asdict())

@@ -13,9 +13,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from models.attention import CrossAttention
 from models.context import EOS, PAD, Context, FeatureBatch
 from models.decoder import DecoderConfig
-from models.objective import Objective
-from models.optimizer import BertAdam
 from models.paper_decoder import PaperDecoder
+from models.training import BertAdam, Objective
 
 _SOURCES = {"image": 8, "text": 8, "entities": 8}
 

@@ -1,1 +1,1 @@
-"""Torch modules. Nothing here reads or writes a file."""
+"""The neural networks. Nothing here reads or writes a file."""

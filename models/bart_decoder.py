@@ -1,115 +1,74 @@
 """BART's decoder with the paper's ideas added. Every addition starts at zero, so it begins as plain BART.
 
-The pretrained parts keep the names that they have in a BART checkpoint. Shapes are as in `context.py`.
+The pretrained parts keep the names that they have in a BART checkpoint. Shapes are as in `context.py`, with H heads.
 """
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from models.attention import CrossAttention
+from models.attention import CrossAttention, merge_heads, split_heads
 from models.context import BOS, COMPONENT_COUNT, EOS, FeatureBatch, State
 from models.decoder import Decoder, DecoderConfig
-from models.kernels import TiedOutput
 
-_POSITION_OFFSET = 2
-_NARROW = 128  # width inside the additions: they learn from a few hundred captions
-_ADDED_RATE = 10.0  # additions start from nothing, so they learn faster than the pretrained weights
-_MARK_RATE = 100.0
-_PHOTO_RANK, _PHOTO_SCALE = 64, 8.0
-_SUBJECT_COLUMN = 4  # of the marks; that of `<s>` says whether the caption is of a person
+_POSITION_OFFSET = 2  # BART leaves the first two rows of its position embeddings unused.
+_ADDED_WIDTH = 128  # The additions are narrow, since they learn from a few hundred captions.
+_ADDED_RATE = 10.0  # They start from nothing, so they learn this many times as fast as the pretrained weights.
+_BIAS_RATE = 100.0  # Likewise for the few numbers that are added directly to attention scores.
+_PHOTO_RANK = 64
+_SOURCE_LENGTH = 8.0  # Vectors of photos and entities are scaled to this length, whatever their encoder's scale.
+_SUBJECT_COLUMN = 4  # In this column of the marks, the token `<s>` says whether the caption is of a person.
 
 
 class SelfAttention(nn.Module):
+    """Causal attention within a caption. It keeps the keys and values of earlier steps in the state."""
+
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.heads, self.dropout = heads, dropout
-        self.q_proj, self.k_proj, self.v_proj, self.out_proj = (nn.Linear(width, width) for _ in range(4))
+        self.heads = heads
+        self.dropout = dropout
+        self.q_proj = nn.Linear(width, width)
+        self.k_proj = nn.Linear(width, width)
+        self.v_proj = nn.Linear(width, width)
+        self.out_proj = nn.Linear(width, width)
 
     def forward(self, x: Tensor, state: State) -> Tensor:
-        queries, keys, values = (
-            state.unpack(projection(x)).unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for projection in (self.q_proj, self.k_proj, self.v_proj)
-        )
-        seen = torch.stack([keys, values], 1)  # [N, 2, H, T, d]
-        state.past[self] = seen = torch.cat([state.past[self], seen], 3) if self in state.past else seen
+        queries = split_heads(state.unpack(self.q_proj(x)), self.heads)
+        keys = split_heads(state.unpack(self.k_proj(x)), self.heads)
+        values = split_heads(state.unpack(self.v_proj(x)), self.heads)
+        seen = torch.stack([keys, values], 1)  # [N, 2, H, tokens, head width]
+        if self in state.past:
+            seen = torch.cat([state.past[self], seen], 3)
+        state.past[self] = seen
         causal = torch.ones(queries.shape[2], seen.shape[3], dtype=torch.bool, device=x.device).tril(state.position)
         dropout = self.dropout if self.training else 0.0
         mixed = F.scaled_dot_product_attention(queries, seen[:, 0], seen[:, 1], causal, dropout)
-        return self.out_proj(state.pack(mixed.transpose(1, 2).flatten(2)))
+        return self.out_proj(state.pack(merge_heads(mixed)))
 
 
 class BartLayer(nn.Module):
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
-        width, heads, dropout = config.width, config.heads, config.dropout
-        self.dropout = nn.Dropout(dropout)
-        self.self_attn = SelfAttention(width, heads, dropout)
-        self.encoder_attn = CrossAttention(width, width, heads, dropout, spare_slots=False)
+        width = config.width
+        self.dropout = nn.Dropout(config.dropout)
+        self.self_attn = SelfAttention(width, config.heads, config.dropout)
+        self.encoder_attn = CrossAttention(width, width, config.heads, config.dropout, spare_slots=False)
+        self.encoder_attn.k_proj.requires_grad_(False)
+        self.encoder_attn.v_proj.requires_grad_(False)
         self.fc1 = nn.Linear(width, config.extra["feed_forward"])
         self.fc2 = nn.Linear(config.extra["feed_forward"], width)
-        self.self_attn_layer_norm, self.encoder_attn_layer_norm, self.final_layer_norm = (
-            nn.LayerNorm(width) for _ in range(3)
-        )
+        self.self_attn_layer_norm = nn.LayerNorm(width)
+        self.encoder_attn_layer_norm = nn.LayerNorm(width)
+        self.final_layer_norm = nn.LayerNorm(width)
 
-    def forward(self, x: Tensor, text: Tensor, state: State, bias: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, text: FeatureBatch, state: State, bias: Tensor | None) -> Tensor:
         x = self.self_attn_layer_norm(x + self.dropout(self.self_attn(x, state)))
-        attended = self.encoder_attn(x, text, state.context.sources["text"].mask, state, bias)
-        x = self.encoder_attn_layer_norm(x + self.dropout(attended))
+        x = self.encoder_attn_layer_norm(x + self.dropout(self.encoder_attn(x, text, state, bias)))
         return self.final_layer_norm(x + self.dropout(self.fc2(F.gelu(self.fc1(x)))))
 
 
-class SideAttention(nn.Module):
-    """Attention to the photo or the entities, which BART has never seen."""
-
-    def __init__(self, width: int, source_width: int, dropout: float) -> None:
-        super().__init__()
-        self.dropout = nn.Dropout(dropout)
-        self.attention = CrossAttention(width, source_width, 2, dropout, spare_slots=True, inner=_NARROW)
-        nn.init.zeros_(self.attention.out_proj.weight)
-
-    def forward(self, x: Tensor, source: Tensor, mask: Tensor, state: State) -> Tensor:
-        if self not in state.shared:
-            # One scale, whatever the encoder's. In float16 a row of padding would be 0/0.
-            state.shared[self] = (F.normalize(source.float(), dim=-1).to(source.dtype) * 8,)
-        return self.dropout(self.attention(x, state.shared[self][0], mask, state))
-
-
-class PhotoShift(nn.Module):
-    """A low-rank map from the photo's own vector, which is the first of its rows, to a shift before each layer."""
-
-    usual: Tensor
-
-    def __init__(self, source_width: int, layers: int, width: int, dropout: float) -> None:
-        super().__init__()
-        self.register_buffer("usual", torch.zeros(source_width))  # the mean training photo
-        self.dropout = nn.Dropout(dropout)
-        self.down = nn.Linear(source_width, _PHOTO_RANK, bias=False)
-        self.up = nn.Parameter(torch.zeros(layers, _PHOTO_RANK, width))
-
-    def forward(self, photos: FeatureBatch) -> Tensor:
-        """[layers, B, D]."""
-        own = photos.vectors[:, 0].float()  # all zeros for a photo that is missing or zeroed out
-        vectors = (F.normalize(own, dim=-1) - self.usual) * own.any(-1, keepdim=True)
-        return self.down(self.dropout(vectors * _PHOTO_SCALE)) @ self.up
-
-
-class ComponentBlocks(nn.Module):
-    """The five component-specific blocks, as residual feed-forward layers weighted by alpha."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.expand = nn.Linear(width, COMPONENT_COUNT * _NARROW)
-        self.contract = nn.Linear(COMPONENT_COUNT * _NARROW, width, bias=False)
-        nn.init.zeros_(self.contract.weight)
-
-    def forward(self, x: Tensor, alpha: Tensor) -> Tensor:
-        inner = F.gelu(self.expand(x)).unflatten(-1, (COMPONENT_COUNT, -1)) * alpha[..., None]
-        return x + self.contract(inner.flatten(-2)) / COMPONENT_COUNT
-
-
 class Pretrained(nn.Module):
-    """Exactly the tensors of a checkpoint's `decoder`."""
+    """Holds exactly the tensors of a checkpoint's `decoder`."""
 
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
@@ -120,92 +79,148 @@ class Pretrained(nn.Module):
         self.layers = nn.ModuleList(BartLayer(config) for _ in range(config.extra["layers"]))
 
 
+class SideAttention(nn.Module):
+    """Attention to the photo or to the entities, which BART has never seen."""
+
+    def __init__(self, width: int, source_width: int, dropout: float) -> None:
+        super().__init__()
+        self.dropout = nn.Dropout(dropout)
+        self.attention = CrossAttention(width, source_width, 2, dropout, spare_slots=True, inner=_ADDED_WIDTH)
+        nn.init.zeros_(self.attention.out_proj.weight)
+
+    def forward(self, x: Tensor, source: FeatureBatch, state: State) -> Tensor:
+        if self not in state.shared:
+            # In float16, normalising a row of padding would give 0/0.
+            directions = F.normalize(source.vectors.float(), dim=-1).to(source.vectors.dtype)
+            state.shared[self] = (directions * _SOURCE_LENGTH,)
+        return self.dropout(self.attention(x, FeatureBatch(state.shared[self][0], source.mask), state))
+
+
+class PhotoShift(nn.Module):
+    """A low-rank map from SigLIP's vector of the whole photo to a shift before each layer."""
+
+    usual: Tensor  # The mean direction of the training photos.
+
+    def __init__(self, source_width: int, layers: int, width: int, dropout: float) -> None:
+        super().__init__()
+        self.register_buffer("usual", torch.zeros(source_width))
+        self.dropout = nn.Dropout(dropout)
+        self.down = nn.Linear(source_width, _PHOTO_RANK, bias=False)
+        self.up = nn.Parameter(torch.zeros(layers, _PHOTO_RANK, width))
+
+    def forward(self, photos: FeatureBatch) -> Tensor:
+        """Return the shifts [layers, B, D], which are zero for a photo that is missing or zeroed out."""
+        vectors = photos.vectors[:, 0].float()
+        is_present = vectors.any(-1, keepdim=True)
+        centred = (F.normalize(vectors, dim=-1) - self.usual) * is_present
+        return self.down(self.dropout(centred * _SOURCE_LENGTH)) @ self.up
+
+
+class ComponentBlocks(nn.Module):
+    """The paper's five component blocks, here as residual feed-forward layers: x + 1/5 sum(alpha_i f_i(x))."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.expand = nn.Linear(width, COMPONENT_COUNT * _ADDED_WIDTH)
+        self.contract = nn.Linear(COMPONENT_COUNT * _ADDED_WIDTH, width, bias=False)
+        nn.init.zeros_(self.contract.weight)
+
+    def forward(self, x: Tensor, alpha: Tensor) -> Tensor:
+        by_component = F.gelu(self.expand(x)).unflatten(-1, (COMPONENT_COUNT, -1)) * alpha[..., None]
+        return x + self.contract(by_component.flatten(-2)) / COMPONENT_COUNT
+
+
 class BartDecoder(Decoder):
     prompt = (EOS, BOS)
     initial_gate = -3.0
     fine_tuned = True
 
     def __init__(self, config: DecoderConfig) -> None:
-        super().__init__(config, head_width=_NARROW)
-        width, layers = config.width, config.extra["layers"]
+        super().__init__(config, head_width=_ADDED_WIDTH)
+        width = config.width
+        layers = config.extra["layers"]
         self.dropout = nn.Dropout(config.dropout)
-        self.pretrained, self.output = Pretrained(config), TiedOutput()
-        for name, parameter in self.pretrained.named_parameters():
-            if "encoder_attn.k_proj" in name or "encoder_attn.v_proj" in name:
-                parameter.requires_grad_(False)
-        self.sides = nn.ModuleDict(
-            {
-                name: SideAttention(width, size, config.dropout)
-                for name, size in config.sources.items()
-                if name != "text"
-            }
-        )
-        self.blocks = ComponentBlocks(width) if config.guided else None
-        # The template also enters before each layer: last blocks alone come too late to steer what is attended to.
-        self.template = nn.Parameter(torch.zeros(layers, 2 * COMPONENT_COUNT, width)) if config.guided else None
-        self.mark_vectors = nn.Embedding(config.mark_kinds, width) if config.mark_kinds else None
-        if self.mark_vectors is not None:
+        self.pretrained = Pretrained(config)
+        self.sides = nn.ModuleDict()
+        for name, source_width in config.sources.items():
+            if name != "text":
+                self.sides[name] = SideAttention(width, source_width, config.dropout)
+        self.blocks = self.template = self.mark_vectors = self.subject = self.photo = None
+        if config.guided:
+            self.blocks = ComponentBlocks(width)
+            # The template also enters before each layer, since the blocks come too late to steer what is attended to.
+            self.template = nn.Parameter(torch.zeros(layers, 2 * COMPONENT_COUNT, width))
+        if config.mark_kinds:
+            self.mark_vectors = nn.Embedding(config.mark_kinds, width)
             nn.init.zeros_(self.mark_vectors.weight)
-        self.subject, self.photo = None, None
         if config.extra.get("subject"):
             self.subject = nn.Parameter(torch.zeros(layers, config.mark_kinds, width))
         if config.extra.get("photo"):
             self.photo = PhotoShift(config.sources["image"], layers, width, config.dropout)
 
     def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
-        rates: dict[float, list[nn.Parameter]] = {1.0: [], _ADDED_RATE: [], _MARK_RATE: []}
+        pretrained, added, biases = [], [], []
         for name, parameter in self.named_parameters():
-            if parameter.requires_grad:
-                fast = name.startswith(("mark_bias", "pointer.continuation"))
-                rates[1.0 if name.startswith("pretrained") else _MARK_RATE if fast else _ADDED_RATE].append(parameter)
-        return [(parameters, rate) for rate, parameters in rates.items()]
+            if not parameter.requires_grad:
+                continue
+            if name.startswith("pretrained"):
+                pretrained.append(parameter)
+            elif name.startswith(("mark_bias", "pointer.continuation")):
+                biases.append(parameter)
+            else:
+                added.append(parameter)
+        return [(pretrained, 1.0), (added, _ADDED_RATE), (biases, _BIAS_RATE)]
 
-    def _text(self, state: State) -> Tensor:
-        text = state.context.text
+    def _marked_text(self, state: State) -> FeatureBatch:
+        """Return the article, with the vectors of each token's marks added to it."""
+        text = state.context.sources["text"]
         if self.mark_vectors is None:
             return text
         if self.mark_vectors not in state.shared:
             marks = F.embedding_bag(state.context.marks.flatten(0, 1), self.mark_vectors.weight, mode="sum")
-            state.shared[self.mark_vectors] = (text + marks.view_as(text).to(text.dtype),)
-        return state.shared[self.mark_vectors][0]
+            state.shared[self.mark_vectors] = (text.vectors + marks.view_as(text.vectors).to(text.vectors.dtype),)
+        return FeatureBatch(state.shared[self.mark_vectors][0], text.mask)
 
     def _shifts(self, state: State) -> Tensor | None:
-        """[layers, B, D]: what the subject and the photo add before each layer."""
+        """Return what the subject and the photo add before each layer, as [layers, B, D]."""
         if self.subject is None:
             return None
         if self not in state.shared:
             shifts = self.subject[:, state.context.marks[:, 0, _SUBJECT_COLUMN]]
-            state.shared[self] = (
-                shifts if self.photo is None else shifts + self.photo(state.context.sources["image"]),
-            )
+            if self.photo is not None:
+                shifts = shifts + self.photo(state.context.sources["image"])
+            state.shared[self] = (shifts,)
         return state.shared[self][0]
 
     def hidden(self, tokens: Tensor, state: State) -> Tensor:
-        bart, alpha = self.pretrained, state.per_token(state.alpha)
+        bart = self.pretrained
+        alpha = state.per_token(state.alpha)
         first = state.position + _POSITION_OFFSET
         x = bart.embed_tokens(tokens) + bart.embed_positions.weight[first : first + tokens.shape[1]]
         x = self.dropout(bart.layernorm_embedding(state.pack(x)))
-        bias, shifts = self.text_bias(state), self._shifts(state)
+        text_bias, _ = self.text_biases(state)
+        shifts = self._shifts(state)
         for depth, layer in enumerate(bart.layers):
             if shifts is not None:
                 x = x + state.per_token(shifts[depth])
             if self.template is not None:
                 x = x + torch.cat([alpha, 1 - alpha], -1) @ self.template[depth]
             if depth == len(bart.layers) // 2:
-                x = x + sum(side(x, *state.context.sources[name], state) for name, side in self.sides.items())
-            x = layer(x, self._text(state), state, None if bias is None else bias[:, :-1])
+                x = x + sum(side(x, state.context.sources[name], state) for name, side in self.sides.items())
+            x = layer(x, self._marked_text(state), state, text_bias)
         return x if self.blocks is None else self.blocks(x, alpha)
 
     def _logits(self, hidden: Tensor) -> Tensor:
-        return self.output(hidden, self.pretrained.embed_tokens.weight).float()
+        return F.linear(hidden, self.pretrained.embed_tokens.weight).float()
 
     def vocabulary_probs(self, hidden: Tensor) -> Tensor:
         return self._logits(hidden).softmax(-1)
 
     def shortlist_logits(self, hidden: Tensor, state: State) -> Tensor:
-        if self.output not in state.shared:
-            state.shared[self.output] = (self.pretrained.embed_tokens.weight[state.shortlist],)
-        return F.linear(hidden, state.shared[self.output][0]).float()
+        embedding = self.pretrained.embed_tokens
+        if embedding not in state.shared:
+            state.shared[embedding] = (embedding.weight[state.shortlist],)
+        return F.linear(hidden, state.shared[embedding][0]).float()
 
     def vocabulary_log_probs_of(self, hidden: Tensor, targets: Tensor) -> Tensor:
         return -F.cross_entropy(self._logits(hidden), targets, reduction="none")

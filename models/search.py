@@ -1,5 +1,9 @@
-"""Greedy search, beam search and sampling, one token at a time. Finished captions leave the batch."""
+"""Greedy search, sampling and beam search. They write one token at a time, and finished captions leave the batch.
 
+Shapes are as in `context.py`.
+"""
+
+from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,116 +14,154 @@ from models.context import BOS, EOS, PAD, State
 from models.decoder import Decoder
 
 SAMPLE_TOP_K = 20
-Pick = Callable[[Tensor, Tensor, Tensor, int], Tensor]  # (probabilities, rows, slots, step) to a column for each slot
+
+# It is given the probabilities [N, columns], each unfinished slot's row of them, those slots and the step's number.
+# It returns the column that each of the slots writes next.
+_Pick = Callable[[Tensor, Tensor, Tensor, int], Tensor]
 
 
 class Hypothesis(NamedTuple):
-    tokens: list[int]  # without `</s>`
+    tokens: list[int]  # Without `</s>`.
     log_prob: float
-    finished: bool = True  # false if it was cut at the length limit
+    finished: bool = True  # False if it was cut off at the length limit.
 
     @property
     def mean_log_prob(self) -> float:
-        return self.log_prob / (len(self.tokens) + self.finished)
+        scored_tokens = len(self.tokens) + 1 if self.finished else len(self.tokens)
+        return self.log_prob / scored_tokens
 
 
-def _next_probabilities(decoder: Decoder, written: Tensor, state: State) -> Tensor:
-    starting = written.shape[1] == 0
-    tokens = written.new_tensor(decoder.prompt).expand(len(written), -1) if starting else written[:, -1:]
-    probabilities = decoder.step(tokens, state)
-    probabilities[:, BOS : (EOS if starting else PAD) + 1] = 0  # a caption is never empty
-    if state.openings is not None and written.shape[1] < state.openings.shape[1]:
-        given = state.per_caption(state.openings)[:, written.shape[1]]
-        forced = torch.zeros_like(probabilities).scatter_(1, state.columns(given)[:, None], 1)
-        probabilities = torch.where((given != PAD)[:, None], forced, probabilities)
+def _next_probabilities(decoder: Decoder, last_tokens: Tensor, step: int, state: State) -> Tensor:
+    """Return the probabilities [N, columns] of each caption's next token. Step 0 reads the decoder's prompt instead."""
+    if step == 0:
+        probabilities = decoder.step(last_tokens.new_tensor(decoder.prompt).expand(len(last_tokens), -1), state)
+        probabilities[:, EOS] = 0  # A caption is never empty.
+    else:
+        probabilities = decoder.step(last_tokens[:, None], state)
+    probabilities[:, BOS] = 0
+    probabilities[:, PAD] = 0
+    if state.openings is not None and step < state.openings.shape[1]:
+        required = state.per_caption(state.openings)[:, step, None]
+        forced = torch.zeros_like(probabilities).scatter_(1, state.columns(required), 1)
+        probabilities = torch.where(required != PAD, forced, probabilities)
     return probabilities
 
 
-def _roll_out(decoder: Decoder, state: State, limit: int, pick: Pick) -> list[Hypothesis]:
-    """Write a caption in every slot of `state`. A photo's captions share one row for as long as they are the same."""
-    slots = torch.arange(len(state.alpha) * state.slots, device=state.alpha.device)  # the unfinished ones
-    state.rows, shared = slots[:: state.slots], slots // state.slots  # `shared` is each one's index in the rows
-    found: dict[int, Hypothesis] = {}
-    written, totals = slots.new_zeros(len(slots), 0), state.alpha.new_zeros(len(slots))
-    prefixes = written[: len(state.rows)]
+def _write_every_slot(decoder: Decoder, state: State, limit: int, pick: _Pick) -> list[Hypothesis]:
+    """Return a caption for each slot. A photo's captions share one row of the decoder for as long as they are equal.
+
+    The bookkeeping is done in lists. At each step the host reads one tensor from the device, and sends it one.
+    """
+    photos = len(state.alpha)
+    slots = torch.arange(photos * state.slots, device=state.alpha.device)  # The unfinished ones.
+    row_of_slot = slots // state.slots
+    state.rows = slots[:: state.slots]
+    last_tokens = slots.new_zeros(photos)
+    written: list[list[int]] = [[] for _ in range(len(slots))]
+    log_probs = state.alpha.new_zeros(len(slots))
     for step in range(limit):
-        probabilities = _next_probabilities(decoder, prefixes, state)
-        columns = pick(probabilities, shared, slots, step)
+        probabilities = _next_probabilities(decoder, last_tokens, step, state)
+        columns = pick(probabilities, row_of_slot, slots, step)
+        log_probs[slots] += probabilities[row_of_slot, columns].log()
         tokens = columns if state.shortlist is None else state.shortlist[columns]
-        written = torch.cat([written, tokens[:, None]], 1)
-        totals = totals + probabilities[shared, columns].log()
-        # One wait for the device a token. The rest is the host's work on short lists.
-        kept, members = [], []
-        firsts: dict[tuple[int, int], tuple[int, int]] = {}  # by row and token: the new row, and its first caption
-        for at, (slot, row, token) in enumerate(torch.stack([slots, shared, tokens], 1).tolist()):
-            if token == EOS or step == limit - 1:
-                caption = written[at].tolist()
-                found[slot] = Hypothesis(caption[:-1] if token == EOS else caption, totals[at].item(), token == EOS)
-            else:
-                kept.append(at)
-                members.append(firsts.setdefault((row, token), (len(firsts), at))[0])
-        if not kept:
+
+        # Each distinct pair of a row and its next token becomes a new row, which takes the slot of its first caption.
+        new_rows: dict[tuple[int, int], int] = {}
+        first_slots, unfinished, rows_of_unfinished = [], [], []
+        for slot, row, token in torch.stack([slots, row_of_slot, tokens], 1).tolist():
+            written[slot].append(token)
+            if token == EOS:
+                continue
+            if (row, token) not in new_rows:
+                new_rows[row, token] = len(new_rows)
+                first_slots.append(slot)
+            unfinished.append(slot)
+            rows_of_unfinished.append(new_rows[row, token])
+        if not unfinished or step == limit - 1:
             break
-        leaders = slots.new_tensor([at for _, at in firsts.values()])
-        if [row for row, _ in firsts] != list(range(len(probabilities))):
-            state.keep(shared[leaders], slots[leaders])
-        else:
-            state.rows = slots[leaders]
-        prefixes, shared, unfinished = written[leaders], slots.new_tensor(members), slots.new_tensor(kept)
-        slots, written, totals = slots[unfinished], written[unfinished], totals[unfinished]
-    return [found[slot] for slot in sorted(found)]
+        parents = [row for row, _ in new_rows]
+        lists = [parents, [token for _, token in new_rows], first_slots, unfinished, rows_of_unfinished]
+        parent_rows, last_tokens, state.rows, slots, row_of_slot = _to_device(lists, slots.device)
+        if parents != list(range(len(probabilities))):
+            state.keep(parent_rows, state.rows)
+    return [_hypothesis(tokens, log_prob) for tokens, log_prob in zip(written, log_probs.tolist(), strict=True)]
+
+
+def _to_device(lists: list[list[int]], device: torch.device) -> tuple[Tensor, ...]:
+    """Return a tensor for each list. They travel as one, since every copy to a GPU makes the host wait."""
+    joined = torch.tensor([number for numbers in lists for number in numbers], device=device)
+    return tuple(joined.split([len(numbers) for numbers in lists]))
+
+
+def _hypothesis(tokens: list[int], log_prob: float) -> Hypothesis:
+    if tokens[-1] == EOS:
+        return Hypothesis(tokens[:-1], log_prob)
+    return Hypothesis(tokens, log_prob, finished=False)
 
 
 def greedy(decoder: Decoder, state: State, limit: int) -> list[Hypothesis]:
-    return _roll_out(decoder, state, limit, lambda probabilities, shared, *_: probabilities.argmax(-1)[shared])
+    """Return a caption of at most `limit` tokens for each slot, always taking the likeliest token."""
+    return _write_every_slot(decoder, state, limit, lambda probabilities, rows, *_: probabilities.argmax(-1)[rows])
 
 
 def sample(decoder: Decoder, state: State, draws: Tensor, temperature: float) -> list[list[Hypothesis]]:
-    """A caption for each slot.
+    """Return each photo's captions, one for each of its slots, sampled from the likeliest tokens.
 
-    `draws` [B, slots, limit] are uniform random numbers drawn per photo, so its samples do not depend on the batch.
-    A slot whose draws are 0 is written greedily.
+    `draws` [B, slots, limit] are uniform random numbers. The caller draws them for each photo, so that its captions do
+    not depend on the rest of the batch. A slot whose draws are 0 is written greedily.
     """
-    _, slots, limit = draws.shape
+    _, slots_of_photo, limit = draws.shape
 
-    def pick(probabilities: Tensor, shared: Tensor, unfinished: Tensor, step: int) -> Tensor:
-        likeliest, tokens = (each[shared] for each in probabilities.topk(min(SAMPLE_TOP_K, probabilities.shape[1])))
-        cumulative = (likeliest / likeliest[:, :1]).pow(1 / temperature).cumsum(-1)
-        threshold = draws.flatten(0, 1)[unfinished, step, None] * cumulative[:, -1:]
-        return tokens.gather(1, (cumulative < threshold).sum(-1, keepdim=True))[:, 0]
+    def pick(probabilities: Tensor, rows: Tensor, slots: Tensor, step: int) -> Tensor:
+        likeliest = probabilities.topk(min(SAMPLE_TOP_K, probabilities.shape[1]))
+        weights = likeliest.values[rows]
+        cumulative = (weights / weights[:, :1]).pow(1 / temperature).cumsum(-1)
+        threshold = draws.flatten(0, 1)[slots, step, None] * cumulative[:, -1:]
+        rank = (cumulative < threshold).sum(-1, keepdim=True)
+        return likeliest.indices[rows].gather(1, rank)[:, 0]
 
-    found = _roll_out(decoder, state, limit, pick)
-    return [found[start : start + slots] for start in range(0, len(found), slots)]
+    captions = _write_every_slot(decoder, state, limit, pick)
+    return [captions[start : start + slots_of_photo] for start in range(0, len(captions), slots_of_photo)]
+
+
+class _Extension(NamedTuple):
+    """A caption of the beam with one more token."""
+
+    log_prob: float
+    parent: int  # Its row before this step.
+    tokens: list[int]
 
 
 def beam(decoder: Decoder, state: State, limit: int) -> list[Hypothesis]:
-    """The best caption of each photo by mean log-probability. Its beam of `slots` narrows as captions end."""
-    alpha, size = state.alpha, state.slots
-    state.rows = torch.arange(len(alpha), device=alpha.device) * size
-    found: list[list[Hypothesis]] = [[] for _ in alpha]
-    written, totals = torch.zeros(len(alpha), 0, dtype=torch.long, device=alpha.device), alpha.new_zeros(len(alpha))
+    """Return each photo's best caption by mean log-probability. Its beam of `state.slots` narrows as captions end."""
+    size = state.slots
+    device = state.alpha.device
+    photos = range(len(state.alpha))
+    ended: list[list[Hypothesis]] = [[] for _ in photos]
+    alive = [_Extension(0.0, photo, []) for photo in photos]
+    slots = [photo * size for photo in photos]
+    state.rows = torch.tensor(slots, device=device)
+    last_tokens = torch.zeros_like(state.rows)
     for step in range(limit):
-        assert state.rows is not None
-        probabilities, tokens = _next_probabilities(decoder, written, state).topk(size)
-        options: dict[int, list[tuple[float, int, int]]] = {}  # by photo: (score, parent caption, token)
-        extended_totals = (totals[:, None] + probabilities.log()).tolist()
-        extended = zip(state.rows.tolist(), extended_totals, tokens.tolist(), strict=True)
-        for parent, (row, scores, ids) in enumerate(extended):
-            options.setdefault(row // size, []).extend((s, parent, t) for s, t in zip(scores, ids, strict=True))
-        unfinished = []
-        for photo, choices in options.items():
-            possible = sorted((choice for choice in choices if choice[0] > -torch.inf), reverse=True)
-            for slot, (score, parent, token) in enumerate(possible[: size - len(found[photo])]):
-                if token == EOS:
-                    found[photo].append(Hypothesis(written[parent].tolist(), score))
-                elif step == limit - 1:
-                    found[photo].append(Hypothesis([*written[parent].tolist(), token], score, False))
+        likeliest = _next_probabilities(decoder, last_tokens, step, state).topk(size)
+        log_probs, tokens = likeliest.values.log().tolist(), likeliest.indices.tolist()
+        extensions = defaultdict(list)
+        for row, (caption, slot) in enumerate(zip(alive, slots, strict=True)):
+            for log_prob, token in zip(log_probs[row], tokens[row], strict=True):
+                if log_prob > -torch.inf:
+                    extension = _Extension(caption.log_prob + log_prob, row, [*caption.tokens, token])
+                    extensions[slot // size].append(extension)
+        alive, slots = [], []
+        for photo, candidates in extensions.items():
+            for rank, extension in enumerate(sorted(candidates, reverse=True)[: size - len(ended[photo])]):
+                if extension.tokens[-1] == EOS or step == limit - 1:
+                    ended[photo].append(_hypothesis(extension.tokens, extension.log_prob))
                 else:
-                    unfinished.append((parent, photo * size + slot, token, score))
-        if not unfinished:
+                    alive.append(extension)
+                    slots.append(photo * size + rank)
+        if not alive:
             break
-        columns = zip(*unfinished, strict=True)
-        parents, rows, last, totals = (torch.tensor(column, device=alpha.device) for column in columns)
-        written = torch.cat([written[parents], last[:, None]], 1)
+        lists = [[caption.parent for caption in alive], slots, [caption.tokens[-1] for caption in alive]]
+        parents, rows, last_tokens = _to_device(lists, device)
         state.keep(parents, rows)
-    return [max(captions, key=lambda caption: (caption.finished, caption.mean_log_prob)) for captions in found]
+    return [max(captions, key=lambda caption: (caption.finished, caption.mean_log_prob)) for captions in ended]

@@ -1,6 +1,6 @@
 """The cache as a torch data set, for other people's models."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,10 @@ from warehouse.tables.records import SPLITS
 from warehouse.tables.schemas import SAMPLES
 
 
+def _width(features: Mapping[str, np.ndarray]) -> int:
+    return next(iter(features.values())).shape[1] if features else 0
+
+
 class CaptionDataset(torch.utils.data.Dataset[dict[str, Any]]):
     """The captioned samples of a split of the current build. It holds no open file, so workers may fork or spawn.
 
@@ -31,14 +35,14 @@ class CaptionDataset(torch.utils.data.Dataset[dict[str, Any]]):
             raise JoganicError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
         self._features = {kind: open_features(kind, data_dir) for kind in kinds}
         rows = SAMPLES.values(current_output(DataDir.at(data_dir)).folder, "split", "sample_id", "caption", *COMPONENTS)
-        self._rows = [row[1:] for row in rows if row[0] == split and row[2]]
-        self.widths = {kind: next(iter(each.values())).shape[1] if each else 0 for kind, each in self._features.items()}
+        self._rows = [(name, caption, flags) for part, name, caption, *flags in rows if part == split and caption]
+        self.widths = {kind: _width(features) for kind, features in self._features.items()}
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        name, caption, *components = self._rows[index]
+        name, caption, components = self._rows[index]
         item = {"sample_id": name, "caption": caption, "components": np.array(components, np.float32)}
         for kind, features in self._features.items():
             item[kind] = features[name] if name in features else np.zeros((0, self.widths[kind]), np.float32)
@@ -46,8 +50,9 @@ class CaptionDataset(torch.utils.data.Dataset[dict[str, Any]]):
 
 
 def collate(items: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Each kind becomes [B, rows, width], padded with zeros, and gets `KIND_mask` [B, rows], true where real."""
-    batch = torch.utils.data.default_collate([{k: v for k, v in item.items() if k not in KINDS} for item in items])
+    """Return a batch. Each kind is padded to [B, rows, width], and `KIND_mask` [B, rows] is true at its real rows."""
+    without_features = [{key: value for key, value in item.items() if key not in KINDS} for item in items]
+    batch = torch.utils.data.default_collate(without_features)
     for kind in KINDS.keys() & items[0].keys():
         batch[kind], batch[f"{kind}_mask"] = padded([item[kind] for item in items])
     return batch

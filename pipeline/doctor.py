@@ -1,4 +1,7 @@
-"""Trying each thing that a build needs, before hours depend on it."""
+"""`joganic doctor`, which tries each thing that a build needs before hours depend on it.
+
+Each check returns a few words on what it found. It raises `_Lacking` for a warning, or JoganicError for a failure.
+"""
 
 import socket
 import tempfile
@@ -10,14 +13,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from models.kernels import has_onednn
 from pipeline.desk.embedding import exiftool
 from pipeline.disk_estimates import free_bytes
 from pipeline.features.registry import FEATURES
 from pipeline.http.connections import Pools
 from pipeline.labels import label_article, spacy_version
-from pipeline.runtime import shared_memory
-from pipeline.runtime.cores import cores
+from pipeline.runtime.cores import SHARED_MEMORY_ADVICE, cores, free_shared_bytes
+from pipeline.runtime.engine import OpenVinoEngine, import_openvino, may_use_openvino
 from pipeline.runtime.hardware import GPU_ADVICE, Hardware, dtype_name, has_unused_gpu, processor_features
 from pipeline.scoring.meteor import has_java
 from pipeline.settings import Settings
@@ -25,14 +27,15 @@ from pipeline.text_tables import readable_bytes
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
 
-_LEAST_DISK, _LEAST_SHARED = 10**9, 300 * 10**6
+_LEAST_DISK_BYTES = 10**9
+_LEAST_SHARED_BYTES = 300 * 10**6
 _CONNECT_SECONDS = 5
 
 
 @dataclass(frozen=True)
 class Finding:
     check: str
-    state: Literal["ok", "warning", "failed"]  # a build can go on after a warning
+    state: Literal["ok", "warning", "failed"]  # A build can go on after a warning.
     detail: str
 
 
@@ -45,13 +48,15 @@ def _arithmetic(x: Tensor) -> list[Tensor]:
 
 
 def _try_arithmetic(device: torch.device, dtype: torch.dtype, advice: str) -> None:
+    """Compare the operations that the models rely on with their results in float32 on the CPU."""
     x = torch.randn(2, 4, 64, 64, generator=torch.Generator().manual_seed(0))
     try:
-        found = [each.float().cpu() for each in _arithmetic(x.to(device, dtype))]
+        results = [result.float().cpu() for result in _arithmetic(x.to(device, dtype))]
     except RuntimeError as error:
         raise JoganicError(f"{device} cannot compute in {dtype_name(dtype)} ({_first_line(error)}). {advice}") from None
-    if not all((ours - exact).norm() < 0.05 * exact.norm() for ours, exact in zip(found, _arithmetic(x), strict=True)):
-        raise JoganicError(f"{device} gives wrong results in {dtype_name(dtype)}. {advice}")
+    for result, exact in zip(results, _arithmetic(x), strict=True):
+        if not (result - exact).norm() < 0.05 * exact.norm():  # A result that is not a number fails too.
+            raise JoganicError(f"{device} gives wrong results in {dtype_name(dtype)}. {advice}")
 
 
 def _device(settings: Settings) -> str:
@@ -71,38 +76,40 @@ def _precision(settings: Settings) -> str:
 
 
 def _engine(settings: Settings) -> str:
-    if settings.build.engine == "torch" or Hardware.of(settings.build).device.type != "cpu" or not has_onednn():
+    if not may_use_openvino(Hardware.of(settings.build)):
         return "torch"
     try:
-        from pipeline.runtime.openvino_engine import compiled, openvino
-
-        compiled(nn.ReLU(), torch.ones(2, 2), None, torch.float32, 1)(torch.ones(2, 2))
+        OpenVinoEngine(nn.ReLU(), torch.ones(2, 2), None, torch.float32).map([torch.ones(2, 2)])
     except (ImportError, RuntimeError) as error:
         raise _Lacking(f"Encoding is slower without OpenVINO ({_first_line(error)}). Run `make env`.") from None
-    return f"OpenVINO {openvino.get_version().partition('-')[0]} and oneDNN"
+    return f"OpenVINO {import_openvino().get_version().partition('-')[0]}"
 
 
 def _shared_memory(settings: Settings) -> str:
-    if (free := shared_memory.free_shared_bytes()) is None:
+    free = free_shared_bytes()
+    if free is None:
         return "no limit"
-    if free < _LEAST_SHARED and (settings.training.loader_workers > 0 or torch.cuda.is_available()):
-        raise _Lacking(f"Only {readable_bytes(free)} is free, so fewer loaders will run. {shared_memory.ADVICE}")
+    if free < _LEAST_SHARED_BYTES and (settings.training.loader_workers > 0 or torch.cuda.is_available()):
+        raise _Lacking(f"Only {readable_bytes(free)} is free, so fewer loaders will run. {SHARED_MEMORY_ADVICE}")
     return f"{readable_bytes(free)} free"
 
 
 def _disk(settings: Settings) -> str:
     root = DataDir.at(settings.build.data_dir).root
     try:
-        tempfile.TemporaryFile(dir=next(path for path in (root, *root.parents) if path.exists())).close()
+        nearest_folder = next(path for path in (root, *root.parents) if path.exists())
+        tempfile.TemporaryFile(dir=nearest_folder).close()
     except OSError as error:
         raise JoganicError(f"{root} cannot be written ({error.strerror}). Choose another --data-dir.") from None
-    if (free := free_bytes(root)) < _LEAST_DISK:
+    free = free_bytes(root)
+    if free < _LEAST_DISK_BYTES:
         raise JoganicError(f"{root} has only {readable_bytes(free)} free. Run `joganic gc`, or use another --data-dir.")
     return f"{readable_bytes(free)} free for {root}; `joganic status` says how much a build needs"
 
 
 def _models(settings: Settings) -> str:
-    names = dict.fromkeys(name for name in ("text", *settings.feature_names) if name != "entities")
+    """Download the encoders' files if need be. The entity vectors are left out, since a build makes them."""
+    names = sorted({"text", *settings.feature_names} - {"entities"})
     files = {file for name in names for file in FEATURES[name].encoder(settings, None).files}
     return f"{len(files)} files, {readable_bytes(sum(file.stat().st_size for file in files))}"
 
@@ -157,7 +164,7 @@ _CHECKS: dict[str, Callable[[Settings], str]] = {
 
 
 def examine(settings: Settings) -> Iterator[Finding]:
-    """One failure does not hide the next."""
+    """Yield the finding of each check. One failure does not hide the next."""
     for name, check in _CHECKS.items():
         try:
             yield Finding(name, "ok", check(settings))

@@ -1,8 +1,7 @@
-"""spaCy's entities and verbs: the components of a caption (section 3) and the mentions of an article.
+"""Labelling with spaCy: the components of a caption (section 3), and the entities and sentences of an article.
 
-The data set statistics of the paper's Tables 2, 5, 6 and 7.
-
-Labelling captions apart from articles, so that no caption can reach a feature.
+Captions are labelled apart from articles, so that nothing of a caption can reach a feature. The labels also give the
+statistics of the paper's Tables 2, 5, 6 and 7.
 """
 
 import importlib.metadata
@@ -10,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -26,12 +25,13 @@ from warehouse.stages.manifest import WorkSummary
 from warehouse.tables.records import RECORDS, article_texts
 from warehouse.tables.schemas import STATISTICS, Statistic
 
-# spaCy's memory grows with a text's length, so a longer line is cut at a space.
+# A line such as "The ferry is back.", or up to 5,000 characters of a longer one, cut at a space if it has one.
+# An article is labelled in these pieces, since spaCy's memory grows with the length of a text.
 _PIECE = re.compile(r"\S(?:[^\n]{0,4999}(?!\S)|[^\n]{0,4999})")
 
 
 def spacy_version(model: str) -> str:
-    """Name and version of an installed model, found without importing spaCy."""
+    """Return the name and version of an installed model, without importing spaCy."""
     try:
         return f"{model} {importlib.metadata.version(model)}"
     except (importlib.metadata.PackageNotFoundError, ValueError):
@@ -44,7 +44,7 @@ def spacy_version(model: str) -> str:
 def load_spacy(model: str) -> Any:
     import spacy
 
-    spacy_version(model)
+    spacy_version(model)  # This gives our own message if the model is missing.
     nlp = spacy.load(model, exclude=["parser", "lemmatizer"])
     nlp.enable_pipe("senter")
     return nlp
@@ -54,14 +54,19 @@ def _mentions(doc: Any, offset: int = 0) -> list[Mention]:
     return [Mention(offset + span.start_char, offset + span.end_char, span.label_, span.text) for span in doc.ents]
 
 
+def _words(doc: Any) -> list[Any]:
+    return [token for token in doc if not (token.is_punct or token.is_space)]
+
+
 def label_captions(captions: Iterable[str], model: str) -> Iterator[CaptionLabels]:
     for doc in load_spacy(model).pipe(captions, batch_size=128, disable=["senter"]):
-        words = [token for token in doc if not (token.is_punct or token.is_space)]
-        yield CaptionLabels(_mentions(doc), [word.pos_ for word in words], sum(bool(word.ent_type_) for word in words))
+        words = _words(doc)
+        entity_words = [word for word in words if word.ent_type_]
+        yield CaptionLabels(_mentions(doc), [word.pos_ for word in words], len(entity_words))
 
 
 def verb_spans(captions: Iterable[str], model: str) -> Iterator[list[tuple[int, int]]]:
-    """The characters that give each caption its context."""
+    """Yield the first and end characters of each caption's verbs, which give it the component `context`."""
     for doc in load_spacy(model).pipe(captions, batch_size=128, disable=["senter", "ner"]):
         yield [(token.idx, token.idx + len(token)) for token in doc if token.pos_ == "VERB"]
 
@@ -70,11 +75,12 @@ def label_article(text: str, model: str) -> ArticleLabels:
     pieces = list(_PIECE.finditer(text))
     texts = (piece.group() for piece in pieces)
     docs = load_spacy(model).pipe(texts, batch_size=64, disable=["tok2vec", "tagger", "attribute_ruler"])
-    mentions, sentences, words = [], [], 0
+    mentions, sentences = [], []
+    words = 0
     for piece, doc in zip(pieces, docs, strict=True):
         mentions += _mentions(doc, piece.start())
         sentences += [(piece.start() + span.start_char, piece.start() + span.end_char) for span in doc.sents]
-        words += sum(not (token.is_punct or token.is_space) for token in doc)
+        words += len(_words(doc))
     return ArticleLabels(mentions, sentences, words)
 
 
@@ -84,7 +90,7 @@ class CaptionLabeller:
     chunk_size = 512
 
     def __call__(self, captions: Sequence[str]) -> list[bytes]:
-        with load_spacy(self.model).memory_zone():  # otherwise the vocabulary grows with every new word
+        with load_spacy(self.model).memory_zone():  # Otherwise spaCy's vocabulary grows with every new word.
             return [labels.pack() for labels in label_captions(captions, self.model)]
 
 
@@ -101,22 +107,27 @@ class ArticleLabeller:
 _TAGS = {"nouns": "NOUN", "pronouns": "PRON", "proper nouns": "PROPN", "verbs": "VERB", "adjectives": "ADJ"}
 
 
-def _shares(topic: str, counts: dict[str, int], total: int) -> Iterator[Statistic]:
-    if total:
-        yield from (Statistic(topic=topic, name=f"% {name}", value=100 * n / total) for name, n in counts.items())
+def _shares(topic: str, counts: dict[str, int], total: int) -> list[Statistic]:
+    if not total:
+        return []
+    return [Statistic(topic=topic, name=f"% {name}", value=100 * count / total) for name, count in counts.items()]
 
 
 def caption_statistics(captions: Iterable[CaptionLabels]) -> Iterator[Statistic]:
-    components, templates, tags = Counter(dict.fromkeys(COMPONENTS, 0)), Counter[str](), Counter[str]()
-    total = entity_words = with_entities = with_people = 0
+    components = Counter(dict.fromkeys(COMPONENTS, 0))
+    templates: Counter[str] = Counter()
+    tags: Counter[str] = Counter()
+    entity_words = with_entities = with_people = 0
     for labels in captions:
-        total += 1
         components.update(name for name, present in zip(COMPONENTS, labels.template, strict=True) if present)
         templates[template_name(labels.template)] += 1
         tags.update(labels.tags)
         entity_words += labels.entity_words
-        with_entities += bool(labels.mentions)
-        with_people += any(mention.label == "PERSON" for mention in labels.mentions)
+        if labels.mentions:
+            with_entities += 1
+        if any(mention.label == "PERSON" for mention in labels.mentions):
+            with_people += 1
+    total = templates.total()
     yield Statistic(topic="summary", name="captions", value=total)
     if total:
         yield Statistic(topic="summary", name="words in a caption", value=tags.total() / total)
@@ -136,26 +147,27 @@ def article_statistics(articles: Iterable[ArticleLabels]) -> Iterator[Statistic]
 
 def length_statistics(lengths: list[int], unit: str) -> Iterator[Statistic]:
     yield Statistic(topic="article_length", name=f"{unit} in an article", value=sum(lengths) / len(lengths))
-    over = {f"over {limit} {unit}": sum(length > limit for length in lengths) for limit in (512, 1000)}
-    yield from _shares("article_length", over, len(lengths))
+    for limit in (512, 1000):
+        longer = [length for length in lengths if length > limit]
+        yield from _shares("article_length", {f"over {limit} {unit}": len(longer)}, len(lengths))
 
 
 def label_components(workspace: Workspace, ingested: Path) -> WorkSummary:
-    group, model = workspace.settings.labels, workspace.settings.labels.spacy_model
-    captions, articles = (
-        workspace.store(kind, group, spacy_version(model)) for kind in (CAPTION_LABELS, ARTICLE_LABELS)
-    )
+    """Cache the labels of every caption and article, and write their statistics."""
+    settings = workspace.settings.labels
+    model = settings.spacy_model
+    captions = workspace.store(CAPTION_LABELS, settings, spacy_version(model))
+    articles = workspace.store(ARTICLE_LABELS, settings, spacy_version(model))
 
     def all_captions() -> Iterator[tuple[str, str]]:
         return ((digest(record.caption), record.caption) for record in RECORDS.read(ingested) if record.caption)
 
+    all_articles = partial(article_texts, ingested)
     of_captions = workspace.compute(captions, all_captions, CaptionLabeller(model), "Labelling", "captions")
-    of_articles = workspace.compute(
-        articles, lambda: article_texts(ingested), ArticleLabeller(model), "Labelling", "articles"
-    )
+    of_articles = workspace.compute(articles, all_articles, ArticleLabeller(model), "Labelling", "articles")
     statistics = chain(
         caption_statistics(CaptionLabels.unpack(captions[key]) for key, _ in all_captions()),
-        article_statistics(ArticleLabels.unpack(articles[key]) for key, _ in article_texts(ingested)),
+        article_statistics(ArticleLabels.unpack(articles[key]) for key, _ in all_articles()),
     )
     STATISTICS.write(workspace.folder, statistics)
     return WorkSummary(
@@ -169,10 +181,11 @@ def label_components(workspace: Workspace, ingested: Path) -> WorkSummary:
 
 @dataclass(frozen=True)
 class LabelledArticles:
-    """Streams each article's key, with its text and labels, for the later stages."""
+    """Calling it streams each article's key with its text and labels, for the later stages."""
 
     ingested: Path
     labels: ItemStore[bytes]
 
     def __call__(self) -> Iterator[tuple[str, tuple[str, ArticleLabels]]]:
-        return ((key, (text, ArticleLabels.unpack(self.labels[key]))) for key, text in article_texts(self.ingested))
+        for key, text in article_texts(self.ingested):
+            yield key, (text, ArticleLabels.unpack(self.labels[key]))

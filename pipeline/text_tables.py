@@ -1,10 +1,11 @@
-"""Rows, counts and sizes as text."""
+"""Writing rows, counts and sizes as text."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 
 def counted(counts: Counter[str]) -> str:
+    """Return text such as "too small (12); not found (3)"."""
     return "; ".join(f"{name} ({count:,})" for name, count in counts.most_common()) or "none"
 
 
@@ -14,10 +15,12 @@ def markdown_table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]], left: int) -> str:
-    """Rows as columns of text, of which the first `left` are flush left."""
-    widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
-    padded = ([c.ljust(widths[i]) if i < left else c.rjust(widths[i]) for i, c in enumerate(row)] for row in rows)
-    return "\n".join("  ".join(row).rstrip() for row in padded)
+    """Return the rows with their columns lined up. The first `left` columns are flush left, and the rest right."""
+    columns = []
+    for index, cells in enumerate(zip(*rows, strict=True)):
+        width = max(len(cell) for cell in cells)
+        columns.append([cell.ljust(width) if index < left else cell.rjust(width) for cell in cells])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
 def readable_bytes(size: float) -> str:

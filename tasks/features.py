@@ -187,7 +187,7 @@ class EmbedEntities(_ArticleFeature):
         return super().inputs() | {"knowledge": self.knowledge().digest}
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        from pipeline.features.entity_embedder import embed_entities
+        from pipeline.features.entities import embed_entities
 
         return embed_entities(workspace, labelled_articles(self), self.knowledge())
 

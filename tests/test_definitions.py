@@ -4,9 +4,8 @@ import pytest
 import torch
 
 from models.context import EOS, State
-from models.objective import Objective
-from models.optimizer import warmup_then_decay
 from models.search import beam
+from models.training import Objective, warmup_then_decay
 from pipeline.features.text import TokenLimits
 from pipeline.ingest.normalise import derived_split
 from pipeline.settings import resolve

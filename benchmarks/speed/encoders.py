@@ -12,9 +12,8 @@ from transformers import AutoModel
 from benchmarks import stock
 from benchmarks.speed.measuring import centred_cosine
 from benchmarks.speed.subset import enlarged
-from models.resnet import build as build_resnet
 from pipeline.features.image import StoredPhotoEncoder
-from pipeline.features.resnet import ResNetEncoder
+from pipeline.features.image_encoders import ResNetEncoder, build_resnet
 from pipeline.features.text_encoder import TextEncoder, TokenCounter
 from pipeline.photos.prepare import prepare_photo
 from pipeline.runtime.engine import IMAGE_COSINE, TEXT_COSINE

@@ -19,7 +19,7 @@ from models.context import BOS, EOS
 from models.mstr import SPAN_TOKENS
 from pipeline.features.text import has_decoder
 from pipeline.photos.prepare import prepare_photo
-from pipeline.runtime.engine import IMAGE_COSINE, TEXT_COSINE, Applied, Engine, centred_cosine
+from pipeline.runtime.engine import IMAGE_COSINE, TEXT_COSINE, Applied, OpenVinoEngine, centred_cosine
 from pipeline.runtime.hardware import dtype_name
 
 _SPANS, _PASSAGES, _PASSAGE_CHARACTERS = 4, 32, 220
@@ -54,10 +54,7 @@ def _onnx(network, inputs, folder, eight_bit):
 
 def _openvino(network, inputs, dtype, each):
     """With a stream for each core, as its throughput hint has it."""
-    from pipeline.runtime.openvino_engine import compiled
-
-    streams = torch.get_num_threads()
-    engine = Engine("", compiled(network, inputs[:each], None, dtype, streams), streams)
+    engine = OpenVinoEngine(network, inputs[:each], None, dtype)
     return lambda: torch.cat(engine.map(inputs.split(each)))
 
 
@@ -120,8 +117,8 @@ def articles(name, encoder, bench):
 def images(name, encoder, bench):
     """Our time includes decoding the JPEGs, and the peers' does not."""
     jpegs = [prepare_photo(pair.jpeg).jpeg for pair in bench.pairs[: bench.photos]]
-    inputs, stock = torch.cat([encoder.pixels(jpeg) for jpeg in jpegs]), Applied(encoder.load(), encoder.encode)
-    _compare(name, lambda: torch.tensor(encoder.grids(jpegs)), encoder.runs_on, stock, inputs, 1, IMAGE_COSINE, bench)
+    inputs, stock = encoder.pixels(jpegs), Applied(encoder.load(), encoder.encode)
+    _compare(name, lambda: encoder.grids(jpegs), encoder.runs_on, stock, inputs, 1, IMAGE_COSINE, bench)
 
 
 def passages(name, encoder, bench):

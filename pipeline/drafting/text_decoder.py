@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,6 @@ import torch
 from torch import Tensor
 
 from models import search
-from models.attention import CrossAttention
 from models.context import COMPONENT_COUNT, PAD, Context, State
 from models.decoder import Decoder
 from pipeline.drafting.draft import DraftRequest
@@ -47,8 +45,7 @@ class Prompt(NamedTuple):
 
 
 def freeze_decoder(decoder: Decoder, hardware: Hardware) -> Decoder:
-    folded = [(each.k_proj, each.v_proj) for each in decoder.modules() if isinstance(each, CrossAttention)]
-    return hardware.freeze(decoder, decoder.token_matrices(), unpacked=set(chain.from_iterable(folded)))
+    return hardware.freeze(decoder, decoder.token_matrices())
 
 
 class TextDecoder:

@@ -1,1 +1,1 @@
-"""TrainWikipedia2Vec: word and entity vectors, trained on a dump or imported (section 4.3.1)."""
+"""The knowledge base of word and entity vectors, and the predictor for entities that it lacks (section 4.3.1)."""

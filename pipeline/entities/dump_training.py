@@ -1,9 +1,8 @@
-"""Wikipedia2Vec's steps, from a dump to a folder of vectors. This module is run as a child process."""
+"""Training Wikipedia2Vec on a dump, step by step. This module is run as a child process, since the library forks."""
 
 import logging
 import multiprocessing
 import random
-import re
 import shutil
 import sys
 import time
@@ -26,7 +25,7 @@ from wikipedia2vec.utils.tokenizer import get_tokenizer
 from wikipedia2vec.utils.wiki_dump_reader import WikiDumpReader
 
 from pipeline.entities.input_files import reporting_damage
-from pipeline.entities.paragraphs import Paragraph, collect_texts
+from pipeline.entities.linker import Paragraph, collect_texts, paragraphs_of
 from pipeline.entities.vectors import export_model
 from pipeline.runtime.child_process import serve
 from pipeline.runtime.cores import cores
@@ -39,7 +38,7 @@ from warehouse.trained.vectors import Vectors, has_vectors
 
 log = logging.getLogger(__name__)
 SMALL_DUMP_PAGES = 10_000
-BYTES_PER_NUMBER = 16  # at the peak: the two matrices in float32, each with its shared copy
+BYTES_PER_NUMBER = 16  # At the peak there are two matrices in float32, each with a shared copy.
 _SMALL_DUMP_BYTES = 2**26
 _MAX_SAMPLING_TABLE = 10**8
 
@@ -51,36 +50,40 @@ class Hyperparameters(NamedTuple):
     subsampling: float
 
 
-FULL_DUMP = Hyperparameters(5, 5, 0.025, 1e-4)  # Wikipedia2Vec's defaults
+FULL_DUMP = Hyperparameters(5, 5, 0.025, 1e-4)  # These are Wikipedia2Vec's defaults.
 # With the defaults, a small dump keeps few entities, and their vectors get so few updates that they stay alike.
 SMALL_DUMP = Hyperparameters(3, 1, 0.2, 1e-3)
 
 
 class _LimitedDumpReader(WikiDumpReader):
+    """Stops after a number of articles, not counting redirects. With 0 it reads them all."""
+
     def __init__(self, dump: Path, articles: int) -> None:
         super().__init__(str(dump))
         self._articles = articles or None
 
     def __iter__(self) -> Iterator[Any]:
-        read = 0
+        articles_read = 0
         for page in super().__iter__():
             yield page
-            read += not page.is_redirect
-            if read == self._articles:
+            if not page.is_redirect:
+                articles_read += 1
+            if articles_read == self._articles:
                 return
 
 
 class _SmallTableWikipedia2Vec(Wikipedia2Vec):
     @staticmethod
     def _build_unigram_neg_table(items: Iterable[Any], power: float) -> np.ndarray:
-        """The library's distribution, in a table sized to the vocabulary. Its own table always has 10^8 cells."""
+        """Return the table that negatives are drawn from, sized to the vocabulary and not to a fixed 10^8 cells."""
         rows, counts = np.array([(item.index, item.count) for item in items]).T
-        cells = counts**power * min(4, _MAX_SAMPLING_TABLE / (counts**power).sum())
+        weights = counts**power
+        cells = weights * min(4, _MAX_SAMPLING_TABLE / weights.sum())
         return np.repeat(rows.astype(np.int32), cells.round().clip(min=1).astype(int))
 
 
 def shared_array(kind: Any, values: Any) -> Any:
-    """As `RawArray`, which the library calls, and which would first make a Python object of every number."""
+    """Stand in for the library's `RawArray`, which would first make a Python object of every number."""
     if not isinstance(values, np.ndarray):
         return RawArray(kind, values)
     shared = RawArray(kind, values.size)
@@ -89,7 +92,8 @@ def shared_array(kind: Any, values: Any) -> Any:
 
 
 def check_memory(rows: int, width: int, available: int) -> None:
-    if (needed := rows * width * BYTES_PER_NUMBER) > available:
+    needed = rows * width * BYTES_PER_NUMBER
+    if needed > available:
         raise JoganicError(
             f"Training {rows:,} vectors of width {width} needs {readable_bytes(needed)} of memory, and there is "
             f"{readable_bytes(available)}. Use a larger machine, a smaller --entity-width, or --entity-vectors."
@@ -108,6 +112,7 @@ class Training:
 
     def run(self) -> None:
         files = self.files
+        # Each step has a name, whether it is done, and its function.
         steps: list[tuple[str, bool, Callable[[], None]]] = [
             ("dump database", files.database.exists(), self.build_database),
             ("dictionary", files.dictionary.exists(), self.build_dictionary),
@@ -120,7 +125,7 @@ class Training:
         finished = max((number for number, (_, done, _) in enumerate(steps, 1) if done), default=0)
         if finished:
             log.info("Wikipedia2Vec: resuming after the %s", steps[finished - 1][0])
-        for leftover in files.folder.glob(".*"):
+        for leftover in files.folder.glob(".*"):  # These are the temporary files of a step that was stopped.
             leftover.unlink()
         for number, (name, _, step) in enumerate(steps[finished:], finished + 1):
             started = time.monotonic()
@@ -134,7 +139,7 @@ class Training:
 
     @cached_property
     def database(self) -> DumpDB:
-        return DumpDB(str(self.files.database))  # once only: LMDB refuses a second handle
+        return DumpDB(str(self.files.database))  # It is opened only once, since LMDB refuses a second handle.
 
     @cached_property
     def dictionary(self) -> Dictionary:
@@ -146,8 +151,9 @@ class Training:
 
     @cached_property
     def pool_options(self) -> dict[str, int]:
-        small = self.dump.stat().st_size < _SMALL_DUMP_BYTES
-        return {"pool_size": min(cores(), 8) if small else cores(), "chunk_size": 2 if small else 100}
+        if self.dump.stat().st_size < _SMALL_DUMP_BYTES:
+            return {"pool_size": min(cores(), 8), "chunk_size": 2}
+        return {"pool_size": cores(), "chunk_size": 100}
 
     @cached_property
     def options(self) -> dict[str, Any]:
@@ -176,7 +182,7 @@ class Training:
     def build_link_graph(self) -> None:
         try:
             graph = LinkGraph.build(self.database, self.dictionary, **self.options).serialize()
-        except ValueError:  # no page is linked to, and the library cannot size an empty graph
+        except ValueError:  # No page is linked to, and the library cannot size an empty graph.
             empty = np.zeros(1, np.int32)
             graph = LinkGraph(self.dictionary, empty, empty, {"dictionary": self.dictionary.uuid}, "").serialize()
         # The library ends this index at the last entity with a neighbour, and training reads past it unchecked.
@@ -218,11 +224,12 @@ class Training:
             entities_per_page=10,
             **self.options,
         )
-        model.syn1 = None  # only training needs the output weights
+        model.syn1 = None  # Only training needs the output weights.
         self._save(model, self.files.model)
 
     def export(self) -> None:
         mentions = MentionDB.load(str(self.files.mentions), self.dictionary)
+        # An anchor text is kept if most of its links lead to one entity.
         anchors = ((mention.text, mention.index) for mention in mentions if mention.prior_prob > 0.5)
         export_model(Wikipedia2Vec.load(str(self.files.model), "r"), vectors_folder(self.folder), anchors)
 
@@ -232,13 +239,11 @@ class Training:
 
     def _paragraphs(self, vectors: Vectors) -> Iterator[Paragraph]:
         titles = list(self.database.titles())
-        random.Random(0).shuffle(titles)  # a large dump is read only in part
+        random.Random(0).shuffle(titles)  # Only a part of a large dump is read, so that part should be a fair one.
         for title in titles:
             for section in self.database.get_paragraphs(title):
                 links = [(link.start, vectors.title(link.title)) for link in section.wiki_links]
-                for line in re.finditer(r"[^\n]+", section.text):
-                    rows = {row for start, row in links if row is not None and line.start() <= start < line.end()}
-                    yield Paragraph(title, line.group(), rows)
+                yield from paragraphs_of(title, section.text, links)
 
     @staticmethod
     def _save(result: Any, path: Path) -> None:
@@ -247,7 +252,7 @@ class Training:
 
 
 def main(dump: str, folder: str, width: str, iterations: str, articles: str) -> None:
-    multiprocessing.set_start_method("fork")  # workers share the open database, and need not import anything
+    multiprocessing.set_start_method("fork")  # The workers then share the open database, and import nothing.
     Training(Path(dump), Path(folder), int(width), int(iterations), int(articles)).run()
 
 

@@ -12,7 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from pipeline.settings.entities import WikipediaSettings
+from pipeline.settings.features import WikipediaSettings
 from warehouse.errors import JoganicError
 from warehouse.hashing import stamp
 
@@ -24,8 +24,10 @@ Kind = Literal["dump", "model", "text", "unknown"]
 _EXCERPT_FILE = "test/test_data/enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2"
 _BZIP2, _GZIP = b"BZh", b"\x1f\x8b"
 _BZIP2_END = 0x177245385090
+_PICKLE = b"\x80"
 _HEAD_BYTES = 2**16
-_VECTOR_LINE = re.compile(rb"[^\n]*[ \t]-?\d[\d.e+-]* ?\r?\n")
+_VECTOR_LINE = re.compile(rb"[^\n]*[ \t]-?\d[\d.e+-]* ?\r?\n")  # "ferry 0.25 -1e-3\n"
+_DUMP_START = re.compile(rb"\s*(<\?xml[^>]*>\s*)?<mediawiki")  # "<?xml version='1.0'?> <mediawiki"
 
 
 def damaged_error(path: Path, evidence: object) -> JoganicError:
@@ -39,7 +41,7 @@ def reporting_damage(path: Path, *errors: type[Exception]) -> Iterator[None]:
     try:
         yield
     except caught as error:
-        if getattr(error, "errno", None):  # a system error, such as a full disk, is not the file's fault
+        if getattr(error, "errno", None):  # A system error, such as a full disk, is not the file's fault.
             raise
         raise damaged_error(path, error) from None
 
@@ -66,7 +68,7 @@ def _head(path: Path) -> bytes:
     return _read_head(path, stamp(path))
 
 
-@lru_cache(4)  # it is called several times before every build, and bzip2 must unpack a whole block
+@lru_cache(4)  # It is called several times before every build, and bzip2 must unpack a whole block.
 def _read_head(path: Path, _stamp: str) -> bytes:
     with unpacked(path) as (stream, _):
         return bytes(stream.read(_HEAD_BYTES))
@@ -74,15 +76,15 @@ def _read_head(path: Path, _stamp: str) -> bytes:
 
 def kind_of(path: Path) -> Kind:
     head = _head(path)
-    if head.startswith(b"\x80"):
+    if head.startswith(_PICKLE):
         return "model"
-    if re.match(rb"\s*(<\?xml[^>]*>\s*)?<mediawiki", head):
+    if _DUMP_START.match(head):
         return "dump"
     return "text" if _VECTOR_LINE.match(head + b"\n") else "unknown"
 
 
 def _check_complete(path: Path) -> None:
-    """A bzip2 file ends with a 48-bit mark, a 32-bit checksum, and up to 7 bits of padding."""
+    """Refuse a bzip2 file that is cut off. A whole one ends with a 48-bit mark, a checksum and 0 to 7 spare bits."""
     if _magic(path) == _BZIP2:
         with path.open("rb") as file:
             file.seek(-min(11, path.stat().st_size), os.SEEK_END)
@@ -99,7 +101,7 @@ def _existing(option: str, value: str) -> Path:
 
 
 def knowledge_file(settings: WikipediaSettings) -> Path:
-    """The vectors to import if any are given, or else the dump to train on."""
+    """Return the vectors to import if any are given, or else the dump to train on."""
     if settings.entity_vectors:
         return _existing("--entity-vectors", settings.entity_vectors)
     if not settings.wikipedia:

@@ -1,8 +1,6 @@
-"""Published Wikipedia2Vec vectors, streamed into a folder of vectors.
+"""Making the folder of vectors: by importing published ones, or by training on a dump in a child process."""
 
-Importing published vectors, or training on a dump in a child process.
-"""
-
+import codecs
 import dataclasses
 import logging
 import re
@@ -11,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from more_itertools import chunked
@@ -19,7 +17,7 @@ from more_itertools import chunked
 from pipeline.entities.input_files import damaged_error, is_compressed, kind_of, knowledge_file, unpacked
 from pipeline.runtime.child_process import run_child
 from pipeline.runtime.progress import progress
-from pipeline.settings.entities import WikipediaSettings
+from pipeline.settings.features import WikipediaSettings
 from warehouse.errors import JoganicError
 from warehouse.stages.manifest import WorkSummary
 from warehouse.trained.knowledge_base import step_files, vectors_folder
@@ -28,6 +26,28 @@ from warehouse.trained.vectors import ENTITY, Block, VectorsSummary, read_summar
 log = logging.getLogger(__name__)
 MAX_LINE_BYTES = 2**16
 _BLOCK_ROWS = 2048
+
+
+class _Line(NamedTuple):
+    number: int
+    content: bytes
+
+
+def train_wikipedia2vec(settings: WikipediaSettings, folder: Path) -> WorkSummary:
+    """Write the vectors that the settings ask for into the stage's `folder`."""
+    path = knowledge_file(settings)
+    if settings.entity_vectors:
+        import_vectors(path, folder)
+    else:
+        arguments = path, folder, settings.entity_width, settings.wikipedia_iterations, settings.wikipedia_articles
+        run_child(f"{__package__}.dump_training", "Wikipedia2Vec's training", *arguments)
+    summary = read_summary(vectors_folder(folder))
+    return WorkSummary(
+        digests={"vectors": summary.digest},
+        computed=summary.words + summary.entities,
+        rejected=summary.repeated,
+        figures={"file": path.name, **dataclasses.asdict(summary)},
+    )
 
 
 def import_vectors(path: Path, stage_folder: Path) -> VectorsSummary:
@@ -43,55 +63,64 @@ def import_vectors(path: Path, stage_folder: Path) -> VectorsSummary:
 
 
 def _text_blocks(path: Path) -> Iterator[Block]:
-    """The `word2vec` format (a header line), `glove` (none) or `default` (a tab after the key, which keeps spaces)."""
+    """Yield the keys and vectors of a text file, a block of lines at a time.
+
+    The format `word2vec` starts with a line that gives the number of rows and their width. `glove` has no such line.
+    Nor has `default`, in which a tab follows the key, so that a key may hold spaces.
+    """
     with unpacked(path) as (stream, raw), progress("Importing vectors", path.stat().st_size >> 20, "MB") as advance:
         lines = _lines(stream, path)
         first = next(lines)
-        promised = None
-        if header := re.fullmatch(rb"(\d+) (\d+)", first[1]):
-            promised, width = int(header[1]), int(header[2])
+        promised_rows = None
+        if header := re.fullmatch(rb"(\d+) (\d+)", first.content):  # "4530030 300"
+            promised_rows, width = int(header[1]), int(header[2])
         else:
-            width, lines = len(_split(first[1])[1].split()), chain([first], lines)
-        rows = megabytes = 0
+            _, numbers = _key_and_numbers(first.content)
+            width = len(numbers.split())
+            lines = chain([first], lines)
+        rows = megabytes_read = 0
         for block in chunked(lines, _BLOCK_ROWS):
             yield _parse(block, width, path)
             rows += len(block)
-            advance((raw.tell() >> 20) - megabytes)
-            megabytes = raw.tell() >> 20
-    if not rows or promised not in (None, rows):
-        raise damaged_error(path, f"its first line promises {promised:,} vectors, and it has {rows:,}")
+            advance((raw.tell() >> 20) - megabytes_read)
+            megabytes_read = raw.tell() >> 20
+    if not rows or promised_rows not in (None, rows):
+        raise damaged_error(path, f"its first line promises {promised_rows:,} vectors, and it has {rows:,}")
 
 
-def _lines(stream: Any, path: Path) -> Iterator[tuple[int, bytes]]:
+def _lines(stream: IO[bytes], path: Path) -> Iterator[_Line]:
+    """Yield the lines that are not blank."""
     for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_BYTES), b""), 1):
         if not line.endswith(b"\n"):
             problem = f"is over {MAX_LINE_BYTES:,} bytes long" if len(line) == MAX_LINE_BYTES else "has no line end"
             raise damaged_error(path, f"line {number:,} {problem}")
+        if number == 1:
+            line = line.removeprefix(codecs.BOM_UTF8)
         if content := line.rstrip():
-            yield number, content.removeprefix(b"\xef\xbb\xbf") if number == 1 else content
+            yield _Line(number, content)
 
 
-def _split(line: bytes) -> tuple[bytes, bytes]:
-    key, tab, values = line.partition(b"\t")
+def _key_and_numbers(line: bytes) -> tuple[bytes, bytes]:
+    key, tab, numbers = line.partition(b"\t")
     if not tab:
-        key, _, values = line.partition(b" ")
+        key, _, numbers = line.partition(b" ")
         if key.startswith(ENTITY.encode()):
             key = key.replace(b"_", b" ")
-    return key, values
+    return key, numbers
 
 
-def _parse(lines: list[tuple[int, bytes]], width: int, path: Path) -> Block:
-    keys, values = zip(*(_split(line) for _, line in lines), strict=True)
+def _parse(lines: list[_Line], width: int, path: Path) -> Block:
+    keys, numbers = zip(*(_key_and_numbers(line.content) for line in lines), strict=True)
     with suppress(ValueError):
-        if all(values):
-            vectors = np.loadtxt(values, np.float32, comments=None, ndmin=2)
+        if all(numbers):
+            vectors = np.loadtxt(numbers, np.float32, comments=None, ndmin=2)
             if vectors.shape == (len(lines), width) and np.isfinite(vectors).all():
                 return [key.decode() for key in keys], vectors
-    if len(lines) > 1:  # find the line at fault
+    if len(lines) > 1:  # Parsing each line alone finds the one at fault.
         for line in lines:
             _parse([line], width, path)
     raise JoganicError(
-        f"Line {lines[0][0]:,} of {path} is not a UTF-8 key and {width} finite numbers. "
+        f"Line {lines[0].number:,} of {path} is not a UTF-8 key and {width} finite numbers. "
         "Fix it, or download the file again. Of word2vec's formats, only the text one is read."
     )
 
@@ -99,36 +128,38 @@ def _parse(lines: list[tuple[int, bytes]], width: int, path: Path) -> Block:
 def _import_model(path: Path, stage_folder: Path) -> VectorsSummary:
     scratch = step_files(stage_folder)
     try:
-        if is_compressed(path):  # only an unpacked model can be memory-mapped
+        model_file = path
+        if is_compressed(path):  # Only an unpacked model can be memory-mapped.
+            model_file = scratch.model
             log.info("Unpacking %s", path)
             scratch.folder.mkdir(parents=True, exist_ok=True)
             with unpacked(path) as (stream, _), scratch.model.open("wb") as file:
                 shutil.copyfileobj(stream, file, 2**20)
-        model = _load_model(scratch.model if is_compressed(path) else path, path)
-        return export_model(model, vectors_folder(stage_folder))
+        return export_model(_load_model(model_file, path), vectors_folder(stage_folder))
     finally:
         shutil.rmtree(scratch.folder, ignore_errors=True)
 
 
-def _load_model(plain: Path, given: Path) -> Any:
+def _load_model(model_file: Path, given: Path) -> Any:
     from wikipedia2vec import Wikipedia2Vec
 
     try:
-        return Wikipedia2Vec.load(str(plain), numpy_mmap_mode="r")
-    except Exception as error:  # unpickling can raise anything
+        return Wikipedia2Vec.load(str(model_file), numpy_mmap_mode="r")
+    except Exception as error:  # Unpickling can raise anything.
         problem = f"is cut off, or is not a Wikipedia2Vec model ({error!r})"
         raise JoganicError(f"{given} {problem}. Download it again.") from None
 
 
 def export_model(model: Any, folder: Path, anchors: Iterable[tuple[str, int]] = ()) -> VectorsSummary:
     """Store a memory-mapped Wikipedia2Vec model's vectors and redirects. Rows keep their numbers."""
-    dictionary, matrix = model.dictionary, model.syn0
+    dictionary = model.dictionary
+    matrix = model.syn0
     words = (dictionary.get_word_by_index(row).text for row in range(dictionary.entity_offset))
     titles = (dictionary.get_entity_by_index(row).title for row in range(dictionary.entity_offset, len(dictionary)))
     keys = chain(words, (ENTITY + title for title in titles))
 
     def blocks() -> Iterator[Block]:
-        # Read from the file, since pages read through the memory map would stay in memory.
+        # The rows are read from the file, since pages read through the memory map would stay in memory.
         with Path(matrix.filename).open("rb") as file, progress("Storing vectors", len(dictionary), "rows") as advance:
             file.seek(matrix.offset)
             for names in chunked(keys, _BLOCK_ROWS):
@@ -137,19 +168,3 @@ def export_model(model: Any, folder: Path, anchors: Iterable[tuple[str, int]] = 
 
     redirects = ((title, dictionary.entity_offset + row) for title, (row,) in dictionary._redirect_dict.iteritems())
     return write_vectors(folder, blocks(), redirects, anchors)
-
-
-def train_wikipedia2vec(settings: WikipediaSettings, folder: Path) -> WorkSummary:
-    path = knowledge_file(settings)
-    if settings.entity_vectors:
-        import_vectors(path, folder)
-    else:
-        arguments = path, folder, settings.entity_width, settings.wikipedia_iterations, settings.wikipedia_articles
-        run_child(f"{__package__}.dump_training", "Wikipedia2Vec's training", *arguments)
-    summary = read_summary(vectors_folder(folder))
-    return WorkSummary(
-        digests={"vectors": summary.digest},
-        computed=summary.words + summary.entities,
-        rejected=summary.repeated,
-        figures={"file": path.name, **dataclasses.asdict(summary)},
-    )

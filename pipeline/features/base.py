@@ -1,4 +1,4 @@
-"""A cached feature: what a frozen model says of a photo or an article, for the decoder to attend to."""
+"""The record that describes a feature: vectors that a frozen model computes once for a photo or an article."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -15,24 +15,24 @@ from warehouse.trained.knowledge_base import KnowledgeBase
 
 
 class Encoder(Job[Any, Any], Protocol):
-    """It gives one item for each input, usually a `Quantised`'s `pack()`, or `as_array()` if all have one shape."""
+    """Computes a feature's items. An item is usually a `Quantised`, as `pack()` or, if of one shape, `as_array()`."""
 
     @property
     def files(self) -> Sequence[Path]:
-        """The weights that an export must copy."""
+        """Return the files of weights that an export must copy."""
 
     def identity(self) -> str:
-        """A digest that is the same for the same weights, wherever they are kept."""
+        """Return a digest that is the same for the same weights, wherever they are kept."""
 
 
 class Size(NamedTuple):
-    """Of one item, for estimates."""
+    """The size of one item, from which disk and time are estimated."""
 
     width: int
-    rows: float  # for an article, the most that it gets
-    characters_per_row: float = 0  # 0 if the number of rows is fixed
+    rows: float  # For an article, this is the most that it can have.
+    characters_per_row: float = 0  # This is 0 if every item has the same number of rows.
     operations_per_row: float = 0
-    side: int = 0  # in pixels, of the photo that the model takes
+    side: int = 0  # The side, in pixels, of the photo that the model takes.
 
     def rows_for(self, characters: float) -> float:
         return min(self.rows, characters / self.characters_per_row) if self.characters_per_row else self.rows
@@ -42,17 +42,17 @@ class Size(NamedTuple):
 class Feature:
     """All that the tasks, the batches, the captioner, export and the estimates know of a feature."""
 
-    task: str  # the Luigi task that computes it
-    item_kind: str  # its folder under items/
+    task: str  # The Luigi task that computes it.
+    item_kind: str  # Its folder under items/.
     # The column of `samples` that keys its items. That also decides what the encoder is given for each:
     # a JPEG for `photo_key`, (text, labels) for `article_key`, and (text, token limit) for `text_key`.
     key_column: Literal["photo_key", "article_key", "text_key"]
-    encoder: Callable[[Settings, KnowledgeBase | None], Encoder]  # it imports the heavy libraries itself
+    encoder: Callable[[Settings, KnowledgeBase | None], Encoder]  # It imports the heavy libraries itself.
     size: Callable[[Settings], Size]
-    group: Callable[[Settings], Group] = lambda _: Group()  # the settings that its items depend on
-    version: int = 1  # raise it when the items change; a task that is written by hand has its own
+    group: Callable[[Settings], Group] = lambda _: Group()  # The settings that its items depend on.
+    version: int = 1  # Raise it when the items change. A task that has its own class has its own version.
     unpack: Callable[[Any], Any] = Quantised.unpack
-    quantised: bool = True  # whether an unpacked item has `codes` and `bounds`, or only float16 `vectors`
+    quantised: bool = True  # Whether an unpacked item has `codes` and `bounds`, or only float16 `vectors`.
 
     def cache(
         self, workspace: Workspace, identity: str, inputs: KeyedInputs, job: Job[Any, Any], unit: str, *also: str

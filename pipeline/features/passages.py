@@ -1,10 +1,6 @@
-"""Plain descriptions of photos, in groups. Comparing a photo with them tells roughly who is in it, with no training.
+"""The feature `passages`: SigLIP's vector for each passage of an article that has a photo.
 
-They are cached like an article's passages. A run keeps their vectors, and depends on the order here.
-
-A vector for each passage of an article. The decoder does not attend to them: they are compared with the photo.
-
-Caching the passages of each article that has a photo.
+The decoder does not attend to them. They are compared with the photo's vector, to find the passages that describe it.
 """
 
 from collections.abc import Iterator
@@ -21,13 +17,21 @@ from warehouse.layout import PASSAGE_FEATURES
 from warehouse.stages.manifest import Encoded, WorkSummary
 from warehouse.tables.records import RECORDS
 
+# Comparing a photo with these descriptions tells roughly who or what is in it, with no training. They are cached like
+# an article's passages. A run keeps their vectors, so their order must not change.
 SCENES = {
     "man": (
-        *("a portrait of a man", "a man speaking", "a man at work", "a man standing outdoors"),
+        "a portrait of a man",
+        "a man speaking",
+        "a man at work",
+        "a man standing outdoors",
         "a man sitting at a table",
     ),
     "woman": (
-        *("a portrait of a woman", "a woman speaking", "a woman at work", "a woman standing outdoors"),
+        "a portrait of a woman",
+        "a woman speaking",
+        "a woman at work",
+        "a woman standing outdoors",
         "a woman sitting at a table",
     ),
     "men": ("two men", "two men talking"),
@@ -43,12 +47,11 @@ SCENE_TEXTS = [text for texts in SCENES.values() for text in texts]
 SCENES_KEY = digest(SCENE_TEXTS)
 
 
-_CHARACTERS_PER_PASSAGE = 220  # measured on English news
+_CHARACTERS_PER_PASSAGE = 220  # Measured on English news.
 
 
 def _encoder(settings: Settings, _: object) -> Encoder:
-    from pipeline.features.passage_encoder import PassageEncoder
-    from pipeline.features.siglip import SiglipEncoder
+    from pipeline.features.transformers_encoders import PassageEncoder, SiglipEncoder
     from pipeline.runtime.hardware import Hardware
 
     return PassageEncoder(SiglipEncoder(settings.images, Hardware.of(settings.build)))
@@ -72,12 +75,13 @@ FEATURE = Feature(
 
 
 def encode_passages(workspace: Workspace, feature: Feature, articles: LabelledArticles) -> WorkSummary[Encoded]:
+    """Cache the scenes, and the passages of each article that has a photo."""
     illustrated = {record.article_key for record in RECORDS.read(articles.ingested) if record.image}
 
     def inputs() -> Iterator[tuple[str, tuple[str, ArticleLabels | None]]]:
         if illustrated:
             yield SCENES_KEY, ("\n".join(SCENE_TEXTS), None)
-        yield from (pair for pair in articles() if pair[0] in illustrated)
+        yield from ((key, article) for key, article in articles() if key in illustrated)
 
     encoder = feature.encoder(workspace.settings, None)
     return feature.cache(workspace, encoder.identity(), inputs, encoder, "articles", articles.labels.name)

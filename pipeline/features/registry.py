@@ -12,13 +12,13 @@ FEATURES: dict[str, Feature] = {name: import_module(f"{__package__}.{name}").FEA
 
 
 def cache_versions_read(build: Output, settings: Settings) -> dict[str, str]:
-    """What a run depends on: the features that it reads, and the text encoder, whose tokens it always writes."""
+    """Return the versions of the caches that a run reads. `text` always counts, since a run writes in its tokens."""
     kinds = (FEATURES[name].item_kind for name in ("text", *settings.features_read))
     return {kind: build.cache_versions[kind] for kind in kinds}
 
 
 def encoders_of(run: RunFolder, settings: Settings) -> dict[str, Encoder]:
-    """The encoders of the features that a run reads, checked to be the ones that it was trained with."""
+    """Return the encoders of the features that a run reads, after checking that it was trained with the same ones."""
     encoders = {name: FEATURES[name].encoder(settings, run.knowledge) for name in settings.features_read}
     run.check_encoders({name: encoder.identity() for name, encoder in encoders.items()})
     return encoders

@@ -1,9 +1,4 @@
-"""A text encoder's configuration, read without torch.
-
-How far each article is read.
-
-A vector for each token of an article.
-"""
+"""The feature `text`: a vector for each token of an article. Its encoder is in `text_encoder.py`, which needs torch."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +14,11 @@ from warehouse.items.features import ArticleFeatures
 from warehouse.layout import ARTICLE_FEATURES
 from warehouse.tables.records import RECORDS, article_texts
 
-_FAMILIES = ("roberta", "bart", "longformer")  # all share RoBERTa's tokeniser and special ids
+if TYPE_CHECKING:
+    from warehouse.items.store import ItemStore
+
+CHARACTERS_PER_TOKEN = 4.5  # Measured on English news.
+_FAMILIES = ("roberta", "bart", "longformer")  # These all share RoBERTa's tokenizer and special ids.
 _RANDOM_CONFIG = {
     "model_type": "roberta",
     "hidden_size": 32,
@@ -31,6 +30,7 @@ _RANDOM_CONFIG = {
 
 
 def text_config(settings: TextSettings) -> dict[str, Any]:
+    """Return the text encoder's config.json, without loading its weights."""
     name = settings.text_encoder
     config = _RANDOM_CONFIG if name == RANDOM else model_config(name, "--text-encoder")
     if config.get("model_type") not in _FAMILIES:
@@ -46,45 +46,6 @@ def layer_count(config: dict[str, Any]) -> int:
     return int(config["encoder_layers" if has_decoder(config) else "num_hidden_layers"])
 
 
-if TYPE_CHECKING:
-    from warehouse.items.store import ItemStore
-
-
-def is_read_to_end(settings: Settings, position: int | None, *, has_photo: bool) -> bool:
-    """A photo may stand beyond any token limit, or show something that is told there."""
-    return bool(settings.decoder.use_position and position) or (settings.decoder.finds_subject and has_photo)
-
-
-class TokenLimits:
-    """An article that fits its limit is keyed as having none, so all the limits that it fits share its features."""
-
-    def __init__(self, ingested: Path, settings: Settings, lengths: "ItemStore[bytes] | dict[str, bytes]") -> None:
-        self._ingested = ingested
-        self._settings = settings
-        self._lengths = lengths
-        records = RECORDS.read(ingested) if settings.decoder.use_position else ()
-        self._whole = {
-            each.article_key for each in records if is_read_to_end(settings, each.position, has_photo=bool(each.image))
-        }
-
-    def length(self, article_key: str) -> int:
-        """Tokens in the whole article, with `<s>` and `</s>`; 0 if they have not been counted."""
-        return int(self._lengths[article_key]) if article_key in self._lengths else 0
-
-    def _limit(self, article_key: str) -> int | None:
-        limit = None if article_key in self._whole else self._settings.text.text_tokens
-        return None if limit and 0 < self.length(article_key) <= limit else limit
-
-    def text_key(self, article_key: str) -> str:
-        return digest(article_key, self._limit(article_key))
-
-    def articles(self) -> Iterator[tuple[str, tuple[str, int | None]]]:
-        return ((self.text_key(key), (text, self._limit(key))) for key, text in article_texts(self._ingested))
-
-
-CHARACTERS_PER_TOKEN = 4.5  # measured on English news
-
-
 def _encoder(settings: Settings, _: object) -> Encoder:
     from pipeline.features.text_encoder import TextEncoder
     from pipeline.runtime.hardware import Hardware
@@ -95,9 +56,11 @@ def _encoder(settings: Settings, _: object) -> Encoder:
 def _size(settings: Settings) -> Size:
     config = text_config(settings.text)
     width = config["d_model" if has_decoder(config) else "hidden_size"]
-    characters = 1 if settings.text.text_encoder == RANDOM else CHARACTERS_PER_TOKEN  # its tokens are bytes
-    # A layer has 12 square matrices' worth of weights, and attends over a span of 512 tokens.
-    return Size(width, settings.text.text_tokens, characters, layer_count(config) * (24 * width**2 + 4 * 512 * width))
+    # The random encoder's tokens are single bytes.
+    characters_per_token = 1 if settings.text.text_encoder == RANDOM else CHARACTERS_PER_TOKEN
+    # A layer's weights fill 12 square matrices, and it attends over a span of 512 tokens.
+    operations = layer_count(config) * (24 * width**2 + 4 * 512 * width)
+    return Size(width, settings.text.text_tokens, characters_per_token, operations)
 
 
 FEATURE = Feature(
@@ -109,3 +72,42 @@ FEATURE = Feature(
     group=lambda settings: settings.text,
     unpack=ArticleFeatures.unpack,
 )
+
+
+def is_read_to_end(settings: Settings, position: int | None, *, has_photo: bool) -> bool:
+    """Say whether an article has no token limit. Its photo may stand beyond the limit, or show what is told there."""
+    return bool(settings.decoder.use_position and position) or (settings.decoder.finds_subject and has_photo)
+
+
+class TokenLimits:
+    """Decides how far each article is read, which is a part of the key of its features.
+
+    An article that fits its limit is keyed as having none, so that all the limits that it fits share one item.
+    """
+
+    def __init__(self, ingested: Path, settings: Settings, lengths: "ItemStore[bytes] | dict[str, bytes]") -> None:
+        self._ingested = ingested
+        self._token_limit = settings.text.text_tokens
+        self._lengths = lengths
+        self._read_to_end = set()
+        if settings.decoder.use_position:
+            for record in RECORDS.read(ingested):
+                if is_read_to_end(settings, record.position, has_photo=bool(record.image)):
+                    self._read_to_end.add(record.article_key)
+
+    def length(self, article_key: str) -> int:
+        """Return the whole article's number of tokens, with `<s>` and `</s>`, or 0 if they have not been counted."""
+        return int(self._lengths[article_key]) if article_key in self._lengths else 0
+
+    def _limit(self, article_key: str) -> int | None:
+        if article_key in self._read_to_end or 0 < self.length(article_key) <= self._token_limit:
+            return None
+        return self._token_limit
+
+    def text_key(self, article_key: str) -> str:
+        return digest(article_key, self._limit(article_key))
+
+    def articles(self) -> Iterator[tuple[str, tuple[str, int | None]]]:
+        """Yield each article's `text_key`, with its text and its limit."""
+        for article_key, text in article_texts(self._ingested):
+            yield self.text_key(article_key), (text, self._limit(article_key))

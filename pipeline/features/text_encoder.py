@@ -1,14 +1,11 @@
-"""Articles to one vector a token.
-
-Caching the features of each article.
-"""
+"""The text encoder (section 4.3), which gives an article one vector for each token, and the stage that caches them."""
 
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,9 +17,9 @@ from pipeline import sample
 from pipeline.features.base import Feature
 from pipeline.features.text import TokenLimits, has_decoder, layer_count, text_config
 from pipeline.features.tokenizer import ArticleTokens, TextTokenizer
-from pipeline.runtime.engine import TEXT_COSINE, Applied, Engine, Trial, best_engine
+from pipeline.runtime.engine import TEXT_COSINE, Applied, Engine, TorchEngine, Trial, best_engine
 from pipeline.runtime.hardware import Hardware
-from pipeline.runtime.workspace import KeyedInputs, Workspace
+from pipeline.runtime.workspace import Workspace
 from pipeline.settings.features import RANDOM, TextSettings
 from pipeline.settings.weights import TEXT_MODEL_FILES, model_folder
 from warehouse.errors import JoganicError
@@ -32,8 +29,6 @@ from warehouse.layout import ARTICLE_LENGTHS
 from warehouse.stages.manifest import Encoded, WorkSummary
 from warehouse.tables.records import article_texts
 from warehouse.trained.runs import tokenizer_path
-
-_ENGINE_SPANS = 64  # given to an engine at once; cores idle only at the end of each lot
 
 
 @dataclass(frozen=True)
@@ -61,11 +56,13 @@ class TextEncoder:
 
     @cached_property
     def layers(self) -> list[int]:
-        """The hidden states to average; 0 is the embeddings."""
-        last, wanted = layer_count(self.config), self.settings.text_layers
-        if wanted in ("last", "all"):
-            return [last] if wanted == "last" else list(range(last + 1))
-        layers = sorted({int(number) for number in wanted.split(",")})
+        """Return the numbers of the hidden states to average. State 0 is the embeddings."""
+        last = layer_count(self.config)
+        if self.settings.text_layers == "last":
+            return [last]
+        if self.settings.text_layers == "all":
+            return list(range(last + 1))
+        layers = sorted({int(number) for number in self.settings.text_layers.split(",")})
         if layers[-1] > last:
             raise JoganicError(f"--text-layers has {layers[-1]}, but this encoder's hidden states are 0 to {last}.")
         return layers
@@ -73,8 +70,8 @@ class TextEncoder:
     def identity(self) -> str:
         return digest(self.layers, [digest_file(path) for path in self.files] or None)
 
-    @cached_property
-    def _float32(self) -> Any:
+    def load(self) -> Any:
+        """Return the network with its weights, in float32."""
         from transformers import AutoConfig, AutoModel
         from transformers.utils.logging import disable_progress_bar
 
@@ -87,72 +84,60 @@ class TextEncoder:
                 model = AutoModel.from_pretrained(self.folder, dtype=torch.float32)
         return model.get_encoder() if has_decoder(self.config) else model
 
-    @cached_property
-    def model(self) -> Any:
-        return self.hardware.freeze(self._float32)
-
-    @property
-    def _is_long(self) -> bool:
-        return self.config["model_type"] == "longformer"
+    def _encode(self, model: Any, ids: Tensor) -> Tensor:
+        """Return the vectors [spans, length, width] of padded ids [spans, length]."""
+        mask = (ids != PAD).long() if len(ids) > 1 else None  # A single span has no padding.
+        if self.settings.text_layers == "last":
+            return model(input_ids=ids, attention_mask=mask).last_hidden_state
+        states = model(input_ids=ids, attention_mask=mask, output_hidden_states=True).hidden_states
+        return torch.stack([states[layer].float() for layer in self.layers]).mean(0)
 
     def _trial(self) -> Trial:
-        texts = sample.articles()
-        first, second = (self.tokenise("\n".join(text[:250] for text in texts[at::4])).ids for at in (0, 1))
-        spans = torch.tensor([[BOS, *first[: SPAN_TOKENS - 2], EOS]]), torch.tensor([[BOS, *second[:254], EOS]])
-        # Real articles round less kindly than the sample's, so these may use only two thirds of the allowed error.
-        return Trial(*spans, 1 - (1 - TEXT_COSINE) * 2 / 3, free_axis=1)
+        ids = self.tokenise("\n".join(text[:250] for text in sample.articles()[1::4])).ids
+        # Rounding harms real articles more than the sample's, so this one may use only two thirds of the allowed error.
+        return Trial(torch.tensor([[BOS, *ids[:254], EOS]]), 1 - (1 - TEXT_COSINE) * 2 / 3, free_axis=1)
+
+    @property
+    def _is_longformer(self) -> bool:
+        return self.config["model_type"] == "longformer"
 
     @cached_property
-    def engine(self) -> Engine | None:
-        if self._is_long:  # its windows depend on the length, which a traced graph cannot follow
-            return None
-        return best_engine(Applied(self._float32, self._states), self._trial, self.hardware)
+    def engine(self) -> Engine:
+        network = Applied(self.load(), self._encode)
+        if self._is_longformer:  # Its windows depend on the length, which a traced graph cannot follow.
+            return TorchEngine(network, self.hardware)
+        return best_engine(network, self._trial, self.hardware)
 
     @property
     def runs_on(self) -> str:
-        return self.engine.name if self.engine else self.hardware.describe()
+        return self.engine.name
 
     def tokenise(self, text: str) -> ArticleTokens:
-        # A pretrained decoder copies names token for token, so a name must have the same tokens wherever it is.
+        # A pretrained decoder copies names token for token, so a name must have the same tokens wherever it stands.
         return self.tokens.article(text, leading_space=has_decoder(self.config))
 
-    def _states(self, model: Any, ids: Tensor, mask: Tensor | None = None) -> Tensor:
-        mixed = self.settings.text_layers != "last"
-        output = model(input_ids=ids, attention_mask=mask, output_hidden_states=mixed)
-        if not mixed:
-            return output.last_hidden_state
-        return torch.stack([output.hidden_states[layer].float() for layer in self.layers]).mean(0)
-
-    def _encode(self, ids: Tensor) -> Sequence[Tensor]:
-        if self.engine:
-            return [each[0] for each in self.engine.map(span[span != PAD][None] for span in ids)]
-        ids = ids.to(self.hardware.device)
-        with torch.inference_mode(), self.hardware.autocast():
-            return self._states(self.model, ids, (ids != PAD).long()).float().cpu().unbind()
-
     def read(self, articles: Sequence[list[int]]) -> list[Tensor]:
-        """float32 [tokens + 2, width] for each article's tokens."""
-        span = self.config["max_position_embeddings"] - 2 if self._is_long else SPAN_TOKENS
-        tokens = span * max(_ENGINE_SPANS, 4 * self.engine.streams) if self.engine else self.settings.text_batch
-        return read_articles(self._encode, articles, tokens, span)
+        """Return float32 [tokens + 2, width] for each article's token ids, on the engine's device."""
+        span_tokens = self.config["max_position_embeddings"] - 2 if self._is_longformer else SPAN_TOKENS
+        batch_tokens = self.settings.text_batch if self.engine.wants_batches else 0
+        return read_articles(self.engine.map, articles, batch_tokens, span_tokens)
 
     def __call__(self, articles: Sequence[tuple[str, int | None]]) -> list[bytes]:
-        """Features of each (text, token limit). The limit counts `<s>` and `</s>`; None reads to the end."""
-        tokenised = [self.tokenise(text) for text, _ in articles]
-        kept = [
-            tokens.ids[: limit - 2 if limit else None] for tokens, (_, limit) in zip(tokenised, articles, strict=True)
-        ]
-        return [
-            ArticleFeatures(
-                *Quantised.of(vectors.numpy()),
-                tokens=np.array([BOS, *ids, EOS], np.int32),
-                offsets=np.array(
-                    [(0, 0), *tokens.offsets[: len(ids)], (tokens.offsets[len(ids) - 1][1],) * 2], np.int32
-                ),
-                lines=np.array([0, *tokens.lines[: len(ids)], tokens.lines[len(ids) - 1]], np.int32),
-            ).pack()
-            for tokens, ids, vectors in zip(tokenised, kept, self.read(kept), strict=True)
-        ]
+        """Return the packed features of each (text, token limit). A limit counts `<s>` and `</s>`, and may be None."""
+        tokenised = [self.tokenise(text).first(limit - 2 if limit else None) for text, limit in articles]
+        encoded = self.read([tokens.ids for tokens in tokenised])
+        return [_features(tokens, vectors).pack() for tokens, vectors in zip(tokenised, encoded, strict=True)]
+
+
+def _features(tokens: ArticleTokens, vectors: Tensor) -> ArticleFeatures:
+    """Return an article's item. `<s>` and `</s>` get empty spans, at the start and the end of what was read."""
+    _, end = tokens.offsets[-1]
+    return ArticleFeatures(
+        *Quantised.of(vectors.cpu().numpy()),
+        tokens=np.array([BOS, *tokens.ids, EOS], np.int32),
+        offsets=np.array([(0, 0), *tokens.offsets, (end, end)], np.int32),
+        lines=np.array([0, *tokens.lines, tokens.lines[-1]], np.int32),
+    )
 
 
 @dataclass(frozen=True)
@@ -161,17 +146,24 @@ class TokenCounter:
     chunk_size = 256
 
     def __call__(self, texts: Sequence[str]) -> list[bytes]:
+        """Return each text's number of tokens, with `<s>` and `</s>`, in decimal digits."""
         return [b"%d" % (len(self.encoder.tokenise(text).ids) + 2) for text in texts]
 
 
 def encode_articles(workspace: Workspace, feature: Feature, ingested: Path, wanted: bool) -> WorkSummary[Encoded]:
-    """Count each article's tokens, and encode them if the feature is `wanted`."""
-    settings, encoder = workspace.settings, cast(TextEncoder, feature.encoder(workspace.settings, None))
+    """Save the tokenizer and count each article's tokens. Encode the articles too if the feature is `wanted`."""
+    settings = workspace.settings
+    encoder = TextEncoder(settings.text, Hardware.of(settings.build))
     encoder.tokens.save(tokenizer_path(workspace.folder))
     identity = encoder.identity()
-    lengths = dataclasses.replace(workspace, not_before=0).store(ARTICLE_LENGTHS, settings.text, identity)
+    unforced = dataclasses.replace(workspace, not_before=0)  # `--force` need not count the tokens again.
+    lengths = unforced.store(ARTICLE_LENGTHS, settings.text, identity)
     workspace.compute(lengths, lambda: article_texts(ingested), TokenCounter(encoder), "Counting tokens", "articles")
-    inputs: KeyedInputs = TokenLimits(ingested, settings, lengths).articles if wanted else lambda: ()
-    summary = feature.cache(workspace, identity, inputs, encoder, "articles")
-    digests = summary.digests if wanted else {ARTICLE_LENGTHS: digest(lengths.name, settings.text.text_tokens)}
-    return dataclasses.replace(summary, digests=digests, stores=summary.stores | {ARTICLE_LENGTHS: lengths.name})
+    if wanted:
+        articles = TokenLimits(ingested, settings, lengths).articles
+        summary = feature.cache(workspace, identity, articles, encoder, "articles")
+    else:
+        summary = feature.cache(workspace, identity, lambda: (), encoder, "articles")
+        lengths_digest = digest(lengths.name, settings.text.text_tokens)
+        summary = dataclasses.replace(summary, digests={ARTICLE_LENGTHS: lengths_digest})
+    return dataclasses.replace(summary, stores=summary.stores | {ARTICLE_LENGTHS: lengths.name})

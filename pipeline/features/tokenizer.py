@@ -1,4 +1,4 @@
-"""Text to byte-pair tokens and back."""
+"""Turning text into byte-pair tokens, and tokens back into text."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +10,11 @@ from models.context import EOS
 
 class ArticleTokens(NamedTuple):
     ids: list[int]
-    offsets: list[tuple[int, int]]
-    lines: list[int]
+    offsets: list[tuple[int, int]]  # Each token's first character, and the one after its last.
+    lines: list[int]  # The line of the text that each token is on, from 0.
+
+    def first(self, count: int | None) -> "ArticleTokens":
+        return ArticleTokens(self.ids[:count], self.offsets[:count], self.lines[:count])
 
 
 class TextTokenizer:
@@ -19,10 +22,10 @@ class TextTokenizer:
         self._tokenizer = tokenizer
         tokenizer.no_truncation()
         tokenizer.no_padding()
-        tokenizer.encode_special_tokens = True  # "</s>" in an article is only text
+        tokenizer.encode_special_tokens = True  # The characters "</s>" in an article are only text.
 
     def __reduce__(self) -> tuple[type["TextTokenizer"], tuple[Tokenizer]]:
-        return TextTokenizer, (self._tokenizer,)  # a pickled tokeniser forgets `encode_special_tokens`
+        return TextTokenizer, (self._tokenizer,)  # A pickled tokenizer forgets `encode_special_tokens`.
 
     @classmethod
     def load(cls, path: Path) -> "TextTokenizer":
@@ -30,7 +33,7 @@ class TextTokenizer:
 
     @classmethod
     def of_bytes(cls) -> "TextTokenizer":
-        """One token a byte, with RoBERTa's special ids: for random encoders, which download nothing."""
+        """Return a tokenizer of single bytes with RoBERTa's special ids, so that a random encoder downloads nothing."""
         entries = ["<s>", "<pad>", "</s>", "<unk>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
         tokenizer = Tokenizer(models.BPE({entry: index for index, entry in enumerate(entries)}, []))
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -44,22 +47,23 @@ class TextTokenizer:
         return int(self._tokenizer.get_vocab_size())
 
     def article(self, text: str, *, leading_space: bool) -> ArticleTokens:
-        """With `leading_space`, a word has the same tokens at the start of a line as inside one."""
-        tokens, start = ArticleTokens([], [], []), 0
+        """Tokenise line by line. With `leading_space`, a word has the same tokens at the start of a line as inside."""
+        prefix = " " if leading_space else ""
+        tokens = ArticleTokens([], [], [])
+        line_start = 0
         for number, line in enumerate(text.split("\n")):
-            # The line break belongs to the line before it.
-            piece = " " * leading_space + text[start : start + len(line) + 1]
-            encoding = self._tokenizer.encode(piece, add_special_tokens=False)
-            shift = start - leading_space
+            line_end = line_start + len(line) + 1  # The line break belongs to the line before it.
+            encoding = self._tokenizer.encode(prefix + text[line_start:line_end], add_special_tokens=False)
+            shift = line_start - len(prefix)
             tokens.ids.extend(encoding.ids)
-            tokens.offsets.extend((max(start, first + shift), last + shift) for first, last in encoding.offsets)
+            tokens.offsets.extend((max(line_start, start + shift), end + shift) for start, end in encoding.offsets)
             tokens.lines.extend([number] * len(encoding.ids))
-            start += len(line) + 1
+            line_start = line_end
         return tokens
 
     def caption(self, text: str, limit: int, *, leading_space: bool) -> list[int]:
-        """At most `limit` tokens, the last being `</s>`."""
-        ids = self._tokenizer.encode(" " * leading_space + text, add_special_tokens=False).ids
+        """Return at most `limit` tokens, of which the last is `</s>`."""
+        ids = self._tokenizer.encode(f" {text}" if leading_space else text, add_special_tokens=False).ids
         return [*ids[: limit - 1], EOS]
 
     def text(self, ids: list[int]) -> str:

@@ -11,12 +11,12 @@ from contextlib import suppress
 
 from warehouse.errors import JoganicError
 
-_USER_ERROR = 3  # the exit status of a child that printed a message for the user
+_USER_ERROR = 3  # The exit status of a child that has printed a message for the user.
 
 
 def run_child(module: str, purpose: str, *arguments: object) -> None:
-    """Run `python -m module`, which calls `serve`."""
-    # -P: a folder such as `models` in the working directory must not shadow ours.
+    """Run `python -m module`, which must call `serve`, and wait for it. `purpose` names the work in a message."""
+    # Without -P, a folder such as `models` in the working directory would shadow ours.
     command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
     # The child's own workers fill the cores, so its matrix library must not start threads too.
     environment = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -25,7 +25,7 @@ def run_child(module: str, purpose: str, *arguments: object) -> None:
     ) as child:
         status = child.wait()
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGKILL)  # workers that a killed child left behind
+            os.killpg(child.pid, signal.SIGKILL)  # A child that was killed leaves its workers behind.
         if status == _USER_ERROR and child.stdout:
             raise JoganicError(child.stdout.read().strip())
     if status:
@@ -34,7 +34,7 @@ def run_child(module: str, purpose: str, *arguments: object) -> None:
 
 
 def serve(work: Callable[..., None]) -> None:
-    """The child's side: call `work` with the arguments, as text."""
+    """Call `work` in the child, with the arguments of `run_child` as text."""
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(levelname)s: %(message)s"))
     for name in ("pipeline", "__main__"):
@@ -49,5 +49,5 @@ def serve(work: Callable[..., None]) -> None:
 
 
 def _end_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)  # the parent never writes, so this returns when its end of the pipe closes
-    os.killpg(os.getpid(), signal.SIGKILL)  # the group that this child leads: itself and its workers
+    os.read(sys.stdin.fileno(), 1)  # The parent never writes, so this returns only when the parent has ended.
+    os.killpg(os.getpid(), signal.SIGKILL)  # This child leads a group that holds itself and its workers.

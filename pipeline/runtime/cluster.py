@@ -18,16 +18,16 @@ from warehouse.errors import JoganicError
 
 Input = TypeVar("Input")
 _CONNECT_SECONDS = 15
-_MAX_GROUP_SIZE = 2048  # inputs sent at once; a lost worker costs at most one group
+_MAX_GROUP_SIZE = 2048  # Inputs are sent in groups, and a lost worker costs at most one group.
 _GROUPS_PER_WORKER = 4
 _MAX_IN_FLIGHT = 2048
 _WATCH_SECONDS = 10
-MIN_WORKER_BYTES = 4 * 10**9  # spaCy and an encoder, under the 80% at which dask pauses a worker
+MIN_WORKER_BYTES = 4 * 10**9  # This holds spaCy and an encoder below the 80% at which dask pauses a worker.
 _MORE_MEMORY = "Start the workers with `--memory-limit 0`, and run the same command again."
 
-# On a worker: the function of each running stage. It is unpickled once, so that its model is loaded once.
+# A worker keeps the function of each running stage here, so that its model is loaded only once.
 _tasks: dict[str, Callable[[Any], Any]] = {}
-_busy = threading.Lock()  # one group at a time: a model uses all of the worker's cores
+_busy = threading.Lock()  # A worker does one group at a time, since a model uses all of its cores.
 
 
 class _Pickler(pickle.Pickler):
@@ -41,7 +41,7 @@ class _Pickler(pickle.Pickler):
 
 
 def _pickled(value: object) -> bytes:
-    """Pickle it ourselves, since dask passes plain bytes on without inspecting them."""
+    """Return the value as bytes, which dask passes on without inspecting them."""
     packed = io.BytesIO()
     _Pickler(packed).dump(value)
     return packed.getvalue()
@@ -59,6 +59,8 @@ def _forget(token: str) -> None:
 
 
 class Cluster:
+    """Sends groups of inputs to the workers, and reports the failures that dask would wait out for ever."""
+
     def __init__(self, client: Any) -> None:
         self._client = client
 
@@ -67,6 +69,7 @@ class Cluster:
         return max(1, len(self._client.nthreads()))
 
     def batch_size(self, inputs: int, minimum: int) -> int:
+        """Return a size of group that gives each worker several groups of these `inputs`."""
         return max(minimum, min(_MAX_GROUP_SIZE, inputs // (self.workers * _GROUPS_PER_WORKER)))
 
     def in_turn(self, groups: Iterator[Input], do: Callable[[Input], Any]) -> Iterator[tuple[Input, Any]]:
@@ -76,7 +79,8 @@ class Cluster:
         try:
             while True:
                 room = max(0, 2 * self.workers - len(running))
-                running |= {pool.submit(do, group): group for group in islice(groups, room)}
+                for group in islice(groups, room):
+                    running[pool.submit(do, group)] = group
                 if not running:
                     return
                 for future in wait(running, _WATCH_SECONDS, FIRST_COMPLETED).done:
@@ -85,7 +89,7 @@ class Cluster:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _result(self, future: Any) -> Any:
-        """A worker that dask has paused keeps its model, and so would never go on."""
+        """Wait for a result. A worker that dask has paused keeps its model and never goes on, so that is an error."""
         from distributed import KilledWorker
 
         while True:
@@ -94,18 +98,23 @@ class Cluster:
             except KilledWorker:
                 raise JoganicError(f"Several workers died on a group, perhaps out of memory. {_MORE_MEMORY}") from None
             except TimeoutError:
-                if future.status == "error":  # the task's own
+                if future.status == "error":  # The task itself raised it, and not our wait.
                     raise
             workers = self._client.scheduler_info(-1)["workers"].values()
-            if workers and all(each["status"] == "paused" for each in workers):
+            if workers and all(worker["status"] == "paused" for worker in workers):
                 raise JoganicError(f"dask has paused every worker, for want of memory. {_MORE_MEMORY}")
 
     @contextmanager
     def remote(self, task: Callable[[Input], Any]) -> Iterator[Callable[[Input], Any]]:
         """Yield a function that runs `task` on a worker and returns its result. If the worker dies, another retries."""
-        token, packed = uuid.uuid4().hex, _pickled(task)
+        token = uuid.uuid4().hex
+        packed_task = _pickled(task)
+
+        def run_remotely(argument: Input) -> Any:
+            return self._result(self._client.submit(_run_task, token, packed_task, _pickled(argument), pure=False))
+
         try:
-            yield lambda value: self._result(self._client.submit(_run_task, token, packed, _pickled(value), pure=False))
+            yield run_remotely
         finally:
             with suppress(OSError):
                 self._client.run(_forget, token, on_error="ignore")
@@ -113,7 +122,7 @@ class Cluster:
 
 @contextmanager
 def connect(address: str, shared: str) -> Iterator[Cluster]:
-    """The cluster at `address`, each of whose workers must see the folder `shared`."""
+    """Yield the cluster at `address`, after checking that each worker sees the folder `shared` and has memory."""
     from distributed import Client
 
     try:
@@ -129,7 +138,10 @@ def connect(address: str, shared: str) -> Iterator[Cluster]:
             if not exists:
                 raise JoganicError(f"The worker {worker} cannot see {shared}. Mount it there under the same path.")
         for worker, facts in client.scheduler_info(-1)["workers"].items():
-            if 0 < (facts["memory_limit"] or 0) < MIN_WORKER_BYTES:
-                limit, least = readable_bytes(facts["memory_limit"]), readable_bytes(MIN_WORKER_BYTES)
-                raise JoganicError(f"The worker {worker} may use only {limit}, and needs {least}. {_MORE_MEMORY}")
+            limit = facts["memory_limit"]
+            if limit and limit < MIN_WORKER_BYTES:
+                raise JoganicError(
+                    f"The worker {worker} may use only {readable_bytes(limit)}, and needs "
+                    f"{readable_bytes(MIN_WORKER_BYTES)}. {_MORE_MEMORY}"
+                )
         yield Cluster(client)

@@ -1,131 +1,173 @@
-"""The quickest way to run a frozen encoder on this processor that stays close to float32."""
+"""Engines, which run a frozen encoder: OpenVINO on an x86 processor if it stays close to float32, and else torch."""
 
 import logging
+import queue
+import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from models.eight_bit import EightBitLinear, Moments, PairedEightBitLinear, calibrate
-from models.kernels import has_onednn
-from pipeline.runtime.hardware import Hardware, dtype_name, has_eight_bit_dot_product
+from pipeline.runtime.hardware import Hardware, dtype_name, processor_features
 
 log = logging.getLogger(__name__)
-TEXT_COSINE, IMAGE_COSINE = 0.999, 0.995
-_LEAST_PARAMETERS = 5_000_000  # a smaller network would take longer to prepare than to run
-Run = Callable[[Tensor], Tensor]
 
-
-class Trial(NamedTuple):
-    """What an engine is made and checked with. The inputs are fixed, so that no feature depends on the archive."""
-
-    calibration: Tensor
-    check: Tensor  # another input, of another size if there is a `free_axis`
-    least_cosine: float
-    free_axis: int | None = None
+# An engine's features must have at least this centred cosine with those of float32.
+TEXT_COSINE = 0.999
+IMAGE_COSINE = 0.995
+_LEAST_PARAMETERS = 5_000_000  # A smaller network would take longer to convert than to run.
+_OPENVINO_PRECISIONS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 
 
 class Applied(nn.Module):
-    """A network as a function of one tensor."""
+    """A network as a function from one tensor to another, which is `call(network, x)`."""
 
     def __init__(self, network: nn.Module, call: Callable[[Any, Tensor], Tensor]) -> None:
         super().__init__()
-        self.network, self.call = network, call
+        self.network = network
+        self.call = call
         self.eval().requires_grad_(False)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.call(self.network, x)
 
 
-def centred_cosine(found: Tensor, exact: Tensor) -> float:
-    """The mean over rows, with each channel's mean taken away: a few large channels would hide any error."""
-    found, exact = found.flatten(0, -2).float(), exact.flatten(0, -2)
-    return float(F.cosine_similarity(found - exact.mean(0), exact - exact.mean(0)).mean())
+class Trial(NamedTuple):
+    """What an engine is checked on. The inputs are fixed, so that no feature depends on the rest of the archive."""
+
+    inputs: Tensor
+    least_cosine: float
+    free_axis: int | None = None  # The axis on which later inputs may differ in size.
+
+    def example(self) -> Tensor:
+        """Return other inputs to trace with, so that the check catches a graph that is right only for what it saw."""
+        if self.free_axis is None:
+            return self.inputs.flip(-2)
+        return self.inputs.narrow(self.free_axis, 0, 2)
 
 
-@dataclass(frozen=True)
-class Engine:
-    name: str
-    run: Run
-    streams: int
+def centred_cosine(approximate: Tensor, exact: Tensor) -> float:
+    """Return the mean cosine of the rows less each channel's mean, since a few large channels would hide any error."""
+    exact = exact.flatten(0, -2)
+    mean = exact.mean(0)
+    return float(F.cosine_similarity(approximate.flatten(0, -2).float() - mean, exact - mean).mean())
 
-    def map(self, inputs: Iterable[Any], prepare: Callable[[Any], Tensor] = lambda x: x) -> list[Tensor]:
-        """Each core prepares and encodes one input at a time, so nothing is padded and no core waits for another."""
 
-        def one(item: Any) -> Tensor:
-            with torch.inference_mode():
-                return self.run(prepare(item))
+class TorchEngine:
+    """Runs one batch at a time, on a GPU or on all the cores."""
 
-        threads = torch.get_num_threads()
-        pool = ThreadPoolExecutor(self.streams, initializer=torch.set_num_threads, initargs=(1,))
+    wants_batches = True
+
+    def __init__(self, network: nn.Module, hardware: Hardware) -> None:
+        self.name = hardware.describe()
+        self._network = hardware.freeze(network)
+        self._hardware = hardware
+
+    def map(self, items: Iterable[Any], prepare: Callable[[Any], Tensor] = torch.as_tensor) -> list[Tensor]:
+        """Return the network's float32 output for each batch `prepare(item)`. The outputs stay on the device."""
+        with torch.inference_mode(), self._hardware.autocast():
+            return [self._network(prepare(item).to(self._hardware.device)).float() for item in items]
+
+
+def import_openvino() -> Any:
+    """Return OpenVINO with its usage reporting off. Nothing else may import it, since a plain import sends an event."""
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    return openvino
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Hide the tracer's warnings of sizes, which the trial checks, and keep the converter from changing the logging."""
+    root = logging.getLogger()
+    level = root.level
+    filters = list(root.filters)
+    placeholder = logging.NullHandler()  # The converter adds a handler of its own if the root has none.
+    root.addHandler(placeholder)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        root.removeHandler(placeholder)
+        root.setLevel(level)
+        root.filters = filters
+
+
+class OpenVinoEngine:
+    """Gives each core one input at a time, so that nothing is padded and no core waits for another."""
+
+    wants_batches = False
+
+    def __init__(self, network: nn.Module, example: Tensor, free_axis: int | None, dtype: torch.dtype) -> None:
+        openvino = import_openvino()
+        self.name = f"cpu {dtype_name(dtype)}, OpenVINO"
+        self._streams = torch.get_num_threads()
+        shape = [-1 if axis == free_axis else size for axis, size in enumerate(example.shape)]
+        with _quietly():
+            traced = torch.jit.trace(network, example, check_trace=False)
+            graph = openvino.convert_model(traced, example_input=example, input=[openvino.PartialShape(shape)])
+        config = {
+            "INFERENCE_PRECISION_HINT": _OPENVINO_PRECISIONS[dtype],
+            "NUM_STREAMS": self._streams,
+            "INFERENCE_NUM_THREADS": self._streams,
+            "ENABLE_CPU_PINNING": False,  # Otherwise the workers that share a machine would all take its first cores.
+        }
+        model = openvino.Core().compile_model(graph, "CPU", config)
+        self._idle_requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        for _ in range(self._streams):
+            self._idle_requests.put(model.create_infer_request())
+
+    def _run(self, x: Tensor) -> Tensor:
+        request = self._idle_requests.get()
         try:
-            return list(pool.map(one, inputs))
+            request.start_async(x.numpy())
+            request.wait()
+            return torch.tensor(request.get_output_tensor().data)
+        finally:
+            self._idle_requests.put(request)
+
+    def map(self, items: Iterable[Any], prepare: Callable[[Any], Tensor] = torch.as_tensor) -> list[Tensor]:
+        """Return the network's float32 output for each batch `prepare(item)`. The cores share the preparing too."""
+        torch_threads = torch.get_num_threads()
+        pool = ThreadPoolExecutor(self._streams, initializer=torch.set_num_threads, initargs=(1,))
+        try:
+            return list(pool.map(lambda item: self._run(prepare(item)), items))
         finally:
             pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(threads)
+            torch.set_num_threads(torch_threads)
 
 
-class _Way(NamedTuple):
-    openvino: bool
-    dtype: torch.dtype
-    rounded: dict[str, Moments]  # the layers that multiply in 8 bits
-    precision: str
+Engine = TorchEngine | OpenVinoEngine
 
 
-def _ways(network: nn.Module, moments: dict[str, Moments], hardware: Hardware) -> Iterator[_Way]:
-    """The quickest first."""
-    if moments and hardware.wanted_precision == "auto":
-        openvino = has_eight_bit_dot_product()
-        yield _Way(openvino, hardware.dtype, moments, "int8")
-        # The first layers decide which tokens get the largest channels, so a small error there can become a large one.
-        # A layer that contracts reads those channels, and loses the most.
-        shapes = {name: network.get_parameter(f"{name}.weight").shape for name in [*moments][len(moments) // 6 :]}
-        most = {name: moments[name] for name, (outputs, inputs) in shapes.items() if outputs >= inputs}
-        if 0 < len(most) < len(moments):
-            yield _Way(openvino, hardware.dtype, most, f"int8 and {dtype_name(hardware.dtype)}")
-    for dtype in dict.fromkeys((hardware.dtype, torch.float32)):
-        yield _Way(True, dtype, {}, dtype_name(dtype))
-
-
-def _made(network: nn.Module, way: _Way, trial: Trial, streams: int) -> Run:
-    """It replaces the network's rounded layers."""
-    for name, moments in way.rounded.items():
-        kind = EightBitLinear if way.openvino else PairedEightBitLinear
-        network.set_submodule(name, kind(network.get_submodule(name), moments))  # type: ignore[arg-type]
-    if not way.openvino:
-        return network
-    from pipeline.runtime.openvino_engine import compiled
-
-    example = trial.calibration if trial.free_axis is None else trial.calibration.narrow(trial.free_axis, 0, 2)
-    return compiled(network, example, trial.free_axis, way.dtype, streams)
+def may_use_openvino(hardware: Hardware) -> bool:
+    return hardware.wanted_engine == "auto" and hardware.device.type == "cpu" and "avx2" in processor_features()
 
 
 @torch.no_grad()
-def best_engine(network: Applied, trial: Callable[[], Trial], hardware: Hardware) -> Engine | None:
-    """The first way whose output is close enough. None leaves the network as it was, for plain torch to run."""
-    if not (hardware.wanted_engine == "auto" and hardware.device.type == "cpu" and has_onednn()):
-        return None
-    if sum(each.numel() for each in network.parameters()) < _LEAST_PARAMETERS:
-        return None
-    given, streams = trial(), torch.get_num_threads()
-    moments, exact = calibrate(network, given.calibration), network(given.check)
-    plain = {name: network.get_submodule(name) for name in moments}
-    for way in _ways(network, moments, hardware):
-        name = f"cpu {way.precision}, {'OpenVINO' if way.openvino else 'oneDNN'}"
+def best_engine(network: Applied, make_trial: Callable[[], Trial], hardware: Hardware) -> Engine:
+    """Return OpenVINO at the quickest precision that passes the trial, or else torch. `network` must be in float32."""
+    parameters = sum(parameter.numel() for parameter in network.parameters())
+    if not may_use_openvino(hardware) or parameters < _LEAST_PARAMETERS:
+        return TorchEngine(network, hardware)
+    trial = make_trial()
+    exact = network(trial.inputs)
+    for dtype in dict.fromkeys((hardware.dtype, torch.float32)):
         try:
-            engine = Engine(name, _made(network, way, given, streams), streams)
-            cosine = centred_cosine(engine.map([given.check])[0], exact)
-        except Exception as error:  # a converter has errors of many kinds, and plain torch still works
-            log.warning("Not using %s, which failed: %s", name, " ".join(str(error).split())[:200])
-        else:
-            if cosine >= given.least_cosine:
-                log.info("Encoding on %s, with a cosine of %.5f to float32", name, cosine)
-                return engine
-            log.info("Not using %s, whose cosine to float32 is only %.5f", name, cosine)
-        for layer, module in plain.items():
-            network.set_submodule(layer, module)
-    return None
+            engine = OpenVinoEngine(network, trial.example(), trial.free_axis, dtype)
+            cosine = centred_cosine(engine.map([trial.inputs])[0], exact)
+        except Exception as error:  # A converter has errors of many kinds, and torch still works.
+            reason = " ".join(str(error).split())[:200]
+            log.warning("Not using OpenVINO in %s, which failed: %s", dtype_name(dtype), reason)
+            continue
+        if cosine >= trial.least_cosine:
+            log.info("Encoding on %s, with a cosine of %.5f to float32", engine.name, cosine)
+            return engine
+        log.info("Not using %s, whose cosine to float32 is only %.5f", engine.name, cosine)
+    return TorchEngine(network, hardware)

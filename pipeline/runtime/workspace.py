@@ -1,10 +1,8 @@
-"""The loop that every item stage shares: compute the keys that a store lacks.
-
-What every stage's function is given.
-"""
+"""What a stage's function is given, and the loop that computes the items that a store lacks."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -21,124 +19,109 @@ from warehouse.stages.manifest import WorkSummary
 if TYPE_CHECKING:
     from warehouse.items.store import ItemStore
 
-Input = TypeVar("Input")
-Result = TypeVar("Result")
-_In = TypeVar("_In", contravariant=True)
-_Out = TypeVar("_Out", covariant=True)
+Input = TypeVar("Input", contravariant=True)
+Result = TypeVar("Result", covariant=True)
+Pairs = Iterable[tuple[str, Any]]  # Each pair is an item's key, and the input that the item is computed from.
+KeyedInputs = Callable[[], Pairs]  # It streams the same pairs at every call.
 
 
-class Job(Protocol[_In, _Out]):
-    """A frozen, picklable description of some work. It loads its model when first called, in the calling process.
+class Job(Protocol[Input, Result]):
+    """Computes one item for each input, and is given `chunk_size` inputs at a time.
 
+    A job is a frozen dataclass, so that it can be sent to a worker, and it loads its model when it is first called.
     If it has a `runs_on`, which names its hardware, that goes into the stage's figures.
     """
 
     @property
     def chunk_size(self) -> int: ...
-    def __call__(self, inputs: Sequence[_In], /) -> Iterable[_Out]: ...
 
-
-def compute_missing(
-    folder: Path,
-    store: "ItemStore[Result]",
-    inputs: Callable[[], Iterable[tuple[str, Input]]],
-    job: Job[Input, Result],
-    description: str,
-    unit: str,
-    cluster: str = "",
-) -> WorkSummary:
-    """Store `job`'s result for each (key, input) whose key is missing, and list the keys in the stage's `folder`.
-
-    `inputs` is read twice: to count, then to do.
-    """
-    from warehouse.items.keys import key_array, write_keys
-
-    with store.exclusive():
-        keys = key_array(key for key, _ in inputs())
-        write_keys(folder, store.kind, store.name, keys)
-        missing, cache_version = ~store.has(keys), store.cache_version()
-        count = int(missing.sum())
-
-        def pending() -> Iterator[tuple[str, Input]]:
-            for key, value in inputs():
-                if missing[at := keys.searchsorted(key.encode())]:
-                    missing[at] = False
-                    yield key, value
-
-        used: set[str] = set()
-        if count:
-            with progress(description, count, unit) as advance:
-                if cluster:
-                    used = _on_cluster(_WorkerJob(store, job), pending(), count, cluster, advance)
-                else:
-                    used = _compute(store, pending(), job, advance)
-    return WorkSummary(
-        digests={store.kind: digest(cache_version, digest_bytes(keys.tobytes()))},
-        computed=count,
-        reused=len(keys) - count,
-        stores={store.kind: store.name},
-        cache_versions={store.kind: cache_version},
-        figures={"hardware": "; ".join(sorted(used))} if used else {},
-    )
-
-
-@dataclass(frozen=True)
-class _WorkerJob:
-    """What a cluster's worker does with a group of inputs. Results go to the store and never over the network."""
-
-    store: "ItemStore[Any]"
-    job: Job[Any, Any]
-
-    def __call__(self, pairs: list[tuple[str, Any]]) -> set[str]:
-        return _compute(self.store, pairs, self.job, lambda count: None)
-
-
-def _on_cluster(
-    job: _WorkerJob, pairs: Iterable[tuple[str, Any]], count: int, address: str, advance: Callable[[int], object]
-) -> set[str]:
-    used: set[str] = set()
-    with connect(address, str(job.store.folder)) as cluster, cluster.remote(job) as do:
-        groups = chunked(pairs, cluster.batch_size(count, job.job.chunk_size))
-        for group, hardware in cluster.in_turn(groups, do):
-            used |= hardware
-            advance(len(group))
-    job.store.refresh()
-    return used
-
-
-def _compute(
-    store: "ItemStore[Result]",
-    pairs: Iterable[tuple[str, Input]],
-    job: Job[Input, Result],
-    advance: Callable[[int], object],
-) -> set[str]:
-    with store.writer() as writer:
-        for chunk in chunked(pairs, job.chunk_size):
-            for (key, _), result in zip(chunk, job([value for _, value in chunk]), strict=True):
-                writer.put(key, result)
-            advance(len(chunk))
-    return {where} if (where := getattr(job, "runs_on", None)) else set()
-
-
-if TYPE_CHECKING:
-    from warehouse.items.store import ItemStore
-
-KeyedInputs = Callable[[], Iterable[tuple[str, Any]]]  # streams each item's key, with what it is computed from
+    def __call__(self, inputs: Sequence[Input], /) -> Iterable[Result]: ...
 
 
 @dataclass(frozen=True)
 class Workspace:
-    folder: Path  # where the stage writes its output
+    folder: Path  # The stage writes its output here.
     data: DataDir
     settings: Settings
     item_version: int = 1
-    not_before: int = 0  # with `--force`, items older than this are computed again
+    not_before: int = 0  # With `--force`, items that are older than this time are computed again.
 
     def store(self, kind: str, group: Group, *identity: object) -> "ItemStore[Any]":
-        """The store for the items of this model and these settings."""
+        """Return the store for the items that a model of this `identity` makes under this `group` of settings."""
         return self.data.store(kind, group.store_name(self.item_version, *identity), self.not_before)
 
     def compute(
         self, store: "ItemStore[Any]", inputs: KeyedInputs, job: Job[Any, Any], doing: str, unit: str
     ) -> WorkSummary:
         return compute_missing(self.folder, store, inputs, job, doing, unit, self.settings.build.cluster)
+
+
+def compute_missing(
+    folder: Path,
+    store: "ItemStore[Any]",
+    inputs: KeyedInputs,
+    job: Job[Any, Any],
+    doing: str,
+    unit: str,
+    cluster: str = "",
+) -> WorkSummary:
+    """Store the result of `job` for each input whose key the store lacks, and list all the keys in `folder`."""
+    from warehouse.items.keys import key_array, write_keys
+
+    with store.exclusive():
+        keys = key_array(key for key, _ in inputs())
+        write_keys(folder, store.kind, store.name, keys)  # This comes first, so that gc keeps an unfinished stage's.
+        cache_version = store.cache_version()
+        is_missing = ~store.has(keys)
+        count = int(is_missing.sum())
+
+        def missing_pairs() -> Iterator[tuple[str, Any]]:
+            for key, value in inputs():
+                index = keys.searchsorted(key.encode())
+                if is_missing[index]:
+                    is_missing[index] = False  # A key may come more than once.
+                    yield key, value
+
+        hardware: set[str] = set()
+        if count:
+            with progress(doing, count, unit) as advance:
+                if cluster:
+                    hardware = _compute_on_cluster(store, job, missing_pairs(), count, cluster, advance)
+                else:
+                    hardware = _compute(store, job, missing_pairs(), advance)
+    return WorkSummary(
+        digests={store.kind: digest(cache_version, digest_bytes(keys.tobytes()))},
+        computed=count,
+        reused=len(keys) - count,
+        stores={store.kind: store.name},
+        cache_versions={store.kind: cache_version},
+        figures={"hardware": "; ".join(sorted(hardware))} if hardware else {},
+    )
+
+
+def _compute(
+    store: "ItemStore[Any]", job: Job[Any, Any], pairs: Pairs, advance: Callable[[int], object] = lambda count: None
+) -> set[str]:
+    """Compute and store the items in this process. Return the name of the job's hardware, if it has one."""
+    with store.writer() as writer:
+        for chunk in chunked(pairs, job.chunk_size):
+            items = job([value for _, value in chunk])
+            for (key, _), item in zip(chunk, items, strict=True):
+                writer.put(key, item)
+            advance(len(chunk))
+    runs_on = getattr(job, "runs_on", None)
+    return {runs_on} if runs_on else set()
+
+
+def _compute_on_cluster(
+    store: "ItemStore[Any]", job: Job[Any, Any], pairs: Pairs, count: int, address: str, advance: Callable[[int], Any]
+) -> set[str]:
+    """Have the workers compute the items. They write to the store themselves, so no item travels over the network."""
+    hardware: set[str] = set()
+    with connect(address, str(store.folder)) as cluster, cluster.remote(partial(_compute, store, job)) as compute:
+        groups = chunked(pairs, cluster.batch_size(count, job.chunk_size))
+        for group, worker_hardware in cluster.in_turn(groups, compute):
+            hardware |= worker_hardware
+            advance(len(group))
+    store.refresh()
+    return hardware

@@ -9,6 +9,7 @@ RECORDS: Path = Path(__file__).with_name("records.jsonl")
 
 
 def articles() -> list[str]:
+    """Return the body of each story, once."""
     lines = RECORDS.read_text(encoding="utf-8").splitlines()
     return list(dict.fromkeys(json.loads(line)["article"] for line in lines))
 

@@ -2,16 +2,24 @@
 
 import dataclasses
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pipeline.settings.download import DownloadSettings
 from pipeline.settings.drafting import DecodingSettings, ScoringSettings, SelectionSettings
-from pipeline.settings.entities import EntitySettings, PredictorSettings, WikipediaSettings
 from pipeline.settings.experiments import AblationSettings, DivisionSettings, ExperimentSettings, ReportSettings
-from pipeline.settings.features import SIGLIP, SIGLIP_WEIGHTS, ImageSettings, LabelSettings, TextSettings
-from pipeline.settings.fields import Group, parse, setting
+from pipeline.settings.features import (
+    SIGLIP,
+    SIGLIP_WEIGHTS,
+    EntitySettings,
+    ImageSettings,
+    LabelSettings,
+    PredictorSettings,
+    TextSettings,
+    WikipediaSettings,
+)
+from pipeline.settings.fields import Group, flag, parse, setting
 from pipeline.settings.presets import PRESETS
 from pipeline.settings.source import SourceSettings
 from pipeline.settings.templates import names
@@ -44,7 +52,7 @@ class BuildSettings(Group):
     )
     precision: str = setting(
         "auto",
-        "`auto` is mixed precision where the hardware has it, and 8 bits in a CPU's encoders",
+        "`auto` is mixed precision where the hardware has it",
         choices=("auto", "float32", "bfloat16", "float16"),
         fingerprinted=False,
     )
@@ -73,12 +81,14 @@ class Settings:
     report: ReportSettings
 
     def _with_passages(self, features: tuple[str, ...]) -> tuple[str, ...]:
-        compared = self.decoder.finds_subject and "image" in features and self.images.image_encoder == SIGLIP
-        return (*features, PASSAGES) if compared else features
+        """Add the passages where a photo is compared with them, which only SigLIP can do."""
+        if self.decoder.finds_subject and "image" in features and self.images.image_encoder == SIGLIP:
+            return (*features, PASSAGES)
+        return features
 
     @property
     def features_read(self) -> tuple[str, ...]:
-        """The features that a run depends on."""
+        """Return the features that a run depends on."""
         return self._with_passages(self.decoder.input_names)
 
     @property
@@ -87,10 +97,11 @@ class Settings:
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        """The features that a build must have."""
+        """Return the features that a build must have."""
         return self._with_passages(self.cached_inputs)
 
     def flat(self) -> dict[str, Any]:
+        """Return every setting by its name, without the groups."""
         return {name: value for group in dataclasses.asdict(self).values() for name, value in group.items()}
 
 
@@ -100,20 +111,43 @@ FIELDS = {field.name: field for group in GROUPS.values() for field in dataclasse
 WEIGHTS = {field.metadata["weights_of"]: name for name, field in FIELDS.items() if field.metadata["weights_of"]}
 
 
+# Settings that act only together with others. Each row has their names, what they need, and a test of that need.
+_NEEDS: list[tuple[tuple[str, ...], str, Callable[[Settings], bool]]] = [
+    (("window", "hide_position", "find_subject"), "--use-position true", lambda given: given.decoder.use_position),
+    (("find_subject",), "text among the --inputs", lambda given: "text" in given.decoder.input_names),
+    (("choice_captions",), "--find-subject true", lambda given: given.decoder.finds_subject),
+    (("image_patches",), "--image-encoder siglip", lambda given: given.images.image_encoder == SIGLIP),
+]
+
+
 def resolve(options: Mapping[str, object]) -> Settings:
-    """Lay `options`, typed or as text, over their preset."""
+    """Return the settings that these `options`, typed or as text, give when they are laid over their preset."""
     for name in options:
         if name not in FIELDS:
             raise JoganicError(f"There is no setting {name!r}. {suggest(name, FIELDS)}")
     given = {name: parse(FIELDS[name], value) for name, value in options.items()}
-    # A preset's `steps` would otherwise override the `epochs` that were asked for.
-    values = {**PRESETS.get(given.get("preset", "base"), {}), **({"steps": 0} if "epochs" in given else {}), **given}
-    if values.get("image_encoder") == SIGLIP and given.keys() & {"image_encoder", "image_weights"} == {"image_weights"}:
-        del values["image_encoder"]  # weights given alone have always meant those of a ResNet-50
-    elif values.get("image_encoder") == SIGLIP:
+    values = dict(PRESETS.get(given.get("preset", "base"), {}))
+    if "epochs" in given:
+        values["steps"] = 0  # The preset's steps would otherwise override the epochs that were asked for.
+    values |= given
+    if values.get("image_encoder") == SIGLIP:
         values.setdefault("image_weights", SIGLIP_WEIGHTS)
-    groups: dict[str, Any] = {
-        name: group(**{field.name: values[field.name] for field in dataclasses.fields(group) if field.name in values})
-        for name, group in GROUPS.items()
-    }
+    else:
+        values.pop("image_patches", None)  # It would give another encoder's features a second store, to no purpose.
+    groups: dict[str, Any] = {}
+    for name, group in GROUPS.items():
+        names_in_group = {field.name for field in dataclasses.fields(group)}
+        groups[name] = group(**{key: value for key, value in values.items() if key in names_in_group})
     return Settings(**groups)
+
+
+def refuse_ineffective(options: Mapping[str, object]) -> None:
+    """Raise a JoganicError if the user has changed a setting that the other settings leave without any effect."""
+    settings = resolve(options)
+    preset = PRESETS[settings.build.preset]
+    for dependent_names, need, is_met in _NEEDS:
+        for name in dependent_names:
+            if name not in options or is_met(settings):
+                continue
+            if parse(FIELDS[name], options[name]) not in (FIELDS[name].default, preset.get(name)):
+                raise JoganicError(f"{flag(name)} has no effect without {need}. Give that too, or leave it out.")

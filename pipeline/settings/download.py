@@ -9,7 +9,8 @@ from pipeline.settings.fields import Group, setting
 class DownloadSettings(Group):
     """Photos"""
 
-    not_in_store_name = ("obey_robots", "allow_private_hosts", "allow_outside_paths")  # they only permit a request
+    # These only permit a request, and do not change the photo that it brings.
+    not_in_store_name = ("obey_robots", "allow_private_hosts", "allow_outside_paths")
 
     photo_side: int = setting(
         256, "Pixels that a stored photo keeps on its shorter side", minimum=32, maximum=2048, before=256

@@ -21,12 +21,13 @@ class DivisionSettings(Group):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        is_pair = re.fullmatch(r"[1-9]\d?/[1-9]\d?", self.fold)
+        is_pair = re.fullmatch(r"[1-9]\d?/[1-9]\d?", self.fold)  # "2/5"
         if self.fold and not (is_pair and max(2, self.fold_of[0]) <= self.fold_of[1]):
             raise JoganicError(f"--fold takes a fold and the number of folds, such as 2/5, not {self.fold!r}.")
 
     @property
     def fold_of(self) -> tuple[int, int]:
+        """Return the fold to test on, from 1, and the number of folds."""
         fold, _, folds = self.fold.partition("/")
         return int(fold), int(folds)
 
@@ -73,7 +74,7 @@ class ReportSettings(Group):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.templates  # noqa: B018  (reading them checks them)
+        self.templates  # noqa: B018  Reading them checks them.
 
     @property
     def templates(self) -> tuple[str, ...]:

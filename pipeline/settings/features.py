@@ -1,11 +1,14 @@
-"""Settings of the stages that label and encode."""
+"""Settings of the stages that label, encode and learn from Wikipedia."""
 
 from dataclasses import dataclass
 
 from pipeline.settings.fields import Group, setting
 from warehouse.errors import JoganicError
 
-RANDOM, SIGLIP, TRANSFORMERS, TIMM = "random", "siglip", "transformers", "timm"
+RANDOM = "random"
+SIGLIP = "siglip"
+TIMM = "timm"
+TRANSFORMERS = "transformers"
 SIGLIP_WEIGHTS = "google/siglip2-base-patch16-224"
 # The built-in image encoders, each with its width and its operations for one photo.
 RESNETS = {
@@ -27,6 +30,33 @@ class LabelSettings(Group):
 
 
 @dataclass(frozen=True, kw_only=True)
+class WikipediaSettings(Group):
+    """Wikipedia2Vec"""
+
+    wikipedia: str = setting("excerpt", "A Wikipedia dump, or `excerpt` for gensim's", fingerprinted=False)
+    entity_vectors: str = setting("", "Published Wikipedia2Vec vectors, used instead of a dump", fingerprinted=False)
+    entity_width: int = setting(300, "Dimensions of the vectors trained on a dump", minimum=1)
+    wikipedia_iterations: int = setting(5, "Passes over the dump", minimum=1)
+    wikipedia_articles: int = setting(0, "Articles to read from the start of the dump; 0 is all", minimum=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictorSettings(Group):
+    """Entity predictor"""
+
+    predictor_epochs: int = setting(5, "Passes over the linked paragraphs", minimum=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EntitySettings(Group):
+    """Entity features"""
+
+    not_in_store_name = ("max_entities",)  # EmbedEntities puts it into the name itself.
+
+    max_entities: int = setting(70, "Mentions of an article that get a vector, from its start", minimum=1)
+
+
+@dataclass(frozen=True, kw_only=True)
 class ImageSettings(Group):
     """Image features"""
 
@@ -42,6 +72,9 @@ class ImageSettings(Group):
         "timm/resnet50.a1_in1k",
         "A torchvision name such as `IMAGENET1K_V1`, a hub repository, a local file or folder, or `random`",
         weights_of="image",
+    )
+    image_patches: bool = setting(
+        True, "With `siglip`, also cache 49 vectors of the photo's parts, for the decoder to attend to", before=True
     )
     image_batch: int = setting(16, "Photos encoded at once", minimum=1, fingerprinted=False)
 
@@ -65,7 +98,6 @@ class TextSettings(Group):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.text_layers not in ("last", "all") and not all(
-            number.strip().isdecimal() for number in self.text_layers.split(",")
-        ):
+        are_numbers = all(number.strip().isdecimal() for number in self.text_layers.split(","))
+        if self.text_layers not in ("last", "all") and not are_numbers:
             raise JoganicError(f"--text-layers takes last, all or numbers such as 0,6,12, not {self.text_layers!r}.")

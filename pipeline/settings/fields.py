@@ -24,11 +24,12 @@ def setting(
     weights_of: str = "",
     other_values: bool = False,
 ) -> T:
-    """A field of a `Group`.
+    """Declare a field of a `Group`.
 
-    `fingerprinted` is false if it cannot change a result, or is tracked as an input of its stage. A setting added
-    after a release needs `before`, the value that gives the earlier behaviour. `weights_of` names the feature whose
-    encoder it locates. With `other_values`, the stage also accepts some that are not among the `choices`.
+    `fingerprinted` is false if the setting cannot change a result, or if its stage tracks it as an input.
+    `before` is the value that data stored without this setting was made with. Every new setting needs one.
+    `weights_of` names the feature whose encoder this setting locates.
+    With `other_values`, the stage also accepts some values that are not among the `choices`.
     """
     limits = {"choices": choices, "other_values": other_values, "minimum": minimum, "maximum": maximum}
     uses = {"fingerprinted": fingerprinted, "before": before, "weights_of": weights_of}
@@ -40,7 +41,7 @@ def flag(name: str) -> str:
 
 
 def shown(value: object) -> str:
-    """A value as the user would type it."""
+    """Return a value as the user would type it."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -59,11 +60,13 @@ def parse(field: dataclasses.Field[Any], value: object) -> Any:
 class Group:
     """The settings of one stage. Names are unique across groups, since each is also a flag."""
 
-    not_in_store_name: ClassVar[tuple[str, ...]] = ()  # settings that the items' keys or the model's identity cover
+    # The settings that need not be in a store's name, since the items' keys or the model's identity cover them.
+    not_in_store_name: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            value, rules = getattr(self, field.name), field.metadata
+            value = getattr(self, field.name)
+            rules = field.metadata
             if rules["choices"] and value not in rules["choices"] and not rules["other_values"]:
                 raise JoganicError(f"{flag(field.name)} cannot be {value!r}. {suggest(value, rules['choices'])}")
             if isinstance(value, float) and not math.isfinite(value):
@@ -74,14 +77,14 @@ class Group:
                 raise JoganicError(f"{flag(field.name)} must be at most {rules['maximum']}, not {value}.")
 
     def fingerprinted(self) -> dict[str, Any]:
-        """A setting at its `before` value is left out, so that adding one moves no stored fingerprint."""
+        """Return the settings that decide a result. One at its `before` value is left out, as it is in older data."""
         return {
-            field.name: value
+            field.name: getattr(self, field.name)
             for field in dataclasses.fields(self)
-            if field.metadata["fingerprinted"] and (value := getattr(self, field.name)) != field.metadata["before"]
+            if field.metadata["fingerprinted"] and getattr(self, field.name) != field.metadata["before"]
         }
 
     def store_name(self, *identity: object) -> str:
-        """The name of the item store for these settings. A new setting counts unless it is explicitly excepted."""
-        rest = {name: value for name, value in self.fingerprinted().items() if name not in self.not_in_store_name}
-        return digest(*identity, rest) if rest else digest(*identity)
+        """Return the name of the item store for these settings and a model of this `identity`."""
+        values = {name: value for name, value in self.fingerprinted().items() if name not in self.not_in_store_name}
+        return digest(*identity, values) if values else digest(*identity)

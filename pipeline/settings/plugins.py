@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint, EntryPoints, entry_points
 from typing import Any
 
 from pipeline.settings.features import RESNETS, SIGLIP, TIMM, TRANSFORMERS
@@ -11,9 +11,9 @@ from warehouse.errors import JoganicError, suggest
 
 
 @cache
-def _installed() -> list[EntryPoint]:
-    found = entry_points()
-    return [each for group in found.groups if group.startswith("joganic.") for each in found.select(group=group)]
+def _installed() -> EntryPoints:
+    points = entry_points()
+    return EntryPoints(point for point in points if point.group.startswith("joganic."))
 
 
 def _package(point: EntryPoint) -> str:
@@ -22,32 +22,37 @@ def _package(point: EntryPoint) -> str:
 
 @dataclass(frozen=True)
 class Registry:
-    group: str
-    what: str
-    built_in: Mapping[str, str]  # listed here and not in pyproject.toml, so that an updated checkout needs no reinstall
+    """The parts of one kind, by name."""
+
+    group: str  # The entry points' group.
+    what: str  # What such a part is called in messages.
+    built_in: Mapping[str, str]  # These are not in pyproject.toml, so that an updated checkout needs no reinstall.
 
     @property
     def points(self) -> dict[str, EntryPoint]:
-        """Plug-ins by name, then the built-in ones in their order."""
-        own = (EntryPoint(name, value, self.group) for name, value in self.built_in.items())
-        found: dict[str, EntryPoint] = {}
-        for each in (*sorted((x for x in _installed() if x.group == self.group), key=lambda x: x.name), *own):
-            if found.setdefault(each.name, each) is not each:
+        """Return the plug-ins in the order of their names, and then the built-in parts in their own order."""
+        plugins = sorted(_installed().select(group=self.group), key=lambda point: point.name)
+        built_in = [EntryPoint(name, value, self.group) for name, value in self.built_in.items()]
+        points: dict[str, EntryPoint] = {}
+        for point in (*plugins, *built_in):
+            if point.name in points:
                 raise JoganicError(
-                    f"Both {_package(found[each.name])} and {_package(each)} have the {self.what} {each.name!r}. "
+                    f"Both {_package(points[point.name])} and {_package(point)} have the {self.what} {point.name!r}. "
                     "Uninstall a plug-in."
                 )
-        return found
+            points[point.name] = point
+        return points
 
     def check(self, name: str) -> None:
-        if name not in (points := self.points):
+        if name not in self.points:
             raise JoganicError(
-                f"There is no {self.what} {name!r}. {suggest(name, points)} If it is a plug-in's, install that."
+                f"There is no {self.what} {name!r}. {suggest(name, self.points)} If it is a plug-in's, install that."
             )
 
     def load(self, name: str) -> Any:
         self.check(name)
-        if not (point := self.points[name]).dist:
+        point = self.points[name]
+        if not point.dist:  # A built-in part that fails to load is our own fault, and keeps its traceback.
             return point.load()
         try:
             return point.load()
@@ -58,13 +63,15 @@ class Registry:
             ) from error
 
     def stamps(self, *names: str) -> dict[str, str]:
-        """For a fingerprint: the package and version of each of these that is a plug-in."""
+        """Return the package and version of each of these parts that is a plug-in, for a fingerprint."""
         points = self.points
         return {f"{self.what} {name}": _package(points[name]) for name in names if name in points and points[name].dist}
 
 
 def modules_of(package: str, names: str, attribute: str = "") -> dict[str, str]:
-    return {name: f"{package}.{name}{attribute and ':'}{attribute}" for name in names.split()}
+    """Return entry points for the modules of a package whose `names` are given with spaces between."""
+    suffix = f":{attribute}" if attribute else ""
+    return {name: f"{package}.{name}{suffix}" for name in names.split()}
 
 
 DECODERS = Registry("joganic.decoders", "decoder", modules_of("pipeline.writers", "paper bart"))
@@ -72,16 +79,17 @@ IMAGE_ENCODERS = Registry(
     "joganic.image_encoders",
     "image encoder",
     {
-        **dict.fromkeys(RESNETS, "pipeline.features.resnet:ResNetEncoder"),
-        SIGLIP: "pipeline.features.siglip:SiglipEncoder",
-        TIMM: "pipeline.features.timm_model:TimmEncoder",
-        TRANSFORMERS: "pipeline.features.transformers_model:TransformersEncoder",
+        **dict.fromkeys(RESNETS, "pipeline.features.image_encoders:ResNetEncoder"),
+        SIGLIP: "pipeline.features.transformers_encoders:SiglipEncoder",
+        TIMM: "pipeline.features.image_encoders:TimmEncoder",
+        TRANSFORMERS: "pipeline.features.transformers_encoders:TransformersEncoder",
     },
 )
 
 
 def check_installed(run: str, stamps: Mapping[str, str]) -> None:
-    """`stamps` are those that a run was trained with."""
-    present = {name for each in (DECODERS, IMAGE_ENCODERS) for name in each.stamps(*each.points)} if stamps else set()
-    for part in stamps.keys() - present:
-        raise JoganicError(f"{run} needs the {part}, from the plug-in {stamps[part]}. Install that package.")
+    """Raise a JoganicError if a plug-in is missing that a run was trained with, as its `stamps` record."""
+    installed = DECODERS.stamps(*DECODERS.points) | IMAGE_ENCODERS.stamps(*IMAGE_ENCODERS.points)
+    for part, package in stamps.items():
+        if part not in installed:
+            raise JoganicError(f"{run} needs the {part}, from the plug-in {package}. Install that package.")

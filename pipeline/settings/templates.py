@@ -3,11 +3,12 @@
 from warehouse.errors import JoganicError, suggest
 from warehouse.items.labels import COMPONENTS, Template
 
-AUTO, ORACLE = "auto", "oracle"
+AUTO = "auto"  # The decoder predicts which components a caption should have.
+ORACLE = "oracle"  # The published caption's own components are used.
 
 
 def names(text: str, known: tuple[str, ...], what: str, separator: str = ",") -> tuple[str, ...]:
-    """The `known` names that a list such as `val,test` holds, in their own order."""
+    """Return the `known` names that a list such as `val,test` holds, in the order of `known`."""
     given = [name.strip().lower() for name in text.split(separator) if name.strip()]
     for name in given:
         if name not in known:
@@ -16,7 +17,7 @@ def names(text: str, known: tuple[str, ...], what: str, separator: str = ",") ->
 
 
 def template_of(guidance: str) -> Template:
-    """`who+when` as flags. `none` asks for a caption without any component."""
+    """Return a flag for each component, from text such as `who+when`. `none` asks for no component."""
     asked = names(guidance, (*COMPONENTS, "none"), "a component", "+")
     if not asked:
         raise JoganicError(f"{guidance!r} names no component. Write a template such as who+when.")
@@ -28,6 +29,6 @@ def template_name(template: Template) -> str:
 
 
 def guidance_name(guidance: str) -> str:
-    """The one spelling of a guidance, as the tables have it."""
+    """Return the one spelling of a guidance that the tables use."""
     guidance = guidance.strip().lower()
     return guidance if guidance in (AUTO, ORACLE) else template_name(template_of(guidance))

@@ -11,7 +11,7 @@ from warehouse.errors import JoganicError
 
 WEIGHTS_FILE = "model.safetensors"
 TEXT_MODEL_FILES = ("config.json", "tokenizer.json", WEIGHTS_FILE)
-_REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\w[\w./-]*)?")
+_REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\w[\w./-]*)?")  # "facebook/bart-base@4f3d69f"
 _FILE_ENDINGS = (".pth", ".pt", ".bin", ".safetensors")
 
 
@@ -20,8 +20,13 @@ def local_path(name: str) -> Path | None:
     return path if name and name != RANDOM and path.exists() else None
 
 
+def is_single_file(name: str) -> bool:
+    path = local_path(name)
+    return path is not None and path.is_file()
+
+
 def cached_revision(name: str) -> str | None:
-    """The commit that this machine's cache has of a hub repository."""
+    """Return the commit that this machine's cache has of a hub repository."""
     if name == RANDOM or local_path(name) or not _REPOSITORY.fullmatch(name):
         return None
     from huggingface_hub import try_to_load_from_cache
@@ -32,18 +37,21 @@ def cached_revision(name: str) -> str | None:
 
 
 def check_weights(name: str, flag: str) -> None:
+    """Refuse a name that can only be a path, if nothing is there."""
     if local_path(name) is None and (not _REPOSITORY.fullmatch(name) or name.endswith(_FILE_ENDINGS)):
         raise JoganicError(f"{flag}: there is nothing at {Path(name).expanduser().resolve()}. Correct the path.")
 
 
 def local_files(name: str) -> list[Path]:
-    if (path := local_path(name)) is None:
+    """Return the files of a model on disk, or none for a hub repository."""
+    path = local_path(name)
+    if path is None:
         return []
     return sorted(filter(Path.is_file, path.glob("[!.]*"))) if path.is_dir() else [path]
 
 
 def _how_to_save(model: str) -> str:
-    """An older model may have only `pytorch_model.bin`, which is a pickle."""
+    """Return advice for an older model, which may have only `pytorch_model.bin`. That is a pickle."""
     code = (
         "import sys, transformers as t; "
         "[each.from_pretrained(sys.argv[1]).save_pretrained(sys.argv[2]) for each in (t.AutoModel, t.AutoProcessor)]"
@@ -52,8 +60,9 @@ def _how_to_save(model: str) -> str:
 
 
 def model_folder(name: str, files: tuple[str, ...], flag: str) -> Path:
-    """The folder that has these files of a local or hub model. The hub is asked only for what its cache lacks."""
-    if (folder := local_path(name)) is not None:
+    """Return the folder with these files of a local or hub model. The hub is asked only if its cache lacks one."""
+    folder = local_path(name)
+    if folder is not None:
         if missing := [file for file in files if not (folder / file).exists()]:
             raise JoganicError(f"{flag}: {folder} lacks {', '.join(missing)}. {_how_to_save(str(folder))}")
         return folder
@@ -66,7 +75,8 @@ def model_folder(name: str, files: tuple[str, ...], flag: str) -> Path:
         cached = [try_to_load_from_cache(repository, file, revision=revision or None) for file in files]
         if all(isinstance(path, str) for path in cached):
             return Path(str(cached[0])).parent
-        return [Path(hf_hub_download(repository, file, revision=revision or None)) for file in files][-1].parent
+        downloaded = [hf_hub_download(repository, file, revision=revision or None) for file in files]
+        return Path(downloaded[-1]).parent
     except RemoteEntryNotFoundError:
         raise JoganicError(f"{flag}: {name} lacks one of {', '.join(files)}. {_how_to_save(repository)}") from None
     except (OSError, ValueError, httpx.HTTPError) as error:
@@ -77,15 +87,15 @@ def model_folder(name: str, files: tuple[str, ...], flag: str) -> Path:
 
 
 def model_config(name: str, flag: str) -> dict[str, Any]:
-    """A model's config.json, which gives its size without the download of its weights."""
+    """Return a model's config.json, which gives its size without the download of its weights."""
     return dict(json.loads((model_folder(name, ("config.json",), flag) / "config.json").read_text()))
 
 
 def model_files(name: str, files: tuple[str, ...], flag: str) -> list[Path]:
-    """These files of a model. A setting may also name one file of weights, or `random`, which has none."""
+    """Return these files of a model. A setting may also name one file of weights, or `random`, which has none."""
     if name == RANDOM:
         return []
-    if (path := local_path(name)) is not None and path.is_file():
-        return [path]
+    if is_single_file(name):
+        return local_files(name)
     folder = model_folder(name, files, flag)
     return [folder / file for file in files]

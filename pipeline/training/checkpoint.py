@@ -16,15 +16,17 @@ from warehouse.atomic import follow_umask, replacing
 
 @dataclass
 class History:
+    """How far a training has come."""
+
     step: int = 0
     best_loss: float | None = None
     best_step: int = 0
-    stale_validations: int = 0
-    seconds: float = 0.0  # in steps, and in waiting for their batches
-    waited: float = 0.0
-    curve: list[tuple[int, str, float]] = field(default_factory=list)
-    recent: list[tuple[float, float]] = field(default_factory=list)  # losses since the curve's last point
-    scaler: dict[str, Any] = field(default_factory=dict)
+    stale_validations: int = 0  # The validations since the best one.
+    seconds: float = 0.0  # The time spent in steps, and in waiting for their batches.
+    waited: float = 0.0  # The part of that time which was spent waiting.
+    curve: list[tuple[int, str, float]] = field(default_factory=list)  # Each point has a step, a name and a value.
+    recent: list[tuple[float, float]] = field(default_factory=list)  # Both losses of each step since the last point.
+    scaler: dict[str, Any] = field(default_factory=dict)  # The state of float16's loss scaling.
 
 
 def trained_tensors(model: nn.Module) -> dict[str, Tensor]:
@@ -34,6 +36,7 @@ def trained_tensors(model: nn.Module) -> dict[str, Tensor]:
 def save_checkpoint(
     path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, best: dict[str, Tensor], history: History
 ) -> None:
+    """Save the weights under `model/`, the `best` so far under `best/`, and the optimiser's state under numbers."""
     tensors = {f"model/{name}": value for name, value in trained_tensors(model).items()}
     tensors |= {f"best/{name}": value for name, value in best.items()}
     for index, state in optimizer.state_dict()["state"].items():
@@ -55,7 +58,6 @@ def load_checkpoint(
             groups.setdefault(group, {})[name] = file.get_tensor(key).clone()
     model.load_state_dict(groups.pop("model"), strict=False)
     best = groups.pop("best", {})
-    optimizer.load_state_dict(
-        {**optimizer.state_dict(), "state": {int(index): state for index, state in groups.items()}}
-    )
+    optimizer_state = {int(index): state for index, state in groups.items()}
+    optimizer.load_state_dict({**optimizer.state_dict(), "state": optimizer_state})
     return best, history

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import distributed
@@ -32,65 +33,72 @@ _TIMEOUT = datetime.timedelta(minutes=20)
 _GRACE_SECONDS = 15.0
 
 
-def watch(others: Sequence[BaseProcess], over: threading.Event, grace: float = _GRACE_SECONDS) -> None:
-    """End this process if another has failed and it is still waiting. A wait in NCCL cannot be interrupted."""
-    running = {process.sentinel: process for process in others}
-    while running and not over.is_set():
-        for process in [running.pop(each) for each in wait(list(running), 1)]:  # type: ignore[arg-type]
-            if not over.wait(grace) and process.exitcode:
-                log.error("A training process ended with status %d. Run the same command to resume.", process.exitcode)
-                for each in others:
-                    each.kill()
-                os._exit(1)
+class _Work(NamedTuple):
+    """What every process is given."""
+
+    train: Examples
+    val: Examples
+    settings: TrainingSettings
+    hardware: Hardware
+    run: RunFolder
+    rendezvous: Path  # The processes find each other through this file.
 
 
 def fit(
     decoder: Decoder, train: Examples, val: Examples, settings: TrainingSettings, hardware: Hardware, run: RunFolder
 ) -> History:
+    """Train the decoder on `--train-processes` processes, and leave the best weights in it."""
     count = settings.train_processes
     if count == 1:
         return Trainer(decoder, train, val, settings, hardware).fit(run)
     if count > settings.batch_size or (hardware.device.type == "cuda" and count > torch.cuda.device_count()):
         raise JoganicError(f"--train-processes {count} exceeds --batch-size or the number of GPUs. Lower it.")
-    # The others build an empty decoder: DistributedDataParallel sends them this one's weights.
-    work = pickle.dumps((decoder.config, train, val, settings, hardware, run))
-    threads, over = torch.get_num_threads(), threading.Event()
+    torch_threads = torch.get_num_threads()
+    finished = threading.Event()
+    spawn = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory(prefix="joganic-") as scratch:
-        rendezvous, spawn = Path(scratch) / "meeting", multiprocessing.get_context("spawn")
-        others = [spawn.Process(target=_start_rank, args=(rank, rendezvous, work)) for rank in range(1, count)]
+        work = _Work(train, val, settings, hardware, run, Path(scratch) / "rendezvous")
+        packed = pickle.dumps((decoder.config, work))
+        others = [spawn.Process(target=_start_rank, args=(rank, packed)) for rank in range(1, count)]
         try:
             for process in others:
                 process.start()
-            threading.Thread(target=watch, args=(others, over), daemon=True).start()
-            return _train_rank(0, rendezvous, decoder, train, val, settings, hardware, run)
+            threading.Thread(target=watch, args=(others, finished), daemon=True).start()
+            return _train_rank(0, decoder, work)
         finally:
-            over.set()
-            torch.set_num_threads(threads)
+            finished.set()
+            torch.set_num_threads(torch_threads)
             for process in others:
                 process.kill()
                 process.join()
 
 
-def _start_rank(rank: int, rendezvous: Path, work: bytes) -> None:
-    config, *rest = pickle.loads(work)
-    _train_rank(rank, rendezvous, empty_decoder(config), *rest)
+def watch(others: Sequence[BaseProcess], finished: threading.Event, grace: float = _GRACE_SECONDS) -> None:
+    """End this process if another has failed and this one still waits for it. A wait in NCCL cannot be interrupted."""
+    running: dict[object, BaseProcess] = {process.sentinel: process for process in others}
+    while running and not finished.is_set():
+        for sentinel in wait([process.sentinel for process in running.values()], timeout=1):
+            ended = running.pop(sentinel)
+            if not finished.wait(grace) and ended.exitcode:
+                log.error("A training process ended with status %d. Run the same command to resume.", ended.exitcode)
+                for process in others:
+                    process.kill()
+                os._exit(1)
 
 
-def _train_rank(
-    rank: int,
-    rendezvous: Path,
-    decoder: Decoder,
-    train: Examples,
-    val: Examples,
-    settings: TrainingSettings,
-    hardware: Hardware,
-    run: RunFolder,
-) -> History:
-    hardware = dataclasses.replace(hardware, card=rank)
-    cuda, count = hardware.device.type == "cuda", settings.train_processes
+def _start_rank(rank: int, packed: bytes) -> None:
+    """Train from an empty decoder, to which DistributedDataParallel sends the first process's weights."""
+    config, work = pickle.loads(packed)
+    _train_rank(rank, empty_decoder(config), work)
+
+
+def _train_rank(rank: int, decoder: Decoder, work: _Work) -> History:
+    count = work.settings.train_processes
+    hardware = dataclasses.replace(work.hardware, card=rank)
+    backend = "nccl" if hardware.device.type == "cuda" else "gloo"
     torch.set_num_threads(max(1, cores() // count))
-    distributed.init_process_group("nccl" if cuda else "gloo", rendezvous.as_uri(), _TIMEOUT, count, rank)
+    distributed.init_process_group(backend, work.rendezvous.as_uri(), _TIMEOUT, world_size=count, rank=rank)
     try:
-        return Trainer(decoder, train, val, settings, hardware, rank).fit(run)
+        return Trainer(decoder, work.train, work.val, work.settings, hardware, rank).fit(work.run)
     finally:
         distributed.destroy_process_group()

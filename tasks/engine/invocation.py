@@ -16,7 +16,7 @@ from luigi.cmdline_parser import CmdlineParser
 from pipeline.disk_estimates import check_free_space
 from pipeline.runtime.cores import share_cores
 from pipeline.runtime.workspace import Workspace
-from pipeline.settings import resolve
+from pipeline.settings import refuse_ineffective, resolve
 from pipeline.settings.of_run import options_with
 from tasks.engine.graph import graph, needed_bytes
 from tasks.engine.options import given_options
@@ -39,6 +39,8 @@ def invoke(goal: type["Stage"], keywords: Mapping[str, object]) -> dict[str, Any
     """The Luigi parameters of the task that the user asked for. A wrong setting or file stops it before any work."""
     try:
         options = _with_runs({**given_options(), **{name: str(value) for name, value in keywords.items()}})
+        if not options.get("run"):
+            refuse_ineffective(options)
         share_cores(luigi.interface.core().workers)
         parameters = {"options": options, "invoked": time.time_ns(), "goal": goal.__name__}
         task = goal(**parameters)

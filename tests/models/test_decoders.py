@@ -7,8 +7,8 @@ from torch import nn
 from models import search
 from models.attention import CrossAttention
 from models.context import EOS, PAD, FeatureBatch, State
-from models.convolution import DynamicConvolution
-from models.objective import Objective
+from models.paper_decoder import DynamicConvolution
+from models.training import Objective
 from tests.models.making import VARIANTS, VOCABULARY, make_captions, make_context, make_decoder
 
 ALPHA = torch.tensor([[1.0, 0, 1, 0, 1], [0, 0, 0, 0, 0], [0.3, 0.9, 0.1, 0.5, 0.7]])
@@ -107,7 +107,7 @@ def test_padding_stays_finite_in_float16(variant):
 
 def state_for(context, x):
     state = State(context, ALPHA[: len(x)])
-    state.expect(torch.ones(x.shape[:2], dtype=torch.bool))
+    state.set_padding(x)
     return state
 
 
@@ -147,7 +147,8 @@ def test_attention_equals_torchs():
     )
     source, mask = context.sources["entities"]
     torch.testing.assert_close(
-        ours(x.flatten(0, 1), source, mask, state_for(context, x)), theirs(x, source, source, ~mask)[0].flatten(0, 1)
+        ours(x.flatten(0, 1), FeatureBatch(source, mask), state_for(context, x)),
+        theirs(x, source, source, ~mask)[0].flatten(0, 1),
     )
 
 

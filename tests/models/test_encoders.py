@@ -13,7 +13,7 @@ from transformers import BartForConditionalGeneration
 from models.context import BOS, EOS, State
 from models.mstr import read_articles, span_starts
 from pipeline import sample
-from pipeline.features.resnet import ResNetEncoder
+from pipeline.features.image_encoders import ResNetEncoder
 from pipeline.features.text_encoder import TextEncoder
 from pipeline.photos.prepare import prepare_photo
 from pipeline.runtime.hardware import Hardware
@@ -36,7 +36,8 @@ def test_mstr_is_the_mean_of_spans_encoded_alone(tokens, starts):
     features, _ = map(ArticleFeatures.unpack, encoder([(text, tokens), ("A shorter neighbour.", tokens)]))
     ids = encoder.tokens.article(text, leading_space=False).ids[: tokens - 2]
     assert features.tokens.tolist() == [BOS, *ids, EOS]
-    spans = [encoder.model(torch.tensor([[BOS, *ids[at : at + 510], EOS]])).last_hidden_state[0] for at in starts]
+    model = encoder.load().eval().requires_grad_(False)
+    spans = [model(torch.tensor([[BOS, *ids[at : at + 510], EOS]])).last_hidden_state[0] for at in starts]
     inner = [
         torch.stack([span[1 + i - at] for at, span in zip(starts, spans, strict=True) if at <= i < at + 510]).mean(0)
         for i in range(len(ids))
@@ -48,9 +49,8 @@ def test_mstr_is_the_mean_of_spans_encoded_alone(tokens, starts):
 @given(st.lists(st.integers(1, 3000), min_size=1, max_size=3), st.integers(512, 4096))
 def test_every_token_keeps_its_place(lengths, batch_tokens):
     articles = [list(range(3, 3 + length)) for length in lengths]
-    for tokens, vectors in zip(
-        articles, read_articles(lambda ids: ids[..., None], articles, batch_tokens), strict=True
-    ):
+    read = read_articles(lambda batches: [ids[..., None] for ids in batches], articles, batch_tokens)
+    for tokens, vectors in zip(articles, read, strict=True):
         assert vectors[:, 0].tolist() == [BOS, *tokens, EOS]
         assert max(np.diff([0, *span_starts(len(tokens), 510)])) <= 488
 
@@ -113,7 +113,9 @@ def test_the_paper_preset_is_the_papers():
 @pytest.mark.gpu
 def test_features_from_cuda_agree_with_the_cpus():
     settings, text = resolve({"preset": "tiny"}), [("The ferry is back.", 512)]
-    grids = [ResNetEncoder(settings.images, hardware).grids([JPEG])[0] for hardware in (CPU, Hardware("cuda"))]
+    grids = [
+        ResNetEncoder(settings.images, hardware).grids([JPEG]).cpu().numpy() for hardware in (CPU, Hardware("cuda"))
+    ]
     texts = [
         ArticleFeatures.unpack(TextEncoder(settings.text, each)(text)[0]).vectors for each in (CPU, Hardware("cuda"))
     ]

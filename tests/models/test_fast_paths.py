@@ -1,7 +1,5 @@
 """Each tuned path against its plain form."""
 
-import copy
-
 import numpy as np
 import pytest
 import torch
@@ -15,10 +13,7 @@ from benchmarks.stock import PlainBertAdam, StockDecoder
 from models import search
 from models.attention import CrossAttention
 from models.context import EOS, PAD, State
-from models.kernels import PackedLinear, has_onednn
-from models.optimizer import BertAdam
-from models.resnet import build, encode_pixels, freeze
-from pipeline.drafting.text_decoder import freeze_decoder
+from models.training import BertAdam
 from pipeline.features.text_encoder import TextEncoder
 from pipeline.features.tokenizer import TextTokenizer
 from pipeline.runtime.hardware import Hardware
@@ -30,29 +25,14 @@ from warehouse.errors import JoganicError
 from warehouse.items.features import ArticleFeatures, Quantised
 
 CPU = Hardware("cpu", "float32")
-needs_onednn = pytest.mark.skipif(not has_onednn(), reason="needs an x86 processor")
 
 
-@pytest.mark.parametrize("architecture", ["resnet18", "resnet50"])
-@torch.no_grad()
-def test_a_frozen_resnet_equals_torchvisions(architecture):
-    torch.manual_seed(0)
-    plain, pixels = build(architecture).eval(), torch.randint(256, (3, 64, 64, 3), dtype=torch.uint8)
-    fused = freeze(copy.deepcopy(plain), CPU.device, CPU.dtype)
-    expected = encode_pixels(plain, pixels)
-    for count in (3, 1):
-        found = encode_pixels(fused, pixels[:count])
-        torch.testing.assert_close(found, expected[:count], atol=1e-4 * float(expected.max()), rtol=0)
-
-
-@needs_onednn
 @pytest.mark.parametrize("variant", making.VARIANTS)
 @torch.no_grad()
-def test_a_packed_decoder_writes_what_the_plain_one_does(variant):
+def test_a_frozen_decoder_writes_what_the_plain_one_does(variant):
     plain, context, alpha = making.make_decoder(variant), making.make_context(), torch.ones(3, 5)
-    packed = freeze_decoder(making.make_decoder(variant), CPU)
-    assert any(isinstance(module, PackedLinear) for module in packed.modules())
-    for ours, theirs in zip(*(search.greedy(each, State(context, alpha), 8) for each in (packed, plain)), strict=True):
+    frozen = CPU.freeze(making.make_decoder(variant))
+    for ours, theirs in zip(*(search.greedy(each, State(context, alpha), 8) for each in (frozen, plain)), strict=True):
         assert ours.tokens == theirs.tokens
         assert ours.log_prob == pytest.approx(theirs.log_prob, abs=1e-3)
 
@@ -157,7 +137,7 @@ def test_bfloat16_trains_and_writes_close_to_float32(variant, folds, device, mon
     torch.testing.assert_close(found.cpu(), expected, atol=0.3, rtol=0)
     assert all(each.grad.isfinite().all() for each in decoder.parameters() if each.grad is not None)
     with torch.inference_mode(), mixed.autocast():
-        written = search.greedy(freeze_decoder(decoder, mixed), State(*inputs), 4)
+        written = search.greedy(mixed.freeze(decoder, decoder.token_matrices()), State(*inputs), 4)
     # Near ties may fall either way. So float32 judges the captions that were written, and its own best ones.
     exact = making.make_decoder(variant)
     tokens = [torch.tensor(each.tokens + [EOS] * each.finished) for each in written]

@@ -7,8 +7,7 @@ import torch
 
 from models import search
 from models.context import EOS, PAD, Context, FeatureBatch, State
-from models.objective import Objective
-from models.optimizer import BertAdam, warmup_then_decay
+from models.training import BertAdam, Objective, warmup_then_decay
 from tests.models.making import SOURCES, make_decoder
 
 THING, NAME, DAY = 10, 20, 30  # the first token of each part

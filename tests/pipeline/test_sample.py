@@ -6,8 +6,8 @@ from datetime import date
 
 from PIL import Image
 
+from benchmarks.draw_sample import SCENES
 from pipeline.sample import RECORDS
-from pipeline.sample.draw import SCENES
 
 ROWS = [json.loads(line) for line in RECORDS.read_text(encoding="utf-8").splitlines()]
 STORIES = {row["article_id"]: row for row in ROWS}

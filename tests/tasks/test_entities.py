@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from pipeline.entities.dump_training import Training, check_memory, shared_array
-from pipeline.features.entity_embedder import EntityEmbedder
+from pipeline.features.entities import EntityEmbedder
 from pipeline.labels import label_article
 from tasks.entities import TrainEntityPredictor, TrainWikipedia2Vec
 from tasks.features import EmbedEntities

@@ -6,7 +6,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from models.resnet import build as build_resnet
+from pipeline.features.image_encoders import build_resnet
 from pipeline.settings import FIELDS
 from tasks import Ingest
 from tasks.engine.status import status
@@ -67,10 +67,6 @@ SETTINGS = {
     "dropout": (0.3, TRAIN),
     "copy_pointer": (False, TRAIN),
     "use_position": (True, {"EncodeArticles": 0, **TRAIN}),  # every article is read to its end already
-    "window": (64, {**TRAIN, "GenerateCaptions": 0}),  # unused without positions, so the same weights come out
-    "find_subject": (True, {**TRAIN, "GenerateCaptions": 0}),  # likewise
-    "hide_position": (0.5, {**TRAIN, "GenerateCaptions": 0}),
-    "choice_captions": (5, {**TRAIN, "GenerateCaptions": 0}),
     "train_components": ("true", TRAIN),
     "epochs": (2, TRAIN),
     "steps": (3, TRAIN),
@@ -113,6 +109,7 @@ ELSEWHERE = {
     *("data_dir", "preset", "force", "source", "images", "image_weights", "text_encoder", "decoder"),
     *("entity_vectors", "wikipedia", "entity_width", "wikipedia_iterations", "wikipedia_articles"),
     *("begin_date", "end_date", "query", "fold", "train_share"),
+    *("window", "find_subject", "hide_position", "choice_captions", "image_patches"),  # see tests/pipeline/settings
 }
 
 

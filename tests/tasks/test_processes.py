@@ -198,7 +198,7 @@ def test_a_cluster_builds_what_one_machine_does(desk, empty, cluster):
     jobs = {
         "pipeline.photos.scheduler",
         "spacy",
-        "pipeline.features.resnet",
+        "pipeline.features.image_encoders",
         "pipeline.drafting.drafter",
     }
     assert jobs <= set().union(*loaded.values())

@@ -6,10 +6,16 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from models.entity_predictor import EntityPredictor, ranked_first, ranking_loss
-from pipeline.entities import paragraphs as texts_module
-from pipeline.entities.paragraphs import Paragraph, collect_texts
-from pipeline.entities.predictor import batches, draw_negatives, train_predictor
+from pipeline.entities import linker
+from pipeline.entities.linker import Paragraph, collect_texts
+from pipeline.entities.predictor import (
+    EntityPredictor,
+    batches,
+    draw_negatives,
+    ranked_first,
+    ranking_loss,
+    train_predictor,
+)
 
 
 @given(st.integers(1, 120), st.data())
@@ -44,7 +50,7 @@ def test_loss_is_equation_3_over_the_true_entity_and_its_negatives(store):
         for row in paragraph.entities:
             true = math.exp(matrix[row] @ text)
             losses.append(-math.log(true / (true + others)))
-    assert ranking_loss(model.scores(*batch)).item() == pytest.approx(np.mean(losses), rel=2e-3)
+    assert ranking_loss(model.scores(batch)).item() == pytest.approx(np.mean(losses), rel=2e-3)
 
 
 def test_a_tie_is_not_a_hit():
@@ -89,6 +95,6 @@ def test_too_few_texts_leave_the_identity_and_no_accuracy(store, caplog):
 
 
 def test_reading_stops_at_the_limit_of_texts(store, monkeypatch):
-    monkeypatch.setattr(texts_module, "MAX_TEXTS", 7)
+    monkeypatch.setattr(linker, "MAX_TEXTS", 7)
     vectors, paragraphs = rotated(store)
     assert len(collect_texts(paragraphs, vectors).means) == 7

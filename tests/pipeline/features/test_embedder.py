@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pipeline.entities.linker import link_mentions
-from pipeline.features.entity_embedder import EntityEmbedder
+from pipeline.features.entities import EntityEmbedder
 from warehouse.items.features import EntityFeatures
 from warehouse.items.labels import ArticleLabels, Mention
 from warehouse.trained.knowledge_base import KnowledgeBase

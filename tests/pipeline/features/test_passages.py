@@ -11,20 +11,20 @@ from tokenizers import Tokenizer
 from transformers import SiglipModel
 
 from pipeline import sample
-from pipeline.features.passage_encoder import PassageEncoder, packed
 from pipeline.features.registry import FEATURES
-from pipeline.features.siglip import SiglipEncoder
+from pipeline.features.transformers_encoders import PassageEncoder, SiglipEncoder, join_sentences
 from pipeline.photos.prepare import prepare_photo
 from pipeline.runtime.hardware import Hardware
 from pipeline.settings import resolve
 from pipeline.settings.features import SIGLIP_WEIGHTS
 from warehouse.errors import JoganicError
-from warehouse.items.features import MAX_PASSAGES, PassageFeatures
+from warehouse.items.features import MAX_PASSAGES, PassageFeatures, Quantised
+from warehouse.layout import IMAGE_FEATURES
 
 
 @given(st.lists(st.integers(1, 90), min_size=1, max_size=300))
 def test_passages_cover_every_sentence_once_within_the_limits(lengths):
-    spans = packed([(at, at + 1) for at in range(len(lengths))], lengths, 63)
+    spans = join_sentences([(at, at + 1) for at in range(len(lengths))], lengths, 63)
     assert [at for span in spans for at in range(*span)] == list(range(len(lengths)))
     assert len(spans) <= MAX_PASSAGES
     if len(lengths) <= MAX_PASSAGES:
@@ -42,13 +42,30 @@ def test_both_halves_give_what_transformers_gives(siglip):
     (photo,), (item,) = images.grids([jpeg])[:, 0], PassageEncoder(images)([("A Red  boat", None)])
     size = FEATURES["image"].size(settings)
     assert images.grids([jpeg]).shape == (1, size.rows, size.width)
-    np.testing.assert_allclose(photo / np.linalg.norm(photo), theirs.image_embeds[0], atol=1e-4)
+    np.testing.assert_allclose(photo / photo.norm(), theirs.image_embeds[0], atol=1e-4)
     np.testing.assert_allclose(PassageFeatures.unpack(item).vectors, theirs.text_embeds, atol=1e-3)
 
 
 def test_another_model_is_refused_by_name(bart):
-    with pytest.raises(JoganicError, match="is no SigLIP model"):
-        FEATURES["image"].size(resolve({"image_encoder": "siglip", "image_weights": bart}))
+    for weights in (bart, bart / "model.safetensors"):
+        with pytest.raises(JoganicError, match=r"is no SigLIP model.*--image-encoder resnet50"):
+            FEATURES["image"].size(resolve({"preset": "newsroom", "image_weights": weights}))
+
+
+def test_a_photos_own_vector_is_copied_from_its_cached_patches(desk, siglip):
+    def build(force="", **options):
+        options |= {"image_encoder": "siglip", "image_weights": siglip, "precision": "float32"}
+        computed = desk.build("EncodeImages", force=force, **options)["EncodeImages"]
+        store = desk.data.store(IMAGE_FEATURES, desk.task("EncodeImages", **options).result.stores[IMAGE_FEATURES])
+        return computed, np.stack([Quantised.unpack(store[key]).vectors for key in store.keys()])  # noqa: SIM118
+
+    photos, grids = build(image_patches=True)
+    computed, copied = build(image_patches=False)
+    assert photos > 0 and computed == 0 and grids.shape[1] > 1
+    np.testing.assert_allclose(copied, grids[:, :1], rtol=1e-3)
+    computed, encoded = build(image_patches=False, force="EncodeImages")
+    assert computed == photos
+    np.testing.assert_allclose(encoded, copied, atol=0.02)
 
 
 @pytest.mark.parametrize(
@@ -56,12 +73,12 @@ def test_another_model_is_refused_by_name(bart):
     [
         ({}, ("siglip", SIGLIP_WEIGHTS), True),
         ({"image_encoder": "resnet50"}, ("resnet50", "timm/resnet50.a1_in1k"), False),
-        ({"image_weights": "own.safetensors"}, ("resnet50", "own.safetensors"), False),
+        ({"image_weights": "google/siglip2-large"}, ("siglip", "google/siglip2-large"), True),
         ({"inputs": "text"}, ("siglip", SIGLIP_WEIGHTS), False),
         ({"use_position": False}, ("siglip", SIGLIP_WEIGHTS), False),
     ],
 )
-def test_newsroom_with_the_first_releases_flags_needs_no_passages(given, used, compared):
+def test_newsroom_needs_passages_only_to_compare_them_with_siglips_photos(given, used, compared):
     settings = resolve({"preset": "newsroom", **given})
     assert (settings.images.image_encoder, settings.images.image_weights) == used
     assert ("passages" in settings.feature_names) == compared

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
-from pipeline.features.resnet import ResNetEncoder
+from pipeline.features.image_encoders import ResNetEncoder
 from pipeline.photos import prepare as photos
 from pipeline.photos.prepare import BadPhoto, prepare_photo
 from pipeline.runtime.hardware import Hardware

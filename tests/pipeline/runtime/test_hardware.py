@@ -12,15 +12,16 @@ import torch
 
 from benchmarks.operations import operations_in_a_step
 from pipeline import doctor
-from pipeline.runtime import cards, cores, hardware, shared_memory
+from pipeline.runtime import cores, hardware
 from pipeline.runtime.hardware import Hardware
+from pipeline.training import loop
 from pipeline.training.loop import CHECKPOINT_SECONDS, checkpoint_interval
 from tasks.cli import main
 from warehouse.errors import JoganicError
 
 
 def _claim(folder, replies, release):
-    index, _lock = cards.claim("abc", folder)
+    index, _lock = hardware.claim_card("abc", folder)
     replies.put(index)
     release.wait(30)
 
@@ -34,7 +35,7 @@ def test_workers_spread_over_the_cards_and_a_dead_one_frees_its_card(tmp_path):
         taken.append(replies.get(timeout=30))
     workers[1].kill()
     workers[1].join()
-    taken.append(cards.claim("abc", tmp_path)[0])
+    taken.append(hardware.claim_card("abc", tmp_path)[0])
     for worker in workers:
         worker.kill()
     assert taken == [0, 1, 2, 0, 1, 1]
@@ -42,7 +43,8 @@ def test_workers_spread_over_the_cards_and_a_dead_one_frees_its_card(tmp_path):
 
 def test_a_gpu_gets_its_own_card_and_no_attention_plans(monkeypatch):
     chosen = []
-    monkeypatch.setattr(hardware, "own_card", lambda uuids: uuids.index("card 1"))
+    monkeypatch.setattr(hardware, "_held_card", hardware._held_card.__wrapped__)
+    monkeypatch.setattr(hardware, "claim_card", lambda uuids, folder: (uuids.index("card 1"), None))
     monkeypatch.setattr(torch.backends.cuda, "enable_cudnn_sdp", chosen.append)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
@@ -73,14 +75,14 @@ def test_a_containers_quota_limits_the_cores(quota, expected, monkeypatch, tmp_p
     (tmp_path / "cpu.max").write_text(f"{quota}\n")
     monkeypatch.delenv("JOGANIC_CORES", raising=False)
     monkeypatch.setattr(cores, "CPU_QUOTA", tmp_path / "cpu.max")
-    monkeypatch.setattr(cores, "_visible", lambda: 8)
+    monkeypatch.setattr(cores, "_visible_cores", lambda: 8)
     assert cores.cores() == expected
 
 
 @pytest.mark.parametrize(("megabytes", "expected"), [(64, 0), (200, 2), (1000, 4)])
 def test_loaders_fit_the_shared_memory(megabytes, expected, monkeypatch, caplog):
-    monkeypatch.setattr(shared_memory, "free_shared_bytes", lambda: megabytes * 10**6)
-    assert shared_memory.loaders_that_fit(4, 19 * 10**6) == expected
+    monkeypatch.setattr(loop, "free_shared_bytes", lambda: megabytes * 10**6)
+    assert loop.loaders_that_fit(4, 19 * 10**6) == expected
     assert ("--shm-size" in caplog.text) == (expected < 4)
 
 
@@ -103,7 +105,7 @@ watch(others, threading.Event(), 0.1)
 
 def test_a_step_launches_few_operations():
     counts = operations_in_a_step()
-    assert counts["optimiser"] < 30 and counts["all"] <= 5617 / 2  # the first release's, counted alike
+    assert counts["optimiser"] < 30 and counts["all"] <= 2800
 
 
 def test_the_doctor_tries_everything_and_says_how_to_mend_it(tmp_path, capsys, monkeypatch):

@@ -1,4 +1,4 @@
-"""Draw the sample's pictures. `python -m pipeline.sample.draw` redraws them all."""
+"""Draw the sample's pictures. `python -m benchmarks.draw_sample` redraws them all."""
 
 import json
 from collections.abc import Callable
