@@ -24,7 +24,7 @@ from wikipedia2vec.mention_db import MentionDB
 from wikipedia2vec.utils.tokenizer import get_tokenizer
 from wikipedia2vec.utils.wiki_dump_reader import WikiDumpReader
 
-from pipeline.entities.input_files import reporting_damage
+from pipeline.entities.input_files import damaged_error
 from pipeline.entities.linker import Paragraph, collect_texts, paragraphs_of
 from pipeline.entities.vectors import export_model
 from pipeline.runtime.child_process import serve
@@ -160,8 +160,13 @@ class Training:
         return {**self.pool_options, "progressbar": sys.stderr.isatty()}
 
     def build_database(self) -> None:
-        with replacing(self.files.database) as temporary, reporting_damage(self.dump, ParseError, UnicodeDecodeError):
-            DumpDB.build(_LimitedDumpReader(self.dump, self.articles), str(temporary), **self.pool_options)
+        with replacing(self.files.database) as temporary:
+            try:
+                DumpDB.build(_LimitedDumpReader(self.dump, self.articles), str(temporary), **self.pool_options)
+            except (EOFError, OSError, ParseError, UnicodeDecodeError) as error:
+                if getattr(error, "errno", None):  # A system error, such as a full disk, is not the file's fault.
+                    raise
+                raise damaged_error(self.dump, error) from None
 
     def build_dictionary(self) -> None:
         dictionary = Dictionary.build(

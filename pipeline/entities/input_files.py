@@ -1,17 +1,13 @@
 """Finding and checking the user's Wikipedia dump or vectors. Only a file's start and end are read, so it is quick."""
 
-import bz2
-import gzip
 import importlib.util
 import os
 import re
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
+from pipeline.reading.files import unpacking
 from pipeline.settings.features import WikipediaSettings
 from warehouse.errors import JoganicError
 from warehouse.hashing import stamp
@@ -22,7 +18,6 @@ VECTORS_URL = "https://wikipedia2vec.github.io/wikipedia2vec/pretrained/"
 Kind = Literal["dump", "model", "text", "unknown"]
 
 _EXCERPT_FILE = "test/test_data/enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2"
-_BZIP2, _GZIP = b"BZh", b"\x1f\x8b"
 _BZIP2_END = 0x177245385090
 _PICKLE = b"\x80"
 _HEAD_BYTES = 2**16
@@ -34,34 +29,9 @@ def damaged_error(path: Path, evidence: object) -> JoganicError:
     return JoganicError(f"{path} is cut off or damaged ({evidence}). Download it again.")
 
 
-@contextmanager
-def reporting_damage(path: Path, *errors: type[Exception]) -> Iterator[None]:
-    """Turn errors from reading a damaged file into a message for the user."""
-    caught: tuple[type[Exception], ...] = (EOFError, OSError, *errors)
-    try:
-        yield
-    except caught as error:
-        if getattr(error, "errno", None):  # A system error, such as a full disk, is not the file's fault.
-            raise
-        raise damaged_error(path, error) from None
-
-
-def _magic(path: Path) -> bytes:
+def _is_bzip2(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(3)
-
-
-def is_compressed(path: Path) -> bool:
-    return _magic(path).startswith((_BZIP2, _GZIP))
-
-
-@contextmanager
-def unpacked(path: Path) -> Iterator[tuple[Any, Any]]:
-    """The file's content as a binary stream, and the file beneath it, whose position shows progress."""
-    magic = _magic(path)
-    unpack: Any = bz2.open if magic == _BZIP2 else gzip.open if magic.startswith(_GZIP) else nullcontext
-    with path.open("rb") as raw, unpack(raw) as stream, reporting_damage(path, zlib.error):
-        yield stream, raw
+        return file.read(3) == b"BZh"
 
 
 def _head(path: Path) -> bytes:
@@ -70,7 +40,7 @@ def _head(path: Path) -> bytes:
 
 @lru_cache(4)  # It is called several times before every build, and bzip2 must unpack a whole block.
 def _read_head(path: Path, _stamp: str) -> bytes:
-    with unpacked(path) as (stream, _):
+    with path.open("rb") as file, unpacking(file) as stream:
         return bytes(stream.read(_HEAD_BYTES))
 
 
@@ -85,7 +55,7 @@ def kind_of(path: Path) -> Kind:
 
 def _check_complete(path: Path) -> None:
     """Refuse a bzip2 file that is cut off. A whole one ends with a 48-bit mark, a checksum and 0 to 7 spare bits."""
-    if _magic(path) == _BZIP2:
+    if _is_bzip2(path):
         with path.open("rb") as file:
             file.seek(-min(11, path.stat().st_size), os.SEEK_END)
             tail = int.from_bytes(file.read())
@@ -123,7 +93,7 @@ def check_dump(path: Path) -> None:
         raise JoganicError(f"{path} holds vectors, not a Wikipedia dump. Give it as --entity-vectors.")
     if kind != "dump":
         raise JoganicError(f"{path} is not a Wikipedia dump, which is MediaWiki XML such as {DUMP_URL}.")
-    if _magic(path) != _BZIP2:
+    if not _is_bzip2(path):
         raise JoganicError(f"Wikipedia2Vec reads only bzip2 dumps. Give {path} as downloaded, or pack it with bzip2.")
     if b'xml:lang="' not in _head(path).partition(b"\n")[0]:
         raise JoganicError(f'The first line of {path} must be its <mediawiki> tag, ending with xml:lang="en".')

@@ -14,7 +14,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from more_itertools import chunked
 
-from pipeline.entities.input_files import damaged_error, is_compressed, kind_of, knowledge_file, unpacked
+from pipeline.entities.input_files import damaged_error, kind_of, knowledge_file
+from pipeline.reading.files import unpacking
 from pipeline.runtime.child_process import run_child
 from pipeline.runtime.progress import progress
 from pipeline.settings.features import WikipediaSettings
@@ -68,7 +69,8 @@ def _text_blocks(path: Path) -> Iterator[Block]:
     The format `word2vec` starts with a line that gives the number of rows and their width. `glove` has no such line.
     Nor has `default`, in which a tab follows the key, so that a key may hold spaces.
     """
-    with unpacked(path) as (stream, raw), progress("Importing vectors", path.stat().st_size >> 20, "MB") as advance:
+    megabytes = path.stat().st_size >> 20
+    with path.open("rb") as raw, unpacking(raw) as stream, progress("Importing vectors", megabytes, "MB") as advance:
         lines = _lines(stream, path)
         first = next(lines)
         promised_rows = None
@@ -129,12 +131,13 @@ def _import_model(path: Path, stage_folder: Path) -> VectorsSummary:
     scratch = step_files(stage_folder)
     try:
         model_file = path
-        if is_compressed(path):  # Only an unpacked model can be memory-mapped.
-            model_file = scratch.model
-            log.info("Unpacking %s", path)
-            scratch.folder.mkdir(parents=True, exist_ok=True)
-            with unpacked(path) as (stream, _), scratch.model.open("wb") as file:
-                shutil.copyfileobj(stream, file, 2**20)
+        with path.open("rb") as raw, unpacking(raw) as stream:
+            if stream is not raw:  # Only an unpacked model can be memory-mapped.
+                log.info("Unpacking %s", path)
+                model_file = scratch.model
+                scratch.folder.mkdir(parents=True, exist_ok=True)
+                with model_file.open("wb") as unpacked:
+                    shutil.copyfileobj(stream, unpacked, 2**20)
         return export_model(_load_model(model_file, path), vectors_folder(stage_folder))
     finally:
         shutil.rmtree(scratch.folder, ignore_errors=True)
