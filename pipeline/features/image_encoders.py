@@ -35,7 +35,7 @@ from warehouse.hashing import digest, digest_file
 from warehouse.items.features import Quantised
 
 _CLASSIFIER_PREFIXES = ("fc.", "head", "classifier.")  # No feature uses the weights with these names.
-_TRIAL_PHOTO = Path(__file__).with_name("photos") / "check.jpg"
+_TRIAL_PHOTOS = [Path(__file__).with_name("photos") / name for name in ("astronaut.jpg", "coffee.jpg")]
 _RESNET_SIDE = 256
 _RESNET_CROP = 224
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -82,7 +82,7 @@ class ImageEncoder(ABC):
         return self.hardware
 
     def _trial(self) -> Trial:
-        return Trial(self.pixels([_TRIAL_PHOTO.read_bytes()]), IMAGE_COSINE)
+        return Trial([self.pixels([path.read_bytes()]) for path in _TRIAL_PHOTOS], IMAGE_COSINE)
 
     @cached_property
     def engine(self) -> Engine:

@@ -95,7 +95,7 @@ class TextEncoder:
     def _trial(self) -> Trial:
         ids = self.tokenise("\n".join(text[:250] for text in sample.articles()[1::4])).ids
         # Rounding harms real articles more than the sample's, so this one may use only two thirds of the allowed error.
-        return Trial(torch.tensor([[BOS, *ids[:254], EOS]]), 1 - (1 - TEXT_COSINE) * 2 / 3, free_axis=1)
+        return Trial([torch.tensor([[BOS, *ids[:254], EOS]])], 1 - (1 - TEXT_COSINE) * 2 / 3, free_axis=1)
 
     @property
     def _is_longformer(self) -> bool:

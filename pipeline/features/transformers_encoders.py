@@ -167,7 +167,7 @@ class PassageEncoder:
 
     def _trial(self) -> Trial:
         texts = [text[: 70 + 30 * index] for index, text in enumerate(sample.articles()[3:16:2])]
-        return Trial(self.ids(texts), TEXT_COSINE, free_axis=0)
+        return Trial([self.ids(texts)], TEXT_COSINE, free_axis=0)
 
     @cached_property
     def engine(self) -> Engine:

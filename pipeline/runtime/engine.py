@@ -40,15 +40,15 @@ class Applied(nn.Module):
 class Trial(NamedTuple):
     """What an engine is checked on. The inputs are fixed, so that no feature depends on the rest of the archive."""
 
-    inputs: Tensor
+    batches: list[Tensor]
     least_cosine: float
     free_axis: int | None = None  # The axis on which later inputs may differ in size.
 
     def example(self) -> Tensor:
         """Return other inputs to trace with, so that the check catches a graph that is right only for what it saw."""
         if self.free_axis is None:
-            return self.inputs.flip(-2)
-        return self.inputs.narrow(self.free_axis, 0, 2)
+            return self.batches[0].flip(-2)
+        return self.batches[0].narrow(self.free_axis, 0, 2)
 
 
 def centred_cosine(approximate: Tensor, exact: Tensor) -> float:
@@ -157,11 +157,11 @@ def best_engine(network: Applied, make_trial: Callable[[], Trial], hardware: Har
     if not may_use_openvino(hardware) or parameters < _LEAST_PARAMETERS:
         return TorchEngine(network, hardware)
     trial = make_trial()
-    exact = network(trial.inputs)
+    exact = torch.cat([network(batch) for batch in trial.batches])
     for dtype in dict.fromkeys((hardware.dtype, torch.float32)):
         try:
             engine = OpenVinoEngine(network, trial.example(), trial.free_axis, dtype)
-            cosine = centred_cosine(engine.map([trial.inputs])[0], exact)
+            cosine = centred_cosine(torch.cat(engine.map(trial.batches)), exact)
         except Exception as error:  # A converter has errors of many kinds, and torch still works.
             reason = " ".join(str(error).split())[:200]
             log.warning("Not using OpenVINO in %s, which failed: %s", dtype_name(dtype), reason)

@@ -35,7 +35,7 @@ def network(call=lambda model, x: model(x)):
 
 
 def trial(least_cosine):
-    return lambda: Trial(torch.randn(1, 50, 128), least_cosine, free_axis=1)
+    return lambda: Trial([torch.randn(1, 50, 128)], least_cosine, free_axis=1)
 
 
 @needs_bfloat16
@@ -63,9 +63,10 @@ def test_a_graph_that_is_right_only_at_the_traced_size_is_refused(caplog):
 
 
 @pytest.mark.parametrize("hardware", [FLOAT32, pytest.param(BFLOAT16, marks=needs_bfloat16)], ids=Hardware.describe)
-@pytest.mark.parametrize("model", ["bart", "resnet", "siglip", "passages"])
+@pytest.mark.parametrize("model", ["bart", "resnet", "siglip", "siglip without patches", "passages"])
 def test_each_encoder_stays_within_its_bound_of_torchs_float32(model, hardware, bart, siglip):
-    settings = resolve({"text_encoder": bart, "image_encoder": "siglip", "image_weights": siglip})
+    options = {"text_encoder": bart, "image_encoder": "siglip", "image_weights": siglip}
+    settings = resolve(options | {"image_patches": model == "siglip"})
     jpegs = [path.read_bytes() for path in sorted(sample.RECORDS.with_name("pictures").glob("*.jpg"))[:3]]
     texts = sample.articles()[:3]
 
@@ -76,7 +77,7 @@ def test_each_encoder_stays_within_its_bound_of_torchs_float32(model, hardware, 
         if model == "passages":
             encoder = PassageEncoder(SiglipEncoder(settings.images, hardware))
             return encoder, encoder.vectors([*texts, "A", "Two"]).float()
-        if model == "siglip":
+        if model.startswith("siglip"):
             encoder = SiglipEncoder(settings.images, hardware)
         else:
             encoder = ResNetEncoder(resolve({"preset": "tiny"}).images, hardware)
@@ -90,7 +91,7 @@ def test_each_encoder_stays_within_its_bound_of_torchs_float32(model, hardware, 
         torch.testing.assert_close(features, exact, atol=2e-3, rtol=0)
     else:
         assert not torch.allclose(features, exact, atol=1e-4)
-        assert centred_cosine(features, exact) >= (IMAGE_COSINE if model in ("resnet", "siglip") else TEXT_COSINE)
+        assert centred_cosine(features, exact) >= (TEXT_COSINE if model in ("bart", "passages") else IMAGE_COSINE)
 
 
 def test_openvino_reports_no_usage_and_leaves_logging_alone(tmp_path):
