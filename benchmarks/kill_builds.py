@@ -29,7 +29,7 @@ from warehouse.upkeep.verify import verify
 OPTIONS = {"steps": 12, "batch_size": 4, "image_batch": 2, "candidates": 2}
 # Loaded once, so that a round's time is the pipeline's own.
 _PRELOADED = ["spacy", "gensim", "torch._dynamo", "transformers.models.roberta.modeling_roberta", "tests.building"]
-_PRELOADED += [f"pipeline.{stage}.stage" for stage in ("encode_articles", "train_decoder", "score_baselines")]
+_PRELOADED += ["pipeline.features.text_encoder", "pipeline.training.stage", "pipeline.scoring.baselines"]
 _PRELOADED += ["pipeline.features.image_encoders", "pipeline.captioner"]
 
 

@@ -24,8 +24,7 @@ from warehouse.catalog import Catalog
 from warehouse.formats import DamagedFile
 from warehouse.hashing import digest_file
 from warehouse.items.shards import close_shards
-from warehouse.layout import DataDir
-from warehouse.stages.inputs import PREDICTOR
+from warehouse.layout import PREDICTOR, DataDir
 from warehouse.tables.schemas import BUILD_TABLES, CAPTIONS, SCORES
 from warehouse.trained.names import find_run
 

@@ -22,7 +22,7 @@ from typing import NamedTuple
 from PIL import Image
 
 from pipeline.text_tables import aligned
-from tasks.engine.graph import graph
+from tasks.engine.stage import graph
 from tests.building import Desk
 from tests.knowledge_files import write_vectors
 

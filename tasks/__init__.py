@@ -4,9 +4,8 @@
 from pipeline.runtime.cores import use_huge_pages
 from tasks.ablation import Ablation, PlanAblation
 from tasks.drafting import GenerateCaptions
-from tasks.engine.logs import configure_logs
-from tasks.engine.luigi_help import check_command_line
-from tasks.engine.options import configure_luigi
+from tasks.engine.options import check_command_line, configure_luigi
+from tasks.engine.process import configure_logs
 from tasks.engine.stage import Stage
 from tasks.entities import TrainEntityPredictor, TrainWikipedia2Vec
 from tasks.experiments import CrossValidate, LearningCurve
@@ -18,11 +17,11 @@ from tasks.report import Report
 from tasks.scoring import ScoreBaselines, ScoreCaptions
 from tasks.training import TrainDecoder
 
-globals().update(Stage.known)  # adds the tasks that are made from a feature's record
+globals().update(Stage.known)  # This adds the tasks that are made from a feature's record.
 __all__ = sorted(Stage.known)
 
 # `luigi --module tasks` runs none of our code but this import, so the process is set up here.
 use_huge_pages()
 configure_luigi()
 configure_logs()
-check_command_line()
+check_command_line(Stage.known)

@@ -1,4 +1,4 @@
-"""The `joganic` command: all that is not a build."""
+"""The `joganic` command, which does all that is not a build."""
 
 import argparse
 import importlib.metadata
@@ -10,16 +10,21 @@ from typing import NoReturn
 
 from pipeline.runtime.cores import collect_rarely
 from tasks.commands import desk, evaluate, listing, preview, runs, upkeep
-from tasks.engine.signals import exit_status, stop_cleanly_on_signals
+from tasks.engine.process import exit_status, stop_cleanly_on_signals
 from warehouse.errors import JoganicError, suggest
+
+# It matches argparse's "argument COMMAND: invalid choice: 'captoin' (choose from desk, caption)".
+_WRONG_COMMAND = re.compile(r"argument COMMAND: invalid choice: '(.{0,200})' \(choose from (.{1,999})\)")
+_FLAG = re.compile(r"--[\w-]+")  # It matches "--dry-run".
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        if wrong := re.match(r"argument COMMAND: invalid choice: '(.{0,200})' \(choose from (.{1,999})\)", message):
-            self.exit(
-                2, f"ERROR: There is no command {wrong[1]!r}. {suggest(wrong[1], re.findall('[a-z]+', wrong[2]))}\n"
-            )
+        match = _WRONG_COMMAND.match(message)
+        if match:
+            typed, choices = match.groups()
+            commands = choices.replace("'", "").split(", ")
+            self.exit(2, f"ERROR: There is no command {typed!r}. {suggest(typed, commands)}\n")
         self.exit(2, f"ERROR: {message}. See `{self.prog} --help`.\n")
 
 
@@ -34,13 +39,13 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name with an accent must not stop an ASCII terminal
+        sys.stdout.reconfigure(errors="backslashreplace")  # An accent must not stop an ASCII terminal.
     parser = _parser()
     arguments, unknown = parser.parse_known_args(argv)
     if unknown:
-        hint = suggest(unknown[0].partition("=")[0], re.findall(r"--[\w-]+", arguments.parser.format_usage()))
+        hint = suggest(unknown[0].partition("=")[0], _FLAG.findall(arguments.parser.format_usage()))
         parser.exit(2, f"ERROR: {unknown[0]} is not an option of this command. {hint}\n")
-    if argv is None:
+    if argv is None:  # This process is ours, and not that of a program that calls this function.
         stop_cleanly_on_signals()
         collect_rarely()
     try:

@@ -1,6 +1,5 @@
-"""TrainWikipedia2Vec and TrainEntityPredictor."""
+"""The tasks TrainWikipedia2Vec and TrainEntityPredictor."""
 
-import dataclasses
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,8 @@ from pipeline.runtime.workspace import Workspace
 from tasks.engine.stage import Stage
 from tasks.ingest import Ingest
 from tasks.labels import LabelComponents, labelled_articles
-from warehouse.hashing import digest_file, stamp
-from warehouse.stages.manifest import Output, Recipe, WorkSummary
+from warehouse.hashing import digest_file
+from warehouse.stages.manifest import Output, WorkSummary
 
 
 class TrainWikipedia2Vec(Stage):
@@ -23,18 +22,21 @@ class TrainWikipedia2Vec(Stage):
 
     @cached_property
     def _from_deleted_file(self) -> Output | None:
-        """What was made of a dump or file of vectors that has been deleted since."""
+        """The output that was made from the dump or file of vectors, if that file has been deleted since."""
         given = self.settings.wikipedia.entity_vectors or self.settings.wikipedia.wikipedia
-        if given in ("", EXCERPT) or (path := Path(given).expanduser()).exists() or self.not_before:
+        path = Path(given).expanduser()
+        if given in ("", EXCERPT) or path.exists() or self.not_before:
             return None
-        wanted = (path.name, self.own_settings())
-        outputs = self.data.outputs(self.task_family)
-        return next((each for each in outputs if (each.figures["file"], each.recipe.settings) == wanted), None)
+        for output in self.data.outputs(self.task_family):
+            if output.figures["file"] == path.name and output.recipe.settings == self.own_settings():
+                return output
+        return None
 
     def check(self) -> None:
         settings = self.settings.wikipedia
         if not self._from_deleted_file:
-            (check_vectors if settings.entity_vectors else check_dump)(knowledge_file(settings))
+            check_file = check_vectors if settings.entity_vectors else check_dump
+            check_file(knowledge_file(settings))
 
     def own_settings(self) -> dict[str, Any]:
         return {} if self.settings.wikipedia.entity_vectors else self.settings.wikipedia.fingerprinted()
@@ -48,16 +50,9 @@ class TrainWikipedia2Vec(Stage):
         settings = self.settings.wikipedia
         if settings.entity_vectors:
             return {"vectors": self.files.of(self.watched())}
-        return {
-            "dump": digest_file(*self.watched()) if settings.wikipedia == EXCERPT else self.files.of(self.watched())
-        }
-
-    def substitute(self, recipe: Recipe) -> Output | None:
-        """The first release knew the file by its stamp. A dump's size must do, as its training is unrepeatable."""
-        (path,), (key,) = self.watched(), recipe.inputs
-        start = f"{path.name} {stamp(path) if key == 'vectors' else f'{path.stat().st_size}:'}"
-        outputs = (each for each in self.data.outputs(self.task_family) if each.recipe.settings == recipe.settings)
-        return next((each for each in outputs if each.recipe.inputs.get(key, "").startswith(start)), None)
+        if settings.wikipedia == EXCERPT:
+            return {"dump": digest_file(knowledge_file(settings))}
+        return {"dump": self.files.of(self.watched())}
 
     def estimated_bytes(self, ingested: Path) -> int:
         return sum(disk.for_knowledge(path, self.settings) for path in self.watched())
@@ -74,27 +69,22 @@ class TrainEntityPredictor(Stage):
     unit = "paragraphs"
     groups = ("predictor",)
 
-    def requires(self) -> list[Stage]:
-        articles = (LabelComponents,) if self._learns_from_articles else ()
-        return [self.clone(stage) for stage in (TrainWikipedia2Vec, *articles)]
-
-    def inputs(self) -> dict[str, str]:
-        # The articles are left out, or each added one would redo every article's features. Their order of magnitude
-        # is not, or a first try on a few would fix the layer for the whole archive.
-        size = (
-            {"digits in the number of records": str(len(str(self.of(Ingest).computed)))}
-            if self._learns_from_articles
-            else {}
-        )
-        return self.of(TrainWikipedia2Vec).digests | size
-
     @property
     def _learns_from_articles(self) -> bool:
         return bool(self.settings.wikipedia.entity_vectors)
 
-    def substitute(self, recipe: Recipe) -> Output | None:
-        """The first release kept one layer for any number of articles."""
-        return self.data.slot(dataclasses.replace(recipe, inputs=self.of(TrainWikipedia2Vec).digests)).read()
+    def requires(self) -> list[Stage]:
+        if self._learns_from_articles:
+            return [self.clone(TrainWikipedia2Vec), self.clone(LabelComponents)]
+        return [self.clone(TrainWikipedia2Vec)]
+
+    def inputs(self) -> dict[str, str]:
+        inputs = dict(self.of(TrainWikipedia2Vec).digests)
+        if self._learns_from_articles:
+            # If the articles counted, each new one would redo every article's features. Only their order of magnitude
+            # does, so that a first try on a few does not fix the predictor for the whole archive.
+            inputs["digits in the number of records"] = str(len(str(self.of(Ingest).computed)))
+        return inputs
 
     def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.entities.predictor import train_entity_predictor

@@ -1,6 +1,5 @@
 """A task for each cached feature, and BuildFeatures."""
 
-import dataclasses
 import logging
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, ClassVar
 from pipeline import disk_estimates as disk
 from pipeline.features.base import Feature
 from pipeline.features.build import build_features, build_summary
-from pipeline.features.collapse import OVERRIDE, check_loss
+from pipeline.features.collapse import OVERRIDE, Succession
 from pipeline.features.image import encode_images
 from pipeline.features.passages import SCENES_KEY, encode_passages
 from pipeline.features.registry import FEATURES
@@ -21,17 +20,15 @@ from pipeline.settings.fields import flag
 from pipeline.settings.plugins import IMAGE_ENCODERS
 from pipeline.settings.training import PASSAGES
 from pipeline.settings.weights import check_weights, local_files
-from tasks.engine.graph import graph, is_trial, latest, stored_items
-from tasks.engine.stage import Stage
+from tasks.engine.stage import Stage, graph
 from tasks.entities import TrainEntityPredictor, TrainWikipedia2Vec
 from tasks.ingest import Ingest
 from tasks.labels import LabelComponents, labelled_articles
 from tasks.photos import DownloadImages
-from warehouse.catalog import Catalog, source_key
+from warehouse.catalog import Catalog, KeptBuild
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest
-from warehouse.layout import ARTICLE_LENGTHS
-from warehouse.stages.inputs import knowledge_digest
+from warehouse.layout import ARTICLE_LENGTHS, knowledge_digest
 from warehouse.stages.manifest import Build, Output, Recipe, WorkSummary
 from warehouse.stages.publish import list_build, publish_build, was_current
 from warehouse.trained.knowledge_base import KnowledgeBase, predictor_folder, vectors_folder
@@ -49,8 +46,8 @@ class _FeatureStage(Stage):
         return FEATURES[self.feature_name]
 
     def check(self) -> None:
-        if setting := self.weights_setting:
-            check_weights(self.settings.flat()[setting], flag(setting))
+        if self.weights_setting:
+            check_weights(self.settings.flat()[self.weights_setting], flag(self.weights_setting))
 
     def own_settings(self) -> dict[str, Any]:
         return self.feature.group(self.settings).fingerprinted()
@@ -63,8 +60,11 @@ class _FeatureStage(Stage):
         return local_files(self.settings.flat()[self.weights_setting]) if self.weights_setting else []
 
     def weights_input(self) -> dict[str, str]:
-        content = self.files.of(files) if (files := self.watched()) else ""
-        return {"weights file": content} if self.weights_setting else {}
+        """Return the input that stands for local weights. Those from the hub are known by their name alone."""
+        if not self.weights_setting:
+            return {}
+        files = self.watched()
+        return {"weights file": self.files.of(files) if files else ""}
 
 
 class _PhotoFeature(_FeatureStage):
@@ -74,7 +74,8 @@ class _PhotoFeature(_FeatureStage):
         return {"photos": self.of(DownloadImages).digests["photos"], **self.weights_input()}
 
     def estimated_bytes(self, ingested: Path) -> int:
-        downloads, stored = latest(self.clone(DownloadImages)), stored_items(self, self.feature.item_kind)
+        downloads = self.clone(DownloadImages).latest()
+        stored = self.stored_items(self.feature.item_kind)
         return disk.for_photo_feature(self.feature, ingested, downloads, stored, self.settings)
 
     def work(self, workspace: Workspace) -> WorkSummary:
@@ -89,11 +90,12 @@ class _ArticleFeature(_FeatureStage):
         return {"articles": self.of(LabelComponents).digests["articles"], **self.weights_input()}
 
     def estimated_bytes(self, ingested: Path) -> int:
-        stored = stored_items(self, self.feature.item_kind)
+        stored = self.stored_items(self.feature.item_kind)
         return disk.for_article_feature(self.feature, ingested, stored, self.settings)
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        articles, encoder = labelled_articles(self), self.feature.encoder(self.settings, None)
+        articles = labelled_articles(self)
+        encoder = self.feature.encoder(self.settings, None)
         return self.feature.cache(workspace, encoder.identity(), articles, encoder, self.unit, articles.labels.name)
 
 
@@ -109,8 +111,8 @@ class EncodeImages(_PhotoFeature):
 
     def check(self) -> None:
         super().check()
-        if self.settings.images.image_encoder not in RESNETS and latest(self) is None:
-            self.feature.size(self.settings)  # it builds the model, which is too slow to do before every build
+        if self.settings.images.image_encoder not in RESNETS and self.latest() is None:
+            self.feature.size(self.settings)  # This builds the model, which is too slow to do before every build.
 
 
 class EncodeArticles(_FeatureStage):
@@ -124,7 +126,7 @@ class EncodeArticles(_FeatureStage):
 
     @property
     def encodes(self) -> bool:
-        """Every build needs the tokeniser and the articles' lengths, even one without this feature."""
+        """False in a build without this feature, which still needs the tokeniser and the articles' lengths."""
         return self.feature_name in self.settings.feature_names or self.goal == self.task_family
 
     @cached_property
@@ -133,28 +135,33 @@ class EncodeArticles(_FeatureStage):
 
     def inputs(self) -> dict[str, str]:
         digests = self.of(Ingest).digests
-        positions = {"photo positions": digests["records"]} if self.settings.decoder.use_position else {}
-        positions |= {"whole for every photo": "true"} if self.settings.decoder.finds_subject else {}
-        lengths_only = {} if self.encodes else {"lengths only": "true"}
-        return {"articles": digests["articles"], **self.weights_input(), **positions, **lengths_only}
+        inputs = {"articles": digests["articles"], **self.weights_input()}
+        if self.settings.decoder.use_position:
+            inputs["photo positions"] = digests["records"]
+        if self.settings.decoder.finds_subject:
+            inputs["whole for every photo"] = "true"
+        if not self.encodes:
+            inputs["lengths only"] = "true"
+        return inputs
 
-    def substitute(self, recipe: Recipe) -> Output | None:
-        """One that encoded the articles has their lengths too."""
+    def find_substitute(self, recipe: Recipe) -> Output | None:
+        """An output that encoded the articles has their lengths too."""
         inputs = {name: value for name, value in recipe.inputs.items() if name != "lengths only"}
-        return self.data.slot(dataclasses.replace(recipe, inputs=inputs)).read()
+        return self.data.slot(recipe.with_inputs(inputs)).read()
 
-    @property
-    def shared_tokens(self) -> int:
-        """The next lower limit of this build. Articles that fit it are encoded for that one."""
+    def _lower_limit(self) -> int:
+        """Return the next lower token limit in this build. The articles that fit it are encoded for that task."""
         own = self.settings.text
-        others = (task.settings.text for task in graph(self.invocation.goal) if isinstance(task, EncodeArticles))
-        limits = (each.text_tokens for each in others if each.text_encoder == own.text_encoder)
+        others = [task.settings.text for task in graph(self.goal_task) if isinstance(task, EncodeArticles)]
+        limits = [other.text_tokens for other in others if other.text_encoder == own.text_encoder]
         return max((limit for limit in limits if limit < own.text_tokens), default=0)
 
     def estimated_bytes(self, ingested: Path) -> int:
-        limits = TokenLimits(ingested, self.settings, stored_items(self, ARTICLE_LENGTHS))
-        stored = stored_items(self, self.feature.item_kind)
-        return disk.for_articles(limits, stored, self.settings, self.shared_tokens) if self.encodes else 0
+        if not self.encodes:
+            return 0
+        limits = TokenLimits(ingested, self.settings, self.stored_items(ARTICLE_LENGTHS))
+        stored = self.stored_items(self.feature.item_kind)
+        return disk.for_articles(limits, stored, self.settings, self._lower_limit())
 
     def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.features.text_encoder import encode_articles
@@ -171,15 +178,19 @@ class EmbedEntities(_ArticleFeature):
 
     @property
     def _given(self) -> KnowledgeBase | None:
+        """The entity vectors that come with `--run`."""
         return self.given_run.knowledge if self.given_run else None
 
     def requires(self) -> list[Stage]:
-        return [*super().requires(), *([] if self._given else [self.clone(TrainEntityPredictor)])]
+        if self._given:
+            return super().requires()
+        return [*super().requires(), self.clone(TrainEntityPredictor)]
 
     def knowledge(self) -> KnowledgeBase:
         if self._given:
             return self._given
-        vectors, predictor = self.of(TrainWikipedia2Vec), self.of(TrainEntityPredictor)
+        vectors = self.of(TrainWikipedia2Vec)
+        predictor = self.of(TrainEntityPredictor)
         both = knowledge_digest(vectors, predictor)
         return KnowledgeBase(vectors_folder(vectors.folder), predictor_folder(predictor.folder), both)
 
@@ -204,7 +215,8 @@ class EncodePassages(_ArticleFeature):
         super().check()
 
     def own_settings(self) -> dict[str, Any]:
-        return self.settings.images.fingerprinted()
+        settings = self.settings.images.fingerprinted()
+        return {name: value for name, value in settings.items() if name != "image_patches"}
 
     def inputs(self) -> dict[str, str]:
         return super().inputs() | {"records": self.of(Ingest).digests["records"], "scenes": SCENES_KEY}
@@ -213,29 +225,37 @@ class EncodePassages(_ArticleFeature):
         return encode_passages(workspace, self.feature, labelled_articles(self))
 
 
-# A feature that needs nothing special gets its task from its record. Defining a `Stage` registers it.
+def _define_task(name: str, feature: Feature) -> None:
+    """Make the task of a feature that needs nothing special. Defining a `Stage` registers it."""
+    base = {"photo_key": _PhotoFeature, "article_key": _ArticleFeature}[feature.key_column]
+    attributes = {"feature_name": name, "version": feature.version, "item_version": feature.version}
+    type(feature.task, (base,), {**attributes, "__doc__": f"Cache the feature `{name}`.", "__module__": "tasks"})
+
+
 for _name, _feature in FEATURES.items():
     if _feature.task not in Stage.known:
-        _base = {"photo_key": _PhotoFeature, "article_key": _ArticleFeature}[_feature.key_column]
-        _own = {"feature_name": _name, "version": _feature.version, "item_version": _feature.version}
-        type(_feature.task, (_base,), {**_own, "__doc__": f"Cache the feature `{_name}`.", "__module__": "tasks"})
+        _define_task(_name, _feature)
 
 
 class BuildFeatures(Stage[Build]):
     """Join labels and features into samples, and make this build the current one."""
 
-    version = 2
+    version = 3
     upstream = (Ingest, DownloadImages, LabelComponents)
     groups = ("division",)
 
     def requires(self) -> list[Stage]:
-        names = (name for name in FEATURES if name in ("text", *self.settings.feature_names))
-        return [*super().requires(), *(self.clone(Stage.known[FEATURES[name].task]) for name in names)]
+        features = [feature for name, feature in FEATURES.items() if name in ("text", *self.settings.feature_names)]
+        return [*super().requires(), *(self.clone(Stage.known[feature.task]) for feature in features)]
 
-    def substitute(self, recipe: Recipe) -> Output[Build] | None:
-        """A build of the same records with more features; the current one if it is such."""
-        fits = [each for each in self.data.outputs(self.task_family) if each.recipe.covers(recipe)]
-        return max(fits, key=lambda each: each.folder.name == Catalog.read(self.data).current, default=None)
+    def find_substitute(self, recipe: Recipe) -> Output[Build] | None:
+        """Return a build of the same records with more features. The current one is preferred."""
+        fitting = []
+        for output in self.data.outputs(self.task_family):
+            has_all_inputs = output.recipe.inputs.items() >= recipe.inputs.items()
+            if has_all_inputs and output.recipe.with_inputs(recipe.inputs) == recipe:
+                fitting.append(output)
+        return max(fitting, key=lambda output: output.folder.name == Catalog.read(self.data).current, default=None)
 
     def estimated_bytes(self, ingested: Path) -> int:
         return disk.for_tables(ingested)
@@ -244,21 +264,23 @@ class BuildFeatures(Stage[Build]):
         earlier = {task.task_family: task.result for task in self.requires()}
         return build_features(workspace, f"build-{self.recipe().fingerprint[:12]}", earlier)
 
-    @property
-    def _is_archive(self) -> bool:
-        return not (self.given_run or self.settings.source.limit or self.own_settings())
+    def _catalog_entry(self, output: Output[Build]) -> KeptBuild:
+        return KeptBuild.of(output, self.of(Ingest), for_run=bool(self.given_run))
 
     def publish(self, output: Output[Build]) -> None:
-        if is_trial(self):
+        if self.is_trial:
             list_build(self.data)
             return
-        source = source_key(ingested := self.of(Ingest))
+        ingested = self.of(Ingest)
+        entry = self._catalog_entry(output)
+        succession = Succession(self.data, entry)
         if not self.settings.build.allow_shrink:
             self.clone(Ingest).check_unchanged(ingested.recipe.inputs.get("files"), OVERRIDE)
-            check_loss(self.data, output, source, is_archive=self._is_archive)
-        publish_build(self.data, output, ingested, is_archive=self._is_archive, began=self.invoked)
+            succession.check_loss()
+        publish_build(self.data, output, ingested, entry, succession.previous, succession.superseded())
         log.info("%s", build_summary(self.data, output))
 
     def is_published(self, output: Output[Build]) -> bool:
-        ingested = self.of(Ingest)
-        return is_trial(self) or was_current(self.data, output, ingested, self.invoked, is_archive=self._is_archive)
+        if self.is_trial:
+            return True
+        return was_current(self.data, output, self.of(Ingest), self._catalog_entry(output), since=self.invoked)

@@ -1,11 +1,10 @@
-"""LabelComponents."""
+"""The task LabelComponents."""
 
 from pathlib import Path
 
 from pipeline import disk_estimates as disk
 from pipeline.labels import LabelledArticles, label_components, spacy_version
 from pipeline.runtime.workspace import Workspace
-from tasks.engine.graph import stored_items
 from tasks.engine.stage import Stage
 from tasks.ingest import Ingest
 from warehouse.layout import ARTICLE_LABELS
@@ -30,12 +29,13 @@ class LabelComponents(Stage):
         return {"records": digests["records"], "articles": digests["articles"], "spaCy model": model}
 
     def estimated_bytes(self, ingested: Path) -> int:
-        return disk.for_labels(ingested, stored_items(self, ARTICLE_LABELS))
+        return disk.for_labels(ingested, self.stored_items(ARTICLE_LABELS))
 
     def work(self, workspace: Workspace) -> WorkSummary:
         return label_components(workspace, self.of(Ingest).folder)
 
 
 def labelled_articles(task: Stage) -> LabelledArticles:
+    """Return the articles of a later task's build, with their labels."""
     labels = task.data.store(ARTICLE_LABELS, task.of(LabelComponents).stores[ARTICLE_LABELS])
     return LabelledArticles(task.of(Ingest).folder, labels)

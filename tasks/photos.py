@@ -1,4 +1,4 @@
-"""DownloadImages."""
+"""The task DownloadImages."""
 
 import dataclasses
 from functools import cached_property
@@ -9,20 +9,19 @@ from pipeline.photos.folder import has_reappeared, local_stamps
 from pipeline.photos.results import TRANSIENT
 from pipeline.photos.stage import download_images
 from pipeline.runtime.workspace import Workspace
-from tasks.engine.graph import latest
 from tasks.engine.stage import Stage
 from tasks.ingest import Ingest
 from warehouse.errors import JoganicError
 from warehouse.stages.manifest import Output, WorkSummary
 from warehouse.tables.records import DOWNLOADS, record_images
 
-_RETRIES = 3  # builds in a row that gain no photo
+_RETRIES = 3  # Failures are no longer tried again after this many builds in a row have gained no photo.
 
 
 class DownloadImages(Stage):
     """Fetch or read each photo, and keep a small upright copy of those that decode."""
 
-    version = 2
+    version = 3
     item_version = 2
     upstream = (Ingest,)
     groups = ("download",)
@@ -34,10 +33,8 @@ class DownloadImages(Stage):
 
     def wants_retry(self, output: Output) -> bool:
         """Transient failures are tried again by the next few builds, even if nothing has changed."""
-        is_pending = (
-            not TRANSIENT.isdisjoint(output.figures["failures"]) and output.figures.get("retries", 0) < _RETRIES
-        )
-        return is_pending and output.finished < self.invoked
+        has_transient_failures = not TRANSIENT.isdisjoint(output.figures["failures"])
+        return has_transient_failures and output.figures["retries"] < _RETRIES and output.finished < self.invoked
 
     def _take_stamps(self) -> str:
         ingested = self.of(Ingest)
@@ -51,16 +48,20 @@ class DownloadImages(Stage):
         return {"records": self.of(Ingest).digests["records"], "local photos": self._stamps}
 
     def estimated_bytes(self, ingested: Path) -> int:
-        return disk.for_photos(ingested, latest(self), self.settings)
+        return disk.for_photos(ingested, self.latest(), self.settings)
 
     def work(self, workspace: Workspace) -> WorkSummary:
-        summary, root = download_images(workspace, self.of(Ingest)), Path(self.of(Ingest).details.root)
-        # Or the result would be filed under the stamps of photos that it has not seen.
+        ingested = self.of(Ingest)
+        root = Path(ingested.details.root)
+        summary = download_images(workspace, ingested)
+        # If photos changed meanwhile, the output would be filed under the stamps of photos that it has not seen.
         if self._take_stamps() != self._stamps or has_reappeared(DOWNLOADS.read(workspace.folder), root):
             raise JoganicError(
                 f"Photos in {root} went away, came back or changed during the build. "
                 "Those that were read are kept: run the same command again."
             )
         earlier = self.slot().read()
-        retries = earlier.figures.get("retries", 0) + 1 if earlier and earlier.rejected == summary.rejected else 0
+        retries = 0
+        if earlier and earlier.rejected == summary.rejected:
+            retries = earlier.figures["retries"] + 1
         return dataclasses.replace(summary, figures=summary.figures | {"retries": retries})

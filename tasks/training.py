@@ -1,6 +1,5 @@
-"""TrainDecoder."""
+"""The task TrainDecoder."""
 
-import dataclasses
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,12 +8,11 @@ from pipeline.features.registry import FEATURES, cache_versions_read
 from pipeline.runtime.workspace import Workspace
 from pipeline.settings.plugins import DECODERS
 from pipeline.writers.kinds import decoder_kind
-from tasks.engine.graph import is_trial
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures, EmbedEntities, EncodeArticles
 from tasks.ingest import Ingest
 from warehouse.errors import JoganicError
-from warehouse.stages.manifest import Output, Recipe, Trained, WorkSummary
+from warehouse.stages.manifest import Output, Trained, WorkSummary
 from warehouse.tables.schemas import CURVES, RUNS
 from warehouse.trained.names import find_run, is_listed, new_run_name, use_run
 from warehouse.trained.runs import RunFolder, tokenizer_path
@@ -37,26 +35,21 @@ class TrainDecoder(Stage[Trained]):
 
     @property
     def start(self) -> RunFolder | None:
-        return find_run(self.data, self.settings.training.warm_start) if self.settings.training.warm_start else None
+        name = self.settings.training.warm_start
+        return find_run(self.data, name) if name else None
 
     def inputs(self) -> dict[str, str]:
         build = self.of(BuildFeatures)
         reads_photos = any(FEATURES[name].key_column == "photo_key" for name in self.settings.decoder.input_names)
-        samples = None if reads_photos else build.digests.get("training without photos")  # an old build lacks it
-        dates = {"dates": build.digests.get("training dates", "")} if self.settings.decoder.finds_subject else {}
-        return {
-            **dates,
-            **DECODERS.stamps(self.settings.decoder.decoder),
-            "train and val samples": samples or build.digests["training"],
-            **cache_versions_read(build, self.settings),
+        inputs = {
+            "train and val samples": build.digests["training" if reads_photos else "training without photos"],
             "warm start": self.start.card.weights if self.start else "",
+            **cache_versions_read(build, self.settings),
+            **DECODERS.stamps(self.settings.decoder.decoder),
         }
-
-    def substitute(self, recipe: Recipe) -> Output[Trained] | None:
-        """The first release listed the photos and every feature among a run's inputs, whether it read them or not."""
-        inputs = recipe.inputs | {"train and val samples": self.of(BuildFeatures).digests["training"]}
-        outputs = self.data.outputs(self.task_family)
-        return next((each for each in outputs if each.recipe.covers(dataclasses.replace(recipe, inputs=inputs))), None)
+        if self.settings.decoder.finds_subject:
+            inputs["dates"] = build.digests["training dates"]
+        return inputs
 
     def estimated_bytes(self, ingested: Path) -> int:
         return disk.for_training(self.settings)
@@ -73,12 +66,12 @@ class TrainDecoder(Stage[Trained]):
 
     def publish(self, output: Output[Trained]) -> None:
         super().publish(output)
-        use_run(self.data, output, trial=is_trial(self))
+        use_run(self.data, output, trial=self.is_trial)
 
     def reused(self, output: Output[Trained]) -> None:
-        """So after a rollback, of the captions or of a setting, the good run is the newest again."""
+        """Make it the newest run, as it should be again after a rollback of the captions or of a setting."""
         with suppress(PermissionError):
-            use_run(self.data, output, trial=is_trial(self))
+            use_run(self.data, output, trial=self.is_trial)
 
     def is_published(self, output: Output[Trained]) -> bool:
-        return is_listed(self.data, output, trial=is_trial(self)) and super().is_published(output)
+        return is_listed(self.data, output, trial=self.is_trial) and super().is_published(output)

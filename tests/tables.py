@@ -5,8 +5,8 @@ import datetime
 import json
 
 from pipeline.settings import resolve
-from warehouse.tables.parts import part_name
 from warehouse.tables.schemas import RUNS, STAGES, Execution, Run
+from warehouse.tables.table import part_name
 from warehouse.trained.runs import RUN_CARD, RunFolder
 
 

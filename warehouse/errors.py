@@ -9,7 +9,7 @@ class JoganicError(Exception):
 
 
 class ItemFailure(JoganicError):
-    """What befell one photo or page. `reason` is the same for all that fail this way; `detail` is particular."""
+    """The failure of one photo or page. `reason` is the same for all that fail this way, and `detail` is its own."""
 
     def __init__(self, reason: str, detail: str) -> None:
         super().__init__(reason, detail)
@@ -21,8 +21,11 @@ class ItemFailure(JoganicError):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the closest known word, or lists them."""
+    """Return a sentence that offers the closest known word, or else lists them all."""
     options = sorted(known)
-    if close := difflib.get_close_matches(word, options, n=1):
-        return f"Did you mean {close[0]!r}?"
-    return f"Choose from: {', '.join(options)}." if options else "There are none yet."
+    if not options:
+        return "There are none yet."
+    closest = difflib.get_close_matches(word, options, n=1)
+    if closest:
+        return f"Did you mean {closest[0]!r}?"
+    return f"Choose from: {', '.join(options)}."

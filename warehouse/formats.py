@@ -1,4 +1,4 @@
-"""Versions of the stored formats. Each kind of file has its own, so changing one leaves the others as they are."""
+"""Versioned formats of stored files. Each kind of file has its own version, so changing one leaves the others alone."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
@@ -9,8 +9,9 @@ from typing import Any
 
 from warehouse.atomic import replacing
 from warehouse.errors import JoganicError
+from warehouse.hashing import digest
 
-Upgrade = Callable[[dict[str, Any]], dict[str, Any]]  # of a JSON file's content, or of one row of a table
+Migration = Callable[[dict[str, Any]], dict[str, Any]]  # It takes a JSON file's content, or one row of a table.
 
 
 class DamagedFile(JoganicError):
@@ -18,61 +19,72 @@ class DamagedFile(JoganicError):
 
     def __init__(self, path: Path, evidence: object) -> None:
         super().__init__(path, str(evidence))
-
-    @property
-    def path(self) -> Path:
-        return Path(self.args[0])
+        self.path = path
+        self.evidence = str(evidence)
 
     def __str__(self) -> str:
-        return f"{self.args[0]} is damaged ({self.args[1]}). Run `joganic verify`, or restore it, and try again."
+        return f"{self.path} is damaged ({self.evidence}). Run `joganic verify`, or restore it, and try again."
 
 
 @contextmanager
 def parsing(path: Path) -> Iterator[None]:
-    """Blame the file for whatever goes wrong while its content is taken apart."""
+    """Report an error in taking a file's content apart as damage to that file."""
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, NotImplementedError, OSError) as error:
-        if getattr(error, "errno", None):  # Arrow reports bad content as an OSError with no number
+        if getattr(error, "errno", None):  # The system's errors have a number. Arrow's, for bad content, have none.
             raise
-        raise DamagedFile(path, f"{type(error).__name__}: {str(error).partition(chr(10))[0][:120]}") from error
+        first_line = str(error).partition("\n")[0]
+        raise DamagedFile(path, f"{type(error).__name__}: {first_line[:120]}") from error
 
 
 @dataclass(frozen=True)
 class Format:
-    """A kind of file. `upgrades` maps each older version to the function that turns it into the next."""
+    """A kind of file. `migrations` maps each older version to the function that turns it into the next.
+
+    A JSON file of a `sealed` kind holds a digest of its own content, which shows any change to it.
+    """
 
     name: str
-    upgrades: Mapping[int, Upgrade] = field(default_factory=dict)
+    migrations: Mapping[int, Migration] = field(default_factory=dict)
+    sealed: bool = False
 
     @property
     def version(self) -> int:
-        return max(self.upgrades, default=0) + 1
+        return max(self.migrations, default=0) + 1
 
-    def upgrades_from(self, version: object, path: Path) -> list[Upgrade]:
-        """The functions that bring the file at `path` up to date, in order."""
-        number, oldest = int(str(version)) if str(version).isdecimal() else 0, min(self.upgrades, default=1)
-        found = f"{path} is a {self.name} of format version {version}"
+    def migrations_from(self, version: object, path: Path) -> list[Migration]:
+        """Return the functions that bring a file of this `version` up to date, in order."""
+        number = int(str(version)) if str(version).isdecimal() else 0
+        oldest = min(self.migrations, default=1)
+        problem = f"{path} is a {self.name} of format version {version}"
         if number > self.version:
-            raise JoganicError(f"{found}, and this release reads up to version {self.version}. Upgrade joganic.")
+            raise JoganicError(f"{problem}, and this release reads up to version {self.version}. Upgrade joganic.")
         if number < oldest:
             raise JoganicError(
-                f"{found}, which is older than any that this release reads (version {oldest} on). "
+                f"{problem}, which is older than any that this release reads (version {oldest} on). "
                 "Make it again, in a new --data-dir if it is part of one."
             )
-        return [self.upgrades[each] for each in range(number, self.version)]
+        return [self.migrations[older] for older in range(number, self.version)]
 
     def read(self, path: Path) -> dict[str, Any]:
-        """A JSON file's content in the current version. The file itself is not changed."""
+        """Return a JSON file's content in the current version. The file itself is not changed."""
         with parsing(path):
             content: dict[str, Any] = json.loads(path.read_text())
-            for upgrade in self.upgrades_from(content.pop("format"), path):
-                content = upgrade(content)
+            needs_seal = "seal" in content or (self.sealed and content["format"] == self.version)
+            if needs_seal and content.pop("seal") != digest(content):
+                raise DamagedFile(path, "its checksum has changed")
+            for migrate in self.migrations_from(content.pop("format"), path):
+                content = migrate(content)
         return content
 
     def write(self, path: Path, content: dict[str, Any]) -> None:
+        # The seal must be that of the content as it will be read, with lists for tuples and text for other types.
+        stored = json.loads(json.dumps({"format": self.version, **content}, default=str))
+        if self.sealed:
+            stored["seal"] = digest(stored)
         with replacing(path) as temporary:
-            temporary.write_text(json.dumps({"format": self.version, **content}, indent=1, default=str))
+            temporary.write_text(json.dumps(stored, indent=1))
 
 
-MARKER = Format("marker")  # a small file that notes one fact, such as when a store was last forced
+MARKER = Format("marker")  # A small file that notes one fact, such as when a store was last forced.

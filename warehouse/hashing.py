@@ -1,11 +1,11 @@
-"""Content keys and fingerprints: 32 hex digits of BLAKE2b."""
+"""Digests, which serve as keys of items, fingerprints of recipes and checksums of files. Each is 32 hex digits."""
 
 import hashlib
 import json
 from pathlib import Path
 
 _BYTES = 16
-DIGEST_GLOB = "[0-9a-f]" * 2 * _BYTES  # it passes over what copying leaves, such as macOS's `._` files
+DIGEST_GLOB = "[0-9a-f]" * 2 * _BYTES  # It skips the extra files that copying leaves, such as macOS's `._NAME`.
 
 
 def digest_bytes(content: bytes) -> str:
@@ -13,7 +13,7 @@ def digest_bytes(content: bytes) -> str:
 
 
 def digest(*values: object) -> str:
-    """Digest of JSON-like values, whatever the order of their dictionary keys."""
+    """Return a digest of JSON-like values. The order of a dictionary's keys does not matter."""
     return digest_bytes(json.dumps(values, sort_keys=True, default=str).encode())
 
 
@@ -23,13 +23,13 @@ def digest_file(path: Path) -> str:
 
 
 def stamp(path: Path) -> str:
-    """Changes whenever a file is rewritten, and costs no reading."""
+    """Return a file's size and times. They change whenever it is rewritten, and cost no reading."""
     status = path.stat()
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
 class SetDigest:
-    """Digest of a stream that ignores its order, so that shuffling a source invalidates nothing."""
+    """A digest of a stream of values that ignores their order, so that shuffling a source invalidates nothing."""
 
     def __init__(self) -> None:
         self._sum = 0

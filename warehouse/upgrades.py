@@ -1,9 +1,17 @@
-"""The migrations. Each spells out its own names and values, so that later changes to the code cannot alter it."""
+"""The migrations that are applied to an older file as it is read, so that exports and read-only snapshots open.
+
+Each spells out its own names and values, so that later changes to the code cannot alter it. What must be rewritten on
+disk is in `warehouse/upkeep/upgrade.py`.
+"""
 
 import json
 from typing import Any
 
-# For each stage whose output does more than prepare a build: its role, and the details that later stages read.
+from warehouse.hashing import digest
+
+Content = dict[str, Any]
+
+# Each stage's role, followed by the details that later stages read. Any other stage has the role `prepared`.
 _ROLES_1 = {
     "Ingest": ("records", "root", "benchmark"),
     **dict.fromkeys(("EncodeImages", "EncodeArticles"), ("feature", "encoder")),
@@ -13,32 +21,59 @@ _ROLES_1 = {
     **dict.fromkeys(("ScoreBaselines", "ScoreCaptions", "Ablation", "Report"), ("result",)),
 }
 _DECODING_1 = {"beam_size": 1, "max_caption_tokens": 100, "candidates": 0, "photo_metadata": False, "zero_out": ""}
-_PRESET_DECODING_1: dict[str, dict[str, Any]] = {
+_PRESET_DECODING_1: dict[str, Content] = {
     "newsroom": {"candidates": 16, "photo_metadata": True},
     "tiny": {"max_caption_tokens": 40},
 }
 
 
-def manifest_1_to_2(manifest: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 has no role, and one dictionary for details, figures and cache versions."""
-    role, *names = _ROLES_1.get(manifest["recipe"]["stage"], ("prepared",))
+def manifest_1_to_2(manifest: Content) -> Content:
+    """Add the role, and split version 1's one dictionary into details, figures and cache versions."""
+    role, *detail_names = _ROLES_1.get(manifest["recipe"]["stage"], ("prepared",))
     figures = dict(manifest["details"])
-    details, versions = {name: figures.pop(name) for name in names}, figures.pop("editions", {})
+    details = {name: figures.pop(name) for name in detail_names}
+    cache_versions = figures.pop("editions", {})
     if role == "build":
         details["ingested"] = manifest["made_from"][0]
-    return manifest | {"role": role, "details": details, "figures": figures, "cache_versions": versions}
+    return manifest | {"role": role, "details": details, "figures": figures, "cache_versions": cache_versions}
 
 
-def run_card_1_to_2(card: dict[str, Any]) -> dict[str, Any]:
+def manifest_2_to_3(manifest: Content) -> Content:
+    """Version 2 has no seal, and may list no files."""
+    return {"files": {}} | manifest
+
+
+def listing_1_to_2(listing: Content) -> Content:
+    """Version 1 has no checksums of items. Zeros stand for those that are not known."""
+    return listing | {"item_checksums": "0" * (len(listing["keys"]) // 2)}
+
+
+def catalog_1_to_2(catalog: Content) -> Content:
+    """Version 1 does not list the builds that gc keeps. It kept the last one of the archive, and the current one."""
+    if catalog.pop("checksum") != digest(catalog):
+        raise ValueError("its checksum has changed")
+    publications = []
+    kept: list[Content] = []
+    for folder, build, origin, is_archive, _, at in catalog["builds"]:
+        publications.append([folder, build, at])
+        archive = [] if is_archive else [entry for entry in kept if not entry["subset"]]
+        subset = "" if is_archive else "unknown"
+        kept = [*archive, {"folder": folder, "origin": origin, "subset": subset, "for_run": False, "features": []}]
+    return catalog | {"builds": publications, "kept": kept}
+
+
+def run_card_1_to_2(card: Content) -> Content:
     """Version 1 left its decoding defaults and the meaning of its inputs to the code."""
     defaults = _DECODING_1 | _PRESET_DECODING_1.get(card["settings"]["preset"], {})
     return card | {"decoding_defaults": defaults, "input_version": 1, "hub_revisions": {}}
 
 
-def runs_row_1_to_2(row: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 has the trained run and its changed decoding settings only in the name: `RUN+beam_size=4`."""
+def runs_row_1_to_2(row: Content) -> Content:
+    """Version 1 has the trained run and its changed decoding settings only in the name, as in `RUN+beam_size=4`."""
     if row["preset"] == "baseline":
         return row
-    (trained, *changes), settings = row["run"].split("+"), json.loads(row["settings"])
-    decoding = {name: settings[name] for change in changes if (name := change.partition("=")[0]) in _DECODING_1}
-    return row | {"trained_run": trained, "decoding": json.dumps(decoding)}
+    trained_run, *changes = row["run"].split("+")
+    changed_names = [change.partition("=")[0] for change in changes]
+    settings = json.loads(row["settings"])
+    decoding = {name: settings[name] for name in changed_names if name in _DECODING_1}
+    return row | {"trained_run": trained_run, "decoding": json.dumps(decoding)}

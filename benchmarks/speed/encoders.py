@@ -111,4 +111,4 @@ class Encoders:
 
 
 def _bytes(store):
-    return sum(shard.stat().st_size for _, shard in store.shards())
+    return sum(shard.stat().st_size for shard in store.shards())

@@ -1,18 +1,12 @@
-"""Other splits than the source's, for cross-validation and learning curves. An article is never in two.
-
-A build's tables: each record becomes a sample or a reject.
-
-What is printed of a build.
-"""
+"""Joining the earlier stages' results into a build, in which each record becomes a sample or a reject."""
 
 import dataclasses
 import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
-from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple
 
 from pipeline.features.registry import FEATURES
 from pipeline.features.text import TokenLimits
@@ -25,81 +19,136 @@ from warehouse.errors import JoganicError
 from warehouse.hashing import SetDigest, digest
 from warehouse.items.features import EntityFeatures
 from warehouse.items.labels import ArticleLabels, CaptionLabels
-from warehouse.layout import ARTICLE_LABELS, ARTICLE_LENGTHS, CAPTION_LABELS, ENTITY_FEATURES, DataDir
-from warehouse.scratch import RowIndex
+from warehouse.layout import ARTICLE_LABELS, ARTICLE_LENGTHS, CAPTION_LABELS, ENTITY_FEATURES, INGEST, DataDir
+from warehouse.scratch import scratch_database
 from warehouse.stages.manifest import Build, Encoded, Output, WorkSummary
-from warehouse.tables.records import DOWNLOADS, NOTICES, RECORDS, REJECTS, SPLITS, Record, Reject
+from warehouse.tables.records import DOWNLOADS, NOTICES, RECORDS, REJECTS, SPLITS, Download, Record, Reject
 from warehouse.tables.schemas import ENTITIES, SAMPLES, STATISTICS, Entity, Sample, Statistic, template_columns
-from warehouse.tables.table import Table
 
-_VAL_EVERY = 10
+_VAL_EVERY = 10  # In a fold, every tenth training article is for validation.
+_MAX_EXTRA_COLUMNS = 200  # A build lists the names of at most this many of the source's own columns.
+_RECORD_FIELDS = [field.name for field in dataclasses.fields(Record)]
+_DOWNLOAD_FIELDS = [field.name for field in dataclasses.fields(Download)]
 
 
-def _stories(records: list[tuple[str, ...]]) -> list[list[str]]:
-    """The samples that share an article's id or text, in an order that looks random and ignores the source's."""
+class _Captioned(NamedTuple):
+    sample_id: str
+    article_id: str
+    article_key: str
+    split: str
+    caption: str
+
+
+def _stories(records: list[_Captioned]) -> list[list[str]]:
+    """Group the samples that share an article's id or text, in an order that looks random and ignores the source's."""
     from scipy.cluster.hierarchy import DisjointSet
 
-    joined = DisjointSet(name for _, article, key in records for name in (("id", article), ("text", key)))
-    for _, article, key in records:
-        joined.merge(("id", article), ("text", key))
+    articles = DisjointSet()
+    for record in records:
+        articles.add(("id", record.article_id))
+        articles.add(("text", record.article_key))
+        articles.merge(("id", record.article_id), ("text", record.article_key))
     stories: dict[object, list[str]] = {}
-    for sample, article, _ in records:
-        stories.setdefault(joined["id", article], []).append(sample)
-    return sorted(stories.values(), key=lambda samples: digest("division", min(samples)))
+    for record in records:
+        stories.setdefault(articles["id", record.article_id], []).append(record.sample_id)
+    return sorted(stories.values(), key=lambda sample_ids: digest("division", min(sample_ids)))
 
 
 def divided(ingested: Path, settings: DivisionSettings) -> dict[str, str] | None:
-    """The split of each record that is kept, or None if the source's stand."""
+    """Return the split of each record that a fold or a learning curve keeps, or None if the source's splits stand."""
     if not settings.fingerprinted():
         return None
-    rows = RECORDS.values(ingested, "sample_id", "article_id", "article_key", "split", "caption")
-    records = [row[:4] for row in rows if row[4]]
-    splits = {sample: split for sample, _, _, split in records}
+    records = [
+        record for record in map(_Captioned._make, RECORDS.values(ingested, *_Captioned._fields)) if record.caption
+    ]
+    splits = {record.sample_id: record.split for record in records}
     if settings.fold:
-        (fold, folds), stories = settings.fold_of, _stories([row[:3] for row in records])
+        fold, folds = settings.fold_of
+        stories = _stories(records)
         if len(stories) < folds:
             raise JoganicError(f"Only {len(stories)} articles have a caption, which is too few for --folds {folds}.")
         splits = dict.fromkeys(splits, "test")
-        for at, story in enumerate((story for at, story in enumerate(stories) if at % folds != fold - 1), 1):
-            splits |= dict.fromkeys(story, "train" if at % _VAL_EVERY else "val")
-    for split in ("train", "val"):  # both shrink, since a smaller archive has less of each
-        stories = _stories([row[:3] for row in records if splits.get(row[0]) == split])
-        wanted = settings.train_share * sum(map(len, stories))
+        outside_fold = [story for number, story in enumerate(stories) if number % folds != fold - 1]
+        for number, story in enumerate(outside_fold, 1):
+            splits |= dict.fromkeys(story, "train" if number % _VAL_EVERY else "val")
+    for split in ("train", "val"):  # Both shrink, since a smaller archive has less of each.
+        stories = _stories([record for record in records if splits.get(record.sample_id) == split])
+        still_wanted = settings.train_share * sum(map(len, stories))
         for story in stories:
-            if wanted <= 0:
-                for sample in story:
-                    del splits[sample]
-            wanted -= len(story)
+            if still_wanted <= 0:
+                for sample_id in story:
+                    del splits[sample_id]
+            still_wanted -= len(story)
     return splits
 
 
-Row = TypeVar("Row")
-_EXTRA = 200  # names of the source's other columns that a build lists
-_RECORD_FIELDS = [field.name for field in dataclasses.fields(Record)]
+class _DownloadIndex:
+    """The table `downloads` by path or URL. It is kept on disk, so that memory does not grow with the archive."""
+
+    def __init__(self, downloads: Iterable[Download]) -> None:
+        self._database = scratch_database()
+        self._database.execute("CREATE TABLE downloads (image TEXT PRIMARY KEY, row TEXT)")
+        rows = ((row.image, json.dumps({name: getattr(row, name) for name in _DOWNLOAD_FIELDS})) for row in downloads)
+        self._database.executemany("INSERT INTO downloads VALUES (?, ?)", rows)
+
+    def __getitem__(self, image: str) -> Download:
+        (row,) = self._database.execute("SELECT row FROM downloads WHERE image = ?", (image,)).fetchone()
+        return Download(**json.loads(row))
+
+    def close(self) -> None:
+        self._database.close()
 
 
-def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Output]) -> WorkSummary[Build]:
-    """Write the build's tables from the outputs of the `earlier` stages, which are given by task."""
+class _TrainingDigests:
+    """Digests of all that training reads of the samples. A run is stale only when one that it depends on changes."""
 
-    def gathered(table: Table[Row]) -> Iterator[Row]:
-        return chain.from_iterable(table.read(output.folder) for output in earlier.values())
+    def __init__(self) -> None:
+        self._digests = {name: SetDigest() for name in ("training", "training without photos", "training dates")}
 
-    folder, ingested = workspace.folder, earlier["Ingest"].folder
-    stores = {kind: name for output in earlier.values() for kind, name in output.stores.items()}
-    items = {kind: workspace.data.store(kind, name) for kind, name in stores.items()}
-    limits = TokenLimits(ingested, workspace.settings, items[ARTICLE_LENGTHS])
-    lengths: dict[tuple[str, str], int] = {}
-    splits, reasons, training, without_photos = Counter[str](), Counter[str](), SetDigest(), SetDigest()
+    def add(self, sample: Sample) -> None:
+        if not sample.caption or sample.split == "test":
+            return
+        self._digests["training dates"].add(sample.sample_id, sample.date)
+        for name, photo_key in (("training", sample.photo_key), ("training without photos", None)):
+            features = (sample.text_key, photo_key, sample.position, bool(sample.headline))
+            self._digests[name].add(sample.sample_id, sample.split, sample.caption, sample.template, features)
 
-    dates, extra_columns = SetDigest(), set[str]()
-    new_splits = divided(ingested, workspace.settings.division)
+    def hex(self) -> dict[str, str]:
+        return {name: examples.hex() for name, examples in self._digests.items()}
 
-    def mentions(record: Record) -> Iterator[Entity]:
-        found = ArticleLabels.unpack(items[ARTICLE_LABELS][record.article_key]).mentions
-        known = [None] * len(found)
-        if ENTITY_FEATURES in items:
-            known = EntityFeatures.unpack(items[ENTITY_FEATURES][record.article_key]).in_kb.tolist()
-        for mention, in_kb in zip(found, known, strict=True):
+
+class _Joiner:
+    """Looks up a record's labels and the keys of its features."""
+
+    def __init__(self, workspace: Workspace, build: str, ingested: Path, stores: dict[str, str]) -> None:
+        self._build = build
+        self._items = {kind: workspace.data.store(kind, name) for kind, name in stores.items()}
+        self._limits = TokenLimits(ingested, workspace.settings, self._items[ARTICLE_LENGTHS])
+
+    def sample(self, record: Record, photo: Download | None) -> Sample:
+        template = None
+        if record.caption:
+            template = CaptionLabels.unpack(self._items[CAPTION_LABELS][digest(record.caption)]).template
+        photo = photo or Download(image="", status="")
+        return Sample(
+            **{name: getattr(record, name) for name in _RECORD_FIELDS},
+            **template_columns(template),
+            build=self._build,
+            article_tokens=self._limits.length(record.article_key),
+            text_key=self._limits.text_key(record.article_key),
+            photo_key=photo.photo_key,
+            download_key=photo.download_key,
+            photo_taken=photo.taken,
+            photo_place=photo.place,
+            photo_people=photo.people,
+        )
+
+    def entities(self, record: Record) -> Iterator[Entity]:
+        mentions = ArticleLabels.unpack(self._items[ARTICLE_LABELS][record.article_key]).mentions
+        known = [None] * len(mentions)
+        if ENTITY_FEATURES in self._items:
+            known = EntityFeatures.unpack(self._items[ENTITY_FEATURES][record.article_key]).in_kb.tolist()
+        for mention, in_kb in zip(mentions, known, strict=True):
             yield Entity(
                 article_id=record.article_id,
                 article_key=record.article_key,
@@ -108,84 +157,88 @@ def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Outpu
                 **mention._asdict(),
             )
 
+
+def _records(ingested: Path, division: DivisionSettings) -> Iterator[Record]:
+    new_splits = divided(ingested, division)
+    with progress("Joining", RECORDS.count(ingested), "photos") as advance:
+        for record in RECORDS.read(ingested):
+            advance(1)
+            if new_splits is None:
+                yield record
+            elif record.sample_id in new_splits:
+                yield dataclasses.replace(record, split=new_splits[record.sample_id])
+
+
+def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Output]) -> WorkSummary[Build]:
+    """Write the build's tables. `earlier` has the output of each stage that it joins, by the task's name."""
+    folder = workspace.folder
+    ingested = earlier[INGEST].folder
+    stores = {kind: name for output in earlier.values() for kind, name in output.stores.items()}
+    joiner = _Joiner(workspace, build, ingested, stores)
+    DOWNLOADS.write(folder, (row for output in earlier.values() for row in DOWNLOADS.read(output.folder)))
+    NOTICES.write(folder, (row for output in earlier.values() for row in NOTICES.read(output.folder)))
+
+    training = _TrainingDigests()
+    splits = Counter[str]()
+    article_tokens: dict[tuple[str, str], int] = {}  # The key is an article's id and the key of its text.
+    extra_columns: set[str] = set()
     with (
-        closing(RowIndex(DOWNLOADS, "image", gathered(DOWNLOADS))) as downloads,
+        closing(_DownloadIndex(DOWNLOADS.read(folder))) as downloads,
         SAMPLES.writer(folder) as samples,
         REJECTS.writer(folder) as rejects,
-        ENTITIES.writer(folder) as entity_rows,
-        progress("Joining", RECORDS.count(ingested), "photos") as advance,
+        ENTITIES.writer(folder) as entities,
     ):
-        for reject in gathered(REJECTS):
+        for reject in REJECTS.read(ingested):
             rejects.add(reject)
-            reasons[reject.reason] += 1
-        for record in gathered(RECORDS):
-            advance(1)
-            if new_splits is not None:
-                if record.sample_id not in new_splits:
-                    continue
-                record = dataclasses.replace(record, split=new_splits[record.sample_id])
+        for record in _records(ingested, workspace.settings.division):
             photo = downloads[record.image] if record.image else None
             if photo and not photo.photo_key:
-                rejects.add(
-                    Reject(sample_id=record.sample_id, stage="DownloadImages", reason=photo.status, detail=photo.detail)
+                reject = Reject(
+                    sample_id=record.sample_id, stage="DownloadImages", reason=photo.status, detail=photo.detail
                 )
-                reasons[photo.status] += 1
+                rejects.add(reject)
                 continue
-            text_key, article = limits.text_key(record.article_key), (record.article_id, record.article_key)
-            if article not in lengths:
-                lengths[article] = limits.length(record.article_key)
-                for entity in mentions(record):
-                    entity_rows.add(entity)
-            labels = CaptionLabels.unpack(items[CAPTION_LABELS][digest(record.caption)]) if record.caption else None
-            template = labels.template if labels else None
-            sample = Sample(
-                **{name: getattr(record, name) for name in _RECORD_FIELDS},
-                **template_columns(template),
-                build=build,
-                article_tokens=lengths[article],
-                text_key=text_key,
-                photo_key=photo.photo_key if photo else None,
-                download_key=photo.download_key if photo else None,
-                photo_taken=photo.taken if photo else None,
-                photo_place=photo.place if photo else None,
-                photo_people=photo.people if photo else None,
-            )
+            sample = joiner.sample(record, photo)
             samples.add(sample)
-            splits[record.split] += 1
-            extra_columns.update(json.loads(record.extra) if record.extra else ())
-            if record.caption and record.split != "test":
-                dates.add(record.sample_id, record.date)
-                for examples, photo_key in ((training, sample.photo_key), (without_photos, None)):
-                    features = (text_key, photo_key, record.position, bool(record.headline))
-                    examples.add(record.sample_id, record.split, record.caption, template, features)
+            training.add(sample)
+            splits[sample.split] += 1
+            extra_columns.update(json.loads(sample.extra or "{}"))
+            if (record.article_id, record.article_key) not in article_tokens:
+                article_tokens[record.article_id, record.article_key] = sample.article_tokens
+                for entity in joiner.entities(record):
+                    entities.add(entity)
+    reasons = dict(Counter(reason for (reason,) in REJECTS.values(folder, "reason")))
     if not samples.count:
-        raise JoganicError(f"No record is usable: {dict(reasons)}.")
+        raise JoganicError(f"No record is usable: {reasons}.")
 
-    DOWNLOADS.write(folder, gathered(DOWNLOADS))
-    NOTICES.write(folder, gathered(NOTICES))
-    photos = Statistic(topic="summary", name="samples", value=samples.count)
-    STATISTICS.write(folder, chain([photos], gathered(STATISTICS), length_statistics(list(lengths.values()), "tokens")))
-    encoded = {name: earlier[FEATURES[name].task].details for name in {"text", *workspace.settings.feature_names}}
-    encoders = {name: each.encoder for name, each in sorted(encoded.items()) if isinstance(each, Encoded)}
+    statistics = [Statistic(topic="summary", name="samples", value=samples.count)]
+    statistics += [row for output in earlier.values() for row in STATISTICS.read(output.folder)]
+    STATISTICS.write(folder, [*statistics, *length_statistics(list(article_tokens.values()), "tokens")])
+    encoders = {}
+    for name in sorted({"text", *workspace.settings.feature_names}):
+        details = earlier[FEATURES[name].task].details
+        if isinstance(details, Encoded):
+            encoders[name] = details.encoder
     return WorkSummary(
-        digests={
-            "training": training.hex(),
-            "training without photos": without_photos.hex(),
-            "training dates": dates.hex(),
-            "samples": samples.digest,
-        },
+        digests=training.hex() | {"samples": samples.digest},
         computed=samples.count,
         rejected=rejects.count,
         stores=stores,
-        cache_versions={kind: each for output in earlier.values() for kind, each in output.cache_versions.items()},
-        figures={"source": earlier["Ingest"].recipe.inputs["source"], "extra_columns": sorted(extra_columns)[:_EXTRA]},
-        details=Build(build, len(lengths), dict(splits), dict(reasons), encoders, ingested.name),
+        cache_versions={
+            kind: version for output in earlier.values() for kind, version in output.cache_versions.items()
+        },
+        figures={
+            "source": earlier[INGEST].recipe.inputs["source"],
+            "extra_columns": sorted(extra_columns)[:_MAX_EXTRA_COLUMNS],
+        },
+        details=Build(build, len(article_tokens), dict(splits), reasons, encoders, ingested.name),
     )
 
 
 def coverage(build: Output) -> str:
-    rows = (row for row in STATISTICS.read(build.folder) if row.name.endswith("knowledge base"))
-    return ", ".join(f"{row.value:.1f}% of{row.name[1:]}" for row in rows) or "none"
+    """Return how much of the build's entities the knowledge base has, as in "6.0% of names in the knowledge base"."""
+    rows = [row for row in STATISTICS.read(build.folder) if row.name.endswith("knowledge base")]
+    return ", ".join(f"{row.value:.1f}% of {row.name.removeprefix('% ')}" for row in rows) or "none"
 
 
 def build_summary(data: DataDir, build: Output[Build]) -> str:

@@ -1,13 +1,17 @@
-"""Whether a build has lost so much of an earlier one that it must not take its place."""
+"""Which earlier builds are of a new build's source, and whether it has lost so much that it must not replace them."""
 
 from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
-from warehouse.catalog import BUILDS, Catalog
+import numpy as np
+
+from warehouse.catalog import Catalog, KeptBuild
 from warehouse.errors import JoganicError
 from warehouse.formats import DamagedFile
-from warehouse.layout import DataDir
-from warehouse.stages.manifest import Build, Output
+from warehouse.layout import BUILDS, DataDir
 from warehouse.tables.records import REJECTS
 from warehouse.tables.schemas import SAMPLES
 
@@ -20,50 +24,113 @@ _CAUSES = {
 }
 
 
+def _record_hashes(folder: Path) -> np.ndarray:
+    """Return [samples, 3]: a hash of each pair among a sample's id, article and photo.
+
+    Two samples are the same record if they agree in any pair. So a record outlives an edit, a new photo or a new id,
+    and two sources that both number their records from 1 are told apart.
+    """
+    hashes: list[int] = []
+    for sample_id, article, photo in SAMPLES.values(folder, "sample_id", "article_key", "photo_key"):
+        pairs = [(sample_id, article), (sample_id, photo), (article, photo)]
+        hashes += map(hash, pairs if photo else pairs[:1] * 3)
+    return np.array(hashes, np.int64).reshape(-1, 3)
+
+
 def _counts(folder: Path) -> Counter[str]:
     counts = Counter[str]()
     for image, caption in SAMPLES.values(folder, "image", "caption"):
-        counts.update(samples=1, photos=image is not None, captions=caption is not None)
+        counts["samples"] += 1
+        if image:
+            counts["photos"] += 1
+        if caption:
+            counts["captions"] += 1
     return counts
 
 
-def loss(before: Path, after: Path, *, is_same_source: bool, is_archive: bool) -> str | None:
-    """What was lost between two builds' folders, if it is too much. Of another source, only rejects count."""
-    had, has = _counts(before), _counts(after)
-    rejected = dict(REJECTS.values(after, "sample_id", "reason"))
-    reasons = Counter(rejected[name] for (name,) in SAMPLES.values(before, "sample_id") if name in rejected)
-    lost = had - has if is_same_source else Counter()
-    lost["samples"] = max(lost["samples"], reasons.total())
-    if not (what := next((name for name in _CAUSES if lost[name] > MAX_LOSS * had[name]), None)):
+def describe_loss(before: Path, after: Path) -> str | None:
+    """Return what was lost between two builds' folders, if it is too much."""
+    had = _counts(before)
+    lost = had - _counts(after)
+    rejects = dict(REJECTS.values(after, "sample_id", "reason"))
+    now_rejected = Counter(rejects[name] for (name,) in SAMPLES.values(before, "sample_id") if name in rejects)
+    lost["samples"] = max(lost["samples"], now_rejected.total())  # New records may hide the loss of old ones.
+    what = next((name for name in _CAUSES if lost[name] > MAX_LOSS * had[name]), None)
+    if what is None:
         return None
-    if not is_archive and reasons.total() <= MAX_LOSS * had["samples"]:
-        earlier = {name for (name,) in SAMPLES.values(before, "sample_id")}
-        is_disjoint = not any(name in earlier for (name,) in SAMPLES.values(after, "sample_id"))
-        if is_disjoint or not has["captions"]:
-            return None  # a desk's inbox, which holds other photos each day
-    # A reject with no id, such as a broken line, may be one of those lost.
-    new = Counter(rejected.values()) - Counter(reason for (reason,) in REJECTS.values(before, "reason"))
-    causes = {f'the reject "{reason}" (see {after / REJECTS.name})': count for reason, count in (reasons | new).items()}
-    causes[_CAUSES[what]] = lost[what] - sum(causes.values())
-    cause = max(causes, key=lambda each: causes[each])
+    # A new reject that has no id, such as a broken line, may also be one of the lost.
+    new_rejects = Counter(rejects.values()) - Counter(reason for (reason,) in REJECTS.values(before, "reason"))
+    causes = Counter[str]()
+    for reason, count in (now_rejected | new_rejects).items():
+        causes[f'the reject "{reason}" (see {after / REJECTS.name})'] = count
+    causes[_CAUSES[what]] = lost[what] - causes.total()
+    ((cause, count),) = causes.most_common(1)
     return (
         f"This build has lost {lost[what]:,} of the {had[what]:,} {what} of the last one, so it has not become "
-        f"current. The commonest cause, for {causes[cause]:,}, is {cause}."
+        f"current. The commonest cause, for {count:,}, is {cause}."
     )
 
 
-def check_loss(data: DataDir, build: Output[Build], source: str, *, is_archive: bool) -> None:
-    """Compare it with the last build of the same source, or else with the archive's last."""
-    catalog = Catalog.read(data)
-    same = [each for each in catalog.since_archive() if each.source == source]
-    for earlier in same[-1:] or catalog.since_archive()[:1]:
-        if not SAMPLES.parts(folder := data.stages / BUILDS / earlier.folder):
-            return
+class Succession:
+    """Compares a new build with the builds that the catalog keeps."""
+
+    def __init__(self, data: DataDir, new: KeptBuild) -> None:
+        self._builds = data.stages / BUILDS
+        self._new = new
+        self._kept = Catalog.read(data).kept
+        self._shares_records: dict[str, bool] = {}
+
+    @cached_property
+    def _new_hashes(self) -> np.ndarray:
+        return _record_hashes(self._builds / self._new.folder)
+
+    def shares_records(self, earlier: KeptBuild) -> bool:
+        """Return whether most records of the smaller of the two builds are in the other."""
+        if earlier.folder not in self._shares_records:
+            self._shares_records[earlier.folder] = False
+            new_hashes = self._new_hashes
+            with suppress(DamagedFile):  # The new build may be how the earlier one is mended.
+                hashes = _record_hashes(self._builds / earlier.folder)
+                shared = np.isin(new_hashes, hashes).any(axis=1).sum()
+                self._shares_records[earlier.folder] = bool(shared > min(len(hashes), len(new_hashes)) / 2)
+        return self._shares_records[earlier.folder]
+
+    def _has_same_path(self, earlier: KeptBuild) -> bool:
+        if earlier.origin != self._new.origin:
+            return False
+        # With `--run`, other photos under an archive's path are only there to be drafted, and do not replace it.
+        return earlier.for_run or not self._new.for_run or self.shares_records(earlier)
+
+    def _of_same_source(self, candidates: Iterable[KeptBuild]) -> list[KeptBuild]:
+        """Return the builds from the same path or, if there are none, those that have the same records."""
+        candidates = list(candidates)
+        return list(filter(self._has_same_path, candidates)) or list(filter(self.shares_records, candidates))
+
+    @cached_property
+    def previous(self) -> KeptBuild | None:
+        """The last build of the same source, or of the same subset of it."""
+        earlier = self._of_same_source(build for build in self._kept if build.subset == self._new.subset)
+        return earlier[-1] if earlier else None
+
+    def _describe_loss(self, earlier: KeptBuild) -> str | None:
+        folder = self._builds / earlier.folder
         try:
-            problem = loss(folder, build.folder, is_same_source=bool(same), is_archive=is_archive)
+            return describe_loss(folder, self._builds / self._new.folder)
         except DamagedFile as error:
             if not error.path.is_relative_to(folder):
                 raise
-            return  # this build is how that one is mended
+            return None
+
+    def check_loss(self) -> None:
+        if self.previous is None:
+            return
+        if self._new.for_run and not self.shares_records(self.previous):
+            return  # This is a desk's inbox, which holds other photos each day.
+        problem = self._describe_loss(self.previous)
         if problem:
             raise JoganicError(f"{problem} Mend that and run the same command again. {OVERRIDE}")
+
+    def superseded(self) -> list[KeptBuild]:
+        """Return the builds that gc need no longer keep. A small part from another path replaces nothing."""
+        earlier = self._of_same_source(filter(self._new.can_supersede, self._kept))
+        return [build for build in earlier if self._has_same_path(build) or not self._describe_loss(build)]

@@ -24,12 +24,12 @@ from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
 from warehouse.stages.current_build import CurrentBuild
 from warehouse.stages.lease import join_lease, leave_lease
-from warehouse.stages.publish import upgrade_tables
 from warehouse.tables.history import imported_runs
 from warehouse.tables.parts import part_keys, part_name
 from warehouse.tables.records import SPLITS
 from warehouse.tables.schemas import CAPTIONS, IMPORTED, RUNS, SAMPLES, SCORES, TRACES, Run, Sample, Score
 from warehouse.tables.table import Table
+from warehouse.upkeep.upgrade import upgrade
 
 _ID_COLUMNS = ("sample_id", "id", "image_id")
 _IMAGE_COLUMNS = ("image", "image_path", "file_name")
@@ -129,6 +129,7 @@ def import_run(data: DataDir, path: Path, name: str, settings: Settings, encodin
             f"No record of {path} is of a photo of the current build. Give each a `sample_id`, an `image` or a "
             "`reference` as the table `samples` has it."
         )
+    upgrade(data)
     join_lease(data.lease, 0)
     try:
         with TemporaryDirectory(prefix="joganic-") as scratch:
@@ -139,7 +140,6 @@ def import_run(data: DataDir, path: Path, name: str, settings: Settings, encodin
             versions = json.dumps({"file": path.name})
             row = Run(run=name, build=None, preset=IMPORTED, created=now, settings="{}", versions=versions)
             RUNS.write(workspace.folder, [row], part_name(name))
-            upgrade_tables(data)
             _replace_parts(data, name, workspace.folder)
             return list(SCORES.read(workspace.folder))
     finally:

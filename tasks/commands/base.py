@@ -19,7 +19,7 @@ RUN_HELP = "A run's name, a preset for its newest run, or an exported folder"
 def command(
     commands: Any, action: Callable[[Arguments], int | None], *settings: str, json: bool = False
 ) -> Callable[..., object]:
-    """Add a subcommand, named and described by its function. Return the way to add its own arguments."""
+    """Add a subcommand, named and described by its function. Return the function that adds its arguments."""
     about = action.__doc__
     parser = commands.add_parser(action.__name__.lstrip("_"), help=about, description=about, allow_abbrev=False)
     parser.set_defaults(action=action, parser=parser)
@@ -32,7 +32,7 @@ def command(
 
 
 def options_of(arguments: Arguments) -> dict[str, str]:
-    """Settings from luigi.cfg, under those on the command line."""
+    """Return the settings of luigi.cfg, overridden by those on the command line."""
     given = {name: value for name, value in vars(arguments).items() if name in FIELDS and value is not None}
     return given_options() | given
 

@@ -1,20 +1,28 @@
-"""Commands that look after a data directory."""
+"""The commands that look after a data directory: init, status, doctor, verify, gc and forget."""
 
 import dataclasses
 import logging
+import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pipeline.disk_estimates import free_bytes
+from pipeline.runtime.workspace import Workspace
 from pipeline.settings import FIELDS, resolve
+from pipeline.settings.fields import flag
+from pipeline.settings.of_run import stored_values
 from pipeline.text_tables import aligned, readable_bytes
 from tasks.commands.base import Arguments, command, data_of, json_rows, options_of
 from tasks.engine.options import commented_config
-from tasks.engine.stage import Stage
-from tasks.engine.status import status
+from tasks.engine.stage import Stage, graph
+from tasks.ingest import Ingest
 from warehouse.errors import JoganicError, suggest
-from warehouse.tables.history import DRAFT_BUILDS
-from warehouse.tables.retired import GRACE_HOURS
+from warehouse.stages.manifest import Recipe
+from warehouse.upkeep.forget import Forgotten, forget
+from warehouse.upkeep.gc import Rules, collect
+from warehouse.upkeep.upgrade import needs_upgrade
+from warehouse.upkeep.verify import verify
 
 log = logging.getLogger(__name__)
 
@@ -29,113 +37,198 @@ def _init(_: Arguments) -> None:
     print("Wrote luigi.cfg. Set `source` and `preset` in it, then run `luigi --module tasks Report`.")
 
 
+@dataclass(frozen=True)
+class StageStatus:
+    """One row of `joganic status`. The fields are the keys of its JSON."""
+
+    stage: str
+    fresh: bool
+    reasons: list[str]
+    room: int | None  # The estimated bytes of disk, or None if they are not known yet.
+
+
+def status(goal: Stage) -> list[StageStatus]:
+    """Return what a build would do and why, without doing it."""
+    tasks = graph(goal)
+    rows = []
+    with tempfile.TemporaryDirectory(prefix="joganic-") as scratch:
+        has_work = not all(task.built() for task in tasks)
+        ingested = _records_folder(goal.clone(Ingest), Path(scratch)) if has_work else None
+        for task in tasks:
+            output = task.built()
+            if output is None:
+                room = task.disk_needed(ingested) if ingested else None
+                rows.append(StageStatus(task.task_family, False, _reasons(task), room))
+            elif task.is_published(output):
+                rows.append(StageStatus(task.task_family, True, [], 0))
+            else:
+                rows.append(StageStatus(task.task_family, False, ["built, but not in the tables"], 0))
+    return rows
+
+
+def _records_folder(ingest: Ingest, scratch: Path) -> Path | None:
+    """Return a folder with the source's records, by which to size the build. Only a small source is read for that."""
+    if ingest.built():
+        return ingest.result.folder
+    if not ingest.is_small:
+        return None
+    logging.disable(logging.WARNING)
+    try:
+        ingest.work(Workspace(scratch, ingest.data, ingest.settings))
+    finally:
+        logging.disable(logging.NOTSET)
+    return scratch
+
+
+def _reasons(task: Stage) -> list[str]:
+    """Return why a task is not up to date, by comparing it with the closest of its earlier outputs."""
+    if task.not_before:
+        return ["forced"]
+    waits_for = [required.task_family for required in task.requires() if not required.built()]
+    if not waits_for and task.slot().read():
+        return ["some failures may have passed"]  # Only `wants_retry` passes over an output that is there.
+    earlier = task.data.outputs(task.task_family)
+    if not earlier:
+        return ["never built"]
+    inputs = {} if waits_for else task.inputs()
+    reasons = min((_differences(task, inputs, output.recipe) for output in earlier), key=len)
+    if waits_for:
+        reasons.append(f"follows {', '.join(waits_for)}")
+    return reasons or ["its inputs differ"]
+
+
+def _differences(task: Stage, inputs: dict[str, str], earlier: Recipe) -> list[str]:
+    differences = ["a new version of the stage"] if earlier.version != task.version else []
+    names = [name for name in FIELDS if name in earlier.settings | task.own_settings()]
+    before = stored_values(earlier.settings, names)
+    now = task.settings.flat()
+    differences += [
+        f"{flag(name)} was {before[name]!r}, is {now[name]!r}" for name in names if before[name] != now[name]
+    ]
+    return differences + [f"input changed: {name}" for name in inputs if earlier.inputs.get(name) != inputs[name]]
+
+
 def _status(arguments: Arguments) -> None:
     """Say what a build would redo, why, and the disk that it needs."""
     if arguments.task not in Stage.known:
         raise JoganicError(f"There is no task {arguments.task!r}. {suggest(arguments.task, Stage.known)}")
     goal = Stage.known[arguments.task](**options_of(arguments))
+    if goal.data.folders() and needs_upgrade(goal.data):
+        log.warning("The build will first upgrade %s. It may then have less to do than is shown here.", goal.data.root)
     stages = status(goal)
     if arguments.json:
         print(json_rows(stages))
         return
-    rows = [
-        [s.stage, "fresh" if s.fresh else "stale", readable_bytes(s.room) if s.room else "", "; ".join(s.reasons)]
-        for s in stages
-    ]
-    print(aligned([["stage", "state", "disk", "why"], *rows], left=4))
+    rows = [["stage", "state", "disk", "why"]]
+    for row in stages:
+        disk = readable_bytes(row.room) if row.room else ""
+        rows.append([row.stage, "fresh" if row.fresh else "stale", disk, "; ".join(row.reasons)])
+    print(aligned(rows, left=4))
     free = f"{readable_bytes(free_bytes(goal.data.root))} is free"
-    if any(each.room is None for each in stages):
-        print(
-            f"The disk needed is known once the task Ingest has read this source and the models can be reached; {free}."
-        )
+    if any(row.room is None for row in stages):
+        print(f"The disk needed is known once Ingest has read this source and the models can be reached; {free}.")
     else:
-        print(f"The build needs about {readable_bytes(sum(each.room or 0 for each in stages))}; {free}.")
+        print(f"The build needs about {readable_bytes(sum(row.room or 0 for row in stages))}; {free}.")
 
 
 def _doctor(arguments: Arguments) -> int:
     """Try each thing that a build needs, and say how to mend it. Models that are missing are downloaded."""
     from pipeline.doctor import examine
 
-    found = []
-    for each in examine(resolve(options_of(arguments))):
-        found.append(each)
+    findings = []
+    for finding in examine(resolve(options_of(arguments))):
+        findings.append(finding)
         if not arguments.json:
-            print(f"{each.state:8}{each.check:15}{each.detail}", flush=True)
+            print(f"{finding.state:8}{finding.check:15}{finding.detail}", flush=True)
     if arguments.json:
-        print(json_rows(found))
-    return int(any(each.state == "failed" for each in found))
+        print(json_rows(findings))
+    return 1 if any(finding.state == "failed" for finding in findings) else 0
 
 
 def _verify(arguments: Arguments) -> int:
-    """Check every file, and have the next build redo the damaged ones."""
-    from warehouse.upkeep.verify import verify
-
-    data = data_of(arguments, must_exist=True)
-    found = verify(data, mend=not arguments.dry_run)
-    print(f"Checked {found.files:,} files ({readable_bytes(found.size)}): {len(found.faults):,} damaged.")
-    if found.faults and not found.mended:
+    """Check every file, keep whatever is sound, and have the next build redo the rest."""
+    findings = verify(data_of(arguments, must_exist=True), mend=not arguments.dry_run)
+    print(f"Checked {findings.files:,} files ({readable_bytes(findings.size)}): {len(findings.faults):,} damaged.")
+    if findings.faults and not findings.mended:
         print("Nothing was changed. `joganic verify` mends a directory that it may write, as each line says.")
-    for fault in found.faults:
+    for fault in findings.faults:
         print(f"  {fault.path} {fault.problem}. {fault.advice}.")
-    return int(bool(found.faults))
+    return 1 if findings.faults else 0
 
 
 def _gc(arguments: Arguments) -> None:
-    """Free what the current build and the kept runs do not need."""
-    from warehouse.upkeep.gc import Rules, collect
-
-    given = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Rules)}
+    """Free what the last build of each source and the kept runs do not need. Stored photos stay."""
+    rules = Rules(**{field.name: getattr(arguments, field.name) for field in dataclasses.fields(Rules)})
     for name in ("newest", "history", "grace"):
-        if not given[name] >= 0:
+        if not getattr(rules, name) >= 0:
             raise JoganicError(f"--{name} cannot be negative.")
-    done = collect(data_of(arguments, must_exist=True), Rules(**given), dry_run=arguments.dry_run)
-    print(f"Runs kept: {', '.join(done.kept_runs) or 'none'}")
-    print(f"Runs {'to drop' if arguments.dry_run else 'dropped'}: {', '.join(done.dropped_runs) or 'none'}")
-    counts = f"{done.outputs:,} stage outputs, {done.items:,} items and {done.parts:,} parts of old or repeated rows"
-    freed = f"{'Would free' if arguments.dry_run else 'Freed'} about {readable_bytes(done.freed)}"
-    print(f"{freed}: {counts}; {done.shards:,} shards merged or deleted.")
-    if done.room_wanted:
-        log.warning(
-            "The disk is too full to rewrite some shards. With %s free, gc can.", readable_bytes(done.room_wanted)
-        )
+    result = collect(data_of(arguments, must_exist=True), rules, dry_run=arguments.dry_run)
+    dropped, freed = ("to drop", "Would free") if arguments.dry_run else ("dropped", "Freed")
+    for build, source in result.kept_builds.items():
+        print(f"Build kept: {build} {source}".rstrip())
+    print(f"Runs kept: {', '.join(result.kept_runs) or 'none'}")
+    print(f"Runs {dropped}: {', '.join(result.dropped_runs) or 'none'}")
+    if rules.drop_photos:
+        print(f"Stored photos {dropped}, which no kept build uses: {result.unused_photos:,}")
+    elif result.unused_photos:
+        print(f"Stored photos that no kept build uses: {result.unused_photos:,}. Only --drop-photos deletes them.")
+    print(
+        f"{freed} about {readable_bytes(result.freed)}: {result.outputs:,} stage outputs, {result.items:,} items and "
+        f"{result.parts:,} parts of old or repeated rows; {result.shards:,} shards merged or deleted."
+    )
+    if result.room_wanted:
+        room = readable_bytes(result.room_wanted)
+        log.warning("The disk is too full to rewrite some shards. With %s free, gc can.", room)
 
 
 def _forget(arguments: Arguments) -> None:
     """Erase articles, with their captions, photos, features and drafts, from the data directory."""
     from pipeline.ingest.takedown import erase_fetched, ids_in_source
-    from warehouse.upkeep.forget import forget
 
-    data, dry_run = data_of(arguments, must_exist=True), arguments.dry_run
-    done = forget(
-        data, arguments.ids, lambda own: erase_fetched(data, own.values["url"], own.values["image"]), dry_run=dry_run
-    )
-    counts = f"{done.rows:,} rows, {done.items:,} cached items and {done.reports:,} reports"
-    print(f"{'Would erase' if dry_run else 'Erased'} {counts}, for {len(done.belongings.ids):,} articles.")
-    print(f"Runs that were trained on them, and may repeat their words: {', '.join(done.runs) or 'none'}")
-    print(f"Entity vectors that were trained on them: {', '.join(map(str, done.predictors)) or 'none'}")
+    data = data_of(arguments, must_exist=True)
+
+    def erase_more(result: Forgotten) -> None:
+        erase_fetched(data, result.articles.values["url"], result.articles.values["image"])
+
+    result = forget(data, arguments.ids, erase_more, dry_run=arguments.dry_run)
+    counts = f"{result.rows:,} rows, {result.items:,} cached items and {result.reports:,} reports"
+    print(f"{'Would erase' if arguments.dry_run else 'Erased'} {counts}, for {len(result.articles.ids):,} articles.")
+    print(f"Runs that were trained on them, and may repeat their words: {', '.join(result.runs) or 'none'}")
+    print(f"Entity vectors that were trained on them: {', '.join(map(str, result.predictors)) or 'none'}")
     print("Exports, spreadsheets, surveys and backups outside the data directory are not touched.")
-    if others := done.belongings.shared_with:
-        log.warning("A text or photo stays, since these articles have it too: %s", ", ".join(sorted(others)))
-    for source, ingested in {each.recipe.inputs["source"]: each for each in done.sources}.items():
+    if result.articles.shared_with:
+        others = ", ".join(sorted(result.articles.shared_with))
+        log.warning("A text or photo stays, since these articles have it too: %s", others)
+    for source, ingested in {output.recipe.inputs["source"]: output for output in result.sources}.items():
         try:
-            if ids := ids_in_source(data, ingested, done.belongings.ids):
-                log.warning("%s still has %s. The next build would bring that back.", source, ", ".join(sorted(ids)))
+            ids = ids_in_source(data, ingested, result.articles.ids)
         except (JoganicError, OSError) as error:
             log.warning("Check that the source no longer has them. It could not be read: %s", error)
+            continue
+        if ids:
+            log.warning("%s still has %s. The next build would bring that back.", source, ", ".join(sorted(ids)))
 
 
 def register(commands: Any) -> None:
     command(commands, _init)
-    command(commands, _status, *FIELDS, json=True)("task", nargs="?", default="ScoreCaptions")
     command(commands, _doctor, *FIELDS, json=True)
-    command(commands, _verify, "data_dir")("--dry-run", action="store_true", help="Only say what is damaged")
+
+    add = command(commands, _status, *FIELDS, json=True)
+    add("task", nargs="?", default="ScoreCaptions")
+
+    add = command(commands, _verify, "data_dir")
+    add("--dry-run", action="store_true", help="Only say what is damaged")
+
     add = command(commands, _gc, "data_dir")
-    add("--newest", type=int, default=3, metavar="N", help="Keep this many of the newest runs (default 3)")
+    add("--newest", type=int, default=Rules.newest, metavar="N", help="Keep this many of the newest runs (default 3)")
     add("--keep", action="append", default=[], metavar="RUN", help="Keep this run too; may be repeated")
-    add("--history", type=int, default=DRAFT_BUILDS, metavar="N", help="Keep this many builds' drafts (default 7)")
-    add("--grace", type=float, default=GRACE_HOURS, metavar="HOURS", help="How long open frames last (default 24)")
+    add("--drop", action="append", default=[], metavar="BUILD", help="Stop keeping this build; may be repeated")
+    add("--drop-photos", action="store_true", help="Delete the stored photos that no kept build uses, for good")
+    add("--history", type=int, default=Rules.history, metavar="N", help="Keep this many builds' drafts (default 7)")
+    add("--grace", type=float, default=Rules.grace, metavar="HOURS", help="How long open frames last (default 24)")
     add("--thorough", action="store_true", help="Rewrite a large shard however little of it is unused")
     add("--dry-run", action="store_true", help="Only say what would go")
+
     add = command(commands, _forget, "data_dir")
     add("ids", nargs="+", metavar="ARTICLE_ID")
     add("--dry-run", action="store_true", help="Only say what would go")

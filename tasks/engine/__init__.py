@@ -1,1 +1,1 @@
-"""What all tasks share: fingerprints, the graph, options and logs."""
+"""What all tasks share: the base class, the options, and the log and signals."""

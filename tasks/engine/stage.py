@@ -1,93 +1,113 @@
-"""The base of every task. Luigi only asks whether an output exists, so the output's name holds a fingerprint."""
+"""The base class of every task.
 
+Luigi only asks whether a task's output exists. So an output is named by a fingerprint of all that decides it, and a
+change to any of that makes it missing.
+"""
+
+import datetime
+import gc
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 import luigi
+from luigi.cmdline_parser import CmdlineParser
 
+from pipeline.disk_estimates import check_free_space
+from pipeline.runtime.cores import share_cores
 from pipeline.runtime.workspace import Workspace
 from pipeline.settings import Settings, resolve
-from tasks.engine.invocation import Invocation, execute, invoke
-from tasks.engine.signals import ending_worker_on_signal
-from warehouse.errors import JoganicError
+from tasks.engine.options import build_options
+from tasks.engine.process import ending_worker_on_signal
+from warehouse.atomic import join_lease, leave_lease
+from warehouse.errors import JoganicError, suggest
 from warehouse.file_digests import FileDigests
 from warehouse.hashing import digest
-from warehouse.layout import DataDir
-from warehouse.stages.manifest import D, Details, Output, Recipe, Slot, WorkSummary
-from warehouse.stages.publish import has_document, has_parts, publish_document, publish_parts, upgrade_tables
+from warehouse.layout import INGEST, VECTORS, DataDir
+from warehouse.stages.manifest import D, Details, Output, Recipe, Slot, WorkSummary, blaming_damage
+from warehouse.stages.publish import has_document, has_parts, log_stage, publish_document, publish_parts
 from warehouse.tables.table import Table
 from warehouse.trained.runs import RunFolder
+from warehouse.upkeep.upgrade import upgrade
 
+log = logging.getLogger(__name__)
 Other = TypeVar("Other", bound=Details)
 
 
 class Stage(luigi.Task, Generic[D]):
-    """A task made from settings, as in `BuildFeatures(source="archive", preset="tiny")`.
+    """A task that is made from settings, as in `BuildFeatures(source="archive", preset="tiny")`.
 
-    A subclass gives its `upstream` tasks, the `groups` of settings and the `inputs` that decide its result,
-    and does its `work`. `D` is the type of its output's details.
+    A subclass names its `upstream` tasks, and the `groups` of settings and the `inputs` that decide its result. It then
+    does its `work`. `D` is the type of its output's details. The task that the user asked for is the goal.
     """
 
     options = luigi.DictParameter(description="Internal: the settings given")
     overrides = luigi.DictParameter(default={}, description="Internal: settings that Ablation or Report overrides")
-    # Luigi and luigid remember tasks by their parameters. This gives each invocation its own, and dates `--force`.
+    # Luigi and luigid remember tasks by their parameters. This gives each build its own, and dates `--force`.
     invoked = luigi.IntParameter(description="Internal: when the build was asked for")
     goal = luigi.Parameter(significant=False, description="Internal: the task that was asked for")
 
-    _has_just_run = False
-
-    version: ClassVar[int] = 1  # raise it in the commit that changes the stage's output
-    item_version: ClassVar[int] = 1  # and this too if its stored items change, which discards them all
+    version: ClassVar[int] = 1  # Raise it in the commit that changes the stage's output.
+    item_version: ClassVar[int] = 1  # Raise this too if its stored items change. That discards them all.
     upstream: ClassVar[tuple[type["Stage"], ...]] = ()
-    groups: ClassVar[tuple[str, ...]] = ()  # the fields of `Settings` that decide its result
-    publishes: ClassVar[tuple[Table[Any], ...]] = ()  # tables whose parts it copies to tables/
-    replaceable: ClassVar[tuple[Table[Any], ...]] = ()  # likewise, but another stage may replace these parts
+    groups: ClassVar[tuple[str, ...]] = ()  # The fields of `Settings` that decide its result.
+    publishes: ClassVar[tuple[Table[Any], ...]] = ()  # The tables whose parts it copies to tables/.
+    replaceable: ClassVar[tuple[Table[Any], ...]] = ()  # It copies these too, but another stage may replace them.
     unit: ClassVar[str] = "photos"
-    resumable: ClassVar[bool] = False  # whether `work` can use what an interrupted attempt left in its folder
-    kept_fraction: ClassVar[float] = 1.0  # of its `estimated_bytes`, once it has finished
-    known: ClassVar[dict[str, type["Stage"]]] = {}
+    resumable: ClassVar[bool] = False  # True if `work` can use what an interrupted attempt left in its folder.
+    kept_fraction: ClassVar[float] = 1.0  # The share of its `estimated_bytes` that stays once it has finished.
+    known: ClassVar[dict[str, type["Stage"]]] = {}  # Every task, by name.
+
+    _output: Output[D] | None = None
+    # Only the goal uses these three.
+    _has_begun = False
+    _has_checked_records = False
+    _has_just_run = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if not cls.__name__.startswith("_"):
             Stage.known[cls.__name__] = cls
 
-    @classmethod
-    @cache  # Luigi searches the whole class for them at every clone, which is much of a build with nothing to do
-    def get_params(cls) -> Any:
-        return super().get_params()
-
-    @classmethod
-    def get_param_values(cls, params: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        # Only the task that the user asked for has plain settings. The others are cloned from it.
-        return super().get_param_values(params, args, kwargs if "invoked" in kwargs else invoke(cls, kwargs))
-
     def __repr__(self) -> str:
         return f"{self.task_family}(preset={self.settings.build.preset})"
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without cached properties, which a spawned worker computes again."""
+        """Leave out the cached properties, which a spawned worker computes again."""
         cached = {name for name in self.__dict__ if isinstance(getattr(type(self), name, None), cached_property)}
         return {name: value for name, value in self.__dict__.items() if name not in cached}
 
-    # What a subclass defines.
+    # A subclass defines these.
 
     def check(self) -> None:
-        """Raise a JoganicError if a file or setting is plainly wrong. Must be quick."""
+        """Raise a JoganicError if a file or setting is plainly wrong. This must be quick."""
 
     def check_records(self, ingested: Path) -> None:
-        """Validate against the ingested records. An error here stops the whole build; one in `work`, its branch."""
+        """Raise a JoganicError if the records do not suit this task. That stops the build before any long work."""
 
     def requires(self) -> list["Stage"]:
         return [self.clone(stage) for stage in self.upstream]
 
+    def own_settings(self) -> dict[str, Any]:
+        """Return the settings that decide its result."""
+        settings: dict[str, Any] = {}
+        for group in self.groups:
+            settings |= getattr(self.settings, group).fingerprinted()
+        return settings
+
     def inputs(self) -> dict[str, str]:
-        """Digests and stamps of what it reads; by default, of all that its upstream stages made. Never reword a key."""
-        return {f"{t.task_family}.{name}": value for t in self.requires() for name, value in t.result.digests.items()}
+        """Return digests of what it reads, by default of all that its upstream stages made. Never reword a key."""
+        inputs: dict[str, str] = {}
+        for task in self.requires():
+            inputs |= {f"{task.task_family}.{name}": value for name, value in task.result.digests.items()}
+        return inputs
 
     def watched(self) -> list[Path]:
-        """The user's files that `inputs` knows by their content."""
+        """Return the user's files that `inputs` knows by their content."""
         return []
 
     def estimated_bytes(self, ingested: Path) -> int:
@@ -97,12 +117,12 @@ class Stage(luigi.Task, Generic[D]):
         """Call the stage's function. Import it here if it loads heavy libraries, so that scheduling stays quick."""
         raise NotImplementedError
 
-    def substitute(self, recipe: Recipe) -> Output[D] | None:
-        """An output that will do although its recipe is another, such as one that an earlier release stored."""
+    def find_substitute(self, recipe: Recipe) -> Output[D] | None:
+        """Return the output of another recipe that holds all that this one would give."""
         return None
 
     def wants_retry(self, output: Output[D]) -> bool:
-        """Whether running again, on the same inputs, may give more."""
+        """Return whether running again, on the same inputs, may give more."""
         return False
 
     @property
@@ -116,14 +136,15 @@ class Stage(luigi.Task, Generic[D]):
             publish_document(output, self.document)
 
     def is_published(self, output: Output[D]) -> bool:
-        parts = has_parts(self.data, output, self.publishes, self.replaceable, self.invoked)
-        return parts and (self.document is None or has_document(output, self.document))
+        if self.document and not has_document(output, self.document):
+            return False
+        return has_parts(self.data, output, self.publishes, self.replaceable, self.invoked)
 
     def reused(self, output: Output[D]) -> None:
-        """Called when a build finds that it has nothing to do here."""
+        """A build calls this when it finds that it has nothing to do here."""
         self.files.remember(self.watched())
 
-    # What a subclass uses.
+    # A subclass uses these.
 
     @cached_property
     def settings(self) -> Settings:
@@ -142,22 +163,28 @@ class Stage(luigi.Task, Generic[D]):
         return RunFolder(Path(self.settings.selection.run)) if self.settings.selection.run else None
 
     @cached_property
-    def invocation(self) -> Invocation:
-        goal = self.clone(Stage.known[self.goal], overrides={})
-        return Invocation(self) if goal == self else goal.invocation
+    def goal_task(self) -> "Stage":
+        return self.clone(Stage.known[self.goal], overrides={})
 
     @cached_property
     def lineage(self) -> str:
-        """The same for two tasks of one build that will have the same output. It is known before anything runs."""
+        """A digest that two tasks of one build share if they will have the same output. It needs nothing to run."""
         return digest(self.task_family, self.own_settings(), [task.lineage for task in self.requires()])
 
     @property
-    def not_before(self) -> int:
-        """Outputs older than this do not count."""
-        return self.invocation.forced_at(self)
+    def is_trial(self) -> bool:
+        """True for an experiment's variant, whose result must not replace that of the user's own settings."""
+        return bool(self.overrides) and self.lineage != self.clone(overrides={}).lineage
 
-    def own_settings(self) -> dict[str, Any]:
-        return dict(pair for group in self.groups for pair in getattr(self.settings, group).fingerprinted().items())
+    @property
+    def forced_at(self) -> int:
+        """When the build was asked for, if `--force` names this task; or else 0."""
+        return int(self.invoked) if self.task_family in _forced_names(self.settings) else 0
+
+    @property
+    def not_before(self) -> int:
+        """Outputs that are older than this do not count."""
+        return self.forced_at
 
     def recipe(self) -> Recipe:
         return Recipe(stage=self.task_family, version=self.version, settings=self.own_settings(), inputs=self.inputs())
@@ -166,50 +193,170 @@ class Stage(luigi.Task, Generic[D]):
         return self.data.slot(self.recipe())
 
     def built(self) -> Output[D] | None:
-        """The output, if it and all before it are up to date."""
-        if "_output" not in self.__dict__:  # once found it holds for this build, which saves walking the graph again
-            if not all(task.built() for task in self.requires()):
-                return None
-            output = (slot := self.slot()).read() or self.substitute(slot.recipe)
-            if output is None or output.finished < self.not_before or self.wants_retry(output):
-                return None
-            output.check_sizes()
-            self._output: Output[D] = output
+        """Return the output, if it and all before it are up to date. Once found, it holds for the whole build."""
+        if self._output is None and all(task.built() for task in self.requires()):
+            slot = self.slot()
+            output = slot.read() or self.find_substitute(slot.recipe)
+            if output and output.finished >= self.not_before and not self.wants_retry(output):
+                output.check_sizes()
+                self._output = output
         return self._output
 
     @property
     def result(self) -> Output[D]:
-        if (output := self.built()) is None:
+        output = self.built()
+        if output is None:
             raise JoganicError(f"The output of {self.task_family} vanished during the build. Run it again.")
         return output
 
     def of(self, stage: type["Stage[Other]"]) -> Output[Other]:
-        """The finished output of an earlier stage of this build."""
+        """Return the finished output of an earlier stage of this build."""
         return self.clone(stage).result
 
-    # What Luigi calls.
+    def latest(self) -> Output[D] | None:
+        """Return the newest output with the same settings, whose items a new one would reuse."""
+        if self.not_before:
+            return None
+        outputs = self.data.outputs(self.task_family)
+        return next((output for output in outputs if output.recipe.settings == self.own_settings()), None)
+
+    def stored_items(self, kind: str) -> Any:
+        """Return the store of the `latest` output, or an empty mapping."""
+        output = self.latest()
+        return self.data.store(kind, output.stores[kind]) if output else {}
+
+    def disk_needed(self, ingested: Path) -> int | None:
+        """Return `estimated_bytes`, or None if a model's config cannot be had, as on a machine that only trains."""
+        with suppress(JoganicError):
+            return self.estimated_bytes(ingested)
+        return None
+
+    # Luigi calls these.
+
+    @classmethod
+    @cache  # Luigi searches the whole class for them at every clone, which is much of a build with nothing to do.
+    def get_params(cls) -> Any:
+        return super().get_params()
+
+    @classmethod
+    def get_param_values(cls, params: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if "invoked" not in kwargs:  # Only the goal is given plain settings. The other tasks are cloned from it.
+            kwargs = _goal_parameters(cls, kwargs)
+        return super().get_param_values(params, args, kwargs)
 
     def complete(self) -> bool:
-        if self._has_just_run:  # Luigi asks once more, by when a waiting gc may have had its turn
+        if self._has_just_run:  # Luigi asks once more, by which time a waiting gc may have had its turn.
             self._has_just_run = False
             return True
-        self.invocation.begin()  # Luigi's first question, and it has no earlier hook
+        self.goal_task._begin()  # This is Luigi's first question, and it has no earlier hook.
         output = self.built()
-        done = output is not None and self.is_published(output) and all(task.complete() for task in self.requires())
-        if output and done:
-            self.reused(output)
-            self.invocation.finished(self)
-        return done
+        if output is None or not self.is_published(output) or not all(task.complete() for task in self.requires()):
+            return False
+        self.reused(output)
+        if self.task_family == self.goal:
+            leave_lease(self.invoked)
+        return True
 
     def run(self) -> None:
+        self.goal_task._begin()
         slot = self.slot()
         with ending_worker_on_signal(), slot.lock():
-            upgrade_tables(self.data)
             self.files.remember(self.watched())
             # It may be built after all: by another process, or because its inputs were redone to the same digests.
             if self.built() is None:
-                self.invocation.preflight()
-                self._output = execute(self, slot)
+                self.goal_task._check_against_records()
+                self._output = self._execute(slot)
             self.publish(self.result)
-        self._has_just_run = self.invocation.is_goal(self)
-        self.invocation.finished(self)
+        if self.task_family == self.goal:
+            self._has_just_run = True
+            leave_lease(self.invoked)
+
+    def _begin(self) -> None:
+        """Bring the data directory up to date, and keep gc away until the goal is finished."""
+        if not self._has_begun:
+            knowledge_files = [path for task in graph(self) if task.task_family == VECTORS for path in task.watched()]
+            upgrade(self.data, knowledge_files)
+            self._has_begun = True
+        join_lease(self.data.lease, self.invoked)
+
+    def _check_against_records(self) -> None:
+        """Once the records are known, stop if they do not suit some task, or if the work that remains cannot fit."""
+        if self._has_checked_records:
+            return
+        tasks = graph(self)
+        ingested = next((task.built() for task in tasks if task.task_family == INGEST), None)
+        if ingested:
+            for task in tasks:
+                task.check_records(ingested.folder)
+            check_free_space(self.data, needed_bytes([task for task in tasks if not task.built()], ingested.folder))
+            self._has_checked_records = True
+
+    def _folders_read(self) -> list[Path]:
+        runs = [Path(run) for run in (self.settings.selection.run, self.settings.training.warm_start) if run]
+        return runs + [task.result.folder for task in graph(*self.requires())]
+
+    def _execute(self, slot: Slot) -> Output[D]:
+        """Do the work, store its output, and add its row to the table `stages`."""
+        log.info("%s: started", self.task_family)
+        started = datetime.datetime.now(datetime.UTC)
+        clock = time.monotonic()
+        folder = slot.begin(resume=self.resumable and not self.forced_at)
+        with blaming_damage(self._folders_read):
+            summary = self.work(Workspace(folder, self.data, self.settings, self.item_version, self.forced_at))
+        seconds = time.monotonic() - clock
+        output = slot.finish(summary, [task.result for task in self.requires()])
+        log_stage(self.data, output, started, seconds, self.unit)
+        counts = f"{output.computed:,} {self.unit} computed, {output.reused:,} reused, {output.rejected:,} rejected"
+        log.info("%s: %s, in %.1f s", self.task_family, counts, seconds)
+        if seconds > 2:  # A quicker stage has loaded no large model, and collecting would take longer than it did.
+            gc.collect()  # With one worker the next stage runs in this process, and models hold cycles.
+        return output
+
+
+def _forced_names(settings: Settings) -> set[str]:
+    return {name.strip() for name in settings.build.force.split(",") if name.strip()}
+
+
+def _goal_parameters(goal: type[Stage], keywords: Mapping[str, object]) -> dict[str, Any]:
+    """Return Luigi's parameters for the task that the user asked for. A wrong setting or file stops it here."""
+    try:
+        parameters = {"options": build_options(keywords), "invoked": time.time_ns(), "goal": goal.__name__}
+        share_cores(luigi.interface.core().workers)
+        goal_task = goal(**parameters)
+        tasks = graph(goal_task)
+        for name in _forced_names(goal_task.settings) - {task.task_family for task in tasks}:
+            if name not in Stage.known:
+                raise JoganicError(f"--force names no task {name!r}. {suggest(name, Stage.known)}")
+            log.warning("--force %s does nothing, since this build does not need that task", name)
+        for task in tasks:
+            task.check()
+    except JoganicError as error:
+        if CmdlineParser.get_instance() is None:
+            raise
+        raise SystemExit(f"ERROR: {error}") from None  # Luigi's command would print a traceback.
+    return parameters
+
+
+def graph(*goals: Stage) -> list[Stage]:
+    """Return the goals and all that they need, each after its requirements. A task that variants share comes once."""
+    by_lineage: dict[str, Stage] = {}
+
+    def visit(task: Stage) -> None:
+        if task.lineage not in by_lineage:
+            for required in task.requires():
+                visit(required)
+            by_lineage[task.lineage] = task
+
+    for goal in goals:
+        visit(goal)
+    return list(by_lineage.values())
+
+
+def needed_bytes(tasks: Iterable[Stage], ingested: Path) -> int:
+    """Return the disk that the tasks keep, plus the most that any one of them needs only while it runs."""
+    kept = temporary = 0.0
+    for task in tasks:
+        size = task.disk_needed(ingested) or 0
+        kept += size * task.kept_fraction
+        temporary = max(temporary, size * (1 - task.kept_fraction))
+    return int(kept + temporary)

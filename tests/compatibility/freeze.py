@@ -20,9 +20,9 @@ from safetensors.torch import save_file
 from tokenizers import ByteLevelBPETokenizer
 from transformers import BartConfig, BartModel
 
-from models import resnet
 from pipeline.captioner import Captioner, caption
-from tasks.engine.graph import graph
+from pipeline.features.image_encoders import build_resnet
+from tasks.engine.stage import graph
 from tests.building import Desk, stories, write_bart, write_siglip
 from warehouse.tables.schemas import TABLES
 
@@ -51,17 +51,15 @@ def drafted(desk, run):
 
 
 def drafts_with_log_probs(desk, run, photos=None):
-    """For each photo, at its position and at none: the greedy draft, its mean log-probability, and the chosen draft."""
-    greedy, choosing = (Captioner(run, desk.data.root, candidates=count, precision="float32") for count in (0, 16))
-    found = []
+    """Return the greedy draft and its mean log-probability for each photo, at its position and at none."""
+    captioner = Captioner(run, desk.data.root, candidates=0, precision="float32")
+    drafts = []
     for record in desk.records()[:photos]:
         story = desk.source.parent / record["image"], record["article"]
         for position in (record["position"], None):
-            (plain,), (chosen,) = (
-                each(*story, headline=record["headline"], position=position) for each in (greedy, choosing)
-            )
-            found.append({"greedy": plain.caption, "log_prob": math.log(plain.confidence), "chosen": chosen.caption})
-    return found
+            (draft,) = captioner(*story, headline=record["headline"], position=position)
+            drafts.append({"greedy": draft.caption, "log_prob": math.log(draft.confidence)})
+    return drafts
 
 
 def _write_bart_of_words(folder, records):
@@ -115,7 +113,7 @@ def main(kind, name):
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         desk = Desk(Path()).furnish()
         torch.manual_seed(0)
-        save_file(resnet.build("tiny").state_dict(), WEIGHTS["image_weights"])
+        save_file(build_resnet("tiny").state_dict(), WEIGHTS["image_weights"])
         expected = {"paper": paper, "newsroom": newsroom, "subjects": subjects}[kind](desk)
         for path in desk.source.parent.glob("pictures/*"):
             if not any(path.name in record["image"] for record in desk.records()):

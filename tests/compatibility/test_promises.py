@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import tarfile
+from contextlib import suppress
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -10,17 +11,16 @@ import pytest
 
 from pipeline.settings import FIELDS
 from pipeline.training.loop import Trainer
-from tasks.engine.graph import graph
 from tests.building import Desk, EditedSource
 from tests.compatibility.freeze import BUILDS, NEWSROOM, PAPER, SUBJECTS, drafted, drafts_with_log_probs
-from warehouse.frames import open_table
-from warehouse.stages.manifest import OWN_MANIFEST, read_manifest
+from warehouse.frames import open_features, open_table
+from warehouse.hashing import digest_file, stamp
 from warehouse.tables.schemas import CAPTIONS, CURVES, TABLES
+from warehouse.trained.names import find_run, run_names
 from warehouse.trained.runs import RunFolder
+from warehouse.upkeep.upgrade import needs_upgrade, upgrade
 
-COSTLY = ("LabelComponents", "EncodeImages", "EncodeArticles", "EmbedEntities", "TrainDecoder", "GenerateCaptions")
-# Inputs that hold a file's path or times, which unpacking a fixture changes.
-STAMPS = {"source", "files", "root", "local photos", "weights file", "vectors", "scores of every run"}
+COSTLY = ("LabelComponents", "EncodeImages", "EncodeArticles", "EmbedEntities", "EncodePassages", "TrainDecoder")
 
 
 @pytest.fixture
@@ -36,31 +36,35 @@ def unpack(tmp_path, monkeypatch):
 
 def test_a_released_paper_decoder_opens_whole(unpack):
     desk, expected = unpack("version-1")
-    assert desk.command("verify") == 0
+    assert desk.command("verify", "--dry-run") == 0
     assert {name: len(open_table(name).compute()) for name in expected["rows"]} == expected["rows"]
     assert len(open_table("articles")) == 7 and len(open_table("builds", build="current")) == 1
+    assert len(dict(open_features("images"))) == expected["rows"]["samples"]
     for run in ("exported", "tiny"):
         draft = drafted(desk, run)
         assert draft.caption == expected["caption"]
         assert draft.confidence == pytest.approx(expected["confidence"], abs=0.02)
+    assert not desk.data.catalog.exists(), "reading upgrades nothing, so a read-only snapshot opens too"
     for options in ({"run": "tiny"}, PAPER):
         done = desk.build("Report", **options)
-        assert not any(done.get(stage) for stage in COSTLY if stage != "GenerateCaptions")
+        assert not any(done.get(stage) for stage in COSTLY)
     assert len(desk.features(run="tiny")) == expected["rows"]["samples"]
+    assert desk.command("gc", "--grace=0") == 0
+    (photos,) = desk.data.stores("photos")
+    assert len(photos) == 2 * expected["rows"]["downloads"], "each photo is stored once, with its receipt"
 
 
-def assert_drafts_as_frozen(desk, expected, photos, least_greedy, least_chosen):
+def assert_drafts_as_frozen(desk, expected, photos, least_greedy):
     pairs = list(zip(drafts_with_log_probs(desk, "exported", photos), expected["drafts"], strict=True))
     # Another processor rounds differently, which may tip a near tie. A misread input changes most drafts.
     same = [(ours, theirs) for ours, theirs in pairs if ours["greedy"] == theirs["greedy"]]
     assert len(pairs) == 2 * photos and len(same) >= least_greedy
     assert [ours["log_prob"] for ours, _ in same] == pytest.approx([each["log_prob"] for _, each in same], abs=2e-3)
-    assert sum(ours["chosen"] == theirs["chosen"] for ours, theirs in pairs) >= least_chosen
 
 
 def test_a_released_newsroom_run_drafts_as_it_did(unpack):
     desk, expected = unpack("version-1-newsroom")
-    assert_drafts_as_frozen(desk, expected, photos=14, least_greedy=26, least_chosen=25)
+    assert_drafts_as_frozen(desk, expected, photos=14, least_greedy=26)
     assert drafted(desk, "newsroom") == drafted(desk, "exported")
 
 
@@ -68,23 +72,9 @@ def test_a_released_run_that_finds_subjects_opens_whole_and_drafts_as_it_did(unp
     desk, expected = unpack("version-2")
     assert desk.command("verify") == 0
     assert {name: TABLES[name].count(desk.data.tables) for name in expected["rows"]} == expected["rows"]
-    assert_drafts_as_frozen(desk, expected, photos=7, least_greedy=12, least_chosen=12)
+    assert_drafts_as_frozen(desk, expected, photos=7, least_greedy=12)
     done = desk.build("Report", **SUBJECTS)
-    assert not any(done.get(stage) for stage in (*COSTLY, "EncodePassages"))
-
-
-def test_released_fingerprints_never_move(unpack):
-    desk, expected = unpack("version-1-newsroom")
-    (name, options), folders = BUILDS[-1], expected["outputs"][-1]
-    for task in graph(desk.task(name, **options)):
-        frozen = read_manifest(desk.data.stages / task.task_family / folders[task.task_family] / OWN_MANIFEST)
-        recipe = task.recipe()
-        if task.task_family == "TrainEntityPredictor":  # its recipe has gained an input, so it must find the old one
-            assert task.substitute(recipe) == frozen
-            recipe = frozen.recipe
-        stamps = {key: frozen.recipe.inputs[key] for key in recipe.inputs.keys() & STAMPS}
-        assert frozen.folder.name.startswith(dataclasses.replace(recipe, inputs=recipe.inputs | stamps).fingerprint)
-        task._output = frozen  # for the stages that follow
+    assert not any(done.get(stage) for stage in COSTLY)
 
 
 def test_a_plain_build_on_released_data_trains_and_encodes_nothing(unpack):
@@ -96,6 +86,67 @@ def test_a_plain_build_on_released_data_trains_and_encodes_nothing(unpack):
     assert desk.build("TrainDecoder", **NEWSROOM) == {}
     assert len(dd.read_parquet("data/tables/articles")) == 7
     assert dd.read_parquet("data/tables/builds").current.sum().compute() == 1
+
+
+def contents(desk):
+    """Return every item, run and row of a directory."""
+    items = {(store.name, key): bytes(store[key.decode()]) for store in desk.data.stores() for key in store.all_keys}
+    runs = {name: digest_file(find_run(desk.data, name).weights) for name in run_names(desk.data)}
+    rows = {name: sorted(map(repr, open_table(name).compute().values.tolist())) for name in TABLES}
+    return items, runs, rows
+
+
+@pytest.mark.parametrize("fixture", ["version-1-newsroom", "version-2"])
+def test_the_upgrade_can_be_killed_and_runs_once_and_keeps_everything(unpack, fixture, monkeypatch, caplog):
+    desk, _ = unpack(fixture)
+    before = contents(desk)
+    real_replace = Path.replace
+
+    def replace_until_killed(path, target):
+        if next(writes_left, None) is None:
+            raise KeyboardInterrupt
+        return real_replace(path, target)
+
+    kills = 0
+    while needs_upgrade(desk.data):
+        writes_left = iter(range(3 * kills + 1))
+        with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+            patch.setattr(Path, "replace", replace_until_killed)
+            upgrade(desk.data)
+        kills += 1
+    assert kills > 5 and "Shards whose items were given checksums" in caplog.text
+    assert contents(desk) == before
+    assert all(listing.item_checksums.all() for store in desk.data.stores() for listing in store.listings())
+    assert all(checksum for output in desk.data.outputs() for checksum in output.checksums().values())
+    caplog.clear()
+    assert desk.command("verify") == desk.command("gc") == 0 and "Upgrading" not in caplog.text
+    assert contents(desk)[1] == before[1]
+
+
+def test_a_photo_that_was_damaged_before_the_upgrade_is_the_only_one_lost(unpack):
+    desk, _ = unpack("version-1")
+    (shard,) = desk.data.items.glob("photos/*/*.lmdb")
+    content = bytearray(shard.read_bytes())
+    content[content.index(b"JFIF") + 500] ^= 1
+    shard.write_bytes(content)
+    assert desk.command("verify") == 1
+    samples = desk.samples().values()
+    (photos,) = desk.data.stores("photos")
+    assert [sample.download_key in photos for sample in samples].count(False) == 1
+    assert desk.build("BuildFeatures", **PAPER)["EncodeImages"] == 1
+
+
+def test_vectors_that_were_known_by_their_files_stamp_are_known_by_its_content(unpack):
+    desk, _ = unpack("version-1")
+    (vectors,) = desk.data.outputs("TrainWikipedia2Vec")
+    recipe = vectors.recipe.with_inputs(
+        {"vectors": f"{desk.vectors.name} {stamp(desk.vectors)}"}
+    )  # Unpacking moved it.
+    vectors.withdraw()
+    dataclasses.replace(vectors, recipe=recipe).write_manifest(desk.data.slot(recipe).manifest)
+    assert desk.build("TrainWikipedia2Vec") == {}
+    desk.vectors.touch()
+    assert desk.build("TrainWikipedia2Vec") == {} and desk.command("verify") == 0
 
 
 def test_a_released_run_that_reads_only_text_is_found_without_the_other_features(unpack):

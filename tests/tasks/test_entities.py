@@ -21,8 +21,13 @@ from warehouse.items.features import EntityFeatures
 from warehouse.layout import ENTITY_FEATURES
 from warehouse.tables.records import ARTICLES
 from warehouse.tables.schemas import STATISTICS
-from warehouse.trained.knowledge_base import KnowledgeBase, linked_texts_file, step_files, vectors_folder
-from warehouse.trained.predictor import read_linked_texts
+from warehouse.trained.knowledge_base import (
+    KnowledgeBase,
+    linked_texts_file,
+    read_linked_texts,
+    step_files,
+    vectors_folder,
+)
 from warehouse.trained.vectors import Vectors
 
 STORY = "The architect William Pedersen drew a glass tower.\nOn Friday, Mr. Pedersen met Olga Brandt in the studio."

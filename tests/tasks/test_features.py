@@ -13,8 +13,8 @@ from pipeline.features.registry import FEATURES
 from pipeline.photos.prepare import prepare_photo
 from pipeline.reading.story import read_story
 from pipeline.writers.photo_position import PhotoPosition
-from tasks.engine.graph import graph
-from tasks.engine.status import status
+from tasks.commands.upkeep import status
+from tasks.engine.stage import graph
 from tests.building import Desk, EditedSource, assert_same_features, stories
 from warehouse.errors import JoganicError
 from warehouse.tables.schemas import ENTITIES

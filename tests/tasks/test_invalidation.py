@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from pipeline.features.image_encoders import build_resnet
 from pipeline.settings import FIELDS
 from tasks import Ingest
-from tasks.engine.status import status
+from tasks.commands.upkeep import status
 from tests.building import Desk, assert_same_features, stories
 from tests.knowledge_files import write_dump, write_vectors
 

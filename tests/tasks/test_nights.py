@@ -1,5 +1,6 @@
 """Bad nights: collapses, copies, damage, rollbacks and history."""
 
+import json
 import os
 import shutil
 from pathlib import Path
@@ -12,7 +13,7 @@ from tasks import photos
 from tests.building import Desk, stories
 from warehouse.catalog import Catalog
 from warehouse.errors import JoganicError
-from warehouse.frames import open_table
+from warehouse.frames import open_features, open_table
 from warehouse.layout import DataDir
 from warehouse.tables.schemas import CAPTIONS, RUNS, SCORES
 from warehouse.trained.names import find_run, run_names
@@ -46,16 +47,50 @@ def test_a_collapse_does_not_become_current_and_costs_no_feature(desk, change, c
     assert not any(desk.build().values())
 
 
-def test_a_limit_and_another_source_need_no_override_and_trials_leave_the_archive_to_gc(desk, tmp_path):
-    today = desk.source.with_name("today.jsonl")
-    shutil.copyfile(desk.source, today)
+def kept_sizes(desk):
+    outputs = {output.folder.name: output for output in desk.data.readable_outputs("BuildFeatures")}
+    return [outputs[entry.folder].computed for entry in Catalog.read(desk.data).kept]
+
+
+def write_source(desk, name, records):
+    path = desk.source.with_name(name)
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def test_gc_keeps_the_last_build_of_each_source_until_it_is_dropped(desk):
+    archive = Catalog.read(desk.data).builds[-1].build
     desk.build("BuildFeatures", limit=1)
-    today.write_text('{"article": "The ferry is back."}\n')
-    desk.build("GenerateCaptions", run="tiny", source=today)
-    assert desk.command("gc", "--newest=0") == 0
+    # Its ids are those of the archive, but its articles and photos are not.
+    other = [row | {"id": first["id"]} for row, first in zip(stories(2, 20), desk.records(), strict=False)]
+    desk.build("BuildFeatures", source=write_source(desk, "other.jsonl", other))
+    for day in (30, 31):  # An inbox holds other photos each day, and may have fewer.
+        desk.build("BuildFeatures", run="tiny", source=write_source(desk, "today.jsonl", stories(1, day)[day - 30 :]))
+    assert kept_sizes(desk) == [14, 2, 4, 1]
+    assert desk.command("gc", "--newest=0", "--grace=0") == 0
     assert desk.build() == {}
-    desk.build("BuildFeatures", source=today)
-    assert len(desk.samples()) == 1
+
+    desk.build("BuildFeatures", source=desk.source.with_name("other.jsonl"))
+    assert desk.command("gc", "--drop", archive) == 0 and kept_sizes(desk) == [1, 4]
+    done = desk.build("BuildFeatures")
+    assert (done["DownloadImages"], done["EncodeImages"]) == (0, 14), "the photos stay, and the features go"
+
+
+@pytest.mark.parametrize("options", [{}, {"run": "tiny"}])
+def test_the_same_records_collapse_under_any_path_and_with_any_run(desk, options):
+    few = [row | {"caption": None} for row in desk.records()[:3]]
+    renamed = write_source(desk, "export-04.jsonl", few)
+    assert "lost 11 of the 14" in desk.failure("BuildFeatures", source=renamed, **options)
+    desk.write(few)
+    assert "lost 11 of the 14" in desk.failure("BuildFeatures", **options)
+
+
+def test_a_renamed_export_supersedes_the_last_and_a_small_part_of_it_does_not(desk):
+    records = desk.records()
+    desk.build("BuildFeatures", source=write_source(desk, "export-04.jsonl", records[1:]))
+    assert kept_sizes(desk) == [13]
+    desk.build("BuildFeatures", source=write_source(desk, "part.jsonl", records[:4]), allow_shrink=True)
+    assert kept_sizes(desk) == [13, 4]
 
 
 def test_photos_that_were_away_for_a_moment_are_picked_up(desk, monkeypatch):
@@ -134,26 +169,28 @@ def test_gc_deletes_nothing_on_a_doubt(desk, capsys, pattern, how):
 
 
 @pytest.mark.parametrize(
-    "pattern",
+    ("pattern", "stops_the_build"),
     [
-        "stages/BuildFeatures/*-*/samples/*",
-        "stages/Ingest/*-*/records/*",
-        "stages/DownloadImages/*-*/downloads/*",
-        "stages/EncodeImages/*.json",
-        "stages/TrainDecoder/*-*/tokenizer.json",
-        "tables/scores/lead*",
-        "items/article_labels/*/*.lmdb",
+        ("stages/BuildFeatures/*-*/samples/*", False),  # The forced build replaces it.
+        ("stages/Ingest/*-*/records/*", True),
+        ("stages/DownloadImages/*-*/downloads/*", True),
+        ("stages/EncodeImages/*.json", True),
+        ("stages/TrainDecoder/*-*/tokenizer.json", True),
+        ("tables/scores/lead*", False),  # The build publishes it again.
+        ("items/article_labels/*/*.lmdb", True),
     ],
 )
-def test_a_cut_file_gives_a_message_and_verify_has_it_mended(desk, capsys, pattern):
+def test_a_cut_file_is_mended_by_the_build_or_stops_it_with_a_message(desk, capsys, pattern, stops_the_build):
     samples, paths = desk.samples(), list(desk.data.root.glob(pattern))
     for path in paths:
         harm(path, "cut")
     before = contents(desk)
     assert desk.command("verify", "--dry-run") == 1 and contents(desk) == before
     assert str(paths[0]) in capsys.readouterr().out
-    message = desk.failure(force="BuildFeatures")
-    assert message is None or "joganic verify" in message
+    if stops_the_build:
+        assert "Run `joganic verify`" in desk.failure(force="BuildFeatures")
+    else:
+        assert desk.build(force="BuildFeatures")["BuildFeatures"] == 14
     desk.command("verify")
     desk.build()
     assert desk.command("verify") == 0 and desk.samples() == samples
@@ -183,6 +220,16 @@ def test_a_named_runs_rows_never_change(desk):
     desk.build()
     assert desk.command("gc", "--history=0", "--newest=0") == 0
     assert rows() == before and find_run(desk.data, "favourite").name == named != find_run(desk.data, "tiny").name
+
+
+def test_open_features_outlive_gc_for_as_long_as_a_frame(desk):
+    features = open_features("images", desk.data.root)
+    desk.write(desk.records()[2:])
+    desk.build("BuildFeatures")
+    assert desk.command("gc") == 0 and len(dict(features)) == 14
+    assert desk.command("gc", "--grace=0") == 0
+    with pytest.raises(JoganicError, match="open_features again"):
+        dict(features)
 
 
 def test_unchanged_rows_are_not_copied_and_an_open_frame_outlives_gc(desk):

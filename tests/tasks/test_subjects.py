@@ -51,7 +51,9 @@ def test_it_learns_to_choose_from_captions_that_its_decoder_has_not_seen(trained
     run, rows = run_of(desk, options), list(CAPTIONS.read(desk.task(**options).result.folder))
     assert Chooser.load(run).photos == 6 + 24 // 4 and not (run.path / "without-fold").exists()
     assert run.card.captions == 24
-    assert all(0 < row.confidence < 1 and json.loads(row.people) for row in rows) and len(rows) == 12
+    assert all(json.loads(row.people) for row in rows) and len(rows) == 12
+    # Four steps teach the decoder nothing, and the confidence must have learned that.
+    assert max(row.cider for row in rows) < 50 and max(row.confidence for row in rows) < 0.25
 
 
 def test_adding_a_photo_redrafts_its_article_and_no_other(trained):

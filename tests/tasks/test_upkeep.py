@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import h5py
 import luigi
@@ -11,10 +12,12 @@ import pytest
 
 from pipeline.captioner import caption
 from tasks.cli import main
-from tasks.engine.status import status
+from tasks.commands.upkeep import status
 from tests.building import Desk, assert_same_features, stories
+from warehouse.atomic import join_lease, leave_lease
 from warehouse.items import store as items
-from warehouse.stages.lease import join_lease, leave_lease
+from warehouse.items.shards import close_shards
+from warehouse.stages.manifest import Slot
 from warehouse.tables.schemas import SCORES
 from warehouse.trained.names import find_run, run_names
 from warehouse.upkeep.gc import Rules, collect
@@ -67,30 +70,58 @@ def test_an_interrupted_build_needs_room_only_for_the_rest(tmp_path, monkeypatch
     assert desk.build("EncodeArticles") == {"EncodeArticles": 0}
 
 
-@pytest.mark.parametrize("harm", ["flip", "delete", "listing", "both"])
 @pytest.mark.parametrize(
-    ("kind", "stage", "count"),
-    [("image_features", "EncodeImages", 2), ("photos", "DownloadImages", 2), ("article_features", "EncodeArticles", 1)],
+    ("kind", "harm", "redone"),
+    [
+        ("image_features", "item", {"EncodeImages": 1}),
+        ("image_features", "shard", {"EncodeImages": 2}),
+        ("article_features", "listing", {"EncodeArticles": 1}),
+        ("article_features", "both", {"EncodeArticles": 1}),
+        ("article_labels", "item", {"LabelComponents": 1, "EncodeArticles": 0, "EmbedEntities": 1}),
+        ("photos", "item", {"DownloadImages": 1, "EncodeImages": 1}),
+        ("photos", "shard", {"DownloadImages": 2}),
+        ("photos", "listing", {}),
+    ],
 )
-def test_verify_has_just_the_damaged_shard_redone(desk, harm, kind, stage, count):
-    old = set(desk.data.items.glob(f"{kind}/*/*.json"))
+def test_verify_has_just_the_damaged_items_redone_with_what_was_computed_from_them(desk, kind, harm, redone):
+    (store,) = desk.data.stores(kind)
+    old_shards = store.shards()
     desk.write(desk.records() + stories(1, 20))
     desk.build("BuildFeatures")
-    features, (listing,) = desk.features(), set(desk.data.items.glob(f"{kind}/*/*.json")) - old
-    (shard,) = set(listing.parent.glob(listing.stem + ".*")) - {listing}
-    assert joganic(desk, "verify") == 0
-    if harm == "flip":
-        content = bytearray(shard.read_bytes())
-        content[len(content) // 2] ^= 1
-        shard.write_bytes(content)
-    elif harm == "listing":
-        listing.write_text("{")
-    for path in {"delete": [shard], "both": [shard, listing]}.get(harm, []):
-        path.unlink()
+    features = desk.features()
+    (listing,) = (listing for listing in store.listings() if listing.shard not in old_shards)
+    item = bytes(listing.item(0))
+    close_shards()
+    if harm == "item":
+        listing.shard.write_bytes(listing.shard.read_bytes().replace(item, item[:-1] + bytes([item[-1] ^ 1])))
+    if harm in ("shard", "both"):
+        listing.shard.unlink()
+    if harm == "listing":
+        listing.shard.with_suffix(".json").write_text("{")
+    if harm == "both":
+        listing.shard.with_suffix(".json").unlink()
     assert joganic(desk, "verify") == 1
-    assert desk.build("BuildFeatures") == {stage: count}
+    assert desk.build("BuildFeatures") == redone
     assert joganic(desk, "verify") == 0
     assert_same_features(desk.features(), features)
+    assert (desk.data.damaged / listing.shard.name).exists() == ((kind, harm) == ("photos", "item"))
+
+
+def test_photos_stay_until_they_are_dropped_by_name_even_if_their_listing_is_lost(desk, capsys):
+    records = desk.records()
+    desk.write(records[2:])
+    desk.build("BuildFeatures")
+    for listing in desk.data.items.glob("photos/*/*.json"):
+        listing.unlink()
+    assert joganic(desk, "gc", "--grace=0", "--thorough") == 0
+    assert "no kept build uses: 2. Only --drop-photos" in capsys.readouterr().out
+    desk.write(records)
+    assert desk.build("BuildFeatures")["DownloadImages"] == 0
+    desk.write(records[2:])
+    desk.build("BuildFeatures")
+    assert joganic(desk, "gc", "--grace=0", "--drop-photos") == 0
+    desk.write(records)
+    assert desk.build("BuildFeatures")["DownloadImages"] == 2
 
 
 def test_verify_has_damaged_weights_trained_again(desk):
@@ -118,7 +149,7 @@ def test_the_newest_run_does_not_depend_on_file_times_and_cannot_be_shadowed(des
 def test_gc_keeps_the_current_build_and_the_named_and_newest_runs(desk, tmp_path):
     assert joganic(desk, "name", "tiny", "favourite") == 0
     favourite = find_run(desk.data, "favourite").name
-    desk.build(text_layers="all")
+    desk.build(max_entities=2)
     dropped = find_run(desk.data, "tiny").name
     last = {"text_tokens": 512, "predictor_epochs": 9}
     desk.build(**last)
@@ -128,7 +159,7 @@ def test_gc_keeps_the_current_build_and_the_named_and_newest_runs(desk, tmp_path
     planned = collect(desk.data, Rules(newest=1, grace=0), dry_run=True)
     assert files(desk) == before
     assert collect(desk.data, Rules(newest=1, grace=0)) == planned
-    assert planned.dropped_runs == [dropped] and planned.items >= 14
+    assert planned.dropped_runs == [dropped] and planned.items >= 12
     assert sum(before.values()) - sum(files(desk).values()) == pytest.approx(planned.freed, rel=0.2)
     assert {favourite, "favourite"} < set(run_names(desk.data))
     assert desk.build(**last) == {}
@@ -136,7 +167,13 @@ def test_gc_keeps_the_current_build_and_the_named_and_newest_runs(desk, tmp_path
     assert list(SCORES.read(desk.data.tables)) == scores
     assert caption(None, "The ferry is back.", run="favourite", data_dir=desk.data.root)[0].caption
     assert joganic(desk, "verify") == 0
-    assert desk.build("BuildFeatures", text_layers="all")["EncodeArticles"] == 7
+    assert desk.build("BuildFeatures", max_entities=2)["EmbedEntities"] == 7
+
+
+def test_gc_keeps_the_build_and_the_run_of_each_encoder(desk):
+    desk.build("TrainDecoder", text_layers="all")
+    assert joganic(desk, "gc", "--newest=0", "--grace=0") == 0
+    assert desk.build() == desk.build("TrainDecoder", text_layers="all") == {}
 
 
 def test_gc_merges_small_shards_and_spares_unfinished_work(tmp_path, monkeypatch):
@@ -146,8 +183,9 @@ def test_gc_merges_small_shards_and_spares_unfinished_work(tmp_path, monkeypatch
         desk.build("BuildFeatures")
     features = desk.features()
     assert len(list(desk.data.items.glob("image_features/*/*.h5"))) == 14
-    desk.build("EncodeArticles", text_layers="all")
-    desk.task("EncodeArticles", text_layers="all").slot().manifest.unlink()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Slot, "finish", Mock(side_effect=KeyboardInterrupt))
+        desk.task("EncodeArticles", text_layers="all").run()
     assert joganic(desk, "gc") == 0
     assert len(list(desk.data.items.glob("image_features/*/*.h5"))) == 1
     assert_same_features(desk.features(), features)

@@ -1,6 +1,5 @@
 """The pipeline from end to end."""
 
-import re
 import subprocess
 import sys
 from unittest.mock import Mock
@@ -20,6 +19,7 @@ from pipeline.training import loop
 from pipeline.writers.photo_position import PhotoPosition
 from tests.building import Desk, assert_same_features
 from warehouse.errors import JoganicError
+from warehouse.formats import Format
 from warehouse.tables.schemas import CAPTIONS, SCORES, TABLES
 from warehouse.trained.runs import RunFolder
 
@@ -178,7 +178,7 @@ def test_an_unknown_format_version_is_refused(desk):
     with pytest.raises(JoganicError, match="format version 99"):
         list(CAPTIONS.read_part(part))
     for path in (next(desk.data.items.glob("image_features/*/*.json")), desk.task("Ingest").slot().manifest):
-        path.write_text(re.sub(r'"format": \d+', '"format": 99', path.read_text()))
+        Format("later", {98: dict}, sealed=True).write(path, {})
         with pytest.raises(JoganicError, match="format version 99"):
             desk.features()
 

@@ -11,16 +11,17 @@ import pyarrow.parquet as pq
 import pytest
 
 from warehouse.errors import JoganicError
-from warehouse.formats import Format
+from warehouse.formats import DamagedFile, Format
 from warehouse.frames import open_table
 from warehouse.items.store import LISTING
 from warehouse.layout import DataDir
 from warehouse.stages.manifest import MANIFEST
-from warehouse.stages.publish import has_parts, publish_parts, upgrade_tables
+from warehouse.stages.publish import has_parts, publish_parts
 from warehouse.tables import schemas
 from warehouse.tables.schemas import CAPTIONS, CURVES, RUNS, CurvePoint
 from warehouse.tables.table import ADDED, Table
 from warehouse.trained.runs import RUN_CARD
+from warehouse.upkeep.upgrade import upgrade
 
 NOTE = Format(
     "note", {2: lambda old: {"words": old["text"].split()}, 3: lambda old: {**old, "count": len(old["words"])}}
@@ -49,8 +50,18 @@ def test_too_new_and_too_old_get_different_advice(tmp_path, version, advice):
     assert ("Upgrade" in str(refused.value)) == (version == 5)
 
 
+@pytest.mark.parametrize(("old", "new"), [('"a"', '"b"'), ('"seal"', '"real"'), ('"format": 1', '"format": 3')])
+def test_any_change_to_a_sealed_file_is_damage(tmp_path, old, new):
+    sealed, path = Format("note", sealed=True), tmp_path / "note.json"
+    sealed.write(path, {"text": "a", "counts": {10: 1, 9: (2, 3)}})
+    assert sealed.read(path) == {"text": "a", "counts": {"10": 1, "9": [2, 3]}}
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(DamagedFile):
+        sealed.read(path)
+
+
 def test_each_kind_of_file_has_its_own_version():
-    assert [each.version for each in (MANIFEST, RUN_CARD, RUNS.format, LISTING, CAPTIONS.format)] == [2, 2, 2, 1, 1]
+    assert [each.version for each in (MANIFEST, RUN_CARD, RUNS.format, LISTING, CAPTIONS.format)] == [3, 2, 2, 2, 1]
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -74,7 +85,8 @@ def test_a_new_column_reads_rightly_whichever_part_comes_first(tmp_path, monkeyp
 
     assert notes(open_table("curves", tmp_path)) == {old: "null", new: "new"}
     assert notes(open_table("curves", tmp_path, run=old)) == {old: "null"}
-    upgrade_tables(data)
+    assert dict(GROWN.values(data.tables, "run", "note")) == {old: None, new: "new"}
+    upgrade(data)
     assert notes(dd.read_parquet(data.tables / "curves")) == {old: "null", new: "new"}
 
 
@@ -86,20 +98,24 @@ def test_an_added_column_changes_a_digest_only_where_it_has_a_value(tmp_path):
 
 def test_an_upgraded_part_still_counts_as_published_and_another_does_not(tmp_path):
     data, output = DataDir(tmp_path), SimpleNamespace(folder=tmp_path / "output")
+
+    def is_published(own=(), replaceable=()):
+        return has_parts(data, output, own, replaceable, since=0)
+
     CURVES.write(output.folder, [CurvePoint(run="a", **POINT)])
-    assert not has_parts(data, output, [GROWN])
+    assert not is_published(own=[GROWN])
     publish_parts(data, output, [GROWN])
-    assert "note" in pq.read_schema(GROWN.path(data.tables)).names and has_parts(data, output, [GROWN])
+    assert "note" in pq.read_schema(GROWN.path(data.tables)).names and is_published(own=[GROWN])
     GROWN.write(data.tables, [Grown(run="b", **POINT)])
-    assert not has_parts(data, output, [GROWN]) and has_parts(data, output, [], replaceable=[GROWN])
+    assert not is_published(own=[GROWN]) and is_published(replaceable=[GROWN])
     GROWN.path(data.tables).write_bytes(b"damaged")
-    assert not has_parts(data, output, [GROWN])
+    assert not is_published(own=[GROWN])
 
 
 def test_a_later_releases_column_is_never_dropped(tmp_path):
-    GROWN.write(tmp_path, [Grown(run="a", note="kept", **POINT)])
+    GROWN.write(tmp_path / "tables", [Grown(run="a", note="kept", **POINT)])
     with pytest.raises(JoganicError, match="'note' of a later release"):
-        CURVES.upgrade(tmp_path)
+        upgrade(DataDir(tmp_path))
 
 
 def test_an_added_column_may_be_left_out():
@@ -109,7 +125,7 @@ def test_an_added_column_may_be_left_out():
 
 
 def test_a_damaged_part_stops_the_upgrade_with_its_name(tmp_path):
-    CURVES.write(tmp_path, [])
-    CURVES.path(tmp_path).write_bytes(b"damaged")
+    CURVES.write(tmp_path / "tables", [])
+    CURVES.path(tmp_path / "tables").write_bytes(b"damaged")
     with pytest.raises(JoganicError, match=r"part\.parquet is damaged"):
-        CURVES.upgrade(tmp_path)
+        upgrade(DataDir(tmp_path))

@@ -4,8 +4,8 @@ import pytest
 
 from warehouse.errors import JoganicError
 from warehouse.frames import open_table
-from warehouse.tables.parts import part_keys, part_name
 from warehouse.tables.schemas import CAPTIONS, TABLES
+from warehouse.tables.table import part_keys, part_name
 
 
 def test_every_table_opens_and_a_filter_skips_files(desk):

@@ -1,7 +1,7 @@
 """What gc keeps, on manifests and stores that are made by hand."""
 
-import dataclasses
 import errno
+import os
 import time
 from pathlib import Path
 
@@ -9,18 +9,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from warehouse.catalog import Catalog, Publication
-from warehouse.errors import JoganicError
+from warehouse.catalog import Catalog, KeptBuild, Publication
 from warehouse.formats import DamagedFile
 from warehouse.hashing import digest
-from warehouse.items.keys import key_array
 from warehouse.items.shards import close_shards
-from warehouse.items.store import ItemWriter
+from warehouse.items.store import ItemWriter, key_array
 from warehouse.layout import DataDir
 from warehouse.stages.manifest import Build, Derived, Details, Drafted, Output, Recipe, Trained
 from warehouse.trained.runs import RunFolder
 from warehouse.upkeep import compact
-from warehouse.upkeep.keep import kept_builds, kept_outputs
+from warehouse.upkeep.gc import reachable, unfinished_outputs, with_results
 
 
 @pytest.fixture(autouse=True)
@@ -48,8 +46,8 @@ def history(*lines):
     return outputs
 
 
-def kept(outputs, build, runs=(), since=99):
-    return kept_outputs(outputs, [outputs[build]], runs, lambda made: made > since)
+def kept(outputs, build, runs=()):
+    return set(with_results(reachable([outputs[name] for name in (build, *runs)], outputs), outputs))
 
 
 TWO_NIGHTS = (
@@ -71,8 +69,13 @@ def test_the_current_build_and_the_kept_runs_stay(build, runs, expected):
     assert kept(history(*TWO_NIGHTS), build, runs) == set(expected.split())
 
 
-def test_what_was_prepared_since_the_current_build_stays_but_not_what_follows_a_dropped_run():
-    assert kept(history(*TWO_NIGHTS), "b1", since=3) == {"old", "photos", "b1", "new", "b2"}
+@pytest.mark.parametrize(
+    ("days_ago", "published_at", "expected"), [(8, 3, ["new", "b2"]), (6, 99, ["new", "b2"]), (8, 99, [])]
+)
+def test_unfinished_work_stays_for_a_week_and_until_a_build_is_current(monkeypatch, days_ago, published_at, expected):
+    monkeypatch.setattr(time, "time_ns", lambda: days_ago * 86_400 * 10**9)
+    catalog = Catalog("b1", [Publication("b1", "b1", published_at)])
+    assert [output.folder.name for output in unfinished_outputs(catalog, history(*TWO_NIGHTS))] == expected
 
 
 def test_a_stage_that_ran_again_to_the_same_digests_keeps_its_newest_output():
@@ -91,41 +94,21 @@ def test_scores_go_with_any_part_of_what_they_were_made_from():
     assert kept(outputs, "b") == {"b", "baselines"}
 
 
-def test_a_build_whose_input_is_missing_is_a_doubt():
-    outputs = history("a records", "b build a")
-    del outputs["a"]
-    with pytest.raises(JoganicError, match="Nothing was deleted"):
-        kept(outputs, "b")
-
-
-def builds_kept(outputs, *published):
-    """A name that ends in ! was published with `--run` or `--limit`."""
-    builds = [Publication(name.rstrip("!"), "", name, name[-1] != "!", at, at) for at, name in enumerate(published)]
-    return {each.folder.name for each in kept_builds(outputs, Catalog(builds[-1].folder, builds))}
-
-
-def test_a_feature_that_the_current_build_lacks_keeps_the_newest_build_that_has_it():
-    outputs = history("older build", "whole build", "text build", "image build")
-    for name, inputs in {"older": "it", "whole": "it", "text": "t", "image": "il"}.items():
-        keys = {
-            "i": "EncodeImages.image_features",
-            "t": "EncodeArticles.article_features",
-            "l": "EncodeArticles.article_lengths",
-        }
-        outputs[name].recipe.inputs.update({keys[each]: "" for each in inputs})
-    assert [builds_kept(outputs, name) for name in ("older", "text", "image")] == [
-        {"older"},
-        {"text", "image"},
-        {"image", "text"},
-    ]
-
-
-def test_trials_leave_the_archives_build_and_the_largest_since():
-    outputs = history("old build", "archive build", "large build", "monday build", "tuesday build")
-    outputs["large"] = dataclasses.replace(outputs["large"], computed=500)
-    assert builds_kept(outputs, "old", "archive", "large!", "monday!", "tuesday!") == {"archive", "large", "tuesday"}
-    with pytest.raises(JoganicError, match="Nothing was deleted"):
-        builds_kept(outputs, "lost", "tuesday!")
+@pytest.mark.parametrize(
+    ("subset", "features", "earlier_subset", "supersedes"),
+    [
+        ("", ["image", "text"], "", True),
+        ("", ["image", "text", "entities"], "", True),
+        ("", ["text"], "", False),
+        ("", ["other image", "text"], "", False),
+        ("limit", ["image", "text"], "", False),
+        ("limit", ["image", "text"], "other limit", True),
+        ("", ["image", "text"], "limit", True),
+    ],
+)
+def test_a_build_supersedes_only_one_that_it_has_all_of(subset, features, earlier_subset, supersedes):
+    earlier = KeptBuild("earlier", "origin", earlier_subset, False, ["image", "text"])
+    assert KeptBuild("later", "origin", subset, False, features).can_supersede(earlier) == supersedes
 
 
 def filled(tmp_path, *shards):
@@ -139,11 +122,11 @@ def filled(tmp_path, *shards):
 
 def content(store):
     store.refresh()
-    return sorted(store[key].decode() for key in store.keys())  # noqa: SIM118
+    return sorted(store[key.decode()].decode() for key in store.all_keys)
 
 
-def planned(store, wanted, since=2**63, **options):
-    return compact.plan(store, key_array(map(digest, wanted)), lambda made: made > since, **options)
+def planned(store, wanted, **options):
+    return compact.plan(store, key_array(map(digest, wanted)), **options)
 
 
 @given(
@@ -158,13 +141,6 @@ def test_compacting_keeps_exactly_what_is_wanted(tmp_path_factory, shards, wante
     assert content(store) == sorted(stored & wanted) and len(store.shards()) <= 1
 
 
-def test_a_shard_from_after_the_current_build_is_left_alone(tmp_path):
-    filled(tmp_path, "ab")
-    since = time.time_ns()
-    compact.run_all(planned(store := filled(tmp_path, "cd"), "a", since))
-    assert content(store) == ["a", "c", "d"]
-
-
 @pytest.mark.parametrize(("unwanted", "options", "left"), [(1, {}, 20), (2, {}, 18), (1, {"worth": 0}, 19)])
 def test_a_large_shard_is_rewritten_once_a_tenth_is_unwanted(tmp_path, monkeypatch, unwanted, options, left):
     names = "abcdefghijklmnopqrst"
@@ -176,11 +152,29 @@ def test_a_large_shard_is_rewritten_once_a_tenth_is_unwanted(tmp_path, monkeypat
 
 def test_a_damaged_shard_is_not_copied(tmp_path):
     store = filled(tmp_path, ["a", "sound item"])
-    ((_, shard),) = store.shards()
+    (shard,) = store.shards()
     close_shards()
     shard.write_bytes(shard.read_bytes().replace(b"sound", b"wrong"))
     with pytest.raises(DamagedFile, match=shard.name):
         planned(store, ["sound item"])[0].check()
+
+
+@pytest.mark.parametrize(("place", "lost"), [(b"item 20", 1), (b"0000000a" + digest("item 20").encode(), 0)])
+def test_a_damaged_value_or_key_costs_no_other_item(tmp_path, place, lost):
+    names = [f"item {number}" for number in range(10, 50)]
+    store = filled(tmp_path, names)
+    (listing,) = store.listings()
+    close_shards()
+    listing.shard.write_bytes(listing.shard.read_bytes().replace(place, b"z" + place[1:]))
+    compact.copy_rows(store, listing, compact.sound_rows(listing))
+    listing.delete()
+    assert content(store) == [name for name in names if not (lost and name == "item 20")]
+
+
+def test_a_shard_that_crashes_its_reader_is_only_unreadable(tmp_path, monkeypatch):
+    (listing,) = filled(tmp_path, "ab").listings()
+    monkeypatch.setattr("warehouse.items.store.read_value", lambda *arguments: os._exit(1))
+    assert compact.sound_rows(listing) == set()
 
 
 def test_on_a_full_disk_what_needs_no_room_is_still_freed(tmp_path, monkeypatch):

@@ -26,11 +26,10 @@ def store(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("limit", "value", "most"), [("MAX_OPEN_SHARDS", 2, 2), ("_MAPPED_BYTES", 25_000, 3)])
 def test_shards_are_closed_past_a_limit_and_opened_again(store, monkeypatch, limit, value, most):
     monkeypatch.setattr(shards, limit, value)
-    monkeypatch.setattr(shards, "_read_bytes", 0)
     open_at_once = set()
     for number in [*range(5)] * 2:
         assert store[digest(number)] == bytes([number]) * 10_000
-        open_at_once.add(len(shards._handles))
+        open_at_once.add(len(shards._readers))
     assert max(open_at_once) == most
 
 
@@ -40,7 +39,7 @@ def test_any_kind_of_item_is_stored_by_its_type(tmp_path, pack, suffix):
     with data.store("new_kind", "name").writer() as writer:
         writer.put(digest(0), pack(item))
     (store,) = data.stores()
-    assert [shard.suffix for _, shard in store.shards()] == [suffix]
+    assert [shard.suffix for shard in store.shards()] == [suffix]
     assert np.array_equal(Quantised.unpack(store[digest(0)]).vectors, item.vectors)
 
 
@@ -69,9 +68,21 @@ for kind, item in dict(a=numpy.ones((99, 999), "uint8"), b=bytes(99_999)).items(
     assert output.split() == ["written" if "_AS" in limit else "refused"] * 2
 
 
-def test_a_large_shard_that_is_cut_off_gives_a_message(store, monkeypatch):
-    monkeypatch.setattr(shards, "CHECKED_BYTES", 0)
-    path, _ = store.locate(digest(0))
+@pytest.mark.parametrize("pack", [bytes, lambda content: np.frombuffer(content, np.uint8)])
+def test_a_flipped_bit_fails_the_read_of_its_own_item_alone(tmp_path, pack):
+    store = DataDir(tmp_path).store("kind", "name")
+    with store.writer() as writer:
+        for content in (b"first item", b"other item"):
+            writer.put(digest(content), pack(content))
+    (shard,) = store.shards()
+    shard.write_bytes(shard.read_bytes().replace(b"first", b"girst"))
+    assert bytes(store[digest(b"other item")]) == b"other item"
+    with pytest.raises(DamagedFile, match=digest(b"first item")):
+        store[digest(b"first item")]
+
+
+def test_a_shard_that_is_cut_off_gives_a_message(store):
+    path, *_ = store.locate(digest(0))
     path.write_bytes(path.read_bytes()[:12_288])
     with pytest.raises(DamagedFile, match="cut off"):
         store[digest(0)]

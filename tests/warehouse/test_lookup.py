@@ -7,10 +7,9 @@ import pytest
 from tests.tables import make_run, note_execution, note_run
 from warehouse.layout import DataDir
 from warehouse.stages.manifest import Recipe, Trained, WorkSummary
-from warehouse.tables.lookup import name_in_tables
-from warehouse.tables.parts import part_name
 from warehouse.tables.schemas import CAPTIONS
-from warehouse.trained.names import find_run, name_run, use_run
+from warehouse.tables.table import part_name
+from warehouse.trained.names import find_run, name_in_tables, name_run, use_run
 
 OLD, NEW, TRIAL, OTHER = "tiny-00000001", "tiny-00000002", "tiny-00000003", "base-00000004"
 

@@ -1,10 +1,4 @@
-"""Features at one byte a number.
-
-Each channel of each item has its own range. One range for a whole vector would be spent on the few channels in
-which RoBERTa's values are far larger than in the rest.
-
-Variable-length features as kept in LMDB: named arrays in the safetensors format.
-"""
+"""How features are stored: as named arrays in the safetensors format for LMDB, or as one array for HDF5."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -16,12 +10,19 @@ from safetensors.numpy import load, save
 from warehouse.errors import JoganicError
 
 LEVELS = 255
-_BOUNDS_ROWS = 4  # two float16 rows, as bytes
+MAX_PASSAGES = 128
+_BOUNDS_ROWS = 4  # Two rows of float16 take as many bytes as four rows of codes.
 
 
 class Quantised(NamedTuple):
+    """Vectors at one byte a number. A code stands for `low + code * (high - low) / 255`.
+
+    Each channel has its own range. One range for all would be spent on the few channels in which RoBERTa's values are
+    far larger than in the rest.
+    """
+
     codes: np.ndarray  # uint8 [rows, width]
-    bounds: np.ndarray  # float16 [2, width]: what the codes 0 and 255 stand for
+    bounds: np.ndarray  # float16 [2, width]: each channel's low and high
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Quantised":
@@ -41,22 +42,20 @@ class Quantised(NamedTuple):
         return self.codes * ((high - low) / LEVELS) + low
 
     def as_array(self) -> np.ndarray:
-        """One array, for HDF5: the codes, then the bytes of the bounds."""
-        return np.vstack([self.codes, np.frombuffer(self.bounds.astype("<f2").tobytes(), np.uint8).reshape(4, -1)])
+        """Return one array for HDF5: the codes, and then the bytes of the bounds."""
+        bounds = np.frombuffer(self.bounds.astype("<f2").tobytes(), np.uint8)
+        return np.vstack([self.codes, bounds.reshape(_BOUNDS_ROWS, -1)])
 
     def pack(self) -> bytes:
-        """For LMDB, whose items may differ in length."""
+        """Return bytes for LMDB, whose items may differ in length."""
         return save({name: np.ascontiguousarray(array) for name, array in self._asdict().items()})
 
     @classmethod
     def unpack(cls, item: np.ndarray | bytes) -> "Quantised":
-        """The inverse of `as_array` and of `pack`."""
+        """Read what `as_array` or `pack` gave."""
         if isinstance(item, bytes):
             return cls(**load(item))
         return cls(item[:-_BOUNDS_ROWS], item[-_BOUNDS_ROWS:].reshape(2, -1).view("<f2"))
-
-
-MAX_PASSAGES = 128
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ class _Arrays:
 
 @dataclass(frozen=True)
 class ArticleFeatures(_Arrays):
-    """S tokens of an article, `<s>` first and `</s>` last."""
+    """The S tokens of an article, from `<s>` to `</s>`, with their vectors as in `Quantised`."""
 
     codes: np.ndarray  # uint8 [S, width]
     bounds: np.ndarray  # float16 [2, width]
@@ -86,7 +85,7 @@ class ArticleFeatures(_Arrays):
 
 @dataclass(frozen=True)
 class EntityFeatures(_Arrays):
-    """An article's entity mentions: M in all, of which the first E have a vector."""
+    """An article's M entity mentions, of which the first E have a vector."""
 
     vectors: np.ndarray  # float16 [E, width]
     in_kb: np.ndarray  # bool [M], aligned with ArticleLabels.mentions

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 COMPONENTS = ("who", "when", "where", "misc", "context")
-Template = tuple[bool, ...]  # one flag for each of COMPONENTS
+Template = tuple[bool, ...]  # It has one flag for each of COMPONENTS.
 
-# Table 1 of the paper. Every other entity type is misc.
+# This is Table 1 of the paper. Every other entity type is misc.
 _COMPONENT_OF = {
     **dict.fromkeys(("PERSON", "NORP", "ORG"), "who"),
     **dict.fromkeys(("DATE", "TIME"), "when"),
@@ -31,13 +31,15 @@ class Mention(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class CaptionLabels:
     mentions: list[Mention]
-    tags: list[str]  # each word's part of speech, punctuation left out
+    tags: list[str]  # Each word's part of speech. Punctuation is left out.
     entity_words: int
 
     @property
     def template(self) -> Template:
         present = {mention.component for mention in self.mentions}
-        return tuple("VERB" in self.tags if name == "context" else name in present for name in COMPONENTS)
+        if "VERB" in self.tags:
+            present.add("context")
+        return tuple(name in present for name in COMPONENTS)
 
     def pack(self) -> bytes:
         return json.dumps([self.mentions, self.tags, self.entity_words]).encode()
@@ -50,8 +52,8 @@ class CaptionLabels:
 
 @dataclass(frozen=True, slots=True)
 class ArticleLabels:
-    mentions: list[Mention]  # in reading order
-    sentences: list[tuple[int, int]]  # start and end characters; none crosses a line
+    mentions: list[Mention]  # They are in reading order.
+    sentences: list[tuple[int, int]]  # Each one's start and end character. None crosses a line.
     words: int
 
     def pack(self) -> bytes:

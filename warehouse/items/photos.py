@@ -2,20 +2,14 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 from warehouse.hashing import digest
 from warehouse.tables.records import Download
 
-if TYPE_CHECKING:
-    import numpy as np
-
-    from warehouse.items.store import ItemStore
-
 OK = "ok"
-MACHINE_WRITER = "Machine draft (JoGANIC)"  # marks our own sidecars; IPTC's older format allows this field 32 bytes
+MACHINE_WRITER = "Machine draft (JoGANIC)"  # It marks our own sidecars. IPTC's older format allows it 32 bytes.
 
 
 class People(NamedTuple):
@@ -29,7 +23,10 @@ class People(NamedTuple):
 
     @classmethod
     def unpack(cls, text: str | None) -> "People | None":
-        return cls(tuple((values := json.loads(text))["names"]), values["left_to_right"]) if text else None
+        if not text:
+            return None
+        values = json.loads(text)
+        return cls(tuple(values["names"]), values["left_to_right"])
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -39,7 +36,7 @@ class Photo:
     jpeg: bytes
     taken: str | None = None
     place: str | None = None
-    people: str | None = None  # packed `People`
+    people: str | None = None  # This is `People.pack()`.
 
     def pack(self) -> bytes:
         return json.dumps([self.taken, self.place, self.people]).encode() + b"\n" + self.jpeg
@@ -47,12 +44,13 @@ class Photo:
     @classmethod
     def unpack(cls, item: bytes) -> "Photo":
         header, _, jpeg = item.partition(b"\n")
-        return cls(jpeg=jpeg, **dict(zip(("taken", "place", "people"), json.loads(header), strict=False)))
+        metadata = dict(zip(("taken", "place", "people"), json.loads(header), strict=False))  # It may end early.
+        return cls(jpeg=jpeg, **metadata)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Receipt:
-    """How the last attempt at a photo ended. Kept beside the photos, it spares reading them and repeating failures."""
+    """How the last attempt to get a photo ended. It spares reading a stored photo, and repeating a failure."""
 
     status: str
     detail: str | None = None
@@ -66,7 +64,7 @@ class Receipt:
     def key(download_key: str) -> str:
         return digest("receipt", download_key)
 
-    def _values(self) -> dict[str, str | None]:
+    def _values(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def pack(self) -> bytes:
@@ -77,14 +75,9 @@ class Receipt:
         return cls(**json.loads(item))
 
     def row(self, image: str) -> Download:
-        return Download(image=image, **self._values())  # type: ignore[arg-type]
+        return Download(image=image, **self._values())
 
 
-def wanted_receipts(store: "ItemStore[bytes]", photos: "np.ndarray") -> Iterator[str]:
-    """Keys of the receipts of these `photos` and of failures, which spare asking again."""
-    wanted = {key.decode() for key in photos}
-    for key in store.keys():  # noqa: SIM118
-        if key not in wanted and (item := store[key]).startswith(b"{"):
-            download_key = Receipt.unpack(item).download_key
-            if download_key is None or download_key in wanted:
-                yield key
+def is_receipt(item: bytes) -> bool:
+    """Tell a receipt, which is a JSON object, from a photo, which starts with a JSON array."""
+    return item.startswith(b"{")

@@ -1,42 +1,26 @@
-"""The two kinds of shard file: LMDB for bytes of any length, HDF5 for arrays of one shape."""
+"""The two kinds of shard file: LMDB for bytes of any length, and HDF5 for arrays of one shape."""
 
 import io
 import os
 import threading
 from collections import OrderedDict
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 import numpy as np
 
 from warehouse.errors import JoganicError
 from warehouse.formats import DamagedFile, parsing
-from warehouse.hashing import digest_file, stamp
 
-Value = TypeVar("Value")
+LMDB, HDF5 = ".lmdb", ".h5"
 MAX_OPEN_SHARDS = 64
-CHECKED_BYTES = 64 * 2**20  # a process checks a shard of up to this size before it first reads from it
+_DATASET = "grids"
 _COMMIT_BYTES = 8 * 2**20
-_ENTRY_BYTES = 256  # about what Python spends on a pending entry
-_MAPPED_BYTES = 32 * 2**20
-_READ_AHEAD_BYTES = 2**17  # for each item, on average
-_LEAST_MAPPED = 2**13
-
-
-class Shard(Protocol[Value]):
-    """An instance writes a new file; the static methods read a finished one."""
-
-    suffix: str
-
-    def __init__(self, path: Path) -> None: ...
-    def put(self, key: str, value: Value) -> int:
-        """Append an item and return its size in bytes."""
-
-    def close(self) -> None: ...
-    @staticmethod
-    def open(path: Path) -> Any: ...
-    @staticmethod
-    def get(handle: Any, key: str, row: int) -> Value: ...
+_ENTRY_BYTES = 256  # Python spends about this much on an entry that waits to be committed.
+_READ_AHEAD_BYTES = 2**17  # A shard whose average item is this large is read ahead.
+_MAPPED_BYTES = 32 * 2**20  # Pages that LMDB has mapped count as our memory, so shards are closed after this many.
+_MAPPED_BYTES_AN_ITEM = 2**13  # Reading even the smallest item maps this much.
 
 
 def _unwritable(path: Path, error: Exception) -> JoganicError:
@@ -46,84 +30,55 @@ def _unwritable(path: Path, error: Exception) -> JoganicError:
     )
 
 
-def _entry(key: str, row: int) -> bytes:
-    """Entries sort in the order written. Sorted by digest, each commit would rewrite pages all over the file."""
+def _entry_key(key: str, row: int) -> bytes:
+    """Return an LMDB key that sorts by row. Sorted by digest, each commit would rewrite pages all over the file."""
     return f"{row:08x}{key}".encode()
 
 
-class LmdbShard:
-    suffix = ".lmdb"
+class LmdbWriter:
+    suffix = LMDB
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._pending: list[tuple[Any, Any]] = []
-        self._uncommitted = self._rows = 0
+        self._pending_bytes = 0
 
-    def put(self, key: str, value: bytes) -> int:
-        self._pending.append((_entry(key, self._rows), value))
-        self._rows += 1
-        self._uncommitted += len(value) + _ENTRY_BYTES
-        if self._uncommitted >= _COMMIT_BYTES:
-            self._commit()
-        return len(value)
+    def append(self, key: str, row: int, value: bytes) -> None:
+        self._pending.append((_entry_key(key, row), value))
+        self._pending_bytes += len(value) + _ENTRY_BYTES
+        if self._pending_bytes >= _COMMIT_BYTES:
+            self.close()
 
-    def _commit(self) -> None:
-        """The file is open only meanwhile, so a fork never inherits a writer and its pages do not pile up."""
+    def close(self) -> None:
+        """Commit the pending items. The file is open only meanwhile, so a fork never inherits a writer."""
         import lmdb
 
-        # No larger than it needs to be, since a cluster's scheduler may limit the address space.
-        size = (self._path.stat().st_size if self._path.exists() else 0) + 4 * self._uncommitted + _COMMIT_BYTES
+        # The map is no larger than it needs to be, since a cluster's scheduler may limit the address space.
+        written = self._path.stat().st_size if self._path.exists() else 0
+        size = written + 4 * self._pending_bytes + _COMMIT_BYTES
         try:
             with (
-                lmdb.open(str(self._path), subdir=False, map_size=size, lock=False, sync=False, mode=0o666) as store,
-                store.begin(write=True) as transaction,
+                lmdb.open(str(self._path), subdir=False, map_size=size, lock=False, sync=False, mode=0o666) as file,
+                file.begin(write=True) as transaction,
             ):
                 transaction.cursor().putmulti(self._pending, append=True)
         except lmdb.Error as error:
             raise _unwritable(self._path, error) from error
-        self._pending, self._uncommitted = [], 0
-
-    def close(self) -> None:
-        self._commit()
-
-    @staticmethod
-    def open(path: Path) -> Any:
-        import lmdb
-
-        size = path.stat().st_size
-        try:
-            handle = lmdb.open(str(path), subdir=False, map_size=size, readonly=True, lock=False, readahead=False)
-        except lmdb.Error as error:
-            raise DamagedFile(path, error) from None
-        if (handle.info()["last_pgno"] + 1) * handle.stat()["psize"] > size:  # reading past the end is a SIGBUS
-            handle.close()
-            raise DamagedFile(path, "it is cut off")
-        if size < _READ_AHEAD_BYTES * handle.stat()["entries"]:
-            return handle
-        handle.close()  # without read-ahead, each page of a large item is a read of its own
-        return lmdb.open(str(path), subdir=False, map_size=size, readonly=True, lock=False, readahead=True)
-
-    @staticmethod
-    def get(handle: Any, key: str, row: int) -> bytes:
-        import lmdb
-
-        try:
-            with handle.begin() as transaction:
-                return bytes(transaction.get(_entry(key, row)))
-        except lmdb.Error as error:
-            raise ValueError(error) from None
+        self._pending = []
+        self._pending_bytes = 0
 
 
-class _DeferringFile(io.FileIO):
-    """Keeps a failed write from HDF5, which crashes when it then closes the file."""
+class _ErrorKeepingFile(io.FileIO):
+    """A file that keeps a failed write's error to itself, since HDF5 would crash when it then closed the file."""
 
     error: OSError | None = None
 
     def write(self, content: Any) -> int:
-        rest = whole = memoryview(content).cast("B")
+        whole = memoryview(content).cast("B")
+        written = 0
         try:
-            while rest and not self.error:
-                rest = rest[super().write(rest) :]
+            while written < len(whole) and not self.error:
+                written += super().write(whole[written:])
         except OSError as error:
             self.error = error
         return len(whole)
@@ -132,28 +87,26 @@ class _DeferringFile(io.FileIO):
         return 0 if self.error else super().truncate(size)
 
 
-class Hdf5Shard:
-    suffix = ".h5"
-    _DATASET = "grids"
+class Hdf5Writer:
+    suffix = HDF5
 
     def __init__(self, path: Path) -> None:
         import h5py
 
-        self._path, self._raw = path, _DeferringFile(path, "w+")
+        self._path = path
+        self._raw = _ErrorKeepingFile(path, "w+")
         self._file = h5py.File(self._raw, "w")
-        self._grids: Any = None
 
-    def put(self, key: str, value: np.ndarray) -> int:
-        if self._grids is None:
+    def append(self, key: str, row: int, value: np.ndarray) -> None:
+        if row == 0:
             shape = value.shape
             self._grids = self._file.create_dataset(
-                self._DATASET, (0, *shape), value.dtype, maxshape=(None, *shape), chunks=(1, *shape)
+                _DATASET, (0, *shape), value.dtype, maxshape=(None, *shape), chunks=(1, *shape)
             )
-        self._grids.resize(len(self._grids) + 1, axis=0)
-        self._grids[-1] = value
+        self._grids.resize(row + 1, axis=0)
+        self._grids[row] = value
         if self._raw.error:
             self.close()
-        return value.nbytes
 
     def close(self) -> None:
         with self._raw:
@@ -161,68 +114,109 @@ class Hdf5Shard:
         if self._raw.error:
             raise _unwritable(self._path, self._raw.error)
 
-    @staticmethod
-    def open(path: Path) -> Any:
+
+class LmdbReader:
+    def __init__(self, path: Path) -> None:
+        import lmdb
+
+        self._path = path
+        size = path.stat().st_size
+        options: dict[str, Any] = {"subdir": False, "map_size": size, "readonly": True, "lock": False}
+        try:
+            self._file = lmdb.open(str(path), readahead=False, **options)
+        except lmdb.Error as error:
+            raise DamagedFile(path, error) from None
+        statistics = self._file.stat()
+        if (self._file.info()["last_pgno"] + 1) * statistics["psize"] > size:
+            self.close()
+            raise DamagedFile(path, "it is cut off")  # Reading past the end would kill the process.
+        if size >= _READ_AHEAD_BYTES * statistics["entries"]:
+            self.close()  # Without read-ahead, each page of a large item would be a read of its own.
+            self._file = lmdb.open(str(path), readahead=True, **options)
+
+    def get(self, key: str, row: int) -> bytes:
+        import lmdb
+
+        try:
+            with self._file.begin() as transaction:
+                value = transaction.get(_entry_key(key, row))
+        except lmdb.Error as error:
+            raise DamagedFile(self._path, error) from None
+        if value is None:
+            raise DamagedFile(self._path, f"it lacks its item {key}")
+        return bytes(value)
+
+    def scan(self) -> Iterator[tuple[str, bytes]]:
+        """Yield each key and value in row order. This needs no listing, and reaches items whose key is damaged."""
+        import lmdb
+
+        try:
+            with self._file.begin() as transaction:
+                for entry_key, value in transaction.cursor():
+                    yield bytes(entry_key[8:]).decode("ascii", "replace"), bytes(value)
+        except lmdb.Error as error:
+            raise DamagedFile(self._path, error) from None
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class Hdf5Reader:
+    def __init__(self, path: Path) -> None:
         import h5py
 
-        return h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+        self._file = h5py.File(path, "r", locking=False, rdcc_nbytes=0)
+        self._grids = self._file[_DATASET]
 
-    @staticmethod
-    def get(handle: Any, key: str, row: int) -> np.ndarray:
-        return np.asarray(handle[Hdf5Shard._DATASET][row])
+    def get(self, key: str, row: int) -> np.ndarray:
+        return np.asarray(self._grids[row])
 
-
-SHARD_KINDS: dict[str, type[Shard[Any]]] = {LmdbShard.suffix: LmdbShard, Hdf5Shard.suffix: Hdf5Shard}
-
-# A process keeps one handle for each file: LMDB refuses a second, and neither library survives a fork.
-_handles: OrderedDict[Path, Any] = OrderedDict()
-_guard = threading.RLock()
-_read_bytes = 0
-_checked: set[tuple[Path, str]] = set()
+    def close(self) -> None:
+        self._file.close()
 
 
-def check_shard(path: Path, checksum: str, up_to: float = float("inf")) -> None:
-    """Raise DamagedFile if it is missing, or has at most `up_to` bytes and another checksum."""
-    if not path.exists():
-        raise DamagedFile(path, "it is missing")
-    if path.stat().st_size <= up_to and digest_file(path) != checksum:
-        raise DamagedFile(path, "its checksum has changed")
+# A process has one reader for each file, because LMDB refuses a second. The least recently used comes first.
+_readers: OrderedDict[Path, LmdbReader | Hdf5Reader] = OrderedDict()
+_readers_lock = threading.RLock()
+_mapped_bytes = 0
 
 
-def read_item(key: str, path: Path, row: int, checksum: str) -> Any:
-    global _read_bytes
-    kind = SHARD_KINDS[path.suffix]
-    with _guard, parsing(path):
-        if _read_bytes >= _MAPPED_BYTES:  # pages read through LMDB's map count as this process's memory until it closes
+def read_value(path: Path, key: str, row: int) -> Any:
+    """Return an item as the shard has it, unchecked."""
+    global _mapped_bytes
+    with _readers_lock, parsing(path):
+        if _mapped_bytes >= _MAPPED_BYTES:
             close_shards()
-            _read_bytes = 0
-        if path not in _handles:
-            if len(_handles) >= MAX_OPEN_SHARDS:
-                _handles.popitem(last=False)[1].close()
-            if not path.exists() or (path, stamp(path)) not in _checked:
-                check_shard(path, checksum, CHECKED_BYTES)
-                _checked.add((path, stamp(path)))
-            _handles[path] = kind.open(path)
-        _handles.move_to_end(path)
-        value = kind.get(_handles[path], key, row)
-        _read_bytes += max(len(value), _LEAST_MAPPED) if isinstance(value, bytes) else 0
+        if path not in _readers:
+            if not path.exists():
+                raise DamagedFile(path, "it is missing")
+            if len(_readers) >= MAX_OPEN_SHARDS:
+                _readers.popitem(last=False)[1].close()
+            _readers[path] = LmdbReader(path) if path.suffix == LMDB else Hdf5Reader(path)
+        _readers.move_to_end(path)
+        value = _readers[path].get(key, row)
+        if isinstance(value, bytes):
+            _mapped_bytes += max(len(value), _MAPPED_BYTES_AN_ITEM)
         return value
 
 
 def close_shards() -> None:
-    with _guard:
-        while _handles:
-            _handles.popitem()[1].close()
+    global _mapped_bytes
+    with _readers_lock:
+        while _readers:
+            _readers.popitem()[1].close()
+        _mapped_bytes = 0
 
 
 def _before_fork() -> None:
-    _guard.acquire()
+    """Close every shard, since neither library survives a fork, and keep other threads from opening one meanwhile."""
+    _readers_lock.acquire()
     close_shards()
 
 
 def _in_child() -> None:
-    global _guard
-    _guard = threading.RLock()
+    global _readers_lock
+    _readers_lock = threading.RLock()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=lambda: _guard.release(), after_in_child=_in_child)
+os.register_at_fork(before=_before_fork, after_in_parent=lambda: _readers_lock.release(), after_in_child=_in_child)

@@ -1,4 +1,4 @@
-"""Making finished outputs visible under tables/ and reports/. A reader never sees half of one."""
+"""Publishing: copying finished outputs to tables/ and reports/. A reader never sees half of a file."""
 
 import dataclasses
 import datetime
@@ -6,147 +6,129 @@ import filecmp
 import json
 import logging
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from warehouse.atomic import copy_file, hidden_name, locked
-from warehouse.catalog import BUILDS, RUNS, Catalog, Publication, source_key
-from warehouse.formats import MARKER, DamagedFile
-from warehouse.layout import DataDir
-from warehouse.links import relink
+from warehouse.atomic import copy_file
+from warehouse.catalog import Catalog, KeptBuild, Publication
+from warehouse.layout import RUNS, DataDir
 from warehouse.stages.manifest import Build, Output
-from warehouse.tables import schemas
-from warehouse.tables.builds import Changes, changes_between, write_builds
-from warehouse.tables.history import is_repeated, with_traces
-from warehouse.tables.parts import part_keys, part_name, series_of
+from warehouse.tables.builds import changes_since, write_builds
+from warehouse.tables.history import is_repeated, retire, with_traces
 from warehouse.tables.records import ARTICLES
-from warehouse.tables.retired import retire
-from warehouse.tables.schemas import BUILD_TABLES, CAPTIONS, SAMPLES, SCORES, STAGES, TABLES, Execution
-from warehouse.tables.table import Table, is_copy
+from warehouse.tables.schemas import BUILD_TABLES, BUILDS, CAPTIONS, SCORES, STAGES, Execution
+from warehouse.tables.table import Table, part_keys, part_name
 from warehouse.trained.names import is_trained_on
 
 log = logging.getLogger(__name__)
-_TABLES_UPGRADED = ".tables-upgraded"
 
 
-def _changes(data: DataDir, catalog: Catalog, build: Output[Build], source: str) -> Changes | None:
-    own = [each for each in catalog.builds if each.source == source] or catalog.builds
-    if not own or own[-1].build == build.details.build:
-        return None
-    counts: Changes = dict.fromkeys(("added", "changed", "lost", "newly_rejected"))
-    if SAMPLES.parts(folder := data.stages / BUILDS / own[-1].folder):
-        with suppress(DamagedFile):  # this build may be how that one is mended
-            counts = changes_between(folder, build.folder)
-    return {"previous": own[-1].build, **counts}
+def build_parts(build: Output[Build], ingested: Output) -> list[tuple[Table[Any], Path]]:
+    """Return the parts that are under tables/ while this build is current, each with its table."""
+    parts = [(table, part) for table in BUILD_TABLES for part in table.parts(build.folder)]
+    return [*parts, *((ARTICLES, part) for part in ARTICLES.parts(ingested.folder))]
 
 
-def publish_build(data: DataDir, build: Output[Build], ingested: Output, *, is_archive: bool, began: int) -> None:
-    """Make it current. The runs that have learned from just its captions become the newest, as after a rollback."""
+def publish_build(
+    data: DataDir,
+    build: Output[Build],
+    ingested: Output,
+    entry: KeptBuild,
+    previous: KeptBuild | None,
+    superseded: Collection[KeptBuild],
+) -> None:
+    """Make a build current, compare it with its source's `previous` build, and keep it in place of the `superseded`."""
     with Catalog.changing(data) as catalog:
-        changes = _changes(data, catalog, build, source := source_key(ingested))
-        for table, output in ((ARTICLES, ingested), *((table, build) for table in BUILD_TABLES)):
-            for part in table.parts(output.folder):
-                table.copy(part, table.path(data.tables, part.stem))
+        of_source = [earlier for earlier in catalog.builds if previous and earlier.folder == previous.folder]
+        compared = of_source or catalog.builds
+        changes = changes_since(data, compared[-1], build) if compared else {}
+        for table, part in build_parts(build, ingested):
+            table.copy(part, table.path(data.tables, part.stem))
         catalog.current = build.folder.name
-        catalog.builds.append(
-            Publication(build.folder.name, build.details.build, source, is_archive, began, time.time_ns())
-        )
+        catalog.builds.append(Publication(build.folder.name, build.details.build, time.time_ns()))
+        catalog.kept = [earlier for earlier in catalog.kept if earlier not in (entry, *superseded)] + [entry]
         write_builds(data, catalog, changes)
-        own = {run.folder.name for run in data.outputs(RUNS) if is_archive and is_trained_on(run, build)}
-        for name, folder in list(catalog.runs.items()):
-            if folder in own:
-                catalog.use(name, folder)
-    relink(data, catalog)
+
+        # After a rollback of the captions, the runs that learned from the good ones become the newest again.
+        if not (entry.for_run or entry.subset):
+            trained_on_it = {run.folder.name for run in data.outputs(RUNS) if is_trained_on(run, build)}
+            for name, folder in list(catalog.runs.items()):
+                if folder in trained_on_it:
+                    catalog.use(name, folder)
 
 
 def list_build(data: DataDir) -> None:
     """Give a build that does not become current its row of `builds`."""
     with Catalog.changing(data) as catalog:
-        write_builds(data, catalog)
+        write_builds(data, catalog, {})
 
 
-def was_current(data: DataDir, build: Output, ingested: Output, since: int, *, is_archive: bool) -> bool:
-    """Whether it is current, or was until another build replaced it meanwhile. Its later stages then go on."""
+def was_current(data: DataDir, build: Output[Build], ingested: Output, entry: KeptBuild, since: int) -> bool:
+    """Return whether a build is current and whole, or was until a rival replaced it after the time `since`."""
     catalog = Catalog.read(data)
     if catalog.current != build.folder.name:
         return catalog.replaced_at(build.folder.name) > since
-    last = catalog.builds[-1]  # it must be listed under this source, or a later loss would go unnoticed
-    is_known = last.at > since or (last.source == source_key(ingested) and last.is_archive >= is_archive)
-    is_listed = (last.build, True) in schemas.BUILDS.values(data.tables, "build", "current")
-    return is_known and is_listed and has_parts(data, build, BUILD_TABLES) and has_parts(data, ingested, [ARTICLES])
-
-
-def upgrade_layout(data: DataDir) -> None:
-    """Write the catalog, and turn the first release's links under tables/ into folders."""
-    if data.catalog.exists() and not any((data.tables / table.name).is_symlink() for table in BUILD_TABLES):
-        return
-    with Catalog.changing(data) as catalog:
-        for table in BUILD_TABLES:
-            if (path := data.tables / table.name).is_symlink() or path.is_file():
-                (folder := hidden_name(path)).mkdir()
-                for part in table.parts(data.stages / BUILDS / catalog.current) if catalog.current else ():
-                    copy_file(part, folder / part.name)
-                path.unlink()
-                folder.rename(path)
-
-
-def upgrade_tables(data: DataDir) -> None:
-    """Give every published part today's columns. Plain dask takes a table's columns from its first part alone."""
-    upgrade_layout(data)
-    marker = data.stages / _TABLES_UPGRADED
-    wanted = {name: [table.format.version, len(table.columns)] for name, table in TABLES.items()}
-    with suppress(FileNotFoundError, DamagedFile):
-        if MARKER.read(marker) == wanted:
-            return
-    with locked(data.stages / ".tables.lock", "upgrading the tables"):
-        for table in TABLES.values():
-            table.upgrade(data.tables)
-        MARKER.write(marker, wanted)
+    # The same records may have come under another path. Unless that is listed, a later loss there would go unnoticed.
+    is_listed = entry in catalog.kept or dataclasses.replace(entry, for_run=False) in catalog.kept
+    if not is_listed and catalog.builds[-1].at <= since:
+        return False
+    if (build.details.build, True) not in BUILDS.values(data.tables, "build", "current"):
+        return False
+    return all(table.is_copy(part, table.path(data.tables, part.stem)) for table, part in build_parts(build, ingested))
 
 
 def _is_final(data: DataDir, catalog: Catalog, copy: Path) -> bool:
-    """A named run's rows stay as they are once they have been scored."""
+    """Return whether a published part must stay as it is, as a named run's do once they have been scored."""
     return catalog.is_pinned(copy) and copy.exists() and SCORES.path(data.tables, copy.stem).exists()
 
 
 def publish_parts(data: DataDir, output: Output, tables: Iterable[Table[Any]], since: int = 0) -> None:
-    """A part takes the place of one that it repeats, of the build that the invocation begun at `since` has replaced."""
+    """Copy an output's parts to tables/. `since` is when this build was asked for."""
     catalog = Catalog.read(data)
+    has_replaced_a_build = len(catalog.builds) > 1 and catalog.builds[-1].at > since
     for table in tables:
         for part in table.parts(output.folder):
-            if not _is_final(data, catalog, copy := table.path(data.tables, part.stem)):
+            copy = table.path(data.tables, part.stem)
+            if not _is_final(data, catalog, copy):
                 table.copy(part, copy)
-            elif table is SCORES and not is_copy(part, copy):
+            elif table is SCORES and not table.is_copy(part, copy):
                 log.warning("%s has a name, so its rows stay as they are. The new ones are in %s", copy.stem, part)
-            if table in (CAPTIONS, SCORES) and len(catalog.builds) > 1 and catalog.builds[-1].at > since:
-                before, now = (each.build for each in catalog.builds[-2:])
-                run, *rest = series_of(part)
-                former = copy.with_stem("--".join([run, before, *rest]))
-                replaces = part_keys(part)["build"] == now != before and not catalog.is_pinned(former)
-                with suppress(FileNotFoundError):  # there is none, or another worker has taken it
-                    if replaces and is_repeated(table, former, copy):
-                        retire(data, with_traces(data, [former]), time.time_ns())
+            if has_replaced_a_build and table in (CAPTIONS, SCORES):
+                _retire_if_repeated(data, catalog, table, copy)
+
+
+def _retire_if_repeated(data: DataDir, catalog: Catalog, table: Table[Any], new_part: Path) -> None:
+    """Retire the replaced build's part for the same run, split and guidance, if the new part has all its rows."""
+    replaced, current = (publication.build for publication in catalog.builds[-2:])
+    run, build, *other_keys = new_part.stem.split("--")
+    former_part = new_part.with_stem("--".join([run, replaced, *other_keys]))
+    if build != current or replaced == current or catalog.is_pinned(former_part):
+        return
+    with suppress(FileNotFoundError):  # There is no such part, or another worker has just retired it.
+        if is_repeated(table, former_part, new_part):
+            retire(data, with_traces(data, [former_part]))
 
 
 def has_parts(
-    data: DataDir, output: Output, own: Sequence[Table[Any]], replaceable: Sequence[Table[Any]] = (), since: int = -1
+    data: DataDir, output: Output, own: Sequence[Table[Any]], replaceable: Sequence[Table[Any]], since: int
 ) -> bool:
-    """Whether each of an output's parts is published. In a `replaceable` table, any part of the same name will do."""
+    """Return whether an output's parts are published. In a `replaceable` table, any part of the same name will do."""
 
     def is_published(table: Table[Any], part: Path) -> bool:
         copy = table.path(data.tables, part.stem)
-        if copy.exists() and (table in replaceable or is_copy(part, copy)):
+        if (table in replaceable and copy.exists()) or table.is_copy(part, copy):
             return True
-        catalog = Catalog.read(data)  # a build that ran beside this one may have taken the part's place
-        return _is_final(data, catalog, copy) or catalog.replaced_at(part_keys(part).get("build", "")) > since >= 0
+        catalog = Catalog.read(data)
+        was_retired_by_a_rival = catalog.replaced_at(part_keys(part).get("build", "")) > since
+        return was_retired_by_a_rival or _is_final(data, catalog, copy)
 
     return all(is_published(table, part) for table in (*own, *replaceable) for part in table.parts(output.folder))
 
 
 def document_path(folder: Path) -> Path:
-    """Where a stage writes the one file that it has for people to read."""
+    """Return where a stage writes the one file that it has for people to read."""
     return folder / "document"
 
 
@@ -159,6 +141,7 @@ def has_document(output: Output, target: Path) -> bool:
 
 
 def log_stage(data: DataDir, output: Output, started: datetime.datetime, seconds: float, unit: str) -> None:
+    """Add a stage's execution to the table `stages`."""
     row = Execution(
         stage=output.recipe.stage,
         fingerprint=output.recipe.fingerprint,

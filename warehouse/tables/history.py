@@ -1,4 +1,7 @@
-"""Which parts of the run tables are history enough to go."""
+"""The tables' history: when things were made, and which old parts gc takes out.
+
+A part that leaves the tables is first retired. It then stays readable for a while, for frames that were opened before.
+"""
 
 import dataclasses
 import json
@@ -9,24 +12,39 @@ from pathlib import Path
 from typing import Any
 
 from warehouse.catalog import Catalog
-from warehouse.layout import DataDir
-from warehouse.tables.parts import part_keys, part_name, series_of
-from warehouse.tables.retired import retire
+from warehouse.hashing import DIGEST_GLOB, digest
+from warehouse.layout import BUILDS, DataDir
 from warehouse.tables.schemas import CAPTIONS, CURVES, IMPORTED, RUNS, SCORES, STAGES, TRACES, Execution
-from warehouse.tables.table import Table, footer
+from warehouse.tables.table import Table, count_rows, part_keys, part_name, run_of_part
 
-DRAFT_BUILDS, SCORE_BUILDS = 7, 365
+DRAFT_BUILDS = 7  # gc keeps the drafts of this many builds,
+SCORE_BUILDS = 365  # and the scores of this many.
+GRACE_HOURS = 24.0  # What has been replaced stays readable for this long,
+GRACE_BUILDS = 3  # or until this many more builds, so that a busy day cannot fill the disk.
 
 
 def executions(data: DataDir, stage: str) -> list[Execution]:
-    """The oldest first."""
-    parts = (part for part in STAGES.parts(data.tables) if part.stem.endswith(f"--{stage}") or "--" not in part.stem)
-    rows = (row for part in parts for row in STAGES.read_part(part) if row.stage == stage)
+    """Return a stage's rows of the table `stages`, the oldest first."""
+    rows: list[Execution] = []
+    for part in STAGES.parts(data.tables):
+        is_merged = "--" not in part.stem
+        if is_merged or part.stem.endswith(f"--{stage}"):
+            rows += (row for row in STAGES.read_part(part) if row.stage == stage)
     return sorted(rows, key=lambda row: row.started)
 
 
+def merge_executions(data: DataDir) -> None:
+    """Give the table `stages` one part for each month, in place of one for each execution."""
+    for month, group in groupby(STAGES.parts(data.tables), lambda part: part.name[:6]):
+        parts = list(group)
+        if len(parts) > 1:
+            rows = {row for part in parts for row in STAGES.read_part(part)}  # An interrupted merge leaves copies.
+            STAGES.write(data.tables, sorted(rows, key=lambda row: row.started), part_name(f"{month}_{time.time_ns()}"))
+            retire(data, parts)
+
+
 def last_made(data: DataDir, stage: str, key: str) -> dict[str, float]:
-    """When `stage` last made each run or build, in seconds since the epoch. Files' times would not survive a copy."""
+    """Return when a stage last made each `run` or `build`, in seconds since the epoch."""
     return {json.loads(row.details)[key]: row.started.timestamp() for row in executions(data, stage)}
 
 
@@ -34,57 +52,85 @@ def imported_runs(data: DataDir) -> set[str]:
     return {run for run, preset in RUNS.values(data.tables, "run", "preset") if preset == IMPORTED}
 
 
-def is_repeated(table: Table[Any], part: Path, by: Path) -> bool:
-    """Whether another build's part has all of its rows."""
+def is_repeated(table: Table[Any], part: Path, later_part: Path) -> bool:
+    """Return whether another build's part has all the rows of this one."""
 
     def rows(path: Path) -> set[object]:
         return {dataclasses.replace(row, build="") for row in table.read_part(path)}
 
-    return footer(part).num_rows <= footer(by).num_rows and rows(part) <= rows(by)
+    return count_rows(part) <= count_rows(later_part) and rows(part) <= rows(later_part)
 
 
 def with_traces(data: DataDir, parts: Iterable[Path]) -> Iterator[Path]:
+    """Yield each part, and before a part of `captions` its traces."""
     for part in parts:
-        if part.parent.name == CAPTIONS.name and (traces := TRACES.path(data.tables, part.stem)).exists():
+        traces = TRACES.path(data.tables, part.stem)
+        if part.parent.name == CAPTIONS.name and traces.exists():
             yield traces
         yield part
 
 
-def outdated(
-    data: DataDir, catalog: Catalog, builds: Collection[str], runs: Collection[str], newest: int
+def _series(part: Path) -> tuple[str, ...]:
+    """Return what the parts of one run, split and guidance share from build to build."""
+    run, _, *other_keys = part.stem.split("--")
+    return run, *other_keys
+
+
+def outdated_parts(
+    data: DataDir, catalog: Catalog, kept_builds: Collection[str], kept_runs: Collection[str], draft_builds: int
 ) -> list[Path]:
-    """The parts that go. `builds` and `runs` are those that gc keeps, and drafts stay for the `newest` builds."""
-    times = last_made(data, "BuildFeatures", "build") | {each.build: each.at / 1e9 for each in catalog.builds}
-    named, going = {name.run for name in catalog.names.values()}, []
-    runs = {*runs, *imported_runs(data)}  # nothing here could make those again
+    """Return the parts of drafts and scores that are too old or are repeated later, with their traces and curves."""
+    times = last_made(data, BUILDS, "build") | {entry.build: entry.at / 1e9 for entry in catalog.builds}
+    kept_runs = {*kept_runs, *imported_runs(data)}  # Nothing here could make an import again.
+    named_runs = {named.run for named in catalog.names.values()}
 
-    def age(part: Path) -> tuple[float, str]:
-        return times.get(build := part_keys(part)["build"], 0), build
+    def build_order(part: Path) -> tuple[float, str]:
+        build = part_keys(part)["build"]
+        return times.get(build, 0), build
 
-    for table, count in ((CAPTIONS, newest), (SCORES, max(newest, SCORE_BUILDS))):
-        parts = sorted(table.parts(data.tables), key=lambda part: (series_of(part), age(part)))
-        recent = sorted(set(map(age, parts)), reverse=True)[:count]
-        for _, series in groupby(parts, series_of):
-            for part, later in pairwise([*series, None]):
-                assert part is not None
-                run, build = part_keys(part)["run"].partition("+")[0], part_keys(part)["build"]
-                if build in builds or catalog.is_pinned(part) or (later is None and run in runs):
-                    continue
-                is_old = age(part) not in recent and not (table is SCORES and run in named)
-                if is_old or (later and is_repeated(table, part, later)):
-                    going.append(part)
+    outdated = []
+    for table, build_count in ((CAPTIONS, draft_builds), (SCORES, max(draft_builds, SCORE_BUILDS))):
+        parts = sorted(table.parts(data.tables), key=lambda part: (_series(part), build_order(part)))
+        recent_builds = sorted(set(map(build_order, parts)), reverse=True)[:build_count]
+        for part, following in pairwise([*parts, None]):
+            assert part is not None
+            run = run_of_part(part)
+            later_part = following if following and _series(following) == _series(part) else None
+            if part_keys(part)["build"] in kept_builds or catalog.is_pinned(part):
+                continue
+            if later_part is None and run in kept_runs:
+                continue
+            is_wanted = build_order(part) in recent_builds or (table is SCORES and run in named_runs)
+            if not is_wanted or (later_part and is_repeated(table, part, later_part)):
+                outdated.append(part)
 
-    def runs_of(parts: Iterable[Path]) -> set[str]:
-        return {part_keys(part)["run"].partition("+")[0] for part in parts}
+    drafts = set(CAPTIONS.parts(data.tables))
+    runs_left = {run_of_part(part) for part in drafts.difference(outdated)} | kept_runs
+    runs_gone = {run_of_part(part) for part in drafts} - runs_left
+    curves = [part for part in CURVES.parts(data.tables) if run_of_part(part) in runs_gone]
+    return [*curves, *with_traces(data, outdated)]
 
-    forgotten = runs_of(CAPTIONS.parts(data.tables)) - runs_of(set(CAPTIONS.parts(data.tables)) - set(going)) - {*runs}
-    return [*(part for part in CURVES.parts(data.tables) if runs_of([part]) <= forgotten), *with_traces(data, going)]
+
+def retire(data: DataDir, parts: Iterable[Path]) -> None:
+    for part in parts:
+        data.retired.mkdir(exist_ok=True)
+        part.rename(data.retired / f"{digest(part.relative_to(data.root))}-{time.time_ns()}.parquet")
 
 
-def merge_executions(data: DataDir) -> None:
-    """One part of `stages` for each month, in place of one for each execution."""
-    for month, group in groupby(STAGES.parts(data.tables), lambda part: part.name[:6]):
-        if len(parts := list(group)) > 1:
-            rows = {row for part in parts for row in STAGES.read_part(part)}  # an interrupted merge leaves copies
-            STAGES.write(data.tables, sorted(rows, key=lambda row: row.started), part_name(f"{month}_{time.time_ns()}"))
-            retire(data, parts, time.time_ns())
+def present_path(data: DataDir, part: Path) -> Path:
+    """Return where a part is now, which differs if it has been retired."""
+    if part.exists():
+        return part
+    return max(data.retired.glob(f"{digest(part.relative_to(data.root))}-*.parquet"), default=part)
+
+
+def is_in_grace(catalog: Catalog, replaced_at: int, hours: float) -> bool:
+    """Return whether an open frame may still read what was replaced at this time."""
+    later_builds = [publication for publication in catalog.builds if publication.at > replaced_at]
+    return time.time_ns() - replaced_at < hours * 3600e9 and len(later_builds) < GRACE_BUILDS
+
+
+def expired_parts(data: DataDir, catalog: Catalog, hours: float) -> list[Path]:
+    """Return the retired parts whose grace is over."""
+    times = {path: path.stem.partition("-")[2] for path in data.retired.glob(f"{DIGEST_GLOB}-*.parquet")}
+    return [path for path, at in times.items() if not (at.isdecimal() and is_in_grace(catalog, int(at), hours))]

@@ -1,9 +1,11 @@
-"""The tables that analysts read."""
+"""The tables that analysts read. Each row's docstring and descriptions are also the text of docs/tables.md."""
 
 import datetime
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
+from warehouse.formats import Format
 from warehouse.items.labels import COMPONENTS, Template
 from warehouse.tables.records import ARTICLES, DOWNLOADS, NOTICES, REJECTS, Record
 from warehouse.tables.table import ADDED, Table
@@ -30,7 +32,9 @@ class Sample(Record):
 
     @property
     def template(self) -> Template | None:
-        return None if self.who is None else tuple(getattr(self, name) for name in COMPONENTS)
+        if self.who is None:
+            return None
+        return tuple(getattr(self, name) for name in COMPONENTS)
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -96,11 +100,17 @@ class Caption:
 
 
 def alpha_columns(alpha: list[float] | None) -> dict[str, Any]:
-    return {f"alpha_{name}": value for name, value in zip(COMPONENTS, alpha, strict=True)} if alpha else {}
+    """Return a `Caption`'s columns for the weights of the five blocks."""
+    if not alpha:
+        return {}
+    return {f"alpha_{name}": value for name, value in zip(COMPONENTS, alpha, strict=True)}
 
 
 def template_columns(template: Template | None) -> dict[str, Any]:
-    return dict(zip(COMPONENTS, template or (None,) * len(COMPONENTS), strict=True))
+    """Return a `Sample`'s columns for the five components."""
+    if template is None:
+        return dict.fromkeys(COMPONENTS)
+    return dict(zip(COMPONENTS, template, strict=True))
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -264,4 +274,48 @@ BUILD_TABLES: tuple[Table[Any], ...] = (SAMPLES, REJECTS, NOTICES, DOWNLOADS, EN
 RUN_TABLES: tuple[Table[Any], ...] = (CAPTIONS, TRACES, SCORES, RUNS, CURVES)
 _ALL: tuple[Table[Any], ...] = (BUILDS, ARTICLES, *BUILD_TABLES, *RUN_TABLES, ABLATIONS, EXPERIMENTS, STAGES)
 TABLES = {table.name: table for table in _ALL}
-IMPORTED = "imported"  # the `preset` of captions that were made elsewhere
+IMPORTED = "imported"  # This is the `preset` of captions that were made elsewhere.
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Rating:
+    """One rater's answer to one question on one system's caption."""
+
+    system: Annotated[str, "A run, or `published`"]
+    sample_id: Annotated[str, "The record's id"]
+    article_id: Annotated[str, "The article's id"]
+    item: Annotated[str, "The caption's blind id, which systems share if they wrote the same"]
+    rater: Annotated[str, "The name that the rater gave"]
+    question: Annotated[str, "`image`, `article` or `sentence`"]
+    value: Annotated[int, "From 1, the worst, to 4"]
+
+
+RATINGS = Table("ratings", Rating)
+SURVEY_KEY = Format("survey key")
+
+
+@dataclass(frozen=True)
+class SurveyFolder:
+    """A human evaluation's folder: the page for the raters, the key that is kept from them, and the results."""
+
+    path: Path
+
+    @property
+    def page(self) -> Path:
+        return self.path / "rate.html"
+
+    @property
+    def key(self) -> Path:
+        return self.path / "key.json"
+
+    @property
+    def table(self) -> Path:
+        return self.path / "results.md"
+
+    @property
+    def violins(self) -> Path:
+        return self.path / "violins.png"
+
+    @property
+    def rejects(self) -> Path:
+        return self.path / "rejected.tsv"

@@ -1,4 +1,7 @@
-"""Parquet tables whose rows are dataclasses, so that each column is named, typed and described in one place."""
+"""Parquet tables whose rows are dataclasses, so that each column is named, typed and described in one place.
+
+A table is a folder, and each of its files is a part.
+"""
 
 import dataclasses
 import datetime
@@ -7,23 +10,25 @@ import types
 import typing
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
-from functools import cached_property, reduce
+from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from urllib.parse import quote, unquote
 
 from warehouse.atomic import copy_file, replacing
 from warehouse.errors import JoganicError
-from warehouse.formats import DamagedFile, Format, Upgrade, parsing
-from warehouse.hashing import SetDigest, digest_file
+from warehouse.formats import DamagedFile, Format, Migration, parsing
+from warehouse.hashing import SetDigest
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 Row = TypeVar("Row")
+ADDED = "added"  # It annotates a nullable column that stored parts may lack.
 _GROUP_ROWS = 16_384
-_GROUP_CHARACTERS = 8_000_000  # bounds memory when the rows are articles
-_VERSION, _ORIGIN = b"joganic_format", b"joganic_origin"  # keys of a part's metadata
-ADDED = "added"  # annotates a nullable column that was added after a release
+_GROUP_CHARACTERS = 8_000_000  # This bounds memory when the rows are articles.
+_VERSION_KEY = b"joganic_format"
 
 
 class Column(NamedTuple):
@@ -35,7 +40,7 @@ class Column(NamedTuple):
 
 
 class TableWriter(Generic[Row]):
-    """Takes rows one by one, counting and digesting them."""
+    """Takes a part's rows one by one, and counts and digests them."""
 
     def __init__(self, path: Path, schema: "pa.Schema", columns: list[Column]) -> None:
         import pyarrow.parquet as pq
@@ -46,7 +51,7 @@ class TableWriter(Generic[Row]):
         self._file = pq.ParquetWriter(path, schema, compression="zstd", write_page_checksum=True)
         self._digest = SetDigest()
         self._pending: list[list[Any]] = []
-        self._characters = 0
+        self._pending_characters = 0
 
     @property
     def digest(self) -> str:
@@ -54,21 +59,27 @@ class TableWriter(Generic[Row]):
 
     def add(self, row: Row) -> None:
         values = [getattr(row, column.name) for column in self._columns]
+        digested = []
+        for column, value in zip(self._columns, values, strict=True):
+            if not column.added:
+                digested.append(value)
+            elif value is not None:  # Nulls are left out, so that adding a column makes no later stage stale.
+                digested.append({column.name: value})
+        self._digest.add(digested)
         self.count += 1
-        # An added column counts only where it has a value, so that adding one makes no later stage stale.
-        pairs = zip(self._columns, values, strict=True)
-        self._digest.add([{c.name: v} if c.added else v for c, v in pairs if not (c.added and v is None)])
         self._pending.append(values)
-        self._characters += sum(len(value) for value in values if isinstance(value, str))
-        if len(self._pending) >= _GROUP_ROWS or self._characters >= _GROUP_CHARACTERS:
+        self._pending_characters += sum(len(value) for value in values if isinstance(value, str))
+        if len(self._pending) >= _GROUP_ROWS or self._pending_characters >= _GROUP_CHARACTERS:
             self._flush()
 
     def _flush(self) -> None:
         import pyarrow as pa
 
         if self._pending:
-            self._file.write_table(pa.table(list(map(list, zip(*self._pending, strict=True))), schema=self._schema))
-        self._pending, self._characters = [], 0
+            columns = [list(column) for column in zip(*self._pending, strict=True)]
+            self._file.write_table(pa.table(columns, schema=self._schema))
+        self._pending = []
+        self._pending_characters = 0
 
     def close(self) -> None:
         self._flush()
@@ -76,12 +87,12 @@ class TableWriter(Generic[Row]):
 
 
 class Table(Generic[Row]):
-    """A table kept as `FOLDER/NAME/PART.parquet`. Its row's fields are `Annotated[type, "description"]`."""
+    """A table that is kept as `FOLDER/NAME/PART.parquet`. Its row's fields are `Annotated[type, "description"]`."""
 
-    def __init__(self, name: str, row: type[Row], upgrades: Mapping[int, Upgrade] | None = None) -> None:
+    def __init__(self, name: str, row: type[Row], migrations: Mapping[int, Migration] | None = None) -> None:
         self.name = name
         self.row = row
-        self.format = Format(f"part of `{name}`", upgrades or {})
+        self.format = Format(f"part of `{name}`", migrations or {})
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -90,7 +101,8 @@ class Table(Generic[Row]):
         for field in dataclasses.fields(self.row):  # type: ignore[arg-type]
             kind, description, *marks = typing.get_args(hints[field.name])
             nullable = isinstance(kind, types.UnionType)
-            kind = typing.get_args(kind)[0] if nullable else kind
+            if nullable:
+                kind = typing.get_args(kind)[0]
             columns.append(Column(field.name, kind, nullable, description, ADDED in marks))
         return columns
 
@@ -98,87 +110,104 @@ class Table(Generic[Row]):
     def schema(self) -> "pa.Schema":
         import pyarrow as pa
 
-        kinds = {
+        arrow_types = {
             str: pa.string(),
             int: pa.int64(),
             float: pa.float64(),
             bool: pa.bool_(),
             datetime.datetime: pa.timestamp("us", "UTC"),
         }
-        fields = [pa.field(column.name, kinds[column.kind], column.nullable) for column in self.columns]
-        return pa.schema(fields, metadata={_VERSION: str(self.format.version)})
+        fields = [pa.field(column.name, arrow_types[column.kind], column.nullable) for column in self.columns]
+        return pa.schema(fields, metadata={_VERSION_KEY: str(self.format.version)})
 
     def path(self, folder: Path, part: str = "part") -> Path:
         return folder / self.name / f"{part}.parquet"
 
+    def parts(self, folder: Path) -> list[Path]:
+        return sorted((folder / self.name).glob("[!.]*.parquet"))
+
     def writer(self, folder: Path, part: str = "part") -> AbstractContextManager[TableWriter[Row]]:
-        return self._writer(self.path(folder, part), self.schema)
+        return self._writer(self.path(folder, part))
 
     @contextmanager
-    def _writer(self, path: Path, schema: "pa.Schema") -> Iterator[TableWriter[Row]]:
-        with replacing(path) as temporary, closing(TableWriter[Row](temporary, schema, self.columns)) as writer:
+    def _writer(self, path: Path) -> Iterator[TableWriter[Row]]:
+        with replacing(path) as temporary, closing(TableWriter[Row](temporary, self.schema, self.columns)) as writer:
             yield writer
 
     def write(self, folder: Path, rows: Iterable[Row], part: str = "part") -> str:
-        """Write all of `rows` and return their digest."""
-        with self.writer(folder, part) as writer:
+        """Write one part, and return the digest of its rows."""
+        return self.write_part(self.path(folder, part), rows)
+
+    def write_part(self, path: Path, rows: Iterable[Row]) -> str:
+        with self._writer(path) as writer:
             for row in rows:
                 writer.add(row)
         return writer.digest
 
-    def parts(self, folder: Path) -> list[Path]:
-        return sorted((folder / self.name).glob("[!.]*.parquet"))
-
     def count(self, folder: Path) -> int:
-        return sum(footer(path).num_rows for path in self.parts(folder))
-
-    def values(self, folder: Path, *columns: str) -> Iterator[tuple[Any, ...]]:
-        """Stream these columns, which every release has had, without the cost of the others."""
-        for path in self.parts(folder):
-            with _opened(path) as file:
-                for group in range(file.num_row_groups):
-                    found = file.read_row_group(group, list(columns), use_threads=False)
-                    yield from zip(*(found[name].to_pylist() for name in columns), strict=True)
+        return sum(map(count_rows, self.parts(folder)))
 
     def read(self, folder: Path) -> Iterator[Row]:
         """Stream the rows of every part."""
         for path in self.parts(folder):
             yield from self.read_part(path)
 
-    def _upgrades(self, path: Path, found: "pa.Schema") -> list[Upgrade]:
-        upgrades = self.format.upgrades_from((found.metadata or {}).get(_VERSION, b"none").decode(), path)
-        if not upgrades and (unknown := set(found.names) - set(self.schema.names)):
-            raise JoganicError(f"{path} has the column {min(unknown)!r} of a later release. Upgrade joganic.")
-        return upgrades
-
-    def is_current(self, path: Path) -> bool:
-        """Whether a part has today's version and columns."""
-        found = _schema(path)
-        return not self._upgrades(path, found) and found.names == self.schema.names
-
     def read_part(self, path: Path) -> Iterator[Row]:
-        """Rows as they are today, whichever release wrote them. A column that the part lacks is null."""
+        """Stream a part's rows in the current version. A column that the part lacks is null."""
         with _opened(path) as file:
-            upgrades = self._upgrades(path, file.schema_arrow)
+            migrations = self._migrations(path, file.schema_arrow)
             for group in range(file.num_row_groups):
                 for batch in file.read_row_group(group, use_threads=False).to_batches(1024):
                     for values in batch.to_pylist():
-                        yield self.row(**reduce(lambda row, upgrade: upgrade(row), upgrades, values))
+                        for migrate in migrations:
+                            values = migrate(values)
+                        yield self.row(**values)
+
+    def values(self, folder: Path, *columns: str) -> Iterator[tuple[Any, ...]]:
+        """Stream these columns of every part, without the cost of the others."""
+        for path in self.parts(folder):
+            with _opened(path) as file:
+                if self._migrations(path, file.schema_arrow) or not set(columns) <= set(file.schema_arrow.names):
+                    for row in self.read_part(path):
+                        yield tuple(getattr(row, name) for name in columns)
+                    continue
+                for group in range(file.num_row_groups):
+                    rows = file.read_row_group(group, list(columns), use_threads=False)
+                    yield from zip(*(rows[name].to_pylist() for name in columns), strict=True)
+
+    def _migrations(self, path: Path, stored: "pa.Schema") -> list[Migration]:
+        version = (stored.metadata or {}).get(_VERSION_KEY, b"none").decode()
+        migrations = self.format.migrations_from(version, path)
+        unknown_columns = set(stored.names) - set(self.schema.names)
+        if unknown_columns and not migrations:
+            raise JoganicError(f"{path} has the column {min(unknown_columns)!r} of a later release. Upgrade joganic.")
+        return migrations
+
+    def is_current(self, path: Path) -> bool:
+        """Return whether a part has the current version and columns."""
+        with _opened(path) as file:
+            return not self._migrations(path, file.schema_arrow) and file.schema_arrow.names == self.schema.names
 
     def copy(self, part: Path, target: Path) -> None:
-        """Copy a part, upgrading it if it is old."""
+        """Copy a part. The copy has the current version and columns."""
         if self.is_current(part):
             copy_file(part, target)
-            return
-        with self._writer(target, self.schema.with_metadata(self.schema.metadata | {_ORIGIN: _origin(part)})) as writer:
-            for row in self.read_part(part):
-                writer.add(row)
+        else:
+            self.write_part(target, self.read_part(part))
 
-    def upgrade(self, folder: Path) -> None:
-        """Rewrite the parts that are old, each in one step."""
-        for part in self.parts(folder):
-            if not self.is_current(part):
-                self.copy(part, part)
+    def is_copy(self, part: Path, target: Path) -> bool:
+        """Return whether `target` exists and holds what `copy` would give it."""
+        try:
+            if not target.exists():
+                return False
+            if filecmp.cmp(part, target, shallow=False):
+                return True
+            if self.is_current(part):
+                return False
+            pairs = zip_longest(self.read_part(part), self.read_part(target))
+            return all(repr(row) == repr(copied) for row, copied in pairs)  # As text, NaN equals itself.
+        except DamagedFile:
+            return False
 
 
 @contextmanager
@@ -189,14 +218,9 @@ def _opened(part: Path) -> Iterator[Any]:
         yield file
 
 
-def footer(part: Path) -> Any:
+def count_rows(part: Path) -> int:
     with _opened(part) as file:
-        return file.metadata
-
-
-def _schema(part: Path) -> "pa.Schema":
-    with _opened(part) as file:
-        return file.schema_arrow
+        return file.metadata.num_rows
 
 
 def check_part(part: Path) -> None:
@@ -206,14 +230,23 @@ def check_part(part: Path) -> None:
             file.read_row_group(group, use_threads=False).validate(full=True)
 
 
-def _origin(part: Path) -> str:
-    """A digest of the part as it was first written, which upgrading it does not change."""
-    return (_schema(part).metadata or {}).get(_ORIGIN, b"").decode() or digest_file(part)
+def part_name(*keys: str) -> str:
+    """Return the name of the part whose rows all have these keys, as in `RUN--BUILD--test--auto`."""
+    return "--".join(quote(key, safe="+=,").replace("--", "-%2D") for key in keys)
 
 
-def is_copy(part: Path, other: Path) -> bool:
-    """Whether two files are the same part, although either may have been upgraded."""
-    try:
-        return filecmp.cmp(part, other, shallow=False) or _origin(part) == _origin(other)
-    except DamagedFile:
-        return False
+def drafts_part(run: str, build: str, split: str, guidance: str, *, captioned: bool) -> str:
+    """Photos without a caption are drafted whatever `--splits` says, so their rows get a part of their own."""
+    if captioned:
+        return part_name(run, build, split, guidance)
+    return part_name(run, build, split, guidance, "uncaptioned")
+
+
+def part_keys(part: Path) -> dict[str, str]:
+    """Return what the name of a run table's part says of all its rows."""
+    return dict(zip(("run", "build", "split", "guidance"), map(unquote, part.stem.split("--")), strict=False))
+
+
+def run_of_part(part: Path) -> str:
+    """Return the run that a part's rows come from, without decoding settings such as `+beam_size=4`."""
+    return part_keys(part)["run"].partition("+")[0]

@@ -1,26 +1,32 @@
-"""Which run a name means, and which is the newest."""
+"""Which run a name means: among the trained runs' folders, and in the tables."""
 
+import json
 import re
+from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 
-from warehouse.catalog import RUNS, Catalog, Name, captioned_builds
+from warehouse import layout
+from warehouse.catalog import Catalog, NamedRun, captioned_builds
 from warehouse.errors import JoganicError, suggest
 from warehouse.hashing import digest
 from warehouse.layout import DataDir
-from warehouse.links import relink
 from warehouse.stages.manifest import OWN_MANIFEST, Build, Output, Trained, read_manifest
-from warehouse.tables import schemas
-from warehouse.tables.parts import part_name
+from warehouse.tables.history import last_made
+from warehouse.tables.schemas import CAPTIONS, RUNS, Run
+from warehouse.tables.table import part_keys, part_name
 from warehouse.trained.runs import RunFolder
+
+_RUN_ID = re.compile(r"-[0-9a-f]{8}$")  # It matches the end of "base-1a2b3c4d".
+_USERS_NAME = re.compile(r"\w[\w.-]{0,99}")  # It matches "desk-2026".
 
 
 def run_folders(data: DataDir, catalog: Catalog) -> dict[str, RunFolder]:
-    """Trained runs, the last used first, and then the names given to them."""
-    own = {name: catalog.runs[name] for name in catalog.newest_runs()}
-    runs = {name: RunFolder(data.stages / RUNS / folder) for name, folder in own.items()}
-    named = {name: RunFolder(data.stages / RUNS / each.folder) for name, each in catalog.names.items()}
-    return {name: run for name, run in runs.items() if run.path.exists()} | named
+    """Return the trained runs by name, the last used first, followed by the names that users gave them."""
+    parent = data.stages / layout.RUNS
+    folders = {name: parent / catalog.runs[name] for name in catalog.newest_runs()}
+    runs = {name: RunFolder(folder) for name, folder in folders.items() if folder.exists()}
+    return runs | {name: RunFolder(parent / named.folder) for name, named in catalog.names.items()}
 
 
 def run_names(data: DataDir) -> list[str]:
@@ -28,71 +34,142 @@ def run_names(data: DataDir) -> list[str]:
 
 
 def find_run(data: DataDir, name: str) -> RunFolder:
-    """The run of this name or in this exported folder. A preset's name means its newest run; no name, the newest."""
-    if name and (given := RunFolder(Path(name).expanduser().resolve())).card_path.exists():
-        return given
+    """Return the run of this name or in this exported folder.
+
+    A preset's name means its newest run, and no name means the newest of all.
+    """
+    exported = RunFolder(Path(name).expanduser().resolve())
+    if name and exported.card_path.exists():
+        return exported
     known = run_folders(data, Catalog.read(data))
-    newest = (run for run in known if not name or re.fullmatch(re.escape(name) + "-[0-9a-f]{8}", run))
-    if found := name if name in known else next(newest, None):
-        read_manifest(known[found].path / OWN_MANIFEST).check_sizes()
-        return known[found]
-    if name and RunFolder(data.runs / name).card_path.exists():  # an export that was put there
-        return RunFolder((data.runs / name).resolve())
-    if not known:
-        raise JoganicError(
-            f"{data.root} has no trained run{f', and {name!r} is not an exported one' if name else ''}. "
-            "Train one with `luigi --module tasks TrainDecoder`, or give --data-dir."
-        )
-    raise JoganicError(f"There is no run {name!r} in {data.root}. {suggest(name, known)}")
+    matches = [name] if name in known else [run for run in known if not name or _RUN_ID.sub("", run) == name]
+    if matches:
+        run = known[matches[0]]
+        read_manifest(run.path / OWN_MANIFEST).check_sizes()
+        return run
+    exported = RunFolder((data.runs / name).resolve())
+    if name and exported.card_path.exists():
+        return exported
+    if known:
+        raise JoganicError(f"There is no run {name!r} in {data.root}. {suggest(name, known)}")
+    nor_an_export = f", and {name!r} is not an exported one" if name else ""
+    raise JoganicError(
+        f"{data.root} has no trained run{nor_an_export}. "
+        "Train one with `luigi --module tasks TrainDecoder`, or give --data-dir."
+    )
 
 
 def new_run_name(data: DataDir, preset: str, fingerprint: str) -> str:
-    """A recipe that is trained again gets another name, since its weights may differ from those behind the old rows."""
-    names = (f"{preset}-{(digest(fingerprint, again) if again else fingerprint)[:8]}" for again in count())
-    return next(name for name in names if not schemas.RUNS.path(data.tables, part_name(name)).exists())
+    """Return an unused name. A recipe that is trained again gets another, since its weights may come out different."""
+    name = f"{preset}-{fingerprint[:8]}"
+    for attempt in count(1):
+        if not RUNS.path(data.tables, part_name(name)).exists():
+            break
+        name = f"{preset}-{digest(fingerprint, attempt)[:8]}"
+    return name
 
 
 def is_listed(data: DataDir, run: Output[Trained], *, trial: bool) -> bool:
-    catalog, name = Catalog.read(data), run.details.run
+    catalog = Catalog.read(data)
+    name = run.details.run
     return catalog.runs.get(name) == run.folder.name and (trial or name not in catalog.trials)
 
 
 def use_run(data: DataDir, run: Output[Trained], *, trial: bool = False) -> None:
-    """List it, as the newest. It is a trial only if it has never been asked for outside an ablation."""
-    name, before = run.details.run, Catalog.read(data)
-    if is_listed(data, run, trial=trial) and (trial or before.newest_runs()[0] == name):
+    """List a run as the newest. It is a trial only if it has never been asked for outside an experiment."""
+    name = run.details.run
+    if is_listed(data, run, trial=trial) and (trial or Catalog.read(data).newest_runs()[0] == name):
         return
     with Catalog.changing(data) as catalog:
-        catalog.trials = [each for each in catalog.trials if each != name] + [name] * trial
+        catalog.trials = [other for other in catalog.trials if other != name]
+        if trial:
+            catalog.trials.append(name)
         catalog.use(name, run.folder.name)
-    relink(data, catalog)
 
 
 def is_trained_on(run: Output[Trained], build: Output[Build]) -> bool:
-    """Whether it has learned from just the captions that this build has for training."""
-    return run.recipe.inputs.get("train and val samples") in build.digests.values()
+    """Return whether a run has learned from just the captions and features that this build has for training."""
+    inputs = run.recipe.inputs
+    has_same_features = all(inputs.get(kind, version) == version for kind, version in build.cache_versions.items())
+    return has_same_features and inputs.get("train and val samples") in build.digests.values()
 
 
 def check_name(name: str) -> None:
-    if not re.fullmatch(r"\w[\w.-]{0,99}", name) or re.search(r"-[0-9a-f]{8}$", name):
+    if not _USERS_NAME.fullmatch(name) or _RUN_ID.search(name):
         raise JoganicError(f"{name!r} cannot name a run. Use letters, digits, dots and dashes, as in desk-2026.")
 
 
 def name_run(data: DataDir, run: RunFolder, name: str) -> None:
-    """Give a run a second name, which keeps it from being collected, and its rows from being changed."""
+    """Give a run a second name, which keeps it from being collected and its rows from being changed."""
     check_name(name)
     if not run.path.is_relative_to(data.stages):
         raise JoganicError(f"{run.path} is not in {data.root}. An exported run goes by its folder.")
     with Catalog.changing(data) as catalog:
-        catalog.names[name] = Name(run.path.name, run.name, captioned_builds(data, run.name))
-    relink(data, catalog)
+        catalog.names[name] = NamedRun(run.path.name, run.name, captioned_builds(data, run.name))
 
 
 def remove_name(data: DataDir, name: str) -> str:
-    """Return the run that had it."""
+    """Take a name away, and return the run that had it."""
     with Catalog.changing(data) as catalog:
         if name not in catalog.names:
             raise JoganicError(f"No run has been given the name {name!r}. {suggest(name, catalog.names)}")
-        removed = catalog.names.pop(name)
-    relink(data, catalog)
-    return removed.run
+        return catalog.names.pop(name).run
+
+
+def _newest_last(names: Iterable[str], times: dict[str, float]) -> list[str]:
+    return sorted(names, key=lambda name: (times.get(name, 0), name))
+
+
+def _run_row(data: DataDir, name: str) -> Run | None:
+    path = RUNS.path(data.tables, part_name(name))
+    return next(RUNS.read_part(path)) if path.exists() else None
+
+
+def name_in_tables(data: DataDir, name: str, build: str | None = None) -> str:
+    """Return the value of the column `run` that a user's name means.
+
+    A run that has drafted (this `build`) only under other decoding settings goes by the newest of those.
+    """
+    try:
+        run = find_run(data, name).name
+    except JoganicError:
+        if not name:
+            raise
+        return name  # It may be a baseline, a decoding variant, or a run that has been collected.
+    drafted = {keys["run"] for keys in map(part_keys, CAPTIONS.parts(data.tables)) if build in (None, keys["build"])}
+    if run in drafted:
+        return run
+    variants = []
+    for variant in drafted:
+        row = _run_row(data, variant)
+        if row and row.trained_run == run and "zero_out" not in json.loads(row.decoding or "{}"):
+            variants.append(variant)
+    return _newest_last(variants, last_made(data, "GenerateCaptions", "run"))[-1] if variants else run
+
+
+def trained_run(data: DataDir, name: str) -> str | None:
+    """Return the trained run behind a name in the tables, or None for a baseline."""
+    row = _run_row(data, name)
+    return row.trained_run if row else name
+
+
+def caption_parts(data: DataDir, run: str, split: str | None, guidance: str) -> dict[str, list[Path]]:
+    """Return a run's parts of `captions` for each build, the newest build last. With no `split`, take every split."""
+    parts = CAPTIONS.parts(data.tables)
+    if not parts:
+        raise JoganicError(f"{data.root} has no captions. Run ScoreCaptions first, or choose another --data-dir.")
+    if not trained_run(data, run):
+        guidance = "auto"  # A baseline has no other.
+    captions = f"{split} captions" if split else "captions"
+    for key, wanted, problem in (
+        ("run", run, f"There is no run {run!r} with captions."),
+        ("split", split, f"{run} has no captions of the split {split!r}."),
+        ("guidance", guidance, f"{run} has no {captions} with the guidance {guidance!r}."),
+    ):
+        if wanted is not None:
+            known = {part_keys(part)[key] for part in parts}
+            if wanted not in known:
+                raise JoganicError(f"{problem} {suggest(wanted, known)}")
+            parts = [part for part in parts if part_keys(part)[key] == wanted]
+    builds = _newest_last({part_keys(part)["build"] for part in parts}, last_made(data, layout.BUILDS, "build"))
+    return {build: [part for part in parts if part_keys(part)["build"] == build] for build in builds}

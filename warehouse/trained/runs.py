@@ -9,8 +9,7 @@ from typing import Annotated, Any
 from warehouse.errors import JoganicError
 from warehouse.formats import DamagedFile, Format, parsing
 from warehouse.hashing import digest, digest_file
-from warehouse.layout import DataDir
-from warehouse.stages.inputs import knowledge_outputs
+from warehouse.layout import DataDir, knowledge_outputs
 from warehouse.stages.manifest import OWN_MANIFEST, UNCHECKED
 from warehouse.tables.table import Table
 from warehouse.trained.knowledge_base import KnowledgeBase, predictor_folder, vectors_folder
@@ -43,18 +42,18 @@ class RunCard:
     """The content of run.json."""
 
     run: str
-    created: int  # nanoseconds since the epoch
+    created: int  # In nanoseconds since the epoch.
     settings: dict[str, Any]
-    decoding_defaults: dict[str, Any]  # those of its preset when it was trained
-    local_weights: dict[str, str]  # setting -> full path, for each encoder that is no download
-    hub_revisions: dict[str, str]  # setting -> commit, for each that is
-    decoder: dict[str, Any]  # the fields of `DecoderConfig`
-    input_version: int  # how features and marks were turned into the decoder's input
+    decoding_defaults: dict[str, Any]  # Its preset's decoding settings at the time of training.
+    local_weights: dict[str, str]  # The full path of each local encoder, by its setting.
+    hub_revisions: dict[str, str]  # The commit of each downloaded encoder, by its setting.
+    decoder: dict[str, Any]  # The fields of `DecoderConfig`.
+    input_version: int  # The version of how features and marks become the decoder's input.
     captions: int
-    weights: str  # a digest of decoder.safetensors
-    encoders: dict[str, str]  # feature -> a digest of its encoder's weights
-    knowledge: str | None  # a digest of the entity vectors and predictor, if it reads entities
-    plugins: dict[str, str] = field(default_factory=dict)  # each part that is a plug-in's -> its package and version
+    weights: str  # A digest of decoder.safetensors.
+    encoders: dict[str, str]  # A digest of each encoder's weights, by its feature.
+    knowledge: str | None  # A digest of the entity vectors and predictor, if it reads entities.
+    plugins: dict[str, str] = field(default_factory=dict)  # The package and version of each plug-in, by its role.
 
 
 def tokenizer_path(folder: Path) -> Path:
@@ -75,7 +74,7 @@ class RunFolder:
 
     @property
     def checkpoint(self) -> Path:
-        """Optimiser state and all; it exists only while training is unfinished."""
+        """It holds the optimiser's state too, and exists only while training is unfinished."""
         return self.path / "checkpoint.safetensors"
 
     @property
@@ -88,7 +87,7 @@ class RunFolder:
 
     @property
     def ranker(self) -> Path:
-        """Only a run that finds subjects has this and the next two."""
+        """Only a run that finds subjects has a ranker, a chooser and a house style."""
         return self.path / "ranker.json"
 
     @property
@@ -100,26 +99,29 @@ class RunFolder:
         return self.path / "house_style.json"
 
     def encoder(self, feature: str) -> Path:
-        """Only an export has its own copy of each encoder."""
+        """Return the folder in which an export has its copy of an encoder."""
         return self.path / f"{feature}_encoder"
 
     @cached_property
     def knowledge(self) -> KnowledgeBase | None:
-        """An export has its own copy. Another run finds it in its data directory."""
-        if not (wanted := self.card.knowledge):
+        """The entity vectors and predictor. An export has its own copy, and a data directory has them as outputs."""
+        wanted = self.card.knowledge
+        if not wanted:
             return None
-        folders = [self.path]
-        if not (vectors_folder(self.path).is_dir() and predictor_folder(self.path).is_dir()):
-            outputs = DataDir(self.path.parent.parent.parent).readable_outputs("Train*")
-            if not (folders := [each.folder for each in knowledge_outputs(wanted, outputs)]):
-                raise DamagedFile(self.path, "its entity vectors are missing")
-        return KnowledgeBase(vectors_folder(folders[0]), predictor_folder(folders[-1]), wanted)
+        if vectors_folder(self.path).is_dir() and predictor_folder(self.path).is_dir():
+            return KnowledgeBase(vectors_folder(self.path), predictor_folder(self.path), wanted)
+        data = DataDir(self.path.parents[2])  # A run's folder is DATA/stages/TrainDecoder/NAME.
+        outputs = knowledge_outputs(wanted, data.readable_outputs("Train*"))
+        if not outputs:
+            raise DamagedFile(self.path, "its entity vectors are missing")
+        return KnowledgeBase(vectors_folder(outputs[0].folder), predictor_folder(outputs[-1].folder), wanted)
 
     @property
     def folders(self) -> list[Path]:
-        """Its own, and those of the outputs or export that hold its knowledge."""
-        knowledge = (self.knowledge.vectors.parent, self.knowledge.predictor.parent) if self.knowledge else ()
-        return list(dict.fromkeys([self.path, *knowledge]))
+        """The outputs or the export that drafting with this run reads."""
+        if not self.knowledge:
+            return [self.path]
+        return list(dict.fromkeys([self.path, self.knowledge.vectors.parent, self.knowledge.predictor.parent]))
 
     @cached_property
     def card(self) -> RunCard:
@@ -133,7 +135,7 @@ class RunFolder:
         return digest(self.card.weights, others) if others else self.card.weights
 
     def check_encoders(self, identities: Mapping[str, str]) -> None:
-        """A decoder understands only the features of the very weights that it was trained on."""
+        """Refuse other encoders, since a decoder understands only the features that it was trained on."""
         for name in self.card.decoder["sources"].keys() & self.card.encoders.keys():
             if self.card.encoders[name] != identities[name]:
                 raise JoganicError(
@@ -142,7 +144,7 @@ class RunFolder:
                 )
 
     def not_exported(self) -> tuple[str, ...]:
-        """Files that `export` does not copy from here."""
+        """Return the names of the files that `export` does not copy from here."""
         return self.tensorboard.name, OWN_MANIFEST, vectors_folder(self.path).name, predictor_folder(self.path).name
 
     @property

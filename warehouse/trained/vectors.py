@@ -19,14 +19,20 @@ from warehouse.hashing import digest, digest_file
 if TYPE_CHECKING:
     from gensim.models import KeyedVectors
 
-ENTITY = "ENTITY/"  # before a title in a key, as in Wikipedia2Vec's text formats
-Block = tuple[list[str], np.ndarray]  # keys and their vectors
+ENTITY = "ENTITY/"  # An entity's key is this and its title, as in Wikipedia2Vec's text formats.
+Block = tuple[list[str], np.ndarray]  # Some keys, with their vectors.
 
-_MATRIX, _KEYS, _KEY_OF_ROW, _ROW_OF_KEY = "matrix.f32", "keys.marisa", "key_of_row.npy", "row_of_key.npy"
-_ENTITY_ROWS, _REDIRECTS, _ANCHORS, _SUMMARY = "entity_rows.npy", "redirects.marisa", "anchors.marisa", "vectors.json"
+_MATRIX = "matrix.f32"
+_KEYS = "keys.marisa"
+_KEY_OF_ROW = "key_of_row.npy"
+_ROW_OF_KEY = "row_of_key.npy"
+_ENTITY_ROWS = "entity_rows.npy"
+_REDIRECTS = "redirects.marisa"
+_ANCHORS = "anchors.marisa"
+_SUMMARY = "vectors.json"
 _FORMAT = Format("set of entity vectors")
-_ROW = "<I"
-_RESIDENT_BYTES = 2**28
+_ROW = "<I"  # The tries store a row's number as a little-endian 32-bit integer.
+_RESIDENT_BYTES = 2**28  # A larger matrix is read from its file, and not through the map.
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,7 @@ class VectorsSummary:
     width: int
     words: int
     entities: int
-    repeated: int  # rows whose key an earlier row has; the earlier one is used
+    repeated: int  # These rows have an earlier row's key. The earlier one is used.
     redirects: int
     anchors: int
     digest: str
@@ -76,12 +82,20 @@ def write_vectors(
     keys.save(str(folder / _KEYS))
     for name, array in ((_KEY_OF_ROW, key_of_row), (_ROW_OF_KEY, row_of_key), (_ENTITY_ROWS, entity_rows)):
         np.save(folder / name, array)
-    aliases = _write_aliases(folder / _REDIRECTS, redirects), _write_aliases(folder / _ANCHORS, anchors)
+    redirect_count = _write_aliases(folder / _REDIRECTS, redirects)
+    anchor_count = _write_aliases(folder / _ANCHORS, anchors)
     files = sorted(folder.iterdir())
     for path in files:
         flush(path)
-    counts = len(keys) - len(entity_rows), len(entity_rows), len(key_of_row) - len(keys)
-    summary = VectorsSummary(width, *counts, *aliases, digest(*map(digest_file, files)))
+    summary = VectorsSummary(
+        width=width,
+        words=len(keys) - len(entity_rows),
+        entities=len(entity_rows),
+        repeated=len(key_of_row) - len(keys),
+        redirects=redirect_count,
+        anchors=anchor_count,
+        digest=digest(*map(digest_file, files)),
+    )
     _FORMAT.write(folder / _SUMMARY, asdict(summary))
     return summary
 
@@ -96,7 +110,8 @@ class _RowOfKey(Mapping[str, int]):
     """Stands in for gensim's dictionary of keys, which would hold every one as a Python object."""
 
     def __init__(self, keys: Trie, rows: np.ndarray) -> None:
-        self._keys, self._rows = keys, rows
+        self._keys = keys
+        self._rows = rows
 
     def __getitem__(self, key: str) -> int:
         return int(self._rows[self._keys[key]])
@@ -109,8 +124,11 @@ class _RowOfKey(Mapping[str, int]):
 
 
 class _KeyOfRow(Sequence[str]):
+    """Stands in for gensim's list of keys, for the same reason."""
+
     def __init__(self, keys: Trie, ids: np.ndarray) -> None:
-        self._keys, self._ids = keys, ids
+        self._keys = keys
+        self._ids = ids
 
     def __getitem__(self, row: Any) -> Any:
         if isinstance(row, slice):
@@ -127,7 +145,7 @@ class Vectors:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.width = read_summary(folder).width
-        self.entity_rows = self._array(_ENTITY_ROWS)  # sorted
+        self.entity_rows = self._array(_ENTITY_ROWS)  # They are sorted.
         self._keys = Trie().mmap(str(folder / _KEYS))
         self._redirects = RecordTrie(_ROW).mmap(str(folder / _REDIRECTS))
         self._anchors = RecordTrie(_ROW).mmap(str(folder / _ANCHORS))
@@ -151,16 +169,16 @@ class Vectors:
         return self.keyed.key_to_index.get(word)
 
     def title(self, title: str) -> int | None:
-        """The row of the entity with this title, or of the one that it redirects to."""
+        """Return the row of the entity with this title, or of the one that it redirects to."""
         row = self.keyed.key_to_index.get(ENTITY + title)
         return _alias(self._redirects, title) if row is None else row
 
     def anchor(self, text: str) -> int | None:
-        """The row of the entity that links with this text mostly lead to."""
+        """Return the row of the entity that links with this text mostly lead to."""
         return _alias(self._anchors, text)
 
     def take(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
-        """A copy of some rows."""
+        """Return a copy of some rows."""
         if self._matrix.nbytes <= _RESIDENT_BYTES:
             return self._matrix[np.asarray(rows, np.int64)]
         # A row read through the map keeps up to 2 MB around it resident, which soon adds up to the whole matrix.
@@ -173,5 +191,5 @@ class Vectors:
 
 
 def _alias(aliases: RecordTrie, name: str) -> int | None:
-    found = aliases.get(name)
-    return found[0][0] if found else None
+    records = aliases.get(name)
+    return records[0][0] if records else None

@@ -1,221 +1,260 @@
-"""Erasing articles from a whole data directory. Each step can be done twice, and leaves what the next one needs."""
+"""`joganic forget`: erase articles from a whole data directory.
 
-import json
-from collections.abc import Callable, Collection, Iterable
+Each step can be done twice, and leaves what the next one needs. So an interrupted takedown is simply run again.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from warehouse.catalog import Catalog
+from warehouse.atomic import delete, sole_lease
+from warehouse.catalog import Catalog, relink
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest
-from warehouse.items.keys import key_array, read_keys, write_keys
-from warehouse.items.photos import Receipt
+from warehouse.items.photos import Receipt, is_receipt
 from warehouse.items.shards import close_shards
-from warehouse.layout import DRAFTS, PHOTOS, DataDir
-from warehouse.links import relink, remove_folder
-from warehouse.stages.inputs import PREDICTOR, VECTORS, inputs_of
-from warehouse.stages.lease import sole_lease
-from warehouse.stages.manifest import MANIFEST, OWN_MANIFEST, Build, Output, Trained
-from warehouse.stages.publish import upgrade_layout
+from warehouse.items.store import key_array, keys_path, read_keys, write_keys
+from warehouse.layout import INGEST, PHOTOS, PREDICTOR, RUNS, VECTORS, DataDir, inputs_of
+from warehouse.stages.manifest import Derived, Output, Trained
 from warehouse.tables.records import ARTICLES, DOWNLOADS, NOTICES, RECORDS, REJECTS
 from warehouse.tables.schemas import CAPTIONS, ENTITIES, SAMPLES, TRACES
 from warehouse.tables.table import Table
 from warehouse.trained.runs import TRAINING_ARTICLES
-from warehouse.upkeep import compact
-from warehouse.upkeep.former import FORMER_ARTICLES, FormerArticle, note_former
-from warehouse.upkeep.gc import delete, temporaries
-from warehouse.upkeep.keep import Items, kept_builds, read_outputs
+from warehouse.upkeep import compact, usage
+from warehouse.upkeep.upgrade import upgrade
+from warehouse.upkeep.usage import FORMER_ARTICLES, FormerArticle
 
-_RESUMABLE = (VECTORS, "TrainDecoder")  # their unfinished work holds no article
-# Those that tell which rows of the others are the articles' come last.
+# The tables that tell which rows of the others belong to the articles are erased last.
 _TABLES: tuple[Table[Any], ...] = (TRACES, NOTICES, REJECTS, DOWNLOADS, ARTICLES, ENTITIES, CAPTIONS, SAMPLES, RECORDS)
-_COLUMNS = ("article_id", "article_key", "sample_id", "image", "caption", "url")
+_RECORD_COLUMNS = ("sample_id", "article_key", "image", "caption", "url")
+_SAMPLE_COLUMNS = (*_RECORD_COLUMNS, "download_key", "photo_key")
 
 
-@dataclass
-class Belongings:
-    """What the tables tell of some articles."""
+def _article_values(folders: Iterable[Path]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the article's id and the identifying columns of every record, sample and draft."""
+    for folder in folders:
+        for table, columns in ((RECORDS, _RECORD_COLUMNS), (SAMPLES, _SAMPLE_COLUMNS), (CAPTIONS, ("sample_id",))):
+            for article_id, *values in table.values(folder, "article_id", *columns):
+                yield article_id, {column: value for column, value in zip(columns, values, strict=True) if value}
 
-    ids: set[str]
-    found: set[str] = field(default_factory=set)  # those of `ids` that are or were in the directory
-    versions: set[FormerArticle] = field(default_factory=set)
-    values: dict[str, set[str]] = field(default_factory=lambda: {name: set() for name in (*_COLUMNS, "draft", "photo")})
-    shared_with: set[str] = field(default_factory=set)  # other articles that keep one of these texts or photos
 
-    def has(self, table: Table[Any], row: Any) -> bool:
-        if table is ARTICLES or table is DOWNLOADS:
-            column = "article_key" if table is ARTICLES else "image"
-            return getattr(row, column) in self.values[column]
+class ArticleReferences:
+    """The values by which some articles' rows and items are known. What another article has too is left out."""
+
+    def __init__(self, data: DataDir, outputs: Collection[Output], ids: set[str]) -> None:
+        self.ids = ids
+        self.values: dict[str, set[str]] = defaultdict(set)  # They are listed by column, such as `photo_key`.
+        self.shared_with: set[str] = set()  # These other articles keep one of the texts or photos.
+        folders = [data.tables, *(output.folder for output in outputs)]
+
+        digests = {digest(article_id) for article_id in ids}
+        all_versions = (*FORMER_ARTICLES.read(data.root), *usage.articles_in(outputs))
+        self.versions = {version for version in all_versions if version.article in digests}
+        for article_id, values in _article_values(folders):
+            if article_id in ids:
+                self.versions.add(FormerArticle(article=digest(article_id), article_key=values.get("article_key", "")))
+                for column, value in values.items():
+                    self.values[column].add(value)
+        self.values["article_key"] |= {version.article_key for version in self.versions}
+        self.values["download_key"] |= {version.download_key for version in self.versions if version.download_key}
+        self._add_unjoined_photos(folders)
+        self._spare_shared(folders)
+
+    def _add_unjoined_photos(self, folders: Iterable[Path]) -> None:
+        """Add the photos that were stored for these articles' paths and URLs, even if no build came of it."""
+        for folder in folders:
+            for image, download_key, photo_key in DOWNLOADS.values(folder, "image", "download_key", "photo_key"):
+                is_theirs = image in self.values["image"] or download_key in self.values["download_key"]
+                if download_key and is_theirs:
+                    self.values["download_key"].add(download_key)
+                    self.values["photo_key"].add(photo_key)
+
+    def _spare_shared(self, folders: Iterable[Path]) -> None:
+        shared = defaultdict(set)
+        for article_id, values in _article_values(folders):
+            if article_id in self.ids:
+                continue
+            values.setdefault("download_key", digest(values.get("image")))
+            for column, value in values.items():
+                if value in self.values[column] and column != "sample_id":
+                    shared[column].add(value)
+                    if column in ("article_key", "photo_key"):
+                        self.shared_with.add(article_id)
+        for column, spared in shared.items():
+            self.values[column] -= spared
+
+    def owns_row(self, table: Table[Any], row: Any) -> bool:
+        if table is ARTICLES:
+            return row.article_key in self.values["article_key"]
+        if table is DOWNLOADS:
+            return row.image in self.values["image"] or row.download_key in self.values["download_key"]
         if hasattr(row, "article_id"):
             return row.article_id in self.ids
-        quoted = table is REJECTS and any(f'"{name}"' in (row.detail or "") for name in self.ids)  # a broken line
-        return quoted or row.sample_id in self.values["sample_id"]
+        # The reject of a broken line quotes the line.
+        is_quoted = table is REJECTS and any(f'"{article_id}"' in (row.detail or "") for article_id in self.ids)
+        return is_quoted or row.sample_id in self.values["sample_id"]
+
+    def own_keys(self, data: DataDir, output: Output, kind: str, store_name: str, keys: np.ndarray) -> np.ndarray:
+        """Return those of an output's `keys` whose items belong to the articles."""
+        if isinstance(output.details, Derived):
+            # A draft's key does not tell its article, so all of this output's drafts go if it has drafted one.
+            has_drafted = any(article_id in self.ids for (article_id,) in CAPTIONS.values(output.folder, "article_id"))
+            return keys if has_drafted else keys[:0]
+        texts = self.values["article_key"]
+        own = texts | self.values["photo_key"]
+        own |= {digest(caption) for caption in self.values["caption"]}
+        own |= {digest(text, limit) for text in texts for limit in (None, output.recipe.settings.get("text_tokens"))}
+        if kind == PHOTOS:
+            own = self.values["download_key"] | {Receipt.key(digest(image)) for image in self.values["image"]}
+            store = data.store(kind, store_name)
+            photos = key_array(key for (key,) in DOWNLOADS.values(output.folder, "download_key") if key)
+            for key in map(bytes.decode, np.setdiff1d(keys[store.has(keys)], photos)):
+                item = store[key]
+                if is_receipt(item) and Receipt.unpack(item).download_key in self.values["download_key"]:
+                    own.add(key)
+        return keys[np.isin(keys, key_array(own))]
 
 
 @dataclass
 class Forgotten:
-    belongings: Belongings
-    runs: list[str] = field(default_factory=list)  # that were trained on them
-    predictors: list[Path] = field(default_factory=list)  # likewise
-    sources: list[Output] = field(default_factory=list)  # the Ingest outputs of the builds in use
+    """What forget did, or would do."""
+
+    articles: ArticleReferences
+    runs: list[str] = field(default_factory=list)  # These were trained on the articles.
+    predictors: list[Path] = field(default_factory=list)  # So were these entity predictors.
+    sources: list[Output] = field(default_factory=list)  # These are the Ingest outputs of the kept builds.
     rows: int = 0
     items: int = 0
     reports: int = 0
 
 
-def _gather(data: DataDir, folders: Collection[Path], ids: set[str]) -> Belongings:
-    own = Belongings(ids)
-    values, by_digest = own.values, {digest(name): name for name in ids}
-    own.versions = {row for row in FORMER_ARTICLES.read(data.root) if row.article in by_digest}
+class _Takedown:
+    def __init__(self, data: DataDir, ids: set[str], dry_run: bool) -> None:
+        self.data = data
+        self.dry_run = dry_run
+        self.catalog = Catalog.read(data)
+        by_folder = usage.read_outputs(data)
+        self.outputs = list(by_folder.values())
+        builds = [by_folder[entry.folder] for entry in self.catalog.kept if entry.folder in by_folder]
+        in_use = [joined[-1] for build in builds for joined in inputs_of(build, self.outputs).values() if joined]
+        usage.check_key_lists([*in_use, *(output for output in self.outputs if output.is_found())])
 
-    def records() -> Iterable[tuple[Any, ...]]:
-        return (row for folder in folders for table in (RECORDS, SAMPLES) for row in table.values(folder, *_COLUMNS))
+        self.articles = ArticleReferences(data, self.outputs, ids)
+        known = {version.article for version in self.articles.versions}
+        for article_id in sorted(ids):
+            if digest(article_id) not in known:
+                raise JoganicError(
+                    f"Nothing was erased, since {data.root} knows no article {article_id!r}. "
+                    "Give an `article_id` as the table `samples` has it."
+                )
+        self.result = Forgotten(self.articles, sources=[output for output in in_use if output.recipe.stage == INGEST])
 
-    def photos() -> Iterable[tuple[Any, ...]]:
-        return (row for folder in folders for row in DOWNLOADS.values(folder, "image", "download_key", "photo_key"))
+    def list_trained(self) -> None:
+        texts = {version.article_key for version in self.articles.versions}
+        for output in self.outputs:
+            if not any(text in texts for (text,) in TRAINING_ARTICLES.values(output.folder, "article_key")):
+                continue
+            if output.recipe.stage == PREDICTOR:
+                self.result.predictors.append(output.folder)
+            elif isinstance(output.details, Trained):
+                names = [name for name, named in self.catalog.names.items() if named.folder == output.folder.name]
+                self.result.runs.append(output.details.run + "".join(f" (named {name})" for name in names))
 
-    for row in records():
-        if row[0] in ids:
-            own.versions.add(FormerArticle(article=digest(row[0]), article_key=row[1]))
-            for name, value in zip(_COLUMNS, row, strict=True):
-                values[name] |= {value} if value else set()
-    for folder in folders:
-        for article, sample, draft in CAPTIONS.values(folder, "article_id", "sample_id", "caption"):
-            if article in ids:
-                own.versions.add(FormerArticle(article=digest(article), article_key=""))
-                values["sample_id"].add(sample)
-                values["draft"].add(draft)
-    own.found = {by_digest[each.article] for each in own.versions}
-    values["article_key"] |= {each.article_key for each in own.versions}
+    def unlist_items(self) -> None:
+        """Take the articles' items out of each output's lists of keys. `sweep_items` then deletes them."""
+        unlisted = set()
+        for output in self.outputs:
+            for kind, store, keys in read_keys(output.folder):
+                own_keys = self.articles.own_keys(self.data, output, kind, store, keys)
+                unlisted |= {(kind, store, key) for key in own_keys}
+                if len(own_keys) and not self.dry_run:
+                    output.withdraw()
+                    with output.editing(keys_path(output.folder, kind, store)):
+                        write_keys(output.folder, kind, store, np.setdiff1d(keys, own_keys))
+        self.result.items = len(unlisted)
 
-    # What another article has too must stay.
-    keys_of: dict[str, set[str]] = {}  # for each path or URL of these photos
-    values["photo"] = {key for image, *keys in photos() if image in values["image"] for key in keys if key}
-    for image, *keys in photos():
-        if values["photo"] & set(keys):
-            keys_of.setdefault(image, set()).update(filter(None, keys))
-    spared: dict[str, set[str]] = {name: set() for name in values}
-    for article, key, _, image, caption, url in records():
-        if article not in ids:
-            own.shared_with |= {article} if key in values["article_key"] or image in keys_of else set()
-            spared["photo"] |= keys_of.get(image, set())
-            for name, value in (("article_key", key), ("image", image), ("caption", caption), ("url", url)):
-                spared[name] |= {value} if value in values[name] else set()
-    own.values = {name: values[name] - spared[name] for name in values}
-    return own
+    def delete_unsearchable(self) -> None:
+        """Delete whatever may hold the articles in a form that cannot be edited."""
+        data = self.data
+        documents = list(data.reports.glob("report-*"))
+        self.result.reports = len([path for path in documents if path.suffix == ".html"])
+        if self.dry_run:
+            return
+        for report in [output for output in self.outputs if output.recipe.stage == "Report"]:
+            report.withdraw()
+            delete([report.folder])
+            self.outputs.remove(report)
+        # The unfinished work of these two stages holds no article, and may have taken days.
+        partials = [partial for partial in data.partials() if partial.parent.name not in (VECTORS, RUNS)]
+        delete([*documents, data.retired, data.damaged, *partials, *data.temporaries()])
 
+    def erase_rows(self) -> None:
+        for table in _TABLES:
+            for part in table.parts(self.data.tables):
+                if self._count_rows(table, part) and not self.dry_run:
+                    self._rewrite(table, part)
+            for output in self.outputs:
+                for part in table.parts(output.folder):
+                    if self._count_rows(table, part) and not self.dry_run:
+                        output.withdraw()
+                        with output.editing(part):
+                            self._rewrite(table, part)
 
-def _doomed_keys(data: DataDir, own: Belongings, output: Output, kind: str, store: str, keys: np.ndarray) -> np.ndarray:
-    """Those of an output's `keys` that are the articles'. A draft and a receipt are known only by their content."""
-    articles, items = own.values["article_key"], data.store(kind, store)
-    limits = (None, output.recipe.settings.get("text_tokens"))
-    doomed = {*articles, *own.values["photo"], *map(digest, own.values["caption"])}
-    doomed |= {digest(article, limit) for article in articles for limit in limits}
-    if kind == DRAFTS and own.values["draft"]:
-        drafts = ((key, items[key].splitlines()) for key in map(bytes.decode, keys[items.has(keys)]))
-        doomed |= {key for key, lines in drafts if any(json.loads(x)["caption"] in own.values["draft"] for x in lines)}
-    if kind == PHOTOS and own.values["photo"]:
-        photos = key_array(key for (key,) in DOWNLOADS.values(output.folder, "download_key") if key)
-        others = ((key, items[key]) for key in map(bytes.decode, np.setdiff1d(keys[items.has(keys)], photos)))
-        doomed |= {key for key, x in others if x.startswith(b"{") and Receipt.unpack(x).download_key in doomed}
-    return keys[np.isin(keys, key_array(doomed))]
+    def _count_rows(self, table: Table[Any], part: Path) -> int:
+        count = sum(1 for row in table.read_part(part) if self.articles.owns_row(table, row))
+        self.result.rows += count
+        return count
 
+    def _rewrite(self, table: Table[Any], part: Path) -> None:
+        table.write_part(part, (row for row in table.read_part(part) if not self.articles.owns_row(table, row)))
 
-def _withdraw(output: Output) -> None:
-    """It is no longer what its recipe gives, and its files' checksums no longer hold."""
-    output.withdraw()
-    if (content := MANIFEST.read(output.folder / OWN_MANIFEST)).pop("files", None):
-        MANIFEST.write(output.folder / OWN_MANIFEST, content)
+    def sweep_items(self) -> None:
+        """Delete every item that nothing refers to, since nothing tells whose it is. Other articles' photos stay."""
+        listed = usage.listed_keys(output.folder for output in self.outputs)
+        owners = (*FORMER_ARTICLES.read(self.data.root), *usage.articles_in(self.outputs))
+        owned_photos = {version.download_key for version in owners if version.download_key}
+        other_photos = key_array(owned_photos - self.articles.values["download_key"])
+        rewrites = []
+        for store in self.data.stores():
+            wanted = listed[store.kind, store.name]
+            if store.kind == PHOTOS:
+                wanted = np.union1d(wanted, other_photos)
+            rewrites += [rewrite for rewrite in compact.plan(store, wanted, worth=0) if rewrite.dropped]
+        for rewrite in rewrites:
+            rewrite.check()
+        waiting = compact.run_all(compact.run_all(rewrites))  # The first round may make room for the second.
+        if waiting:
+            megabytes = max(rewrite.bytes_after for rewrite in waiting) // 2**20 + 1
+            raise JoganicError(
+                f"The disk has no room to rewrite the shards of {waiting[0].store.folder}, which may still hold them. "
+                f"Free {megabytes:,} MB, and run this command again."
+            )
+        self.result.items = sum(rewrite.dropped for rewrite in rewrites)
 
 
 def forget(
-    data: DataDir, ids: Iterable[str], also: Callable[[Belongings], object], *, dry_run: bool = False
+    data: DataDir, ids: Iterable[str], erase_more: Callable[[Forgotten], object], *, dry_run: bool = False
 ) -> Forgotten:
-    """`also` erases what only the caller understands. It is called while the tables still have the articles."""
+    """Erase these articles. `erase_more` erases what only the caller understands, while the tables still have them."""
+    if not dry_run:
+        upgrade(data)
     with nullcontext() if dry_run else sole_lease(data.lease):
-        try:
-            return _forget(data, set(ids), also, dry_run)
-        finally:
-            close_shards()
-
-
-def _forget(data: DataDir, ids: set[str], also: Callable[[Belongings], object], dry_run: bool) -> Forgotten:
-    catalog, by_name = Catalog.read(data), read_outputs(data)
-    outputs, builds = list(by_name.values()), kept_builds(by_name, catalog)
-    used = [fits[-1] for build in builds for fits in inputs_of(build, outputs).values() if fits]
-    Items(data, [*used, *(each for each in outputs if each.is_found())]).check()
-    own = _gather(data, [data.tables, *(each.folder for each in outputs)], ids)
-    if unknown := sorted(ids - own.found):
-        raise JoganicError(
-            f"Nothing was erased, since {data.root} knows no article {unknown[0]!r}. Give an `article_id` as the table "
-            "`samples` has it. If an earlier release's gc has dropped it, `joganic gc --thorough` frees what is left."
-        )
-    result = Forgotten(own, sources=[each for each in used if each.recipe.stage == "Ingest"])
-    _list_trained(result, outputs, catalog)
-    if not dry_run:
-        upgrade_layout(data)
-        relink(data, catalog)  # a copy may have turned the links into folders
-        note_former(data, own.versions)
-        also(own)
-
-    for output in outputs:
-        for kind, store, keys in read_keys(output.folder):
-            if len(doomed := _doomed_keys(data, own, output, kind, store, keys)) and not dry_run:
-                _withdraw(output)
-                write_keys(output.folder, kind, store, np.setdiff1d(keys, doomed))
-            result.items += len(doomed) * dry_run
-    reports = [each for each in outputs if each.recipe.stage == "Report"]
-    documents = list(data.reports.glob("report-*"))
-    result.reports = sum(path.suffix == ".html" for path in documents)
-    outputs = [each for each in outputs if each not in reports]
-    if not dry_run:
-        for report in reports:
-            report.withdraw()
-            remove_folder(report.folder)
-        partials = (path for path in data.stages.glob("*/*.partial") if path.parent.name not in _RESUMABLE)
-        delete([*documents, data.retired, *partials, *temporaries(data)])
-
-    for table in _TABLES:
-        for holder in (None, *outputs):
-            for part in table.parts(holder.folder if holder else data.tables):
-                result.rows += (count := sum(own.has(table, row) for row in table.read_part(part)))
-                if count and not dry_run:
-                    if holder:
-                        _withdraw(holder)
-                    kept = (row for row in table.read_part(part) if not own.has(table, row))
-                    table.write(part.parent.parent, kept, part.stem)
-    if not dry_run:
-        result.items = _sweep(data, [each for each in outputs if not isinstance(each.details, Build)])
-    return result
-
-
-def _list_trained(result: Forgotten, outputs: Iterable[Output], catalog: Catalog) -> None:
-    keys = {each.article_key for each in result.belongings.versions}
-    for output in outputs:
-        has_learned = any(key in keys for (key,) in TRAINING_ARTICLES.values(output.folder, "article_key"))
-        if isinstance(output.details, Trained) and has_learned:
-            names = [name for name, each in catalog.names.items() if each.folder == output.folder.name]
-            result.runs.append(output.details.run + "".join(f" (named {name})" for name in names))
-        # The first release did not record the predictor's articles, which it read if it had a second input.
-        is_unrecorded = len(output.made_from) > 1 and not TRAINING_ARTICLES.parts(output.folder)
-        if output.recipe.stage == PREDICTOR and (has_learned or is_unrecorded):
-            result.predictors.append(output.folder)
-
-
-def _sweep(data: DataDir, outputs: Collection[Output]) -> int:
-    """Delete every item that no output refers to, since nothing tells whose those are. Return how many."""
-    wanted, rewrites = Items(data, outputs).keys(), []
-    for store in data.stores():
-        rewrites += [r for r in compact.plan(store, wanted[store.kind, store.name], lambda _: False, 0) if r.dropped]
-    for rewrite in rewrites:
-        rewrite.check()
-    if waiting := compact.run_all(compact.run_all(rewrites)):
-        raise JoganicError(
-            f"The disk has no room to rewrite {waiting[0].shards[0][0].path}, which may still hold them. "
-            f"Free {max(each.kept for each in waiting) // 2**20 + 1:,} MB, and run this command again."
-        )
-    return sum(each.dropped for each in rewrites)
+        takedown = _Takedown(data, set(ids), dry_run)
+        takedown.list_trained()
+        if not dry_run:
+            compact.relist_photos(data)
+            relink(data, takedown.catalog)  # A copy may have turned the links into folders.
+            usage.note_former(data, (replace(version, forgotten=True) for version in takedown.articles.versions))
+            erase_more(takedown.result)
+        takedown.unlist_items()
+        takedown.delete_unsearchable()
+        takedown.erase_rows()
+        if not dry_run:
+            takedown.sweep_items()
+    close_shards()
+    return takedown.result

@@ -1,186 +1,331 @@
-"""Freeing what no kept build or run needs. All is planned and checked before anything is deleted."""
+"""`joganic gc`: free whatever cannot be reached from a few roots. All is planned and checked before anything goes.
 
-import errno
-import shutil
+The roots are the catalog's kept builds, the builds that an open frame may still read, the named and the newest runs,
+and unfinished work. Stored photos may be the only copies, so they stay unless the user asks for them to go.
+"""
+
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from warehouse.catalog import Catalog
+import numpy as np
+
+from warehouse.atomic import delete, sole_lease
+from warehouse.catalog import Catalog, relink
+from warehouse.errors import JoganicError, suggest
 from warehouse.formats import MARKER, DamagedFile
-from warehouse.hashing import DIGEST_GLOB
+from warehouse.hashing import DIGEST_GLOB, digest
+from warehouse.items.photos import is_receipt
 from warehouse.items.shards import close_shards
-from warehouse.layout import DRAFTS, DataDir
-from warehouse.links import relink, remove_folder
-from warehouse.stages.lease import sole_lease
-from warehouse.stages.manifest import BEGUN, Build, Ingested, Output, read_manifest
-from warehouse.stages.publish import upgrade_layout
-from warehouse.tables.history import DRAFT_BUILDS, merge_executions, outdated
-from warehouse.tables.records import ARTICLES
-from warehouse.tables.retired import GRACE_HOURS, expired, is_expired, retire
-from warehouse.tables.schemas import BUILD_TABLES
-from warehouse.trained.names import find_run, run_folders
+from warehouse.items.store import ItemStore, key_array
+from warehouse.layout import PHOTOS, DataDir, inputs_of, knowledge_outputs
+from warehouse.stages.manifest import BEGUN, Build, Derived, Drafted, Ingested, Output, Trained, read_manifest
+from warehouse.tables import history
+from warehouse.tables.records import DOWNLOADS
+from warehouse.trained.names import find_run, is_trained_on, run_folders
+from warehouse.trained.runs import RunFolder
 from warehouse.upkeep import compact
-from warehouse.upkeep.former import FormerArticle, articles_in, note_former
-from warehouse.upkeep.keep import Items, doubt, kept_builds, kept_outputs, kept_runs, read_outputs
+from warehouse.upkeep.upgrade import upgrade
+from warehouse.upkeep.usage import (
+    FORMER_ARTICLES,
+    articles_in,
+    check_key_lists,
+    doubt,
+    lacks_items,
+    listed_keys,
+    note_former,
+    read_outputs,
+)
+
+UNFINISHED_DAYS = 7.0
+Outputs = dict[str, Output]  # They are keyed by their folders' names, the oldest first.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rules:
-    newest: int = 3  # runs
-    keep: Iterable[str] = ()
-    history: int = DRAFT_BUILDS
-    grace: float = GRACE_HOURS
-    thorough: bool = False  # rewrite a large shard however little of it is unused
+    """The options of `joganic gc`."""
+
+    newest: int = 3
+    keep: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    drop_photos: bool = False
+    grace: float = history.GRACE_HOURS
+    history: int = history.DRAFT_BUILDS
+    thorough: bool = False
 
 
 @dataclass
 class Collected:
+    """What gc did, or would do."""
+
+    kept_builds: dict[str, str] = field(default_factory=dict)  # Each build's source.
     kept_runs: list[str] = field(default_factory=list)
     dropped_runs: list[str] = field(default_factory=list)
     outputs: int = 0
     items: int = 0
-    shards: int = 0  # rewritten into fewer, or deleted
-    parts: int = 0  # of the run tables
-    freed: int = 0  # bytes; for a shard that is rewritten, in proportion to the items dropped
-    room_wanted: int = 0  # bytes that a full disk lacked for rewriting a shard
+    unused_photos: int = 0  # No kept build uses these.
+    shards: int = 0  # These were merged, rewritten or deleted.
+    parts: int = 0
+    freed: int = 0  # In bytes.
+    room_wanted: int = 0  # A full disk lacked this many bytes for rewriting a shard.
 
 
-@dataclass
-class _Plan:
-    catalog: Catalog
-    garbage: list[Path]  # files and unfinished folders
-    outputs: list[Output]
-    former: set[FormerArticle]
-    parts: list[Path]
-    rewrites: list[compact.Rewrite]
-    result: Collected
+def reachable(roots: Iterable[Output], outputs: Outputs) -> Outputs:
+    """Return the roots and all that they need. A build needs what it joined, and some outputs need entity vectors.
+
+    What an output was once made from is not needed, or every old night's articles would stay.
+    """
+    reached: Outputs = {}
+    pending = list(roots)
+    while pending:
+        output = pending.pop()
+        if output.folder.name in reached:
+            continue
+        reached[output.folder.name] = output
+        if isinstance(output.details, Build):
+            for joined in inputs_of(output, outputs.values()).values():
+                first_used = [other for other in joined if other.folder.name in output.made_from and other.is_found()]
+                pending += [*joined[-1:], *first_used]
+        knowledge = output.recipe.inputs.get("knowledge")
+        if isinstance(output.details, Trained):
+            knowledge = RunFolder(output.folder).card.knowledge
+        if knowledge:
+            pending += knowledge_outputs(knowledge, outputs.values())
+    return reached
 
 
-def collect(data: DataDir, rules: Rules, *, dry_run: bool = False) -> Collected:
-    with nullcontext() if dry_run else sole_lease(data.lease):
-        try:
-            plan = _plan(data, rules)
-        except DamagedFile as error:
-            raise doubt(f"{error.path} is damaged", "Run `joganic verify`, and do what it says") from None
-        if not dry_run:
-            _carry_out(data, plan, rules)
-    close_shards()
-    return plan.result
+def _build_folders(catalog: Catalog, names: Iterable[str]) -> set[str]:
+    """Return the folders of the kept builds that have these names."""
+    kept_folders = {entry.folder for entry in catalog.kept}
+    kept = {entry.folder: entry.build for entry in catalog.builds if entry.folder in kept_folders}
+    for name in names:
+        if name not in kept.values():
+            raise JoganicError(f"There is no kept build {name!r}. {suggest(name, kept.values())}")
+        if name == kept.get(catalog.current or ""):
+            raise JoganicError(f"{name} is the current build, so it cannot be dropped. Build another first.")
+    return {folder for folder, name in kept.items() if name in names}
 
 
-def _size(paths: Iterable[Path]) -> int:
-    files = (file for path in paths for file in ([path] if path.is_file() else path.rglob("*")))
-    return sum(file.lstat().st_size for file in files if not file.is_dir())
+def _kept_builds(catalog: Catalog, outputs: Outputs, dropped: Collection[str]) -> list[Output[Build]]:
+    if catalog.builds and catalog.current not in outputs:
+        raise doubt("the current build is unknown or missing", "Run the nightly build again, which mends that")
+    folders = {entry.folder for entry in catalog.kept if entry.folder not in dropped} | {catalog.current}
+    builds = {}
+    for folder, name, _ in catalog.builds:
+        if folder in folders and folder not in outputs:
+            raise doubt(f"{name} is missing", f"Run its build again, or let it go with `joganic gc --drop {name}`")
+        if folder in folders:
+            builds[folder] = outputs[folder]
+    for build in builds.values():
+        for stage, joined in inputs_of(build, outputs.values()).items():
+            if not joined:
+                raise doubt(f"what {stage} made for {build.details.build} is missing")
+    return list(builds.values())
 
 
-def _is_abandoned(partial: Path, is_unfinished: Callable[[int], bool]) -> bool:
+def _is_drafted_on(drafts: Output, build: Output[Build]) -> bool:
+    return isinstance(drafts.details, Drafted) and drafts.recipe.inputs["samples"] == build.digests["samples"]
+
+
+def _kept_runs(catalog: Catalog, outputs: Outputs, builds: Iterable[Output[Build]], newest: int) -> set[str]:
+    """Return the folders of the named runs, the `newest`, and for each build the last to train and to draft on it."""
+    for name, named in catalog.names.items():
+        if named.folder not in outputs:
+            raise doubt(f"the run named {name} is missing", f"Restore it, or run `joganic name --remove {name}`")
+    runs = [outputs[catalog.runs[name]] for name in catalog.newest_runs() if catalog.runs[name] in outputs]
+    kept = runs[:newest]
+    for build in builds:
+        drafters = {drafts.details.trained for drafts in outputs.values() if _is_drafted_on(drafts, build)}
+        kept += [run for run in runs if is_trained_on(run, build)][:1]
+        kept += [run for run in runs if run.details.run in drafters][:1]
+    return {run.folder.name for run in kept} | {named.folder for named in catalog.names.values()}
+
+
+def with_results(kept: Outputs, outputs: Outputs) -> Outputs:
+    """Add the drafts, scores and documents that were made from kept outputs alone."""
+    kept = dict(kept)
+    builds = [output for output in kept.values() if isinstance(output.details, Build)]
+    runs = {output.details.run for output in kept.values() if isinstance(output.details, Trained)}
+    results = [output for output in outputs.values() if isinstance(output.details, Derived) and output.is_found()]
+
+    def series(result: Output) -> str:
+        """Return what the results that repeat one another have in common."""
+        if isinstance(result.details, Drafted):
+            return result.details.run
+        return digest(result.recipe.stage, result.recipe.settings, result.made_from, result.recipe.inputs.get("splits"))
+
+    newest = {series(result): result for result in results}
+    for result in results:
+        is_newest = result is newest[series(result)]
+        is_made_from_kept = kept.keys() >= set(result.made_from)
+        if isinstance(result.details, Drafted):
+            is_current = is_made_from_kept and any(_is_drafted_on(result, build) for build in builds)
+            # A kept run's last drafts spare it drafting every photo again.
+            stays = is_current or (is_newest and result.details.trained in runs)
+        else:
+            stays = is_newest and is_made_from_kept
+        if stays:
+            kept[result.folder.name] = result
+    return kept
+
+
+def _may_be_resumed(catalog: Catalog, made: int) -> bool:
+    """Return whether unfinished work from this time stays. It does for a week, and until a build has become current."""
+    is_recent = time.time_ns() - made < UNFINISHED_DAYS * 86_400e9
+    return is_recent or not catalog.builds or made > catalog.builds[-1].at
+
+
+def unfinished_outputs(catalog: Catalog, outputs: Outputs) -> list[Output]:
+    """Return the outputs that prepare a build which has not become current, and still may."""
+
+    def content(output: Output) -> str:
+        return digest(output.recipe.stage, output.digests, output.stores)
+
+    published = [outputs[entry.folder] for entry in catalog.builds if entry.folder in outputs]
+    used = {content(output) for output in reachable(published, outputs).values()}
+    preparing = [output for output in outputs.values() if not isinstance(output.details, Trained | Derived)]
+    return [output for output in preparing if content(output) not in used and _may_be_resumed(catalog, output.finished)]
+
+
+def _is_abandoned(catalog: Catalog, partial: Path) -> bool:
     with suppress(FileNotFoundError, DamagedFile, KeyError):
-        return not is_unfinished(MARKER.read(partial / BEGUN)["at"])
+        return not _may_be_resumed(catalog, MARKER.read(partial / BEGUN)["at"])
     return False
 
 
-def _plan(data: DataDir, rules: Rules) -> _Plan:
-    catalog, outputs = Catalog.read(data), read_outputs(data)
-    builds = kept_builds(outputs, catalog)
-    runs = kept_runs(outputs, catalog, builds, rules.newest)
-    runs |= {find_run(data, name).path.name for name in rules.keep} & outputs.keys()
-    kept = {name: outputs[name] for name in kept_outputs(outputs, builds, runs, catalog.is_unfinished)}
-    dropped = [output for name, output in outputs.items() if name not in kept]
-    (items := Items(data, kept.values())).check()
-    if not Items(data, [each for each in kept.values() if each.is_found()]).are_stored():
-        raise doubt("a shard or its listing is missing")
+def _unused_photos(data: DataDir, store: ItemStore[Any], used: np.ndarray) -> np.ndarray:
+    """Return the keys of the stored photos that are not `used`, as against those of receipts."""
+    unused = np.setdiff1d(store.all_keys, used)
+    former_photos = key_array(key for (key,) in FORMER_ARTICLES.values(data.root, "download_key") if key)
+    unknown = (key.decode() for key in np.setdiff1d(unused, former_photos))  # Only these need to be read.
+    return np.setdiff1d(unused, key_array(key for key in unknown if is_receipt(store[key])))
 
-    wanted, rewrites, published = items.keys(), [], catalog.builds[-1].at if catalog.builds else 0
-    for store in data.stores():
-        is_unfinished = (lambda made: made > published) if store.kind == DRAFTS else catalog.is_unfinished
-        worth = 0 if rules.thorough else compact.WORTH_REWRITING
-        rewrites += compact.plan(store, wanted[store.kind, store.name], is_unfinished, worth)
-    for rewrite in rewrites:
-        rewrite.check()
 
-    garbage = [path for path in data.manifests() if read_manifest(path).folder.name not in kept]
-    garbage += [path for path in data.stages.glob("*/*.partial") if _is_abandoned(path, catalog.is_unfinished)]
-    garbage += [path for end in ("lock", "displaced") for path in data.stages.glob(f"*/{DIGEST_GLOB}.{end}")]
-    garbage += [*temporaries(data), *expired(data, catalog, time.time_ns(), rules.grace)]
-    names = {outputs[run].details.run for run in runs}
-    parts = outdated(data, catalog, {build.details.build for build in builds}, names, rules.history)
-    former = set[FormerArticle]()
+def _second_copies(dropped: Iterable[Output], kept: Iterable[Output]) -> np.ndarray:
+    """Return the keys of local files' photos that a kept build has under another key, as after a change of tags."""
+    keys = {}
     for output in dropped:
-        with suppress(DamagedFile):  # what cannot be read cannot be noted
-            former.update(articles_in([output]))
-    former.difference_update(articles_in(kept.values()) if former else ())
-
-    result = Collected(outputs=len(dropped), parts=len(parts), items=sum(each.dropped for each in rewrites))
-    for name, run in run_folders(data, catalog).items():
-        (result.kept_runs if run.path.name in runs else result.dropped_runs).append(name)
-    result.shards = sum(len(each.shards) for each in rewrites)
-    result.freed = _size([*garbage, *(each.folder for each in dropped)]) + sum(r.size - r.kept for r in rewrites)
-    return _Plan(catalog, garbage, dropped, former, parts, rewrites, result)
+        with suppress(DamagedFile):
+            for image, download_key, photo_key in DOWNLOADS.values(output.folder, "image", "download_key", "photo_key"):
+                if download_key and "://" not in image:
+                    keys[download_key] = output.stores[PHOTOS], photo_key
+    in_use = {
+        (output.stores[PHOTOS], key) for output in kept for (key,) in DOWNLOADS.values(output.folder, "photo_key")
+    }
+    return key_array(download_key for download_key, photo in keys.items() if photo in in_use)
 
 
-def temporaries(data: DataDir) -> list[Path]:
-    """What killed processes have left half written or half deleted."""
-    places = ("", "stages/", "stages/*/", "stages/*/*/", "stages/*/*/*/", "tables/", "tables/*/", "reports/", "runs/")
-    found = [path for place in places for path in data.root.glob(f"{place}.{DIGEST_GLOB}.tmp")]
-    return found + [path for store in data.stores() for path in compact.leftovers(store)]
+def _size(paths: Iterable[Path]) -> int:
+    files = (file for path in paths for file in (path, *path.rglob("*")))
+    return sum(file.lstat().st_size for file in files if not file.is_dir())
 
 
-def delete(paths: Iterable[Path]) -> None:
-    for path in paths:
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+class _Plan:
+    """What one gc deletes. Making the plan changes nothing."""
+
+    def __init__(self, data: DataDir, rules: Rules) -> None:
+        self.data = data
+        self.rules = rules
+        self.result = Collected()
+        catalog = Catalog.read(data)
+        outputs = read_outputs(data)
+        self.dropped_builds = _build_folders(catalog, rules.drop)
+        builds = _kept_builds(catalog, outputs, self.dropped_builds)
+        runs = _kept_runs(catalog, outputs, builds, rules.newest)
+        runs |= {find_run(data, name).path.name for name in rules.keep} & outputs.keys()
+
+        roots = [*builds, *(outputs[run] for run in runs), *unfinished_outputs(catalog, outputs)]
+        kept = with_results(reachable(roots, outputs), outputs)
+        replaced = {entry.folder for entry in catalog.builds if entry.folder in outputs} - self.dropped_builds
+        in_grace = [name for name in replaced if history.is_in_grace(catalog, catalog.replaced_at(name), rules.grace)]
+        kept |= reachable((outputs[name] for name in in_grace), outputs)
+        self.outputs = [output for name, output in outputs.items() if name not in kept]
+
+        abandoned = [partial for partial in data.partials() if _is_abandoned(catalog, partial)]
+        self.rewrites = self._plan_rewrites(kept.values(), set(data.partials()).difference(abandoned))
+        self.garbage = [path for path in data.manifests() if read_manifest(path).folder.name not in kept]
+        self.garbage += [*abandoned, *data.stages.glob(f"*/{DIGEST_GLOB}.lock"), *data.temporaries()]
+        self.garbage += history.expired_parts(data, catalog, rules.grace)
+        self.former_articles = set(articles_in(self.outputs))
+        if self.former_articles:
+            self.former_articles.difference_update(articles_in(kept.values()))
+
+        self.result.kept_builds = {build.details.build: build.figures.get("source", "") for build in builds}
+        for name, run in run_folders(data, catalog).items():
+            names = self.result.kept_runs if run.path.name in runs else self.result.dropped_runs
+            names.append(name)
+        run_names = {outputs[run].details.run for run in runs}
+        self.parts = history.outdated_parts(data, catalog, self.result.kept_builds, run_names, rules.history)
+        self.result.parts = len(self.parts)
+        self.result.outputs = len(self.outputs)
+        self.result.freed = _size([*self.garbage, *(output.folder for output in self.outputs)])
+
+    def _plan_rewrites(self, kept: Collection[Output], partials: Iterable[Path]) -> list[compact.Rewrite]:
+        check_key_lists(kept)
+        if lacks_items(self.data, (output.folder for output in kept if output.is_found())):
+            raise doubt("a shard or its listing is missing")
+        used = listed_keys([*(output.folder for output in kept), *partials])
+        second_copies = _second_copies(self.outputs, kept)
+        rewrites = []
+        for store in self.data.stores():
+            wanted = used[store.kind, store.name]
+            worth = 0 if self.rules.thorough else compact.WORTH_REWRITING
+            if store.kind == PHOTOS:
+                unused_photos = np.setdiff1d(_unused_photos(self.data, store, wanted), second_copies)
+                self.result.unused_photos += len(unused_photos)
+                if self.rules.drop_photos:
+                    worth = 0
+                else:
+                    wanted = np.union1d(wanted, unused_photos)
+            rewrites += compact.plan(store, wanted, worth)
+        for rewrite in rewrites:
+            rewrite.check()
+        return rewrites
+
+    def count_rewrites(self, rewrites: Iterable[compact.Rewrite]) -> None:
+        for rewrite in rewrites:
+            self.result.items += rewrite.dropped
+            self.result.shards += len(rewrite.shards)
+            self.result.freed += rewrite.bytes_before - rewrite.bytes_after
+
+    def carry_out(self) -> None:
+        """Delete first what needs no room. Manifests go before their folders, so an interruption does no harm."""
+        data = self.data
+        relink(data, Catalog.read(data))
+        delete(self.garbage)
+        # The outputs that hold articles go only once those are noted, or `forget` would not know them.
+        with_articles = [output.folder for output in self.outputs if isinstance(output.details, Ingested | Build)]
+        delete(output.folder for output in self.outputs if output.folder not in with_articles)
+        waiting = compact.run_all(self.rewrites)
+        with compact.if_there_is_room():
+            note_former(data, self.former_articles)
+            with Catalog.changing(data) as catalog:
+                catalog.kept = [entry for entry in catalog.kept if entry.folder not in self.dropped_builds]
+                catalog.runs = {name: run for name, run in catalog.runs.items() if name in self.result.kept_runs}
+                catalog.trials = [name for name in catalog.trials if name in catalog.runs]
+            delete(with_articles)
+            history.retire(data, self.parts)
+            history.merge_executions(data)
+        delete(history.expired_parts(data, Catalog.read(data), self.rules.grace))
+        self.result.room_wanted = max((rewrite.bytes_after for rewrite in compact.run_all(waiting)), default=0)
 
 
-@contextmanager
-def _if_there_is_room() -> Iterator[None]:
-    """The next gc does what a full disk keeps this one from."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
-
-
-def _carry_out(data: DataDir, plan: _Plan, rules: Rules) -> None:
-    """What needs no room comes first. Manifests go before their folders, so an interruption leaves nothing amiss."""
-    catalog, now = plan.catalog, time.time_ns()
-    relink(data, catalog)
-    delete(plan.garbage)
-    for output in plan.outputs:
-        if not isinstance(output.details, Ingested | Build):
-            remove_folder(output.folder)
-    waiting = compact.run_all(plan.rewrites)
-    for build in (each for each in plan.outputs if isinstance(each.details, Build)):
-        if not is_expired(catalog, at := catalog.replaced_at(build.folder.name), now, rules.grace):
-            with _if_there_is_room():
-                retire(data, (part for table in BUILD_TABLES for part in table.parts(build.folder)), at)
-                ingested = (each for each in plan.outputs if each.folder.name == build.details.ingested)
-                retire(data, (part for each in ingested for part in ARTICLES.parts(each.folder)), at)
-        remove_folder(build.folder)
-    with _if_there_is_room():
-        note_former(data, plan.former)
-        for output in (each for each in plan.outputs if isinstance(each.details, Ingested)):
-            remove_folder(output.folder)
-    for rewrite in compact.run_all(waiting):
-        plan.result.room_wanted = max(plan.result.room_wanted, rewrite.kept)
-        plan.result.freed -= rewrite.size - rewrite.kept
-        plan.result.items -= rewrite.dropped
-        plan.result.shards -= len(rewrite.shards)
-    with _if_there_is_room():
-        upgrade_layout(data)
-        with Catalog.changing(data) as catalog:
-            catalog.runs = {name: run for name, run in catalog.runs.items() if name in plan.result.kept_runs}
-            catalog.trials = [name for name in catalog.trials if name in catalog.runs]
-        relink(data, catalog)
-        retire(data, plan.parts, now)
-        merge_executions(data)
-    delete(expired(data, catalog, time.time_ns(), rules.grace))
-    for partial in data.stages.glob("*/*.partial"):  # the first release's have no time, so they get one
-        if not (partial / BEGUN).exists():
-            with _if_there_is_room():
-                MARKER.write(partial / BEGUN, {"at": now})
+def collect(data: DataDir, rules: Rules, *, dry_run: bool = False) -> Collected:
+    if not dry_run:
+        upgrade(data)
+    with nullcontext() if dry_run else sole_lease(data.lease):
+        if not dry_run:
+            compact.relist_photos(data)
+        try:
+            plan = _Plan(data, rules)
+        except DamagedFile as error:
+            raise doubt(f"{error.path} is damaged", "Run `joganic verify`, and do what it says") from None
+        finally:
+            close_shards()
+        if not dry_run:
+            plan.carry_out()
+    plan.count_rewrites(rewrite for rewrite in plan.rewrites if dry_run or rewrite.is_done)
+    return plan.result
