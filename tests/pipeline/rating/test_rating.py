@@ -99,7 +99,7 @@ def test_two_mistakes_get_the_right_advice(desk, tmp_path, capsys):
     assert main(["ratings", str(folder.path), str(tmp_path / "mistyped.csv")]) == 1
     assert "64 MB" not in (message := capsys.readouterr().err) and "mistyped.csv" in message
     desk.write([{**row, "caption": None} for row in desk.records()])
-    desk.build("GenerateCaptions", run="tiny")
+    desk.build("GenerateCaptions", run="tiny", allow_shrink=True)
     assert desk.command("survey", tmp_path / "other", "tiny") == 1
     assert "--photos" not in (message := capsys.readouterr().err) and "published caption" in message
 

@@ -96,7 +96,7 @@ def test_the_report_is_redone_only_when_there_is_news(desk):
 
 def test_photos_without_captions_get_a_report(desk):
     desk.write([{**record, "caption": None} for record in desk.records()[:2]])
-    assert desk.build("Report", run="tiny")["Report"] == 2
+    assert desk.build("Report", run="tiny", allow_shrink=True)["Report"] == 2
 
 
 spans = st.lists(st.tuples(st.integers(0, 12), st.integers(1, 5)).map(lambda pair: (pair[0], sum(pair))), max_size=5)
