@@ -6,6 +6,7 @@ import tarfile
 from pathlib import Path
 
 import luigi
+import pyarrow.parquet as pq
 import pytest
 
 from tasks.ingest import Ingest
@@ -131,7 +132,8 @@ def test_a_cut_off_dump_publishes_nothing(tmp_path):
     task = Ingest(source=source, data_dir=tmp_path / "data")
     assert not luigi.build([task], local_scheduler=True)
     assert task.data.outputs() == []
-    assert not list(task.data.root.rglob("*.parquet"))
+    written = {path.parent.name: pq.read_metadata(path).num_rows for path in task.data.root.rglob("*.parquet")}
+    assert written == {"builds": 0}  # every data directory begins with that empty table
 
 
 def test_visualnews(tmp_path):
