@@ -9,22 +9,22 @@ from functools import cache
 
 import luigi
 import numpy as np
-from more_itertools import chunked
 
 import tasks
 from benchmarks.speed.measuring import centred_cosine
-from pipeline.drafting.cached import GREEDY_BATCH
-from pipeline.drafting.drafter import Drafter
 from pipeline.drafting.workload import Workload
 from pipeline.features.image_encoders import ResNetEncoder
 from pipeline.features.text_encoder import TextEncoder
 from pipeline.runtime.hardware import Hardware
 from pipeline.scoring.bootstrap import Estimate, estimate
 from pipeline.scoring.metrics import Corpus, cider
+from pipeline.writers.brief import Brief
 from pipeline.writers.cache import FeatureCache, SampleKeys
+from pipeline.writers.decoder import DecoderWriter
 from warehouse.items.features import LEVELS, Quantised
 from warehouse.items.photos import Photo
 from warehouse.layout import PHOTOS
+from warehouse.trained.runs import RunFolder
 
 
 def unrounded(values):
@@ -37,7 +37,8 @@ def main():
     parser.add_argument("source")
     parser.add_argument("data_dir")
     parser.add_argument("--preset", default="newsroom")
-    task = tasks.TrainDecoder(**vars(parser.parse_args()), candidates=0, image_encoder="resnet50", find_subject=False)
+    plain = {"candidates": 0, "image_encoder": "resnet50", "find_subject": False, "vision_model": "none"}
+    task = tasks.TrainDecoder(**vars(parser.parse_args()), **plain)
     assert luigi.build([task], local_scheduler=True)
     settings, build, exact = task.settings, task.of(tasks.BuildFeatures), Hardware("auto", "float32")
     stored, photos = (
@@ -45,28 +46,32 @@ def main():
         task.data.store(PHOTOS, build.stores[PHOTOS]),
     )
     text, image = TextEncoder(settings.text, exact), ResNetEncoder(settings.images, exact)
-    drafter = Drafter(task.result.folder, settings.decoding, settings.labels.spacy_model, exact)
-    workload = Workload(task.data, build, task.of(tasks.Ingest).folder, settings.selection)
-    assignments = [each for each in workload.assignments(["auto"]) if each.sample.caption and each.sample.download_key]
-    cosines, captions = {"articles": [], "photos": []}, {"cache": [], "float32": []}
+    writer = DecoderWriter(RunFolder(task.result.folder), settings.decoding, exact)
+    workload = Workload(task.data, build, task.of(tasks.Ingest).folder, settings)
+    cosines, briefs = {"articles": [], "photos": []}, {"cache": [], "float32": []}
+    references, articles = [], []
 
     @cache
     def read(tokens):
         return text.read([list(tokens)])[0].numpy()
 
-    for chunk in chunked(assignments, GREEDY_BATCH):
-        cached, fresh = [stored[SampleKeys.of(each.sample)] for each in chunk], []
-        for each, features in zip(chunk, cached, strict=True):
-            vectors = read(tuple(features.items["text"].tokens[1:-1].tolist()))
-            (grid,) = image.grids([Photo.unpack(photos[each.sample.download_key]).jpeg]).cpu().numpy()
-            cosines["articles"].append(centred_cosine(features.items["text"].vectors, vectors))
-            cosines["photos"].append(centred_cosine(features.items["image"].vectors, grid))
-            article = dataclasses.replace(features.items["text"], **unrounded(vectors)._asdict())
-            fresh.append(features._replace(items=features.items | {"image": unrounded(grid), "text": article}))
-        for name, batch in (("cache", cached), ("float32", fresh)):
-            captions[name] += [drafts[0].caption for drafts in drafter.draft(batch, [each.request for each in chunk])]
+    for story, samples in workload.stories():
+        for sample in samples:
+            if not (workload.is_wanted(sample) and sample.caption and sample.download_key):
+                continue
+            cached = stored[SampleKeys.of(sample)]
+            vectors = read(tuple(cached.items["text"].tokens[1:-1].tolist()))
+            (grid,) = image.grids([Photo.unpack(photos[sample.download_key]).jpeg]).cpu().numpy()
+            cosines["articles"].append(centred_cosine(cached.items["text"].vectors, vectors))
+            cosines["photos"].append(centred_cosine(cached.items["image"].vectors, grid))
+            article = dataclasses.replace(cached.items["text"], **unrounded(vectors)._asdict())
+            fresh = cached._replace(items=cached.items | {"image": unrounded(grid), "text": article})
+            briefs["cache"].append(Brief(story, cached))
+            briefs["float32"].append(Brief(story, fresh))
+            references.append(sample.caption)
+            articles.append(sample.article_id)
 
-    references, articles = ([getattr(each.sample, name) for each in assignments] for name in ("caption", "article_id"))
+    captions = {name: [written.text for (written,) in writer.write(own, 1)] for name, own in briefs.items()}
     corpora = {name: Corpus(captions=own, references=references) for name, own in captions.items()}
     scores = {name: estimate([cider(corpus)], articles, 1000)["cider"] for name, corpus in corpora.items()}
     scores["difference"] = Estimate(*(a - b for a, b in zip(*scores.values(), strict=True)))

@@ -16,7 +16,7 @@ from scipy.stats import spearmanr
 import tasks
 from pipeline.labels import label_captions
 from pipeline.scoring.bootstrap import estimate, mean
-from pipeline.subjects.people import has_surname
+from pipeline.subjects.names import has_surname
 from warehouse.tables.schemas import CAPTIONS, SCORES
 
 METRICS = ("bleu4", "rouge_l", "cider", "cider_unchosen", "entity_precision", "entity_recall", "untraced_rate")

@@ -16,9 +16,9 @@ from warehouse.errors import JoganicError, suggest
 from warehouse.layout import DataDir
 from warehouse.stages.current_build import CurrentBuild
 from warehouse.stages.manifest import Build, Output
-from warehouse.tables.extras import extra_columns, extra_value
-from warehouse.tables.lookup import caption_parts, name_in_tables
+from warehouse.tables.builds import extra_columns, extra_value
 from warehouse.tables.schemas import CAPTIONS, SAMPLES, SCORES, Caption, Sample
+from warehouse.trained.names import caption_parts, name_in_tables
 
 log = logging.getLogger(__name__)
 

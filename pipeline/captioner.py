@@ -1,105 +1,176 @@
-"""One photo in, drafts out, with no data directory to build: `joganic caption` as a Python function."""
+"""Drafts captions for photos that are in no build: `joganic caption` and the desk as Python functions."""
 
 import dataclasses
 import datetime
-from collections.abc import Mapping, Sequence
-from itertools import cycle
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from more_itertools import chunked
-
-from pipeline.drafting.dates import date_of
-from pipeline.drafting.draft import Draft, DraftRequest
-from pipeline.drafting.facts import Facts
-from pipeline.drafting.subject_drafter import drafter_for
-from pipeline.drafting.tagged import with_people
+from pipeline.archive import archive_style, archive_titles
+from pipeline.drafting.baselines import UNTRAINED_WRITERS
+from pipeline.drafting.draft import Draft, PhotoDrafts, PhotoRequest, StoryRequest, Witnesses
+from pipeline.drafting.drafter import Drafter
+from pipeline.drafting.generate import roster_of
 from pipeline.features.base import Encoder
+from pipeline.features.passages import SCENE_TEXTS
 from pipeline.features.registry import FEATURES, encoders_of
-from pipeline.features.text import is_read_to_end
 from pipeline.labels import label_article
-from pipeline.photos.prepare import MAX_BYTES, prepare_photo
-from pipeline.reading.story import read_file, read_story
-from pipeline.settings import Settings
+from pipeline.photos.metadata import Metadata
+from pipeline.photos.prepare import MAX_BYTES, jpeg_and_metadata
+from pipeline.reading.credits import split_credit
+from pipeline.reading.story import StoryText, read_file, read_story
+from pipeline.settings import resolve
+from pipeline.settings.drafting import VISION_MODEL
 from pipeline.settings.of_run import settings_of
 from pipeline.settings.templates import AUTO, template_of
-from pipeline.settings.training import PASSAGES
+from pipeline.settings.training import DESCRIPTIONS, PASSAGES
+from pipeline.subjects.people import Story
 from pipeline.writers.cache import SampleFeatures
-from pipeline.writers.photo_position import PhotoPosition
+from pipeline.writers.live import LiveFeatures
 from warehouse.errors import JoganicError
-from warehouse.items.labels import ArticleLabels, Template
-from warehouse.items.photos import People, Photo
+from warehouse.items.labels import Template
 from warehouse.layout import DataDir
 from warehouse.trained.names import find_run
+from warehouse.trained.runs import RunFolder
 
-CALL_KEYWORDS = ("headline", "position", "template", "alternatives", "who", "when", "where", "date")
+CALL_KEYWORDS = ("headline", "position", "template", "alternatives", "who", "when", "where", "date", "best_guess")
 MAX_ALTERNATIVES = 20
 MAX_FACT_CHARACTERS = 200
 STEERING_CANDIDATES = 16
-FOR_A_FEW = {"engine": "torch"}  # a quicker engine takes longer to prepare than a story takes to encode
+CHOICES = 9  # people who get a draft of their own, one for each number key
+_OF_THE_RULES = ("image_weights", "spacy_model")  # a trained run has its own
+_FOR_A_FEW = {"engine": "torch"}  # a quicker engine takes longer to prepare than a story takes to encode
 
 
-def checked_facts(who: str | None, when: str | datetime.date | None, where: str | None) -> Facts:
-    facts = Facts(who, f"{when:%Y-%m-%d}" if isinstance(when, datetime.date) else when, where)
-    if any(len(fact or "") > MAX_FACT_CHARACTERS for fact in facts):
-        raise JoganicError(f"--who, --when and --where take at most {MAX_FACT_CHARACTERS} characters each.")
-    return facts
+class GivenPhoto(NamedTuple):
+    jpeg: bytes | None  # as a build would store it
+    metadata: Metadata | None = None
+    file_name: str = ""
+    position: int | None = None  # the number of paragraphs before it
 
 
-def checked_template(template: str | Sequence[str] | None) -> Template | None:
-    template = template if template is None or isinstance(template, str) else "+".join(template) or "none"
-    return template_of(template) if template and template.strip().lower() != AUTO else None
+@dataclasses.dataclass(frozen=True)
+class Wishes:
+    """What the editor says of all of a story's photos."""
 
+    who: str | None = None
+    when: str | None = None
+    where: str | None = None
+    template: Template | None = None
+    date: datetime.date | None = None  # of publication
 
-def checked_day(date: str | datetime.date | None) -> datetime.date | None:
-    try:
-        return date_of(None, str(date)[:10] if date else None)
-    except ValueError:
-        raise JoganicError(f"--date takes a day such as 2024-03-05, not {date!r}.") from None
-
-
-def features_of(
-    encoders: Mapping[str, Encoder],
-    settings: Settings,
-    jpegs: Sequence[bytes],
-    text: str,
-    labels: ArticleLabels,
-    position: PhotoPosition,
-) -> list[SampleFeatures]:
-    """For each of an article's photos, or for the article alone if it has none. The article is encoded once."""
-    limit = (
-        None
-        if is_read_to_end(settings, position.paragraphs_before, has_photo=bool(jpegs))
-        else settings.text.text_tokens
-    )
-    inputs: dict[str, Sequence[Any]] = {
-        "photo_key": jpegs,
-        "article_key": [(text, labels)],
-        "text_key": [(text, limit)],
-    }
-    found: list[dict[str, Any]] = [{} for _ in range(len(jpegs) or 1)]
-    for name, encoder in encoders.items():
-        if jpegs or name != PASSAGES:
-            chunks = chunked(inputs[FEATURES[name].key_column], encoder.chunk_size)
-            items = [FEATURES[name].unpack(item) for chunk in chunks for item in encoder(chunk)]
-            for own, item in zip(found, cycle(items)):
-                own[name] = item
-    return [SampleFeatures(items, labels, position) for items in found]
+    @classmethod
+    def of(
+        cls,
+        who: str | None = None,
+        when: str | datetime.date | None = None,
+        where: str | None = None,
+        template: str | Sequence[str] | None = None,
+        date: str | datetime.date | None = None,
+    ) -> "Wishes":
+        """Check them as the user has typed them."""
+        if isinstance(when, datetime.date):
+            when = f"{when:%Y-%m-%d}"
+        facts = [" ".join((fact or "").split()) or None for fact in (who, when, where)]
+        if any(len(fact or "") > MAX_FACT_CHARACTERS for fact in facts):
+            raise JoganicError(f"--who, --when and --where take at most {MAX_FACT_CHARACTERS} characters each.")
+        if template is not None and not isinstance(template, str):
+            template = "+".join(template) or "none"
+        flags = template_of(template) if template and template.strip().lower() != AUTO else None
+        try:
+            day = datetime.date.fromisoformat(str(date)[:10]) if date else None
+        except ValueError:
+            raise JoganicError(f"--date takes a day such as 2024-03-05, not {date!r}.") from None
+        return cls(facts[0], facts[1], facts[2], flags, day)
 
 
 class Captioner:
-    """A run with its encoders loaded once, for many photos. `settings` are those of decoding, such as `beam_size`."""
+    """A run with its encoders, loaded once for many photos.
+
+    `run` may also be `rules`, which needs no training. `settings` are those of decoding, such as `beam_size`.
+    """
 
     def __init__(self, run: str | Path = "", data_dir: str | Path = "data", **settings: object) -> None:
-        self.run = find_run(DataDir.at(data_dir), str(run))
-        self.settings = settings_of(self.run, {**FOR_A_FEW, **settings})
-        self.encoders = encoders_of(self.run, self.settings)
-        self.drafter = drafter_for(self.run, self.settings)
+        self.data = DataDir.at(data_dir)
+        self.run: RunFolder | None = None
+        if run in UNTRAINED_WRITERS:
+            self.settings = resolve(
+                {**_FOR_A_FEW, **settings, "preset": "newsroom", "image_encoder": "siglip", "candidates": 0}
+            )
+            self.encoders = self._encoders("image", PASSAGES)
+        else:
+            self.run = find_run(self.data, str(run))
+            decoding = {name: value for name, value in settings.items() if name not in _OF_THE_RULES}
+            self.settings = settings_of(self.run, {**_FOR_A_FEW, **decoding})
+            self.encoders = encoders_of(self.run, self.settings)
+        self.encoders |= self._encoders(*self.settings.description_features)
+        self.roster = roster_of(self.settings)
+        self.drafter = Drafter(self.run or str(run), self.settings, None, archive_style(self.data), CHOICES)
+        self.name = self.drafter.name
 
-    def features(self, photo: Photo | None, text: str, position: PhotoPosition) -> SampleFeatures:
-        """What BuildFeatures would cache for this photo and article."""
-        labels = label_article(text, self.settings.labels.spacy_model)
-        return features_of(self.encoders, self.settings, [photo.jpeg] if photo else [], text, labels, position)[0]
+    @classmethod
+    def for_desk(cls, run: str | Path, data_dir: str | Path, **settings: object) -> "Captioner":
+        """The desk always reads metadata and writes alt text, even with a run that was trained without them."""
+        settings = {"photo_metadata": True, **settings}
+        if run not in UNTRAINED_WRITERS:
+            trained = find_run(DataDir.at(data_dir), str(run))
+            if not settings_of(trained).description_features:
+                settings.setdefault("vision_model", VISION_MODEL)
+        return cls(run, data_dir, **settings)
+
+    def _encoders(self, *names: str) -> dict[str, Encoder]:
+        return {name: FEATURES[name].encoder(self.settings, None) for name in names}
+
+    def read(self, text: StoryText, date: datetime.date | None = None) -> Story:
+        model = self.settings.labels.spacy_model
+        day = date or Wishes.of(date=text.date).date
+        return Story(text.text, label_article(text.text, model), bool(text.headline), model, day)
+
+    def _witnesses(self, photo: GivenPhoto, story: Story, wishes: Wishes) -> Witnesses:
+        witnesses = Witnesses(who=wishes.who, when=wishes.when, where=wishes.where)
+        if not self.settings.decoding.photo_metadata:
+            return witnesses
+        said = photo.metadata
+        witnesses = dataclasses.replace(witnesses, file_name=photo.file_name)
+        if said is None:
+            return witnesses
+        note = split_credit(said.description or "", story.text)[0] or None
+        return dataclasses.replace(
+            witnesses, tags=said.people, taken=said.taken, place=said.place, event=said.event, note=note
+        )
+
+    def features(self, story: Story, photos: Sequence[GivenPhoto]) -> list[SampleFeatures]:
+        """Return what BuildFeatures would cache for each photo, but for its description."""
+        return LiveFeatures(self.encoders, self.settings).of(story, [(photo.jpeg, photo.position) for photo in photos])
+
+    def draft_story(
+        self,
+        story: Story,
+        photos: Sequence[GivenPhoto],
+        wishes: Wishes,
+        candidates: int | None = None,
+        cache: Path | None = None,
+    ) -> Iterator[PhotoDrafts]:
+        """Draft a story's photos together, and yield their drafts in the order given.
+
+        The folder `cache` keeps this story's features, so that a second call encodes only what has changed.
+        """
+        live = LiveFeatures(self.encoders, self.settings, cache)
+        drafter = self.drafter
+        if self.run is None:
+            (scenes,) = live.encode(PASSAGES, [("\n".join(SCENE_TEXTS), None)])
+            drafter = dataclasses.replace(drafter, scene_vectors=scenes.vectors)
+        features = live.of(story, [(photo.jpeg, photo.position) for photo in photos])
+        requests = []
+        for photo, of_photo in zip(photos, features, strict=True):
+            requests.append(PhotoRequest(of_photo, self._witnesses(photo, story, wishes), wishes.template, photo.jpeg))
+
+        names = [person.name for person in story.people if not person.titles]
+        names += [name for request in requests if request.witnesses.tags for name in request.witnesses.tags.names]
+        roster = (*self.roster, *archive_titles(self.data, names, story.spacy_model))
+        describe = live.describe if DESCRIPTIONS in self.encoders else None
+        yield from drafter.draft([StoryRequest(story, requests)], roster, candidates, describe)
+        live.drop_unused()
 
     def __call__(
         self,
@@ -114,35 +185,31 @@ class Captioner:
         when: str | datetime.date | None = None,
         where: str | None = None,
         date: str | datetime.date | None = None,
+        best_guess: bool = False,
     ) -> list[Draft]:
-        """The best draft, then up to `alternatives` others.
+        """Return the draft for an editor, or else the `best_guess`, and then up to `alternatives` others.
 
-        `article` is the text itself, or a file's `Path`, and `date` is when it is published.
+        `article` is the text itself or a file's `Path`, and `date` is when it is published.
         """
         if not 0 <= alternatives <= MAX_ALTERNATIVES:
             raise JoganicError(f"--alternatives must be from 0 to {MAX_ALTERNATIVES}, not {alternatives}.")
-        given, flags, day = checked_facts(who, when, where), checked_template(template), checked_day(date)
-        side = self.settings.download.photo_side
-        picture = None if photo is None else prepare_photo(read_file(photo, MAX_BYTES), side)
-        position = None if self.settings.decoding.ignore_position else position
-        story = read_story(article, headline, position)
-        text, placed = story.text, PhotoPosition(position, bool(story.headline))
-        metadata = (picture.taken, picture.place) if picture and self.settings.decoding.photo_metadata else (None, None)
-        features = self.features(picture, text, placed)
-        facts = Facts.gather(given, *metadata, flags, self.drafter.style)
-        day = (
-            (date_of(metadata[0], None) or day or checked_day(story.date))
-            if self.settings.decoder.finds_subject
-            else None
-        )
-        request = DraftRequest(text, features.labels, placed, flags, facts, date=day)
-        if picture and self.settings.decoding.photo_metadata:
-            request = with_people(request, People.unpack(picture.people))
+        wishes = Wishes.of(who, when, where, template, date)
+        if self.settings.decoding.ignore_position:
+            position = None
+        given = GivenPhoto(None, position=position)
+        if photo is not None:
+            jpeg, metadata = jpeg_and_metadata(read_file(photo, MAX_BYTES), self.settings.download.photo_side)
+            given = GivenPhoto(jpeg, metadata, "" if isinstance(photo, bytes) else Path(photo).name, position)
+        story = self.read(read_story(article, headline, position, self.settings.source.encoding), wishes.date)
+
         # Steering and alternatives need candidates to choose among, whatever the run's preset says.
-        least = max(STEERING_CANDIDATES, 2 * alternatives) if flags or alternatives or request.tagged else 0
-        (drafts,) = self.drafter.draft([features], [request], max(least, self.settings.decoding.candidates))
-        others = [draft for draft in drafts[1:] if not draft.unmet.keys() & facts.supplied().keys()]
-        return [drafts[0], *others[:alternatives]]
+        candidates = self.settings.decoding.candidates
+        if self.run and (wishes.template or alternatives):
+            candidates = max(candidates, STEERING_CANDIDATES, 2 * alternatives)
+        (drafted,) = self.draft_story(story, [given], wishes, candidates)
+        first = drafted.best_guess if best_guess else drafted.drafts[0]
+        others = [draft for draft in drafted.drafts if draft.caption != first.caption]
+        return [first, *others[:alternatives]]
 
 
 def caption(
@@ -156,8 +223,3 @@ def caption(
     """Draft a caption with `run`, by default the newest. The `keywords` are those of `Captioner` and of its call."""
     for_call = {name: keywords.pop(name) for name in CALL_KEYWORDS if name in keywords}
     return Captioner(run, data_dir, **keywords)(photo, article, **for_call)  # type: ignore[arg-type]
-
-
-def as_json(draft: Draft) -> dict[str, object]:
-    traces = [traced._asdict() for traced in draft.traces]
-    return {**dataclasses.asdict(draft), "traces": traces, "untraced": draft.untraced}

@@ -9,9 +9,8 @@ import torch
 
 from pipeline.writers.batches import padded
 from warehouse.errors import JoganicError, suggest
-from warehouse.frames import open_features
+from warehouse.frames import KINDS, open_features
 from warehouse.items.labels import COMPONENTS
-from warehouse.items.reader import KINDS
 from warehouse.layout import DataDir
 from warehouse.stages.current_build import current_output
 from warehouse.tables.records import SPLITS

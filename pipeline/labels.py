@@ -45,7 +45,7 @@ def load_spacy(model: str) -> Any:
     import spacy
 
     spacy_version(model)  # This gives our own message if the model is missing.
-    nlp = spacy.load(model, exclude=["parser", "lemmatizer"])
+    nlp = spacy.load(model, disable=["parser", "lemmatizer"])  # Only `subjects.parsing` runs these.
     nlp.enable_pipe("senter")
     return nlp
 

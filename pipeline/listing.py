@@ -10,12 +10,11 @@ from pipeline.settings import FIELDS, resolve
 from pipeline.settings.fields import shown
 from pipeline.settings.presets import PRESETS
 from pipeline.text_tables import aligned, readable_bytes
-from warehouse.catalog import BUILDS, Catalog
-from warehouse.layout import DataDir
+from warehouse.catalog import Catalog
+from warehouse.layout import BUILDS, DataDir
 from warehouse.tables.builds import build_rows
-from warehouse.tables.lookup import name_in_tables
 from warehouse.tables.schemas import RUNS, SCORES, BuildRow, Run, Score
-from warehouse.trained.names import run_folders
+from warehouse.trained.names import name_in_tables, run_folders
 
 Entry = dict[str, Any]  # one run or build, with the keys that `--json` prints
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from pipeline.experiments.variants import chosen_variants, overrides_for
 from pipeline.runtime.workspace import Workspace
-from tasks.engine.graph import graph, needed_bytes
-from tasks.engine.stage import Stage
+from tasks.engine.stage import Stage, graph, needed_bytes
 from tasks.features import BuildFeatures
 from tasks.ingest import Ingest
 from tasks.scoring import ScoreCaptions

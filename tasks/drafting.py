@@ -1,7 +1,8 @@
-"""GenerateCaptions."""
+"""The task GenerateCaptions."""
 
 import logging
 
+from pipeline.drafting.generate import generate_captions, roster_of
 from pipeline.drafting.workload import Workload
 from pipeline.runtime.workspace import Workspace
 from pipeline.settings.plugins import DECODERS
@@ -9,6 +10,7 @@ from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
 from tasks.ingest import Ingest
 from tasks.training import TrainDecoder
+from warehouse.hashing import digest
 from warehouse.stages.manifest import Drafted, Output, WorkSummary
 from warehouse.tables.schemas import CAPTIONS, RUNS, TRACES
 from warehouse.trained.runs import RunFolder
@@ -19,11 +21,14 @@ log = logging.getLogger(__name__)
 class GenerateCaptions(Stage[Drafted]):
     """Draft captions with the decoder of this build, or with that of --run."""
 
-    version = 3
-    item_version = 3
+    version = 4
+    item_version = 4
     replaceable = (CAPTIONS, TRACES, RUNS)  # ScoreCaptions fills in the captions' scores
     unit = "captions"
     groups = ("selection", "decoding")
+
+    def check(self) -> None:
+        roster_of(self.settings)
 
     def requires(self) -> list[Stage]:
         return [self.clone(BuildFeatures if self.settings.selection.run else TrainDecoder)]
@@ -33,13 +38,14 @@ class GenerateCaptions(Stage[Drafted]):
         return self.given_run or RunFolder(self.of(TrainDecoder).folder)
 
     def inputs(self) -> dict[str, str]:
-        build, run = self.of(BuildFeatures), self.trained
-        learned = {"run": run.name, "weights": run.identity, **DECODERS.stamps(self.settings.decoder.decoder)}
-        return {"samples": build.digests["samples"], **build.cache_versions, **learned}
+        build = self.of(BuildFeatures)
+        inputs = {"samples": build.digests["samples"], **build.cache_versions}
+        inputs |= {"run": self.trained.name, "weights": self.trained.identity}
+        if roster := roster_of(self.settings):
+            inputs["roster"] = digest(roster)
+        return inputs | DECODERS.stamps(self.settings.decoder.decoder)
 
     def work(self, workspace: Workspace) -> WorkSummary[Drafted]:
-        from pipeline.drafting.generate import generate_captions
-
         return generate_captions(workspace, self.trained, workload_of(self))
 
     def publish(self, output: Output[Drafted]) -> None:
@@ -48,5 +54,4 @@ class GenerateCaptions(Stage[Drafted]):
 
 
 def workload_of(task: Stage) -> Workload:
-    settings, ingested = task.settings, task.of(Ingest).folder
-    return Workload(task.data, task.of(BuildFeatures), ingested, settings.selection, settings.decoding.photo_metadata)
+    return Workload(task.data, task.of(BuildFeatures), task.of(Ingest).folder, task.settings)

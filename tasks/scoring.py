@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 class ScoreBaselines(Stage):
     """Score the headline, the lead sentence, the sentence next to the photo and the desk's rules, each as a run."""
 
-    version = 3
+    version = 4
     upstream = (BuildFeatures,)
     publishes = (CAPTIONS, SCORES)
     replaceable = (TRACES, RUNS)  # every build writes the baselines' rows of `runs`
@@ -30,8 +30,8 @@ class ScoreBaselines(Stage):
     def inputs(self) -> dict[str, str]:
         build = self.of(BuildFeatures)
         inputs = {"samples": build.digests["samples"], "splits": ",".join(self.settings.selection.split_names)}
-        if PASSAGE_FEATURES in build.cache_versions:  # the desk's rules read them
-            inputs[PASSAGE_FEATURES] = build.cache_versions[PASSAGE_FEATURES]
+        if PASSAGE_FEATURES in build.cache_versions:  # The untrained writers are scored too, and read the features.
+            inputs |= build.cache_versions
         return inputs | _scorers(self)
 
     def work(self, workspace: Workspace) -> WorkSummary:

@@ -75,6 +75,36 @@ def write_siglip(folder):
     return folder
 
 
+def write_vision_model(folder):
+    """A folder with a minute SmolVLM of random weights."""
+    import torch
+    from tokenizers import ByteLevelBPETokenizer
+    from transformers import Idefics3Config, Idefics3ForConditionalGeneration
+
+    special = ["<pad>", "<image>", "<fake_token_around_image>", "<end_of_utterance>", "<global-img>"]
+    tokenizer = ByteLevelBPETokenizer()
+    tokenizer.train_from_iterator([row["article"] for row in stories(7)], 500, 1, False, special)
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    text = {**sizes, "model_type": "llama", "vocab_size": tokenizer.get_vocab_size(), "initializer_range": 0.25}
+    vision = {**sizes, "image_size": 32, "patch_size": 8, "initializer_range": 0.25}
+    config = Idefics3Config(text_config=text, vision_config=vision, image_token_id=1, pad_token_id=0)
+    torch.manual_seed(0)
+    Idefics3ForConditionalGeneration(config).save_pretrained(folder)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    files = {
+        "chat_template": {"chat_template": "<image>{{ messages[0].content[1].text }}<end_of_utterance>"},
+        "preprocessor_config": {
+            "image_processor_type": "Idefics3ImageProcessor",
+            "max_image_size": {"longest_edge": 32},
+        },
+        "processor_config": {"processor_class": "Idefics3Processor", "image_seq_len": 4},
+        "tokenizer_config": {"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "<pad>"},
+    }
+    for name, content in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    return folder
+
+
 class Desk:
     def __init__(self, folder, vectors=None):
         self.folder, self.vectors = folder, vectors or folder / "vectors.txt"

@@ -7,7 +7,7 @@ import hypothesis
 import pytest
 
 from pipeline.labels import load_spacy
-from tests.building import Desk, write_bart, write_siglip
+from tests.building import Desk, write_bart, write_siglip, write_vision_model
 from warehouse.hashing import stamp
 from warehouse.items.shards import close_shards
 
@@ -59,6 +59,11 @@ def bart(tmp_path_factory):
 @pytest.fixture(scope="session")
 def siglip(tmp_path_factory):
     return write_siglip(tmp_path_factory.mktemp("siglip"))
+
+
+@pytest.fixture(scope="session")
+def vision_model(tmp_path_factory):
+    return write_vision_model(tmp_path_factory.mktemp("vision_model"))
 
 
 @pytest.fixture(scope="session")

@@ -77,3 +77,13 @@ def runs_row_1_to_2(row: Content) -> Content:
     settings = json.loads(row["settings"])
     decoding = {name: settings[name] for name in changed_names if name in _DECODING_1}
     return row | {"trained_run": trained_run, "decoding": json.dumps(decoding)}
+
+
+def ranker_1_to_2(ranker: Content) -> Content:
+    """Keep the first of version 1's three rounds of weights.
+
+    Each round ended in a weight for how far other photos had claimed a person. Nothing is claimed before the first
+    round, so that weight had no effect there.
+    """
+    first_round = ranker["weights"][0]
+    return ranker | {"weights": first_round[:-1]}

@@ -17,10 +17,10 @@ TRADES = ("pilot", "painter", "judge", "farmer")
 ENDINGS = {"Monday": "on Monday", "Paris": "in Paris", "Olympics": "at the Olympics", "deck": "on deck"}
 
 FIRST_NAMES = """James Mary Robert Linda Michael Susan David Karen Richard Nancy Joseph Lisa Thomas Betty Daniel Sandra
-Matthew Donna Anthony Carol Steven Laura Andrew Emily Joshua Helen Kevin Amy Brian Anna Edward Brenda""".split()  # noqa: SIM905
+Matthew Donna Anthony Carol Steven Laura Andrew Emily Joshua Helen Kevin Amy Brian Anna Edward Brenda""".split()
 SURNAMES = """Smith Johnson Williams Jones Miller Davis Wilson Anderson Taylor Moore Martin Thompson Harris Clark Lewis
 Robinson Walker Allen Wright Nelson Baker Adams Campbell Mitchell Roberts Carter Phillips Evans Turner Parker Collins
-Stewart Morris Rogers Cooper Peterson Bailey Howard Watson Bennett""".split()  # noqa: SIM905
+Stewart Morris Rogers Cooper Peterson Bailey Howard Watson Bennett""".split()
 _SUBJECTS = ("council", "crew", "harbour", "market", "school", "village", "union", "court")
 _VERBS = ("praised", "questioned", "studied", "delayed", "approved", "discussed")
 _OBJECTS = ("plan", "budget", "report", "bridge", "route", "contract", "repair", "schedule")

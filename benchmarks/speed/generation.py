@@ -11,16 +11,16 @@ from benchmarks import stock
 from benchmarks.speed.training import WIDTHS, paper_decoder
 from models import search
 from models.context import BOS, EOS, PAD, State
-from pipeline.drafting.cached import GREEDY_BATCH
-from pipeline.drafting.text_decoder import TEMPERATURE, freeze_decoder
 from pipeline.features.text_encoder import TextEncoder
 from pipeline.settings import resolve
+from pipeline.training.examples import Pick
 from pipeline.writers.batches import make_context
+from pipeline.writers.decoder import BATCH, TEMPERATURE
 from pipeline.writers.loading import new_decoder
 from warehouse.items.features import ArticleFeatures
 
 _SAMPLED_PHOTOS = 2
-_COPIES = GREEDY_BATCH // stock.BATCH  # ours takes its usual batch, which is so many of the baseline's
+_COPIES = BATCH // stock.BATCH  # ours takes its usual batch, which is so many of the baseline's
 
 
 def _end_at(scores, ending, never, certain):
@@ -57,12 +57,12 @@ def _time_ours(results, name, decoder, context, alpha, hardware):
 
 def generate_paper(encoders, examples, repeats):
     results, hardware, count = encoders.results, encoders.hardware, len(examples)
-    decoder, batch = paper_decoder(encoders).eval(), examples[list(range(count)) * _COPIES]
+    decoder, batch = paper_decoder(encoders).eval(), examples[list(map(Pick, range(count))) * _COPIES]
     baseline, exact = stock.StockDecoder(decoder).eval(), batch.context.to(hardware.device, torch.float32)
     lengths = ((batch.captions != PAD).sum(1) - 1).to(hardware.device)
     with torch.no_grad():
         alpha = decoder.head(exact).sigmoid()
-    ours = Ending(freeze_decoder(decoder, hardware), lengths)
+    ours = Ending(hardware.freeze(decoder, decoder.token_matrices()), lengths)
     for _ in range(repeats):
         with results.timing("baseline", count, "generation", "generation_same_batch"), hardware.autocast():
             theirs = baseline.greedy(exact.map(lambda x: x[:count]), alpha[:count], lengths[:count])
@@ -92,10 +92,13 @@ def generate_newsroom(encoders, examples, repeats):
     widths = {**WIDTHS, "text": encoder.config["d_model"]}
     stored = make_context(features * _COPIES, settings.decoder, widths)
     context = stored.to(hardware.device, hardware.dtype)
-    lengths = ((examples[list(range(count)) * _COPIES].captions != PAD).sum(1) - 1).to(hardware.device)
+    lengths = ((examples[list(map(Pick, range(count))) * _COPIES].captions != PAD).sum(1) - 1).to(hardware.device)
     decoder = new_decoder(settings, len(encoder.tokens), widths)
     decoder.pointer.gate.bias.data.fill_(-30)  # it runs, but copies nothing, so that BART's output is left as it is
-    decoder, alpha = freeze_decoder(decoder, hardware), torch.ones(_COPIES * count, 5, device=hardware.device)
+    decoder, alpha = (
+        hardware.freeze(decoder, decoder.token_matrices()),
+        torch.ones(_COPIES * count, 5, device=hardware.device),
+    )
     baseline = BartForConditionalGeneration.from_pretrained(encoder.folder).to(hardware.device, hardware.dtype)
     baseline.generation_config = GenerationConfig(
         decoder_start_token_id=EOS, eos_token_id=EOS, pad_token_id=PAD, max_new_tokens=250

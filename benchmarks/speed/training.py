@@ -10,7 +10,7 @@ from benchmarks import stock
 from benchmarks.speed.measuring import now
 from models.context import PAD, FeatureBatch, State
 from pipeline.labels import label_article, label_captions
-from pipeline.training.examples import Example, Examples
+from pipeline.training.examples import Example, Examples, Pick
 from pipeline.training.loop import Trainer
 from pipeline.writers.cache import FeatureCache, SampleKeys
 from pipeline.writers.loading import new_decoder
@@ -55,7 +55,7 @@ def paper_decoder(encoders):
 def train(encoders, examples, repeats):
     """The baseline's step is timed whole, and so are its article encoder and its decoder within it."""
     results, hardware, pairs = encoders.results, encoders.hardware, encoders.pairs
-    decoder, everything = paper_decoder(encoders), list(range(len(pairs)))
+    decoder, everything = paper_decoder(encoders), list(map(Pick, range(len(pairs))))
     baseline, trainer = (
         stock.StockDecoder(decoder),
         Trainer(decoder, examples, examples, encoders.settings.training, hardware),
@@ -73,13 +73,13 @@ def train(encoders, examples, repeats):
         optimizer.step()
         optimizer.zero_grad()
 
-    captions, context, templates = on_device(examples[[0, len(pairs) - 1]])
+    captions, context, templates = on_device(examples[[everything[0], everything[-1]]])
     with torch.no_grad():
         theirs = baseline.eval().log_likelihoods(captions, context, templates)
         ours = decoder.eval().log_likelihoods(captions, State(context, templates))
     results.agree("training", 1 - (ours - theirs).norm() / theirs.norm(), 0.9999)
-    stock_step(*on_device(examples[[0]]))  # warm-ups, which also make each optimiser's state
-    trainer.step(examples[[0]])
+    stock_step(*on_device(examples[everything[:1]]))  # warm-ups, which also make each optimiser's state
+    trainer.step(examples[everything[:1]])
     encoders.stock_articles([pairs[0]._replace(text="A warm-up.")])
     trainer.history.seconds = 0.0
 
@@ -104,7 +104,7 @@ def train(encoders, examples, repeats):
 
 def cold_loader_rate(encoders, examples, repeats=5):
     """Examples a second in one process. Each has an article of its own, as in a shuffled batch of a large set."""
-    distinct = list({row.keys.text_key: number for number, row in enumerate(examples.rows)}.values())
+    distinct = list({row.keys.text_key: Pick(number) for number, row in enumerate(examples.rows)}.values())
     seconds = 0.0
     for _ in range(repeats):
         close_shards()

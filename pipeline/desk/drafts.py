@@ -1,7 +1,8 @@
 """Hands a build's drafts to the desk, as a sheet or as XMP sidecars (`joganic drafts`). No file is ever replaced."""
 
+import dataclasses
+import json
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -9,15 +10,14 @@ from urllib.parse import unquote, urlsplit
 from xml.sax.saxutils import escape
 
 from pipeline.desk.spreadsheet import write_rows
-from pipeline.drafting.trace import UNTRACED
 from pipeline.photos.folder import is_url
 from pipeline.settings.templates import guidance_name
 from warehouse.errors import JoganicError
 from warehouse.items.photos import MACHINE_WRITER
 from warehouse.layout import DataDir
 from warehouse.stages.current_build import CurrentBuild
-from warehouse.tables.lookup import caption_parts
-from warehouse.tables.schemas import CAPTIONS, TRACES, Caption, Sample
+from warehouse.tables.schemas import CAPTIONS, Caption, Sample
+from warehouse.trained.names import caption_parts
 
 # `caption` is the published one and never the draft, since a model must not learn from its own unchecked words.
 _SAMPLE_COLUMNS = ("image", "caption", "headline", "date", "url", "credit", "position", "article_id", "split")
@@ -50,24 +50,19 @@ def desk_drafts(data: DataDir, build: CurrentBuild, run: str, guidance: str, *, 
         raise JoganicError(
             f"{run} has not captioned the current build. Run `GenerateCaptions --run {run}` on its source."
         )
-    drafts = {}
-    checks = defaultdict(list)
-    for part in parts:
-        for draft in CAPTIONS.read_part(part):
-            if everything or draft.reference is None:
-                drafts[draft.sample_id] = draft
-        for trace in TRACES.read_part(TRACES.path(data.tables, part.stem)):
-            if trace.source == UNTRACED:
-                checks[trace.sample_id].append(f"Not in the article: {trace.text}")
-    if not drafts:
+    rows = [row for part in parts for row in CAPTIONS.read_part(part) if everything or row.reference is None]
+    if not rows:
         raise JoganicError(f"Every photo that {run} drafted has a published caption. To export those too, pass --all.")
-    for sample_id, draft in drafts.items():
-        if draft.unmet:
-            checks[sample_id] += [f"No {reason}" for reason in draft.unmet.split("; ")]
-        if draft.checks:
-            checks[sample_id].append(draft.checks)
-    samples = build.samples(drafts)
-    return [DeskDraft(sample, drafts[sample_id], "; ".join(checks[sample_id])) for sample_id, sample in samples.items()]
+    samples = build.samples({row.sample_id for row in rows})
+    drafts = []
+    for row in rows:
+        if row.editor_drafts is None:
+            raise JoganicError(f"{run} has only best guesses. For an editor's drafts, run GenerateCaptions with a run.")
+        first, *others = json.loads(row.editor_drafts)
+        checks = [*first["checks"], *(f"Or: {other['caption']}" for other in others if "[name]" in first["caption"])]
+        draft = dataclasses.replace(row, caption=first["caption"], confidence=first["confidence"])
+        drafts.append(DeskDraft(samples[row.sample_id], draft, "; ".join(checks)))
+    return drafts
 
 
 def write_spreadsheet(path: Path, drafts: Sequence[DeskDraft], bodies: Mapping[str, str]) -> None:

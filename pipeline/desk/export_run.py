@@ -10,7 +10,7 @@ from pipeline.settings.of_run import settings_of
 from pipeline.text_tables import markdown_table
 from warehouse.atomic import copy_file
 from warehouse.errors import JoganicError
-from warehouse.stages.damage import folder_damage
+from warehouse.stages.manifest import folder_damage
 from warehouse.trained.knowledge_base import predictor_folder, vectors_folder
 from warehouse.trained.runs import RunFolder
 
@@ -24,6 +24,7 @@ _LICENCES = {
     "facebook/bart-base": _APACHE,
     "google/siglip2-base-patch16-224": _APACHE,
     "timm/resnet50.a1_in1k": _APACHE,
+    "HuggingFaceTB/SmolVLM-500M-Instruct": _APACHE,
 }
 _INTRODUCTION = """# Notices
 
@@ -41,6 +42,7 @@ def export_run(run: RunFolder, target: Path) -> int:
     settings = settings_of(run)
     # A build needs the text encoder's tokeniser even if the run reads no text.
     encoders = {"text": FEATURES["text"].encoder(settings, None), **encoders_of(run, settings)}
+    encoders |= {name: FEATURES[name].encoder(settings, None) for name in settings.description_features}
     encoder_files = {feature: list(encoder.files) for feature, encoder in encoders.items()}
 
     target.parent.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from pipeline.drafting.doubts import BLANK
+from pipeline.drafting.trace import BLANK
 from pipeline.photos.folder import is_url
 from pipeline.reading.tables import EXCEL_MAX_CHARACTERS, MissingHeader, guarded, read_table
 from warehouse.atomic import replacing

@@ -1,1 +1,1 @@
-"""From a run and features to checked drafts. Training uses it too, to learn how to choose among them."""
+"""Turns a story and its photos into checked drafts. `drafter.py` has the one function that does so."""

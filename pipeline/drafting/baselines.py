@@ -1,27 +1,36 @@
-"""What a desk can do without a model: reuse the headline, the lead sentence or the sentence next to the photo."""
+"""What can be written with no training: by the rules, or by copying the headline or a sentence of the story."""
 
 from collections.abc import Callable
 
-from pipeline.drafting.draft import DraftRequest
+from pipeline.subjects.people import Story
+from pipeline.writers.brief import Brief, Writer
+from pipeline.writers.rules import RulesWriter
+
+RULES = "rules"
+# Each of these can be given as `--run` to the desk and to `joganic caption`. A build that compares photos with
+# passages scores them beside the baselines.
+UNTRAINED_WRITERS: dict[str, Callable[[], Writer]] = {
+    RULES: RulesWriter,
+}
 
 
-def _sentence_from(request: DraftRequest, offset: int) -> str:
-    """The first sentence at or after a character, else the last."""
-    start, end = next((span for span in request.labels.sentences if span[0] >= offset), request.labels.sentences[-1])
-    return request.text[start:end]
+def _sentence_from(story: Story, offset: int) -> str:
+    """Return the first sentence at or after a character, or else the last."""
+    sentences = story.labels.sentences
+    start, end = next((span for span in sentences if span[0] >= offset), sentences[-1])
+    return story.text[start:end]
 
 
-def lead(request: DraftRequest) -> str:
-    return _sentence_from(request, request.text.find("\n") + 1 if request.position.has_headline else 0)
+def lead(brief: Brief) -> str:
+    return _sentence_from(brief.story, brief.story.offset_after(0))
 
 
-def headline(request: DraftRequest) -> str:
-    return request.text.partition("\n")[0] if request.position.has_headline else lead(request)
+def headline(brief: Brief) -> str:
+    return brief.story.text.partition("\n")[0] if brief.story.has_headline else lead(brief)
 
 
-def nearest(request: DraftRequest) -> str:
-    return _sentence_from(request, request.photo_offset)
+def nearest(brief: Brief) -> str:
+    return _sentence_from(brief.story, brief.story.offset_after(brief.features.position.paragraphs_before))
 
 
-BASELINES: dict[str, Callable[[DraftRequest], str]] = {"headline": headline, "lead": lead, "nearest": nearest}
-RULES = "rules"  # how the desk drafts with no trained run; a baseline of builds that compare photos with passages
+BASELINES: dict[str, Callable[[Brief], str]] = {"headline": headline, "lead": lead, "nearest": nearest}

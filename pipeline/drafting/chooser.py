@@ -1,97 +1,167 @@
-"""Which candidate to choose and how sure to be, learned from drafts for captions that the decoder had not seen."""
+"""Ranks a photo's candidates by their expected CIDEr, and says how sure each is.
+
+CIDEr-D is here as in its paper: 0.5 is 50 in the tables.
+"""
 
 import dataclasses
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, softmax
+import scipy  # It loads its parts when they are used, and a build with nothing to do needs none.
 
+from pipeline.drafting.checks import Checked
+from pipeline.drafting.phrases import Consensus
+from pipeline.drafting.trace import UNTRACED
+from pipeline.subjects.ranker import NOBODY, STRANGER, Ranking
+from pipeline.writers.brief import Brief, Written
 from warehouse.trained.runs import CHOOSER, RunFolder
 
-Signs = dict[str, float]  # what is known of one candidate, by name; each is about 1 in size
-# CIDEr-D is here as in its paper: 0.5 is 50 in the tables.
-CLOSE = 0.5  # at which a draft counts as close to the published caption
+Features = dict[str, float]  # what is known of one candidate, by name; each is about 1 in size
+CLOSE = 0.5  # the CIDEr-D at which a draft counts as close to the published caption
+MIN_PHOTOS = 10  # to learn from
 _WRONG_NAME = 1.0  # what it costs to name someone whom the published caption does not
-_COSTS = {"blanks": 0.3, "cut": 0.1}  # of what an editor minds and CIDEr does not
-_MERIT = {"agreement": 1.0, "log-probability": 0.2, "wrong name": -_WRONG_NAME} | {
-    name: -x for name, x in _COSTS.items()
-}
 _NAMING = 0.9  # drafts name someone this often for each time that the published captions do
+_SCORE = {"agreement": 1.0, "log-probability": 0.2, "wrong name": -_WRONG_NAME}
 _CONFIDENCE = {"always": -2.0, "agreement": 2.0}
-_MERIT_PENALTY, _CONFIDENCE_PENALTY = 10.0, 0.3  # on the squared distance from those weights
-MIN_PHOTOS = 10
+_SCORE_PENALTY, _CONFIDENCE_PENALTY = 10.0, 0.3  # on the squared distance from those weights
+
+
+class Sample(NamedTuple):
+    """One caption as the writer gave it."""
+
+    brief: Brief
+    written: Written
+    is_plain: bool  # whether it is the writer's first answer, such as the greedy one
+
+
+class Candidate(NamedTuple):
+    sample: Sample
+    checked: Checked
+
+    @property
+    def subject(self) -> int:
+        """Return whom it names first, as an option of the ranking."""
+        if self.checked.named:
+            return self.checked.named[0]
+        return STRANGER if self.checked.draft.names else NOBODY
+
+
+def candidate_features(
+    candidates: Sequence[Candidate], samples: Sequence[Sample], ranking: Ranking, consensus: Consensus
+) -> list[Features]:
+    """A run stores its weights under these names, so a feature whose meaning changes needs a new one."""
+    texts = [candidate.sample.written.text for candidate in candidates]
+    agreements = consensus.agreement(texts, [sample.written.text for sample in samples])
+    options = np.array([sample.brief.subject.option for sample in samples])
+    probabilities = np.array([sample.brief.subject.probability for sample in samples])
+    features = []
+    for candidate, agreement in zip(candidates, agreements, strict=True):
+        # The samples for one subject share its probability. The candidate's own sample is left out.
+        is_other = np.array([sample is not candidate.sample for sample in samples])
+        counts = Counter(options[is_other].tolist())
+        shares = np.where(is_other, [1 / max(1, counts[option]) for option in options.tolist()], 0)
+        expected_cider = 10 * agreement @ (shares * probabilities)  # CIDEr-D is 10 for a caption itself
+        own_shares = np.where(options == candidate.sample.brief.subject.option, shares, 0)
+
+        draft, named = candidate.checked.draft, candidate.checked.named
+        probability = float(ranking.probabilities[candidate.subject])
+        values = {
+            "always": 1.0,
+            "agreement": math.sqrt(expected_cider) / 2,
+            "own agreement": math.sqrt(agreement @ own_shares),
+            "more people": math.log(max(1, len(named))),
+            "log-probability": (candidate.sample.written.mean_log_prob or 0) + 1,
+            "greedy": float(candidate.sample.is_plain),
+            "length": math.log((1 + len(draft.caption.split())) / 12),
+            "names": math.log1p(len([traced for traced in draft.traces if traced.source != UNTRACED])),
+        }
+        if candidate.subject == NOBODY:
+            values["chance of nobody"] = probability
+        else:
+            wrong_name = 1 - float(ranking.probabilities[named].sum())
+            values |= {"person": 1.0, "chance of person": probability, "wrong name": wrong_name}
+        features.append(values)
+    return features
 
 
 class Judged(NamedTuple):
     """The candidates for one photo, beside its published caption."""
 
-    signs: list[Signs]
+    features: list[Features]
     cider: np.ndarray
-    wrong_name: np.ndarray
-    published_name: bool
+    has_wrong_name: np.ndarray
+    is_named_in_print: bool
 
 
-def _weighted(weights: Signs, signs: Sequence[Signs]) -> np.ndarray:
-    return np.array([sum(weight * each[name] for name, weight in weights.items()) for each in signs])
+def _weighted(weights: Features, candidates: Sequence[Features]) -> np.ndarray:
+    return np.array([sum(weights.get(name, 0) * value for name, value in values.items()) for values in candidates])
 
 
-def _naming_bonus(merit: Signs, photos: Sequence[Judged]) -> float:
-    """What to add for naming a person, so that drafts do it nearly as often as the archive does.
+def _naming_bonus(weights: Features, photos: Sequence[Judged]) -> float:
+    """Return what to add for naming a person, so that drafts do it nearly as often as the archive does.
 
-    Left alone, the cost of a wrong name would silence an archive of long captions, where a name adds little CIDEr.
+    Without this bonus, the cost of a wrong name makes drafts name nobody when captions are long.
     """
     leads = []  # of each photo's best candidate with a person over its best without
     for photo in photos:
-        scores, person = _weighted(merit, photo.signs), np.array([each["person"] > 0 for each in photo.signs])
-        leads.append(scores.max(where=person, initial=-np.inf) - scores.max(where=~person, initial=-np.inf))
-    share = _NAMING * np.mean([photo.published_name for photo in photos])
+        scores = _weighted(weights, photo.features)
+        has_person = np.array(["person" in values for values in photo.features])
+        leads.append(scores.max(where=has_person, initial=-np.inf) - scores.max(where=~has_person, initial=-np.inf))
+    share = _NAMING * np.mean([photo.is_named_in_print for photo in photos])
     return float(-np.quantile(np.clip(leads, -_WRONG_NAME, _WRONG_NAME), 1 - share))
 
 
 @dataclass(frozen=True)
 class Chooser:
-    """Two weightings of the same signs. With nothing to learn from, both go by agreement with the other candidates."""
+    """Two weightings of the same features. Its fields' names are the keys of `chooser.json`."""
 
-    merit: Signs = field(default_factory=_MERIT.copy)
-    confidence: Signs = field(default_factory=_CONFIDENCE.copy)
+    merit: Features = field(default_factory=_SCORE.copy)
+    confidence: Features = field(default_factory=_CONFIDENCE.copy)
     photos: int = 0  # how many it has learned from
 
-    def merits(self, signs: Sequence[Signs]) -> np.ndarray:
-        """Each candidate's expected CIDEr-D, less the expected costs."""
-        return _weighted(self.merit, signs)
+    def scores(self, candidates: Sequence[Features]) -> np.ndarray:
+        """Return each candidate's expected CIDEr-D, less the expected cost of a wrong name."""
+        return _weighted(self.merit, candidates)
 
-    def confidences(self, signs: Sequence[Signs]) -> np.ndarray:
-        """Each candidate's chance of being `CLOSE`."""
-        return expit(_weighted(self.confidence, signs))
+    def confidences(self, candidates: Sequence[Features]) -> np.ndarray:
+        """Return each candidate's probability of being `CLOSE`."""
+        return scipy.special.expit(_weighted(self.confidence, candidates))
 
     @classmethod
     def fit(cls, photos: Sequence[Judged]) -> "Chooser":
-        """Ridge regression for the merit, then logistic regression for the confidence. Each photo counts once."""
+        """Fit the score by ridge regression, and then the confidence by logistic regression."""
         if len(photos) < MIN_PHOTOS:
             return cls()
-        names = list(photos[0].signs[0])
-        signs = np.array([[each[name] for name in names] for photo in photos for each in photo.signs])
-        cider, wrong = (np.concatenate(each) for each in zip(*(photo[1:3] for photo in photos), strict=True))
-        usual_merit, usual_confidence = (np.array([w.get(name, 0) for name in names]) for w in (_MERIT, _CONFIDENCE))
+        candidates = [values for photo in photos for values in photo.features]
+        names = sorted({"person", *_SCORE, *(name for values in candidates for name in values)})
+        features = np.array([[values.get(name, 0) for name in names] for values in candidates])
+        cider = np.concatenate([photo.cider for photo in photos])
+        costs = np.where(np.concatenate([photo.has_wrong_name for photo in photos]), _WRONG_NAME, 0)
 
-        shared = signs.T * np.concatenate([np.full(len(photo.cider), 1 / len(photo.cider)) for photo in photos])
-        rest = cider - _WRONG_NAME * wrong - signs @ (usual_merit + [_COSTS.get(name, 0) for name in names])
-        change = np.linalg.solve(shared @ signs + _MERIT_PENALTY * np.eye(len(names)), shared @ rest)
-        merit = dict(zip(names, (usual_merit + change).tolist(), strict=True))
+        # Each photo counts once, however many candidates it has.
+        weighted = features.T * np.concatenate([np.full(len(photo.cider), 1 / len(photo.cider)) for photo in photos])
+        usual = np.array([_SCORE.get(name, 0) for name in names])
+        residuals = cider - costs - features @ usual
+        change = np.linalg.solve(weighted @ features + _SCORE_PENALTY * np.eye(len(names)), weighted @ residuals)
+        merit = dict(zip(names, (usual + change).tolist(), strict=True))
         merit["person"] += _naming_bonus(merit, photos)
 
         # Confidence matters for the candidates that get chosen, so those count most.
-        shares = np.concatenate([softmax(5 * _weighted(merit, photo.signs)) for photo in photos])
+        shares = np.concatenate([scipy.special.softmax(5 * _weighted(merit, photo.features)) for photo in photos])
+        is_close = (cider >= CLOSE).astype(float)
+        prior = np.array([_CONFIDENCE.get(name, 0) for name in names])
 
-        def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            logits, away, close = signs @ weights, weights - usual_confidence, cider >= CLOSE
-            value = shares @ (np.logaddexp(0, logits) - close * logits) + _CONFIDENCE_PENALTY * away @ away
-            return value, (shares * (expit(logits) - close)) @ signs + 2 * _CONFIDENCE_PENALTY * away
+        def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            logits, distance = features @ weights, weights - prior
+            loss = shares @ (np.logaddexp(0, logits) - is_close * logits) + _CONFIDENCE_PENALTY * distance @ distance
+            errors = shares * (scipy.special.expit(logits) - is_close)
+            return loss, errors @ features + 2 * _CONFIDENCE_PENALTY * distance
 
-        confidence = minimize(loss, usual_confidence, jac=True).x.tolist()
+        confidence = scipy.optimize.minimize(loss_and_gradient, prior, jac=True).x.tolist()
         return cls(merit, dict(zip(names, confidence, strict=True)), len(photos))
 
     def save(self, run: RunFolder) -> None:
@@ -99,4 +169,5 @@ class Chooser:
 
     @classmethod
     def load(cls, run: RunFolder) -> "Chooser":
-        return cls(**CHOOSER.read(run.chooser))
+        """Only a run that finds subjects has one of its own."""
+        return cls(**CHOOSER.read(run.chooser)) if run.chooser.exists() else cls()

@@ -1,146 +1,234 @@
-"""Drafting: search; then, if asked, sample candidates, check them, add what is missing and choose."""
+"""The one way from a story and its photos to drafts, for the desk, `joganic caption` and GenerateCaptions alike.
+
+For each photo it hears the witnesses, ranks the story's people, has the writer write for the likeliest subjects, and
+checks and ranks what was written. `editing.py` then decides what of that an editor may be given.
+"""
 
 import dataclasses
 import json
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
-import torch
+import numpy as np
+from more_itertools import chunked
 
-from pipeline.drafting.draft import Draft, DraftRequest
-from pipeline.drafting.house_style import HouseStyle
+from pipeline.drafting import briefs
+from pipeline.drafting.baselines import UNTRAINED_WRITERS
+from pipeline.drafting.checks import check_written
+from pipeline.drafting.chooser import Candidate, Chooser, Sample, candidate_features
+from pipeline.drafting.draft import PhotoDrafts, PhotoRequest, StoryRequest
+from pipeline.drafting.editing import PhotoWork, finish_photo
 from pipeline.drafting.phrases import Consensus
-from pipeline.drafting.rank import rank, within_length
-from pipeline.drafting.repair import endings, opening, with_ending, without_trailing_comma
-from pipeline.drafting.tagged import for_tagged
-from pipeline.drafting.text_decoder import Prompt, TextDecoder
-from pipeline.drafting.trace import occurrences
+from pipeline.drafting.style import HouseStyle
+from pipeline.features.descriptions import Description
 from pipeline.labels import label_captions, spacy_version
-from pipeline.runtime.hardware import Hardware
-from pipeline.settings.drafting import DecodingSettings
-from pipeline.writers.cache import SampleFeatures
-from warehouse.hashing import digest
+from pipeline.settings import Settings
+from pipeline.settings.training import DESCRIPTIONS, PASSAGES
+from pipeline.subjects.evidence import Cast, RosterEntry
+from pipeline.subjects.ranker import NOBODY, Ranker, Ranking
+from pipeline.subjects.ranker_features import PhotoClues, StoryClues
+from pipeline.subjects.scene import THING, Scene, action_in_note, read_scene
+from pipeline.writers.brief import Brief, Subject, Writer
 from warehouse.tables.schemas import RUNS
 from warehouse.trained.runs import PHRASES, RunFolder
 
 log = logging.getLogger(__name__)
-_REPAIRED = 4  # how many of the best candidates are repaired when none has all that was asked for
+CAPTIONS_A_SUBJECT = 4  # they are written from one reading of the article
+_WORTH_WRITING = 0.2  # a subject gets captions if it is at least this likely, as a share of the likeliest's probability
+_UNASKED_PENALTY = math.log(4)  # on the score, for each component that the template did not ask for
+_DESCRIBED_AT_ONCE = 4  # photos
+Describe = Callable[[Sequence[bytes | None]], Sequence[Description | None]]
 
 
-class _Candidates(NamedTuple):
-    """One photo's candidates."""
+class _Ranked(NamedTuple):
+    """A photo with its ranking, and with what it shares with its story's other photos."""
 
-    request: DraftRequest
-    samples: list[str]
-    drafts: dict[str, Draft]
+    request: PhotoRequest
+    ranking: Ranking
+    cast: Cast
+    taken: set[str]
 
 
 @dataclass(frozen=True)
 class Drafter:
-    run: Path
-    decoding: DecodingSettings
-    spacy_model: str
-    hardware: Hardware
+    """It can be pickled until it is first used, and then loads its run."""
+
+    run: RunFolder | str  # a trained run, or the name of a writer that needs no training
+    settings: Settings
+    scene_vectors: np.ndarray | None = None  # of `SCENE_TEXTS`, for a run without a ranker of its own
+    learned_style: HouseStyle | None = None  # by default, the run's
+    choices: int = 3  # how many of the story's people get a draft of their own
+
+    @property
+    def name(self) -> str:
+        return self.run if isinstance(self.run, str) else self.run.name
 
     @cached_property
-    def decoder(self) -> TextDecoder:
-        (row,) = RUNS.read(self.run)
-        if (trained := json.loads(row.versions)["spacy_model"]) != (installed := spacy_version(self.spacy_model)):
-            log.warning("%s was trained with %s and runs with %s, so drafts may differ", row.run, trained, installed)
-        return TextDecoder(RunFolder(self.run), self.decoding, self.hardware)
+    def writer(self) -> Writer:
+        if isinstance(self.run, str):
+            return UNTRAINED_WRITERS[self.run]()
+        from pipeline.runtime.hardware import Hardware
+        from pipeline.writers.decoder import DecoderWriter
+
+        (row,) = RUNS.read(self.run.path)
+        trained, installed = json.loads(row.versions)["spacy_model"], spacy_version(self.settings.labels.spacy_model)
+        if trained != installed:
+            log.warning("%s was trained with %s and runs with %s, so drafts may differ", self.name, trained, installed)
+        return DecoderWriter(self.run, self.settings.decoding, Hardware.of(self.settings.build))
+
+    @cached_property
+    def ranker(self) -> Ranker:
+        if isinstance(self.run, RunFolder) and self.run.ranker.exists():
+            return Ranker.load(self.run)
+        return Ranker.untrained(self.scene_vectors)
+
+    @cached_property
+    def chooser(self) -> Chooser:
+        return Chooser() if isinstance(self.run, str) else Chooser.load(self.run)
 
     @cached_property
     def consensus(self) -> Consensus:
-        return Consensus(PHRASES.read(self.run))
+        return Consensus(() if isinstance(self.run, str) else PHRASES.read(self.run.path))
 
     @cached_property
     def style(self) -> HouseStyle:
-        return HouseStyle.load(RunFolder(self.run)).under(self.decoding)
+        of_run = HouseStyle() if isinstance(self.run, str) else HouseStyle.load(self.run)
+        return (self.learned_style or of_run).under(self.settings.decoding)
 
     def draft(
-        self, features: Sequence[SampleFeatures], requests: Sequence[DraftRequest], candidates: int | None = None
-    ) -> list[list[Draft]]:
-        """Each photo's distinct drafts, best first."""
-        count = self.decoding.candidates if candidates is None else candidates
-        results = []
-        for request, drafts in zip(requests, self._decoded(features, requests, count), strict=True):
-            drafts = for_tagged(drafts, request, self.spacy_model) if request.tagged else drafts
-            results.append(within_length(drafts, self.style.max_caption_characters))
-        return results
+        self,
+        stories: Sequence[StoryRequest],
+        roster: Sequence[RosterEntry] = (),
+        candidates: int | None = None,
+        describe: Describe | None = None,
+    ) -> Iterator[PhotoDrafts]:
+        """Yield the drafts of each photo, story by story. With 0 `candidates`, the best guess is the writer's first.
 
-    def _decoded(
-        self, features: Sequence[SampleFeatures], requests: Sequence[DraftRequest], count: int
-    ) -> list[list[Draft]]:
-        decoder, choosing = self.decoder, count > 0
-        with torch.inference_mode(), self.hardware.autocast():
-            prompt = decoder.prompt([focused_on_who(*pair) for pair in zip(features, requests, strict=True)], requests)
-            openings = [request.facts.who for request in requests]
-            searched = decoder.search(prompt, openings)
-            pools = [
-                _Candidates(request, [without_trailing_comma(found.text) if choosing else found.text], {})
-                for request, found in zip(requests, searched, strict=True)
-            ]
-            if choosing:
-                self._sample(prompt, pools, openings, count)
-            for pool in pools:
-                self._check(pool, pool.samples)
-            if choosing:
-                self._add_who(prompt, pools, count)
-            for photo, pool in enumerate(pools):
-                for component in ("where", "when"):
-                    if choosing or component in pool.request.facts.supplied():
-                        self._repair(prompt, photo, pool, component)
-        results = []
-        for pool, found, alpha in zip(pools, searched, prompt.alpha.tolist(), strict=True):
-            shared: dict[str, object] = {"alpha": alpha if decoder.model.config.guided else None}
-            shared |= {"unchosen": found.text} if choosing else {"confidence": math.exp(found.mean_log_prob)}
-            results.append([dataclasses.replace(draft, **shared) for draft in self._ranked(pool)])  # type: ignore[arg-type]
-        return results
+        Photos that have no description yet get theirs from `describe`. That is slow, so they then go a few at a time.
+        """
+        count = self.settings.decoding.candidates if candidates is None else candidates
+        for photo in self.write(stories, roster, count, describe):
+            yield finish_photo(photo, self.choices, is_choosing=count > 0)
 
-    def _ranked(self, pool: _Candidates) -> list[Draft]:
-        return rank(list(pool.drafts.values()), pool.samples, pool.request, self.consensus)
+    def write(
+        self,
+        stories: Sequence[StoryRequest],
+        roster: Sequence[RosterEntry],
+        count: int,
+        describe: Describe | None = None,
+    ) -> Iterator[PhotoWork]:
+        """Yield each photo with its candidates, checked and ranked."""
+        ranked = [photo for request in stories for photo in self._rank_people(request, roster)]
+        for chunk in chunked(ranked, _DESCRIBED_AT_ONCE if describe else None):
+            if describe:
+                descriptions = describe([photo.request.jpeg for photo in chunk])
+            else:
+                descriptions = [photo.request.features.items.get(DESCRIPTIONS) for photo in chunk]
+            photos = list(map(self._hear_witnesses, chunk, descriptions))
+            self._write_samples(photos, count)
+            for photo in photos:
+                self._rank_candidates(photo)
+            yield from photos
 
-    def _check(self, pool: _Candidates, captions: Sequence[str]) -> None:
-        new = [caption for caption in dict.fromkeys(captions) if caption not in pool.drafts]
-        for caption, labels in zip(new, label_captions(new, self.spacy_model), strict=True):
-            pool.drafts[caption] = pool.request.check(caption, labels)
+    def _rank_people(self, request: StoryRequest, roster: Sequence[RosterEntry]) -> list[_Ranked]:
+        """A story's photos are ranked together, since a passage that suits one of them best says less of another."""
+        items = {name: item for photo in request.photos for name, item in photo.features.items.items()}
+        sees_photos = "image" not in self.settings.decoding.zeroed
+        clues = []
+        for features, *_ in request.photos:
+            clues.append(
+                PhotoClues(features.position.paragraphs_before, features.photo_vector if sees_photos else None)
+            )
+        rankings = self.ranker.rank(StoryClues(request.story, items.get("text"), items.get(PASSAGES)), clues)
+        cast = Cast.of(request.story, roster)
+        taken: set[str] = set()
+        return [_Ranked(photo, ranking, cast, taken) for photo, ranking in zip(request.photos, rankings, strict=True)]
 
-    def _sample(self, prompt: Prompt, pools: Sequence[_Candidates], openings: Sequence[str | None], count: int) -> None:
-        seeds = [digest(pool.request.text, pool.request.position) for pool in pools]
-        for pool, found in zip(pools, self.decoder.sample(prompt, openings, seeds, count), strict=True):
-            pool.samples.extend(without_trailing_comma(each.text) for each in found if each.finished)
+    def _hear_witnesses(self, photo: _Ranked, description: Description | None) -> PhotoWork:
+        features, witnesses, template, _ = photo.request
+        story = photo.cast.story
+        scene = read_scene(description, story.spacy_model)
+        if scene.subject_kind is None and photo.ranking.shows_no_one:
+            scene = Scene(THING)
+        brief = Brief(
+            story=story,
+            features=features,
+            passages=photo.ranking.passages,
+            scene=scene,
+            facts=briefs.facts_of(witnesses, template, self.style),
+            template=template,
+            max_characters=self.style.max_caption_characters,
+        )
+        evidence = None
+        if witnesses.who or brief.allows("who"):
+            evidence = briefs.who_is_shown(witnesses, photo.cast, shows_no_one=scene.shows_no_one)
 
-    def _add_who(self, prompt: Prompt, pools: Sequence[_Candidates], count: int) -> None:
-        """If the best candidate lacks a who that was asked for, sample more that start with one from the article."""
-        lacking = {
-            photo: words
-            for photo, pool in enumerate(pools)
-            if "who" in self._ranked(pool)[0].unmet and not pool.request.facts.who and (words := opening(pool.request))
-        }
-        if lacking:
-            self._sample(prompt.only(list(lacking)), [pools[photo] for photo in lacking], list(lacking.values()), count)
-            for photo in lacking:
-                self._check(pools[photo], pools[photo].samples)
+        own_caption = None
+        if witnesses.note and briefs.is_a_caption(witnesses.note, story.spacy_model):
+            own_caption = witnesses.note
+        elif witnesses.note:
+            names = [known.name for known in evidence.people] if evidence else []
+            brief = dataclasses.replace(brief, noted_action=action_in_note(witnesses.note, names, story.spacy_model))
+        return PhotoWork(
+            brief=brief,
+            cast=photo.cast,
+            ranking=photo.ranking,
+            is_calibrated=self.ranker.is_calibrated,
+            evidence=evidence,
+            own_caption=own_caption,
+            alt_text=(description.scene or description.action) if description else "",
+            taken=photo.taken,
+        )
 
-    def _repair(self, prompt: Prompt, photo: int, pool: _Candidates, component: str) -> None:
-        if component not in pool.request.asked or not (phrases := endings(pool.request, component)):
+    def _write_samples(self, photos: Sequence[PhotoWork], count: int) -> None:
+        """Have the writer write for each photo's subjects, all in one call so that it can batch them."""
+        jobs = [(photo, subject) for photo in photos for subject in self._subjects(photo, count)]
+        wanted = [dataclasses.replace(photo.brief, subject=subject) for photo, subject in jobs]
+        per_subject = min(count, CAPTIONS_A_SUBJECT) if self.writer.follows_subject else count
+        written = self.writer.write(wanted, max(1, per_subject))
+        for (photo, _), brief, captions in zip(jobs, wanted, written, strict=True):
+            photo.samples += [Sample(brief, caption, is_plain=index == 0) for index, caption in enumerate(captions)]
+
+    def _subjects(self, photo: PhotoWork, count: int) -> list[Subject]:
+        """Return whom to write of, the likeliest first."""
+        brief, ranking = photo.brief, photo.ranking
+        if photo.evidence:
+            return [briefs.subject_of(photo.evidence, brief.story)]
+        must_name = "who" in brief.asked
+        if not self.writer.follows_subject:
+            # Such a writer can only be steered to a person by being made to open with the name.
+            steered = [photo.subject_for(person) for person in ranking.people[:1] if must_name and count]
+            return [Subject(), *(subject._replace(is_given=True) for subject in steered)]
+        if not must_name and (brief.template is not None or ranking.shows_no_one):
+            return [Subject(NOBODY)]
+        options = ranking.options[: max(1, count // CAPTIONS_A_SUBJECT)]
+        least = _WORTH_WRITING * ranking.probabilities[options[0]]
+        return [photo.subject_for(option) for option in options if ranking.probabilities[option] >= least]
+
+    def _rank_candidates(self, photo: PhotoWork) -> None:
+        """Check each distinct caption, and order them: the soundest first, and then by the template and the score."""
+        distinct = {sample.written.text: sample for sample in reversed(photo.samples) if not sample.written.parts}
+        if not distinct:
             return
-        lacking = [draft.caption for draft in self._ranked(pool)[:_REPAIRED] if component in draft.unmet]
-        if lacking:
-            options = {with_ending(lacking[0], phrase): phrase for phrase in phrases}
-            phrase = options[self.decoder.likeliest(prompt.only([photo]), list(options))]
-            self._check(pool, [with_ending(caption, phrase) for caption in lacking])
+        candidates = []
+        labelled = label_captions(distinct, self.settings.labels.spacy_model)
+        for sample, labels in zip(distinct.values(), labelled, strict=True):
+            candidates.append(Candidate(sample, check_written(sample.written, labels, sample.brief, self.name)))
+        features = candidate_features(candidates, photo.samples, photo.ranking, self.consensus)
+        scores, confidences = self.chooser.scores(features), self.chooser.confidences(features)
 
+        def sort_key(index: int) -> tuple[object, ...]:
+            checked, brief = candidates[index].checked, candidates[index].sample.brief
+            unmet = checked.draft.unmet.keys() - brief.facts.keys()
+            unasked = set(checked.draft.components) - brief.asked if brief.template else set()
+            is_too_long = 0 < brief.max_characters < len(checked.draft.caption)
+            return checked.faults, len(unmet), is_too_long, _UNASKED_PENALTY * len(unasked) - scores[index]
 
-def focused_on_who(features: SampleFeatures, request: DraftRequest) -> SampleFeatures:
-    """If the editor names someone whom the article has, read around that person rather than around the photo."""
-    found = next(occurrences(request.facts.who, request.text), None) if request.facts.who else None
-    if found is None or "text" not in features.items or found.end() > features.items["text"].offsets[-1, 1]:
-        return features
-    paragraphs = max(0, request.text.count("\n", 0, found.start()) - request.position.has_headline)
-    return features._replace(position=request.position._replace(paragraphs_before=paragraphs))
+        order = sorted(range(len(candidates)), key=sort_key)
+        photo.candidates = [candidates[index] for index in order]
+        photo.features = [features[index] for index in order]
+        photo.confidences = [float(confidences[index]) for index in order]

@@ -1,6 +1,4 @@
-"""How common each phrase is in the training captions. Drafting weights phrases by their rarity.
-
-How far a caption agrees with the others that the decoder might have written (minimum Bayes risk).
+"""Measures how far a caption agrees with the others that a decoder might have written (minimum Bayes risk).
 
 Agreement is CIDEr-D's formula, with phrases weighted by their rarity in the training captions.
 """
@@ -16,8 +14,8 @@ from pipeline.metric_protocol import prepare
 from warehouse.trained.runs import Phrase
 
 ORDERS = range(1, 5)
-
 _MAX_CAPTIONS = 20_000  # enough to tell common phrases from rare ones
+_LENGTH_SIGMA = 6
 
 
 def ngrams(words: list[str], order: int) -> Counter[str]:
@@ -25,35 +23,42 @@ def ngrams(words: list[str], order: int) -> Counter[str]:
 
 
 def count_phrases(captions: Iterable[str], earlier: Iterable[Phrase] = ()) -> Iterator[Phrase]:
-    """The phrases that several captions share, with an `earlier` run's. The empty one gives the number of captions."""
+    """Yield the phrases that several captions share, with an `earlier` run's. The empty one counts the captions."""
     counts = Counter({phrase.words: phrase.captions for phrase in earlier})
     for caption in islice(captions, _MAX_CAPTIONS):
         words = prepare(caption).split()
-        counts.update(["", *(phrase for order in ORDERS for phrase in ngrams(words, order))])
+        counts[""] += 1
+        for order in ORDERS:
+            counts.update(ngrams(words, order).keys())
     return (Phrase(words=words, captions=count) for words, count in counts.items() if count > 1)
-
-
-_LENGTH_SIGMA = 6
 
 
 class Consensus:
     def __init__(self, phrases: Iterable[Phrase]) -> None:
         self._counts = {phrase.words: phrase.captions for phrase in phrases}
-        self._captions = self._counts.get("", 1) + 1  # the empty phrase counts all the training captions
+        self._captions = self._counts.get("", 1) + 1
+
+    def _weights(self, captions: Sequence[list[str]], order: int) -> np.ndarray:
+        """Return [captions, phrases]: each phrase's count times its inverse document frequency."""
+        counted = [ngrams(words, order) for words in captions]
+        phrases = dict.fromkeys(phrase for counts in counted for phrase in counts)
+        columns = {phrase: column for column, phrase in enumerate(phrases)}
+        weights = np.zeros((len(captions), len(columns)))
+        for row, counts in zip(weights, counted, strict=True):
+            for phrase, count in counts.items():
+                row[columns[phrase]] = count * math.log(self._captions / self._counts.get(phrase, 1))
+        return weights
 
     def agreement(self, candidates: Sequence[str], samples: Sequence[str]) -> np.ndarray:
-        """[candidates, samples], from 0 to 1."""
-        words = [prepare(caption).split() for caption in (*candidates, *samples)]
-        total, first = np.zeros((len(candidates), len(samples))), len(candidates)
+        """Return [candidates, samples], from 0 to 1."""
+        captions = [prepare(caption).split() for caption in (*candidates, *samples)]
+        split = [len(candidates)]
+        total = np.zeros((len(candidates), len(samples)))
         for order in ORDERS:
-            counted = [ngrams(caption, order) for caption in words]
-            columns = {phrase: column for column, phrase in enumerate(dict.fromkeys(p for c in counted for p in c))}
-            weights = np.zeros((len(words), len(columns)))
-            for row, counts in zip(weights, counted, strict=True):
-                for phrase, count in counts.items():
-                    row[columns[phrase]] = count * math.log(self._captions / self._counts.get(phrase, 1))
-            norms = np.linalg.norm(weights, axis=1).clip(1e-9)
-            shared = (np.minimum(weights[:first, None], weights[first:]) * weights[first:]).sum(-1)
-            total += shared / norms[:first, None] / norms[first:]
-        lengths = np.array([len(caption) for caption in words])
-        return total / len(ORDERS) * np.exp(-((lengths[:first, None] - lengths[first:]) ** 2) / (2 * _LENGTH_SIGMA**2))
+            weights = self._weights(captions, order)
+            ours, theirs = np.split(weights, split)
+            our_norms, their_norms = np.split(np.linalg.norm(weights, axis=1).clip(1e-9), split)
+            total += (np.minimum(ours[:, None], theirs) * theirs).sum(-1) / our_norms[:, None] / their_norms
+        our_lengths, their_lengths = np.split(np.array([len(words) for words in captions]), split)
+        length_penalty = np.exp(-((our_lengths[:, None] - their_lengths) ** 2) / (2 * _LENGTH_SIGMA**2))
+        return total / len(ORDERS) * length_penalty

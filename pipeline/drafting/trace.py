@@ -1,22 +1,22 @@
-"""Finding each name, place, date and number of a draft in its article.
+"""Finds each name, place, date and number of a draft in its story.
 
 A trace shows that the words occur there, together and in order. It does not show that they describe this photo.
 """
 
 import re
-from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from pipeline.drafting.facts import Facts
-from warehouse.items.labels import ArticleLabels, CaptionLabels, Mention
+from pipeline.drafting.style import FULL_DATE, is_day
+from pipeline.subjects.people import Story
+from warehouse.items.labels import CaptionLabels, Mention
 
 ARTICLE, SUPPLIED, DATED, UNTRACED = "article", "supplied", "date", "untraced"
-_TRIMMED = re.compile(r"^(?:[Tt]he|[Aa]n?) |['’]s$")
-_UNTAGGED = re.compile(r"\w+(?:[.,:]\d+)*")
-_PROPER = ("PERSON", "GPE")
-_UNITS = {"$": r"\$|dollar", "€": "€|euro", "£": "£|pound", "%": "%|per ?cent"}
+BLANK = re.compile(r"\[(?:name|place|date|subject)\]")
+_TRIMMED = re.compile(r"^(?:[Tt]he|[Aa]n?) |['’]s$")  # "the Senate's" is sought as "Senate"
+_WORD_OR_NUMBER = re.compile(r"\w+(?:[.,:]\d+)*")  # "Lund", "1,500" and "7:30"
 _SENTENCE_START = re.compile(r"(?:^|[.!?:]\s)[\s\"“‘'(]*$")
+_UNITS = {"$": r"\$|dollar", "€": "€|euro", "£": "£|pound", "%": "%|per ?cent"}
 
 
 class Traced(NamedTuple):
@@ -31,16 +31,20 @@ class Traced(NamedTuple):
 
 
 def occurrences(words: str, text: str) -> Iterator[re.Match[str]]:
-    """Where `text` has these whole words, whatever their case and the style of their quotes and dashes."""
-    parts = re.split(r"(\W+)", re.sub(r"^\W+|\W+$", "", _TRIMMED.sub("", words)))
-    # A plain space never matches across punctuation, or the end of one name would join the start of the next.
-    pattern = "".join(
-        re.escape(part) if index % 2 == 0 else r"(?:[^\S\n]|[-–])+" if part.isspace() else r"[^\w\n]{1,3}"
-        for index, part in enumerate(parts)
-    )
-    # Match whole numbers only: 500 is not in 1,500 or 500.25.
-    whole = rf"(?<!\w)(?<!\d[.,](?=\d)){pattern}(?!\w)(?!(?<=\d)[.,]\d)"
-    return re.finditer(whole, text, re.IGNORECASE) if pattern else iter(())
+    """Yield where `text` has these whole words, whatever their case and the style of their quotes and dashes."""
+    pattern = ""
+    for piece in re.findall(r"\w+|\W+", re.sub(r"^\W+|\W+$", "", _TRIMMED.sub("", words))):
+        if re.match(r"\w", piece):
+            pattern += re.escape(piece)
+        elif piece.isspace():
+            # A plain space never matches punctuation, or the end of one name would join the start of the next.
+            pattern += r"(?:[^\S\n]|[-–])+"
+        else:
+            pattern += r"[^\w\n]{1,3}"
+    if not pattern:
+        return iter(())
+    # A number must match whole: 500 is not in 1,500 or 500.25.
+    return re.finditer(rf"(?<!\w)(?<!\d[.,](?=\d)){pattern}(?!\w)(?!(?<=\d)[.,]\d)", text, re.IGNORECASE)
 
 
 def contains(text: str, words: str) -> bool:
@@ -48,44 +52,53 @@ def contains(text: str, words: str) -> bool:
 
 
 def _checkable(caption: str, labels: CaptionLabels) -> list[Mention]:
-    """spaCy's entities, and the capitalised words and numbers that it missed. Not L or R, for left and right."""
-    found = [mention for mention in labels.mentions if not re.fullmatch(r"[\WLR]*", mention.text)]
-    for word in _UNTAGGED.finditer(caption):
+    """Return spaCy's entities, and the capitalised words and numbers that it missed."""
+    blanks = [blank.span() for blank in BLANK.finditer(caption)]
+    # An L or R stands for left or right.
+    mentions = [mention for mention in labels.mentions if not re.fullmatch(r"[\WLR]*", mention.text)]
+    mentions = [m for m in mentions if not any(start < m.end and m.start < end for start, end in blanks)]
+    for word in _WORD_OR_NUMBER.finditer(caption):
         if any(mention.start <= word.start() < mention.end for mention in labels.mentions):
             continue
-        starts_sentence = bool(_SENTENCE_START.search(caption[: word.start()]))
-        proper = not starts_sentence or (word.start() == 0 and labels.tags[:1] == ["PROPN"])
+        opens_with_a_name = word.start() == 0 and labels.tags[:1] == ["PROPN"]
+        needs_no_capital = opens_with_a_name or not _SENTENCE_START.search(caption[: word.start()])
         if word.group()[0].isdigit():
-            found.append(Mention(*word.span(), "NUMBER", word.group()))
-        elif word.group()[0].isupper() and len(word.group()) > 1 and proper:
-            found.append(Mention(*word.span(), "NAME", word.group()))
-    return sorted(found)
+            mentions.append(Mention(*word.span(), "NUMBER", word.group()))
+        elif word.group()[0].isupper() and len(word.group()) > 1 and needs_no_capital:
+            mentions.append(Mention(*word.span(), "NAME", word.group()))
+    return sorted(mentions)
 
 
 def _means_the_same(mention: Mention, match: re.Match[str]) -> bool:
     """Check what the search ignores: case (Brown is not brown, nor US us) and a number's unit, such as $ or %."""
-    if match.group().islower() and (mention.label in _PROPER or re.fullmatch("[A-Z]+", mention.text)):
+    if match.group().islower() and (mention.label in ("PERSON", "GPE") or re.fullmatch("[A-Z]+", mention.text)):
         return False
     around = match.string[max(0, match.start() - 2) : match.end() + 14].lower()
     return all(re.search(pattern, around) for sign, pattern in _UNITS.items() if sign in mention.text)
 
 
-def trace(
-    caption: str, labels: CaptionLabels, text: str, article: ArticleLabels, facts: Facts, near: int
-) -> list[Traced]:
-    """Trace a draft. Of several matches in the article's `text`, the one nearest to character `near` is given."""
+def _is_supplied(mention: Mention, caption: str, supplied: Sequence[str]) -> bool:
+    """Say whether it is within the supplied words. spaCy may join two of them, as in "Tulsa Monday"."""
+    if any(contains(words, mention.text) for words in supplied):
+        return True
+    covered = {index for words in supplied for match in occurrences(words, caption) for index in range(*match.span())}
+    return not any(caption[index].isalnum() for index in range(mention.start, mention.end) if index not in covered)
+
+
+def trace(caption: str, labels: CaptionLabels, story: Story, supplied: Sequence[str], near: int) -> list[Traced]:
+    """Trace a draft. Of several matches in the story, the one nearest to the character `near` is given."""
+    on_the_day = [date.span() for date in FULL_DATE.finditer(caption) if story.date and is_day(date, story.date)]
     traces = []
-    supplied = [match.span() for fact in facts.supplied().values() for match in occurrences(fact, caption)]
     for mention in _checkable(caption, labels):
         span = (mention.text, mention.label, mention.start, mention.end)
-        matches = [match for match in occurrences(mention.text, text) if _means_the_same(mention, match)]
+        matches = [match for match in occurrences(mention.text, story.text) if _means_the_same(mention, match)]
         if matches:
             start, end = min(matches, key=lambda match: abs(match.start() - near)).span()
-            first, last = article.sentences[max(0, bisect_right(article.sentences, start, key=lambda s: s[0]) - 1)]
-            traces.append(Traced(*span, ARTICLE, start, end, text[first : max(last, end)]))
+            traces.append(Traced(*span, ARTICLE, start, end, story.sentence_at(start)))
+        elif _is_supplied(mention, caption, supplied):
+            traces.append(Traced(*span, SUPPLIED))
+        elif any(start <= mention.start and mention.end <= end for start, end in on_the_day):
+            traces.append(Traced(*span, DATED))
         else:
-            indices = range(mention.start, mention.end)
-            rest = "".join(caption[at] for at in indices if not any(a <= at < b for a, b in supplied))
-            given = any(contains(fact, mention.text) for fact in facts.supplied().values())
-            traces.append(Traced(*span, SUPPLIED if given or not re.search(r"\w", rest) else UNTRACED))
+            traces.append(Traced(*span, UNTRACED))
     return traces

@@ -1,46 +1,39 @@
-"""Which samples get a draft, and what is asked of each.
+"""Says which of a build's samples get a draft, and writes their drafts as a run's tables."""
 
-Drafts as a run's tables.
-"""
-
+import datetime
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipeline.drafting.dates import date_of
-from pipeline.drafting.draft import Draft, DraftRequest
-from pipeline.drafting.facts import Facts
-from pipeline.drafting.house_style import HouseStyle
-from pipeline.drafting.tagged import with_people
-from pipeline.drafting.together import Order, photos_together
-from pipeline.settings.drafting import SelectionSettings
-from pipeline.settings.templates import AUTO, ORACLE, template_of
-from pipeline.writers.cache import SampleKeys
+from pipeline.drafting.checks import basic_draft
+from pipeline.drafting.draft import Draft, PhotoDrafts, Witnesses
+from pipeline.labels import label_captions
+from pipeline.settings import Settings
+from pipeline.settings.templates import AUTO
+from pipeline.subjects.people import Story
+from pipeline.writers.brief import Brief
+from pipeline.writers.cache import FeatureCache, SampleFeatures, SampleKeys
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest
-from warehouse.items.labels import ArticleLabels, Template
 from warehouse.items.photos import People
-from warehouse.layout import ARTICLE_LABELS, DataDir
+from warehouse.layout import DataDir
 from warehouse.stages.manifest import Build, Output
-from warehouse.tables.parts import drafts_part
 from warehouse.tables.records import ARTICLES
 from warehouse.tables.schemas import CAPTIONS, SAMPLES, TRACES, Caption, Sample, Trace, alpha_columns
-from warehouse.tables.table import TableWriter
+from warehouse.tables.table import TableWriter, drafts_part
 from warehouse.trained.runs import TRAINING_ARTICLES, RunFolder
 
+_EDITORS_DRAFTS = 4  # kept in the table: the first, and one for each of the three likeliest people
 
-class Assignment(NamedTuple):
+
+class DraftRow(NamedTuple):
     sample: Sample
     guidance: str
-    request: DraftRequest
-    together: tuple[SampleKeys, ...] = ()
-
-    @property
-    def order(self) -> Order:
-        return Order(SampleKeys.of(self.sample)._replace(position=self.request.position), self.request, self.together)
+    draft: Draft
+    for_editor: PhotoDrafts | None = None
 
 
 @dataclass(frozen=True)
@@ -50,93 +43,110 @@ class Workload:
     data: DataDir
     build: Output[Build]
     ingested: Path
-    selection: SelectionSettings
-    use_metadata: bool = False
-    ignore_position: bool = False
-    finds_subject: bool = False
-    style: HouseStyle = field(default_factory=HouseStyle)
+    settings: Settings
 
-    def assignments(self, guidances: Sequence[str]) -> Iterator[Assignment]:
-        """Those of one article come together."""
-        wanted: dict[str, list[Sample]] = {}
-        for sample in SAMPLES.read(self.build.folder):
-            if sample.caption is None or sample.split in self.selection.split_names:
-                wanted.setdefault(sample.article_key, []).append(sample)
-        if not wanted:
+    def is_wanted(self, sample: Sample) -> bool:
+        return sample.caption is None or sample.split in self.settings.selection.split_names
+
+    def stories(self, is_wanted: Callable[[Sample], bool] | None = None) -> Iterator[tuple[Story, list[Sample]]]:
+        """Yield each article that has a wanted sample, with all its samples in an order that ignores the source's."""
+        is_wanted = is_wanted or self.is_wanted
+        samples: dict[str, list[Sample]] = {
+            sample.article_key: [] for sample in SAMPLES.read(self.build.folder) if is_wanted(sample)
+        }
+        if not samples:
             raise JoganicError(
                 f"There is nothing to caption: every sample has a caption, and none has the split "
-                f"{self.selection.splits}. The build has {self.build.details.splits}; choose with --splits."
+                f"{self.settings.selection.splits}. The build has {self.build.details.splits}; choose with --splits."
             )
-        photos: dict[str, list[SampleKeys]] = {key: [] for key in wanted}
-        for sample in SAMPLES.read(self.build.folder) if self.finds_subject else ():
-            if sample.article_key in photos:
-                photos[sample.article_key].append(self._keys(sample))
-        labels = self.data.store(ARTICLE_LABELS, self.build.stores[ARTICLE_LABELS])
+        for sample in SAMPLES.read(self.build.folder):
+            if sample.article_key in samples:
+                samples[sample.article_key].append(sample)
+        cache = FeatureCache(self.data, self.build.stores, ())
         for article in ARTICLES.read(self.ingested):
-            together = photos_together(photos.get(article.article_key, ()))
-            for sample in wanted.get(article.article_key, ()):
-                found = ArticleLabels.unpack(labels[article.article_key])
-                for guidance in guidances:
-                    if guidance != ORACLE or sample.template is not None:
-                        yield Assignment(
-                            sample, guidance, self._request(sample, guidance, article.text, found), together
-                        )
+            if of_article := samples.get(article.article_key):
+                of_article.sort(key=lambda sample: (sample.photo_key or "", sample.sample_id))
+                first = of_article[0]
+                date = datetime.date.fromisoformat(str(first.date)) if first.date else None
+                labels = cache.labels(article.article_key)
+                yield (
+                    Story(article.text, labels, bool(first.headline), self.settings.labels.spacy_model, date),
+                    of_article,
+                )
 
     def seen_by(self, run: RunFolder) -> set[str]:
-        """Ids of this build's articles whose text `run` was trained on."""
+        """Return the ids of this build's articles whose text the run was trained on."""
         trained = {row.article_key for row in TRAINING_ARTICLES.read(run.path)}
         return {sample.article_id for sample in SAMPLES.read(self.build.folder) if sample.article_key in trained}
 
-    def _keys(self, sample: Sample) -> SampleKeys:
-        return SampleKeys.of(sample).unplaced() if self.ignore_position else SampleKeys.of(sample)
-
-    def _request(self, sample: Sample, guidance: str, text: str, labels: ArticleLabels) -> DraftRequest:
-        template: Template | None = None
-        if guidance != AUTO:
-            template = sample.template if guidance == ORACLE else template_of(guidance)
-        metadata = (sample.photo_taken, sample.photo_place) if self.use_metadata else (None, None)
-        facts = Facts.gather(
-            Facts(sample.given_who, sample.given_when, sample.given_where), *metadata, template, self.style
-        )
-        date = date_of(metadata[0], sample.date) if self.finds_subject else None
-        request = DraftRequest(text, labels, self._keys(sample).position, template, facts, date=date)
-        return with_people(request, People.unpack(sample.photo_people) if self.use_metadata else None)
+    def given_captions(
+        self, caption_of: Callable[[Sample, Brief], str], is_wanted: Callable[[Sample], bool] | None = None
+    ) -> Iterator[DraftRow]:
+        """Trace captions that no writer of ours has written, such as the headline, and leave them as they are."""
+        is_wanted = is_wanted or self.is_wanted
+        for story, samples in self.stories(is_wanted):
+            wanted = list(filter(is_wanted, samples))
+            briefs = [Brief(story, SampleFeatures({}, story.labels, SampleKeys.of(row).position)) for row in wanted]
+            captions = list(map(caption_of, wanted, briefs))
+            labelled = label_captions(captions, story.spacy_model)
+            for sample, brief, caption, labels in zip(wanted, briefs, captions, labelled, strict=True):
+                yield DraftRow(sample, AUTO, basic_draft(caption, labels, brief))
 
 
-def write_drafts(folder: Path, run: str, drafted: Iterable[tuple[Assignment, Draft]]) -> str:
+def witnesses_of(sample: Sample, *, use_metadata: bool) -> Witnesses:
+    """A build hears no note, keyword or file name, since in an archive those often hold the published caption."""
+    if not use_metadata:
+        return Witnesses(who=sample.given_who, when=sample.given_when, where=sample.given_where)
+    return Witnesses(
+        who=sample.given_who,
+        when=sample.given_when,
+        where=sample.given_where,
+        tags=People.unpack(sample.photo_people),
+        taken=str(sample.photo_taken) if sample.photo_taken else None,
+        place=sample.photo_place,
+    )
+
+
+def _caption_row(keys: dict[str, Any], row: DraftRow) -> Caption:
+    draft, editors = row.draft, None
+    if row.for_editor:
+        drafts = row.for_editor.drafts[:_EDITORS_DRAFTS]
+        fields = [{"caption": one.caption, "checks": one.warnings, "confidence": one.confidence} for one in drafts]
+        editors = json.dumps(fields, ensure_ascii=False)
+    return Caption(
+        **keys,
+        **alpha_columns(draft.alpha),
+        article_id=row.sample.article_id,
+        caption=draft.caption,
+        unchosen=draft.unchosen,
+        reference=row.sample.caption,
+        template="+".join(draft.components) or "none",
+        unmet="; ".join(f"{component}: {why}" for component, why in draft.unmet.items()) or None,
+        supplied="+".join(draft.supplied) or None,
+        untraced=len(draft.untraced),
+        unsupported=None if draft.unsupported is None else len(draft.unsupported),
+        confidence=draft.confidence,
+        checks="; ".join(draft.checks) or None,
+        people=json.dumps(draft.people, ensure_ascii=False) if draft.people else None,
+        alt_text=(row.for_editor and row.for_editor.alt_text) or None,
+        editor_drafts=editors,
+    )
+
+
+def write_drafts(folder: Path, run: str, rows: Iterable[DraftRow]) -> str:
     """Write a part of `captions` and of `traces` for each split and guidance. Return the captions' digest."""
-    writers: dict[str, tuple[TableWriter[Caption], TableWriter[Trace]]] = {}
+    captions: dict[str, TableWriter[Caption]] = {}
+    traces: dict[str, TableWriter[Trace]] = {}
     with ExitStack() as stack:
-        for (sample, guidance, request, _), draft in drafted:
-            part = drafts_part(run, sample.build, sample.split, guidance, captioned=sample.caption is not None)
-            if part not in writers:
-                writers[part] = (
-                    stack.enter_context(CAPTIONS.writer(folder, part)),
-                    stack.enter_context(TRACES.writer(folder, part)),
-                )
-            keys: dict[str, Any] = {
-                "run": run,
-                "build": sample.build,
-                "sample_id": sample.sample_id,
-                "split": sample.split,
-            }
-            row = Caption(
-                **keys,
-                **alpha_columns(draft.alpha),
-                article_id=sample.article_id,
-                guidance=guidance,
-                caption=draft.caption,
-                unchosen=draft.unchosen,
-                reference=sample.caption,
-                template="+".join(draft.components) or "none",
-                unmet="; ".join(f"{name}: {why}" for name, why in draft.unmet.items()) or None,
-                supplied="+".join(request.facts.supplied()) or None,
-                untraced=len(draft.untraced),
-                confidence=draft.confidence,
-                checks="; ".join(draft.checks) or None,
-                people=json.dumps(draft.people, ensure_ascii=False) if draft.people else None,
-            )
-            writers[part][0].add(row)
-            for traced in draft.traces:
-                writers[part][1].add(Trace(**keys, guidance=guidance, **traced._asdict()))
-    return digest({part: captions.digest for part, (captions, _) in writers.items()})
+        for row in rows:
+            sample = row.sample
+            part = drafts_part(run, sample.build, sample.split, row.guidance, captioned=sample.caption is not None)
+            if part not in captions:
+                captions[part] = stack.enter_context(CAPTIONS.writer(folder, part))
+                traces[part] = stack.enter_context(TRACES.writer(folder, part))
+            keys: dict[str, Any] = {"run": run, "build": sample.build, "sample_id": sample.sample_id}
+            keys |= {"split": sample.split, "guidance": row.guidance}
+            captions[part].add(_caption_row(keys, row))
+            for traced in row.draft.traces:
+                traces[part].add(Trace(**keys, **traced._asdict()))
+    return digest({part: writer.digest for part, writer in captions.items()})

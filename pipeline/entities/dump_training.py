@@ -32,8 +32,7 @@ from pipeline.runtime.cores import cores
 from pipeline.text_tables import readable_bytes
 from warehouse.atomic import replacing
 from warehouse.errors import JoganicError
-from warehouse.trained.knowledge_base import Steps, linked_texts_file, step_files, vectors_folder
-from warehouse.trained.predictor import write_linked_texts
+from warehouse.trained.knowledge_base import Steps, linked_texts_file, step_files, vectors_folder, write_linked_texts
 from warehouse.trained.vectors import Vectors, has_vectors
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ import numpy as np
 from pipeline.runtime.progress import progress
 from warehouse.hashing import digest
 from warehouse.items.labels import Mention
-from warehouse.trained.predictor import LinkedTexts
+from warehouse.trained.knowledge_base import LinkedTexts
 from warehouse.trained.vectors import Vectors
 
 log = logging.getLogger(__name__)

@@ -23,8 +23,16 @@ from pipeline.runtime.workspace import Workspace
 from warehouse.hashing import digest
 from warehouse.stages.manifest import WorkSummary
 from warehouse.tables.records import RECORDS
-from warehouse.trained.knowledge_base import linked_texts_file, predictor_folder, vectors_folder
-from warehouse.trained.predictor import Layer, LinkedTexts, PredictorFigures, read_linked_texts, write_predictor
+from warehouse.trained.knowledge_base import (
+    Layer,
+    LinkedTexts,
+    PredictorFigures,
+    linked_texts_file,
+    predictor_folder,
+    read_linked_texts,
+    vectors_folder,
+    write_predictor,
+)
 from warehouse.trained.runs import TRAINING_ARTICLES, TrainingArticle
 from warehouse.trained.vectors import Vectors
 

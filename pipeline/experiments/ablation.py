@@ -17,8 +17,8 @@ from pipeline.text_tables import markdown_table
 from warehouse.items.labels import COMPONENTS
 from warehouse.stages.manifest import Derived, Output, Trained, WorkSummary
 from warehouse.stages.publish import document_path
-from warehouse.tables.parts import part_name
 from warehouse.tables.schemas import ABLATIONS, CAPTIONS, SCORES, VariantScore
+from warehouse.tables.table import part_name
 
 _HOURS = "hours_an_epoch"
 _GAP_TO_FULL = "cider_minus_full"

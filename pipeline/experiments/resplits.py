@@ -9,8 +9,8 @@ from typing import NamedTuple
 from pipeline.runtime.workspace import Workspace
 from pipeline.scoring.scorer import open_scorer
 from warehouse.stages.manifest import Build, Derived, Output, WorkSummary
-from warehouse.tables.parts import part_name
 from warehouse.tables.schemas import CAPTIONS, EXPERIMENTS, SCORES, Caption, ExperimentScore, Score
+from warehouse.tables.table import part_name
 
 
 class Division(NamedTuple):

@@ -18,8 +18,7 @@ from warehouse.items.labels import ArticleLabels, Mention
 from warehouse.layout import ENTITY_FEATURES
 from warehouse.stages.manifest import WorkSummary
 from warehouse.tables.schemas import STATISTICS, Statistic
-from warehouse.trained.knowledge_base import KnowledgeBase
-from warehouse.trained.predictor import Layer, PredictorFigures, read_figures, read_layer
+from warehouse.trained.knowledge_base import KnowledgeBase, Layer, PredictorFigures, read_figures, read_layer
 from warehouse.trained.vectors import Vectors, read_summary
 
 _CHARACTERS_PER_MENTION = 70  # Measured on English news.

@@ -4,11 +4,13 @@ from importlib import import_module
 
 from pipeline.features.base import Encoder, Feature
 from pipeline.settings import Settings
-from pipeline.settings.training import INPUTS, PASSAGES
+from pipeline.settings.training import DESCRIPTIONS, INPUTS, PASSAGES
 from warehouse.stages.manifest import Output
 from warehouse.trained.runs import RunFolder
 
-FEATURES: dict[str, Feature] = {name: import_module(f"{__package__}.{name}").FEATURE for name in (*INPUTS, PASSAGES)}
+FEATURES: dict[str, Feature] = {
+    name: import_module(f"{__package__}.{name}").FEATURE for name in (*INPUTS, PASSAGES, DESCRIPTIONS)
+}
 
 
 def cache_versions_read(build: Output, settings: Settings) -> dict[str, str]:

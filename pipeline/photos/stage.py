@@ -31,7 +31,7 @@ Files = Folder | TarArchive
 
 def download_images(workspace: Workspace, ingested: Output[Ingested]) -> WorkSummary:
     """Store the photo of each record, and write a row for each distinct image. Stop if no photo is usable."""
-    from warehouse.items.keys import key_array, write_keys
+    from warehouse.items.store import key_array, write_keys
 
     settings = workspace.settings.download
     build = workspace.settings.build

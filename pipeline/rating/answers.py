@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from pipeline.rating.survey import QUESTIONS
 from pipeline.reading.tables import MissingHeader, Row, guarded, read_table
 from warehouse.errors import JoganicError
-from warehouse.tables.surveys import Rating
+from warehouse.tables.schemas import Rating
 
 log = logging.getLogger(__name__)
 

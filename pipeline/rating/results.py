@@ -14,7 +14,7 @@ from pipeline.scoring.bootstrap import estimate, mean
 from pipeline.scoring.tables import interval_text
 from pipeline.text_tables import markdown_table
 from warehouse.errors import JoganicError
-from warehouse.tables.surveys import RATINGS, SURVEY_KEY, Rating, SurveyFolder
+from warehouse.tables.schemas import RATINGS, SURVEY_KEY, Rating, SurveyFolder
 
 _RESAMPLES = 1000
 

@@ -10,9 +10,8 @@ from warehouse.errors import JoganicError
 from warehouse.hashing import digest
 from warehouse.layout import DataDir
 from warehouse.stages.current_build import CurrentBuild
-from warehouse.tables.lookup import name_in_tables
-from warehouse.tables.schemas import CAPTIONS
-from warehouse.tables.surveys import SURVEY_KEY, SurveyFolder
+from warehouse.tables.schemas import CAPTIONS, SURVEY_KEY, SurveyFolder
+from warehouse.trained.names import name_in_tables
 
 PUBLISHED = "published"  # the system that stands for the published captions
 MAX_PHOTOS = 2_000

@@ -11,9 +11,9 @@ from pipeline.scoring.tables import caveats
 from warehouse.catalog import Catalog
 from warehouse.layout import DataDir
 from warehouse.stages.manifest import Build, Output
-from warehouse.tables.extras import extra_columns
-from warehouse.tables.parts import drafts_part
+from warehouse.tables.builds import extra_columns
 from warehouse.tables.schemas import CAPTIONS, EXPERIMENTS, RUNS, BuildRow, Caption, ExperimentScore, Score
+from warehouse.tables.table import drafts_part
 
 _MAX_SLICED_COLUMNS = 6
 _MAX_SLICES = 20  # of one column

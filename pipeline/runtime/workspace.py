@@ -66,7 +66,7 @@ def compute_missing(
     cluster: str = "",
 ) -> WorkSummary:
     """Store the result of `job` for each input whose key the store lacks, and list all the keys in `folder`."""
-    from warehouse.items.keys import key_array, write_keys
+    from warehouse.items.store import key_array, write_keys
 
     with store.exclusive():
         keys = key_array(key for key, _ in inputs())

@@ -1,6 +1,5 @@
 """Makes a run of the current build from captions that were made elsewhere."""
 
-import dataclasses
 import datetime
 import json
 from collections import defaultdict
@@ -9,26 +8,20 @@ from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pipeline.drafting.facts import Facts
 from pipeline.drafting.workload import Workload, write_drafts
-from pipeline.labels import label_captions
 from pipeline.metric_protocol import prepare
 from pipeline.reading.clean import one_line
 from pipeline.runtime.workspace import Workspace
 from pipeline.scoring.score_file import BadRecord, CaptionFile, first_filled
 from pipeline.scoring.scorer import score_captions
 from pipeline.settings import Settings
-from pipeline.settings.drafting import SelectionSettings
-from pipeline.settings.templates import AUTO
+from warehouse.atomic import join_lease, leave_lease
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
 from warehouse.stages.current_build import CurrentBuild
-from warehouse.stages.lease import join_lease, leave_lease
 from warehouse.tables.history import imported_runs
-from warehouse.tables.parts import part_keys, part_name
-from warehouse.tables.records import SPLITS
 from warehouse.tables.schemas import CAPTIONS, IMPORTED, RUNS, SAMPLES, SCORES, TRACES, Run, Sample, Score
-from warehouse.tables.table import Table
+from warehouse.tables.table import Table, part_keys, part_name
 from warehouse.upkeep.upgrade import upgrade
 
 _ID_COLUMNS = ("sample_id", "id", "image_id")
@@ -78,16 +71,11 @@ def _captions_by_sample(file: CaptionFile, samples: Iterable[Sample]) -> dict[st
 
 def _write_as_drafts(workspace: Workspace, build: CurrentBuild, run: str, captions: Mapping[str, str]) -> None:
     """Check each caption against its sample's article, and write the tables `captions` and `traces`."""
-    every_split = SelectionSettings(splits=",".join(SPLITS))
-    workload = Workload(workspace.data, build.output, build.ingested.folder, every_split)
-    assignments = [assignment for assignment in workload.assignments([AUTO]) if assignment.sample.sample_id in captions]
-    texts = [captions[assignment.sample.sample_id] for assignment in assignments]
-    all_labels = label_captions(texts, workspace.settings.labels.spacy_model)
-    drafted = []
-    for assignment, text, labels in zip(assignments, texts, all_labels, strict=True):
-        request = dataclasses.replace(assignment.request, facts=Facts())  # whoever wrote it was not given our facts
-        drafted.append((assignment._replace(request=request), request.check(text, labels)))
-    write_drafts(workspace.folder, run, drafted)
+    workload = Workload(workspace.data, build.output, build.ingested.folder, workspace.settings)
+    rows = workload.given_captions(
+        lambda sample, _: captions[sample.sample_id], lambda sample: sample.sample_id in captions
+    )
+    write_drafts(workspace.folder, run, rows)
 
 
 def _parts_of(data: DataDir, table: Table[Any], run: str) -> list[Path]:

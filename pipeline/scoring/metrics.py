@@ -13,7 +13,7 @@ from pipeline.scoring.bootstrap import Estimate, Tally, combined, estimate, mean
 from pipeline.scoring.meteor import MeteorProcess
 from pipeline.settings.plugins import Registry
 from pipeline.settings.templates import AUTO, ORACLE, template_of
-from pipeline.subjects.people import has_surname
+from pipeline.subjects.names import has_surname
 from warehouse.items.labels import COMPONENTS, CaptionLabels
 from warehouse.tables.schemas import Caption
 

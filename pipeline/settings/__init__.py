@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipeline.settings.download import DownloadSettings
-from pipeline.settings.drafting import DecodingSettings, ScoringSettings, SelectionSettings
+from pipeline.settings.drafting import (
+    NO_VISION_MODEL,
+    DecodingSettings,
+    ScoringSettings,
+    SelectionSettings,
+    VisionSettings,
+)
 from pipeline.settings.experiments import AblationSettings, DivisionSettings, ExperimentSettings, ReportSettings
 from pipeline.settings.features import (
     SIGLIP,
@@ -23,7 +29,7 @@ from pipeline.settings.fields import Group, flag, parse, setting
 from pipeline.settings.presets import PRESETS
 from pipeline.settings.source import SourceSettings
 from pipeline.settings.templates import names
-from pipeline.settings.training import INPUTS, PASSAGES, DecoderSettings, TrainingSettings
+from pipeline.settings.training import DESCRIPTIONS, INPUTS, PASSAGES, DecoderSettings, TrainingSettings
 from warehouse.errors import JoganicError, suggest
 
 
@@ -70,6 +76,7 @@ class Settings:
     entities: EntitySettings
     images: ImageSettings
     text: TextSettings
+    vision: VisionSettings
     division: DivisionSettings
     decoder: DecoderSettings
     training: TrainingSettings
@@ -98,7 +105,12 @@ class Settings:
     @property
     def feature_names(self) -> tuple[str, ...]:
         """Return the features that a build must have."""
-        return self._with_passages(self.cached_inputs)
+        return (*self._with_passages(self.cached_inputs), *self.description_features)
+
+    @property
+    def description_features(self) -> tuple[str, ...]:
+        """Return the feature of the vision model, if there is one. Drafting reads it, and training does not."""
+        return () if self.vision.vision_model == NO_VISION_MODEL else (DESCRIPTIONS,)
 
     def flat(self) -> dict[str, Any]:
         """Return every setting by its name, without the groups."""

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from pipeline.settings.fields import Group, setting
 from pipeline.settings.templates import AUTO, guidance_name, names
-from pipeline.settings.training import INPUTS
+from pipeline.settings.training import DESCRIPTIONS, INPUTS
 from warehouse.errors import JoganicError
 from warehouse.tables.records import SPLITS
 
+VISION_MODEL, NO_VISION_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct", "none"
 STYLE_SETTINGS = ("date_style", "place_style", "credit_style", "max_caption_characters")
 
 
@@ -34,6 +35,20 @@ class SelectionSettings(Group):
 
 
 @dataclass(frozen=True, kw_only=True)
+class VisionSettings(Group):
+    """Photos' descriptions"""
+
+    not_in_store_name = ("vision_model",)
+
+    vision_model: str = setting(
+        NO_VISION_MODEL,
+        "The transformers image-to-text model that describes photos: a hub repository, a folder, or `none`",
+        before=NO_VISION_MODEL,
+        weights_of=DESCRIPTIONS,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class DecodingSettings(Group):
     """Decoding"""
 
@@ -41,11 +56,16 @@ class DecodingSettings(Group):
     max_caption_tokens: int = setting(100, "Longest caption generated", minimum=1, maximum=512)
     candidates: int = setting(
         0,
-        "Captions sampled for each photo, to be checked and chosen among; 0 keeps the search's",
+        "The most captions written for a photo, to be checked and chosen among; 0 keeps the search's",
         minimum=0,
         maximum=256,
     )
     photo_metadata: bool = setting(False, "Put the date, place and people from a photo's metadata into its draft")
+    roster: str = setting(
+        "",
+        "A table of people, with the columns name and title, and optionally number and spellings",
+        fingerprinted=False,
+    )
     ignore_position: bool = setting(False, "Draft as if no photo had a position", before=False)
     zero_out: str = setting("", "Inputs set to zero at test time, as in the paper's Table 3")
     date_style: str = setting(

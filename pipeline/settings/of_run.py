@@ -36,13 +36,15 @@ def options_with(run: RunFolder, given: Mapping[str, object]) -> dict[str, str]:
     check_installed(run.name, run.card.plugins)
     trained = stored_values(run.card.settings, _FIXED)
     for name in trained.keys() & given.keys():
-        if name != "preset" and parse(FIELDS[name], given[name]) != trained[name]:
+        if name not in ("preset", "vision_model") and parse(FIELDS[name], given[name]) != trained[name]:
             raise JoganicError(
                 f"{run.name} was trained with {flag(name)} {trained[name]}, so it cannot use {given[name]}. "
                 "Leave that setting out, or train again without --run."
             )
     for feature, name in WEIGHTS.items():
         trained[name] = _locate_weights(run, feature, trained[name])
+    if "vision_model" in given:  # A run has a vision model of its own, but works with any.
+        del trained["vision_model"]
     options = {**stored_values(run.card.decoding_defaults, _DECODING), **given, **trained}
     return {name: str(value) for name, value in options.items()}
 

@@ -74,7 +74,9 @@ def modules_of(package: str, names: str, attribute: str = "") -> dict[str, str]:
     return {name: f"{package}.{name}{suffix}" for name in names.split()}
 
 
-DECODERS = Registry("joganic.decoders", "decoder", modules_of("pipeline.writers", "paper bart"))
+DECODERS = Registry(
+    "joganic.decoders", "decoder", {"paper": "pipeline.writers.kinds:PAPER", "bart": "pipeline.writers.kinds:BART"}
+)
 IMAGE_ENCODERS = Registry(
     "joganic.image_encoders",
     "image encoder",

@@ -1,5 +1,7 @@
 """Presets: each is only a set of defaults. The declared defaults are `base`."""
 
+from pipeline.settings.drafting import VISION_MODEL
+
 PRESETS: dict[str, dict[str, object]] = {
     "base": {},
     "paper": {
@@ -20,6 +22,9 @@ PRESETS: dict[str, dict[str, object]] = {
         "text_encoder": "facebook/bart-base",
         "decoder": "bart",
         "image_encoder": "siglip",
+        "image_patches": False,
+        "vision_model": VISION_MODEL,
+        "inputs": "image,text",
         "use_position": True,
         "find_subject": True,
         "hide_position": 0.3,

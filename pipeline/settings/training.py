@@ -9,6 +9,7 @@ from warehouse.errors import JoganicError
 
 INPUTS = ("image", "text", "entities")  # each is imported as a module of pipeline/features
 PASSAGES = "passages"  # likewise, but it is no input: `Settings.features_read` says when it is used
+DESCRIPTIONS = "descriptions"  # likewise; only drafting reads it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +64,10 @@ class TrainingSettings(Group):
         0.0, "With `use_position`, the share of examples shown with no position", minimum=0, maximum=1, before=0.0
     )
     choice_captions: int = setting(
-        0, "With `find_subject`, held-out captions from which to learn choosing and confidence", minimum=0, before=0
+        0,
+        "With `find_subject`, the most validation captions from which to learn choosing and confidence",
+        minimum=0,
+        before=0,
     )
     epochs: float = setting(5.0, "Passes over the training captions", minimum=0.001)
     steps: int = setting(0, "Optimiser steps; if above 0, this replaces `epochs`", minimum=0)

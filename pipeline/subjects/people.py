@@ -1,133 +1,242 @@
-"""An article's people, each with all their mentions and what the article calls them."""
+"""Finds a story's people: each one's whole name, all their mentions, and the titles that the story gives them."""
 
+import datetime
 import re
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
 
+from pipeline.subjects.names import Person, Span, is_same_person, name_words
+from pipeline.subjects.parsing import NOUNS, Doc, Token, parse
+from pipeline.subjects.titles import NAMESAKES, NameInSentence, titles_of
 from warehouse.items.labels import ArticleLabels, Mention
 
-Span = tuple[int, int]
 MAX_PEOPLE = 200
-_WORD = re.compile(r"\w+(?:(?:-|['’](?!s\b))\w+)*")
-_NOT_OF_NAME = {"Mr", "Ms", "Mrs", "Dr", "Prof", "Rev", "Sen", "Rep", "Gov", "Lt", "Sgt", "Jr", "Sr", "II", "III"}
-_SPEAKER = re.compile(r"[,”\"] (?:said|says) ([A-Z][a-z]+ [A-Z][a-z]+)(?=[,.])")  # whom spaCy may take for a firm
-_TITLE = re.compile(
-    r"(?:(?:[A-Z][a-z]{0,3}\.|[A-Z0-9][\w-]{0,80}|of) ){0,6}(?:[A-Z][a-z]{0,3}\.|[A-Z0-9][\w-]{0,80}) $"
-    r"|\b(?!after|under|over|whether)[a-z-]{3,80}(?:er|or|ist|ent|man|ney|ief|ian|ate) $"
-)
-_OPENER = re.compile(r"^(?:(?:The|Then|But|And|When|If|After|While|In|As|On|For|So|Now|That|With|of)\b ?)+")
-_APPOSITION = re.compile(
-    r"(?:, (?:aged? )?(\d\d?)(?=[,.]|$))?"
-    r"(?:, (?!(?:who|whose|which|and|but|or|had|said|with|in|on|at|to|left|right|[a-z]+(?:ed|[a-rt-z]s))\b)"
-    r"([^,.;:()“”\"\n]{3,100})(?!\w))?"
+_LONGEST_NAME = 4  # words
+_SPEECH = {"say", "tell", "add", "explain", "ask", "recall", "note", "argue", "write", "believe", "think"}
+_PLACE_PREPOSITIONS = ("at", "in", "near", "inside", "outside", "through", "along")
+# "By Bo Finch", "Photos by Di Marsh" and "Di Marsh contributed to this report".
+_CREDIT = re.compile(
+    r"^\W{0,3}by |\b(?:photos?|photographs?|photography|story|reporting|video) by |\bcontributed\b", re.I
 )
 
 
-@dataclass
-class Person:
-    name: str  # as the article first gives it in full
-    mentions: list[Span] = field(default_factory=list)  # in reading order
-    introduction: Span = (0, 0)  # the first mention that has the whole name
+@dataclass(frozen=True)
+class Sentence:
+    """A parsed sentence of a text, with the entities that were found in it."""
+
+    doc: Doc
+    start: int  # its first character in the text
+    mentions: list[Mention]
 
     @property
-    def words(self) -> list[str]:
-        return name_words(self.name)
+    def span(self) -> Span:
+        return self.start, self.start + len(self.doc.text)
+
+    def tokens(self, start: int, end: int) -> Doc:
+        return self.doc.char_span(start - self.start, end - self.start, alignment_mode="expand")
+
+    def _indices(self, spans: Sequence[Span]) -> set[int]:
+        return {token.i for span in spans for token in self.tokens(*span)}
+
+    def name_at(self, name: Span, names: Sequence[Span]) -> NameInSentence:
+        """Return the person at `name`, among the `names` of everyone in this sentence."""
+        tokens = self.tokens(*name)
+        others = self._indices([span for span in names if span != name])
+        # spaCy takes an age for a date.
+        times = [mention for mention in self.mentions if mention.component == "when" and len(mention.text) > 2]
+        dates = self._indices([mention[:2] for mention in times])
+        is_place = ("GPE", "LOC", "FAC", "ORG")
+        places = self._indices([mention[:2] for mention in self.mentions if mention.label in is_place])
+        return NameInSentence(self.doc, tokens.start, tokens.end, others, dates, places)
 
 
-def name_words(name: str) -> list[str]:
-    """Without honorifics, initials and the possessive."""
-    return [word for word in _WORD.findall(name) if len(word) > 1 and not word.islower() and word not in _NOT_OF_NAME]
+def _is_name_word(token: Token) -> bool:
+    return token.text[0].isupper() and not token.is_stop and not token.is_upper and token.pos_ in NOUNS
 
 
-def titles_at(text: str, name: Span, people: Sequence[Person]) -> list[str]:
-    """What stands before a name and in apposition after it: a title, an age or an affiliation."""
-    before, after = _TITLE.search(text, max(0, name[0] - 80), name[0]), _APPOSITION.match(text, name[1])
-    found = (_OPENER.sub("", before.group()) if before else "", *(after.groups("") if after else ()))
-    surnames = {person.words[-1] for person in people}  # in a list of people, the next is no title
-    return [title.strip() for title in found if title.strip() and surnames.isdisjoint(name_words(title)[:4])]
+def _speaks(token: Token) -> bool:
+    return token.dep_ == "nsubj" and token.head.lemma_ in _SPEECH
 
 
-def _same(first: Sequence[str], second: Sequence[str]) -> bool:
-    """Whether two full names are one person's, as Jon and Jonathan Reed are."""
-    return first[-1] == second[-1] and (first[0].startswith(second[0]) or second[0].startswith(first[0]))
+def _whole_name(tokens: Doc) -> Doc:
+    """Drop an article, a possessive or a degree, and add a surname that spaCy has left out, as in "Tim O’Connor"."""
+    doc, start, end = tokens.doc, tokens.start, tokens.end
+    while start < end and doc[start].is_lower:
+        start += 1
+    while end > start and (not doc[end - 1].text[0].isalpha() or doc[end - 1].text == "PhD"):
+        end -= 1
+    is_capitalised_next = end < len(doc) and doc[end].text[0].isupper() and not doc[end].is_stop
+    if end - start == 1 and is_capitalised_next and not doc[end].is_upper and doc[start].head == doc[end]:
+        end += 1
+    return doc[start:end]
 
 
-def _names(text: str, labels: ArticleLabels) -> Iterator[str]:
-    """What spaCy takes for a person at least as often as for anything else. Full names come first."""
-    votes = Counter[str]()
-    for mention in labels.mentions:
-        votes[re.sub(r"['’]s?$", "", mention.text)] += 1 if mention.label == "PERSON" else -1
-    tagged = (re.sub(r"['’]s?$", "", mention.text) for mention in labels.mentions if mention.label == "PERSON")
-    names = dict.fromkeys([*(name for name in tagged if votes[name] >= 0), *_SPEAKER.findall(text)])
-    plausible = (name for name in names if 0 < len(name_words(name)) <= 4 and not re.search(r"[\d\n@/(,]", name))
-    return iter(sorted(plausible, key=lambda name: len(name_words(name)) == 1))
+def _names_a_namesake(name: Doc) -> bool:
+    """Say whether these words are, or begin, such a name as "Horace Mann Elementary" or "Dewey Avenue"."""
+    following = takewhile(lambda token: token.text[0].isupper(), name.doc[name.end : name.end + 3])
+    return any(token.text in NAMESAKES for token in (*name[1:], *following))
 
 
-def find_people(text: str, labels: ArticleLabels) -> list[Person]:
-    """In the order of their first mentions. A lone surname or first name belongs to whoever last had it."""
+def _is_used_as_a_thing(name: Doc) -> bool:
+    """Say whether the sentence has it as in "at Cesar Chavez" or "the Ada Lund fund"."""
+    head = name.root
+    if head.dep_ == "pobj" and head.head.lower_ in _PLACE_PREPOSITIONS:
+        return True
+    follows_article = name.start > 0 and name.doc[name.start - 1].lower_ in ("the", "a", "an")
+    return follows_article or (head.dep_ == "compound" and head.head.i == name.end)
+
+
+def _is_credit(name: Doc) -> bool:
+    """Say whether the name is a byline, a photo credit or a signature."""
+    sentence = name.doc
+    credit = _CREDIT.search(sentence.text)
+    if credit and (abs(credit.end() - name.start_char) <= 1 or credit.start() == name.end_char + 1):
+        return len(sentence) < 16 or credit.start() > 0
+    return len(sentence) <= len(name) + 1
+
+
+def _names(sentences: Sequence[Sentence]) -> list[str]:
+    """Return the full names that the story uses as a person's more often than in another way."""
+    votes: Counter[str] = Counter()
+    speakers: set[str] = set()
+    for sentence in sentences:
+        speakers |= {token.text for token in sentence.doc if _speaks(token) and _is_name_word(token)}
+        for mention in sentence.mentions:
+            name = _whole_name(sentence.tokens(mention.start, mention.end))
+            if not len(name):
+                continue
+            if mention.label == "PERSON" and _speaks(name.root):
+                votes[name.text] += 3
+            elif _names_a_namesake(name):
+                votes[name.text] -= 2
+            elif mention.label != "PERSON" or _is_used_as_a_thing(name) or _is_credit(name):
+                votes[name.text] -= 1
+            else:
+                votes[name.text] += 1
+    plausible = [name for name, count in votes.items() if count > 0 and not re.search(r"[\d@/(,:]", name)]
+    names = [name for name in plausible if 1 < len(name_words(name)) <= _LONGEST_NAME]
+
+    # Someone who speaks is a person, though spaCy may have taken their full name for a firm or a part of a title.
+    known_words = {word for name in names for word in name_words(name)}
+    for surname in sorted(speakers - known_words):
+        if name := _full_name_ending_in(surname, sentences):
+            names.append(name)
+    return [name for name in names if not _is_title_and_surname(name, names, sentences)]
+
+
+def _is_title_and_surname(name: str, names: Sequence[str], sentences: Sequence[Sentence]) -> bool:
+    """Say whether it is such as "Principal Starr", in a story that has Sue Starr and the word "principal"."""
+    first, *_, surname = name_words(name)
+    if not any(other != name and name_words(other)[-1] == surname for other in names):
+        return False
+    return any(token.text == first.lower() and token.pos_ == "NOUN" for sentence in sentences for token in sentence.doc)
+
+
+def _full_name_ending_in(surname: str, sentences: Sequence[Sentence]) -> str | None:
+    """Find "Shailesh Chandrasekharan" in a story that later has "Chandrasekharan said"."""
+    uses = [token for sentence in sentences for token in sentence.doc if token.text == surname]
+    if surname in NAMESAKES or any(_is_used_as_a_thing(token.doc[token.i : token.i + 1]) for token in uses):
+        return None
+    after_a_name = [token for token in uses if token.i > 0 and _is_name_word(token.nbor(-1))]
+    # "State Department said" is no person, since the story never goes on with the last word alone.
+    if not after_a_name or len(after_a_name) == len(uses):
+        return None
+    last = after_a_name[0]
+    name = last.doc[last.i - 1 : last.i + 1].text
+    return name if len(name_words(name)) == 2 else None
+
+
+def _group(names: Sequence[str]) -> tuple[list[Person], dict[str, Person]]:
+    """Return one person for each set of names that agree, and the person for each spelling of a full name."""
     people: list[Person] = []
     spellings: dict[str, Person] = {}
-    for name in _names(text, labels):
+    for name in names:
         words = name_words(name)
-        known = (each for each in people if (words[0] in each.words if len(words) == 1 else _same(each.words, words)))
-        if (person := next(known, None)) is None and len(people) < MAX_PEOPLE:
-            people.append(person := Person(name if len(words) > 1 else words[0]))
-        if person and len(words) > 1:
-            spellings[name] = person
-    owners: dict[str, Person] = {}
-    for person in reversed(people):
-        owners |= {person.words[0]: person, person.words[-1]: person}
-    if not people:
-        return []
+        person = next((other for other in people if is_same_person(other.words, words)), None)
+        if person is None:
+            if len(people) == MAX_PEOPLE:
+                continue
+            person = Person(name)
+            people.append(person)
+        spellings[name] = person
+    return people, spellings
 
+
+def _add_mentions(text: str, labels: ArticleLabels, people: list[Person], spellings: dict[str, Person]) -> None:
+    """A lone surname or first name belongs to whoever last had it, or else to the first who will."""
+    owners = {word: person for person in reversed(people) for word in (person.words[0], person.words[-1])}
     # A name inside a longer one, as in Reed Street, is no mention.
-    others = [each for each in labels.mentions if each.label != "PERSON" and " " in each.text]
-    inside = {at for each in others if each.text not in spellings for at in range(each.start, each.end)}
+    longer = [mention for mention in labels.mentions if mention.label != "PERSON" and " " in mention.text]
+    inside = {character for mention in longer for character in range(mention.start, mention.end)}
     wanted = sorted([*spellings, *owners], key=len, reverse=True)
     for match in re.finditer(rf"(?<!\w)(?:{'|'.join(map(re.escape, wanted))})(?!\w)", text):
         if person := spellings.get(match.group()):
-            owners |= {person.words[0]: person, person.words[-1]: person}
-            person.introduction = person.introduction if person.introduction[1] else match.span()
+            owners[person.words[0]] = owners[person.words[-1]] = person
+            if person.introduction == (0, 0):
+                person.introduction = match.span()
             person.mentions.append(match.span())
         elif match.start() not in inside:
             owners[match.group()].mentions.append(match.span())
-    people = [person for person in people if person.mentions]
-    for person in people:
-        person.introduction = person.introduction if person.introduction[1] else person.mentions[0]
+
+
+def _add_titles(sentences: Sequence[Sentence], people: Sequence[Person]) -> None:
+    for sentence in sentences:
+        start, end = sentence.span
+        here = [(span, person) for person in people for span in person.mentions if start <= span[0] < span[1] <= end]
+        names = [span for span, _ in here]
+        for span, person in here:
+            person.titles += [(title, sentence.span) for title in titles_of(sentence.name_at(span, names))]
+
+
+def _parse_story(text: str, labels: ArticleLabels, spacy_model: str) -> list[Sentence]:
+    """Parse the sentences that may have a name. A heading in title case is left out, since all its words look so."""
+    wanted = []
+    for start, end in labels.sentences:
+        mentions = [mention for mention in labels.mentions if start <= mention.start and mention.end <= end]
+        words = [word for word in text[start:end].split() if len(word) > 3]
+        is_heading = len(words) > 2 and all(not word.islower() for word in words) and text[end - 1] != "."
+        if (mentions or not text[start + 1 : end].islower()) and not is_heading:
+            wanted.append((start, end, mentions))
+    docs = parse((text[start:end] for start, end, _ in wanted), spacy_model)
+    return [Sentence(doc, start, mentions) for doc, (start, _, mentions) in zip(docs, wanted, strict=True)]
+
+
+def find_people(text: str, labels: ArticleLabels, spacy_model: str) -> list[Person]:
+    """Return the story's people, in the order of their first mentions."""
+    sentences = _parse_story(text, labels, spacy_model)
+    people, spellings = _group(_names(sentences))
+    if not people:
+        return []
+    _add_mentions(text, labels, people, spellings)
+    people = [person for person in people if person.introduction != (0, 0)]
+    _add_titles(sentences, people)
     return sorted(people, key=lambda person: person.mentions[0])
 
 
-def named_in(caption: str, mentions: Sequence[Mention], people: Sequence[Person]) -> dict[int, Span]:
-    """The `people` whom a caption names, by index, each with where it first does, in the caption's order."""
-    found: dict[int, Span] = {}
-    for index, person in enumerate(people):
-        *given, last = person.words
-        if not given or last not in caption:
-            continue
-        # Each word that stands a little before the surname, in case a middle name or an initial comes between.
-        for match in re.finditer(
-            rf"\b(?=(([\w'’-]+)(?: [^\s,]+){{0,{len(person.name.split())}}}? {re.escape(last)})\b)", caption
-        ):
-            if match[2] == given[0] or (
-                len(match[2]) > 2 and any(_same([match[2], last], [each, last]) for each in given)
-            ):
-                found.setdefault(index, match.span(1))
-    for mention in mentions:
-        words = name_words(mention.text)
-        if (
-            mention.label != "PERSON"
-            or not words
-            or any(a < mention.end and mention.start < b for a, b in found.values())
-        ):
-            continue
-        for index, person in enumerate(people):
-            if words[-1] in person.words and 1 in (len(words), len(person.words)):
-                found.setdefault(index, (mention.start, mention.end))
-                break
-    return dict(sorted(found.items(), key=lambda pair: pair[1]))
+@dataclass(frozen=True)
+class Story:
+    """An article, with what is known of it before any photo is looked at."""
 
+    text: str  # the headline, if there is one, and then a paragraph a line
+    labels: ArticleLabels
+    has_headline: bool
+    spacy_model: str
+    date: datetime.date | None = None  # of publication
 
-def has_surname(caption: str, name: str) -> bool:
-    words = name_words(name) or name.split()
-    return bool(re.search(rf"(?<!\w){re.escape(words[-1])}(?!\w)", caption))
+    @cached_property
+    def people(self) -> list[Person]:
+        return find_people(self.text, self.labels, self.spacy_model)
+
+    def sentence_at(self, character: int) -> str:
+        index = bisect_right(self.labels.sentences, character, key=lambda span: span[0])
+        start, end = self.labels.sentences[max(0, index - 1)]
+        return self.text[start:end]
+
+    def offset_after(self, paragraphs: int | None) -> int:
+        """Return the character that follows a photo which has this many paragraphs before it."""
+        lines = (paragraphs or 0) + (1 if self.has_headline else 0)
+        return sum(len(line) + 1 for line in self.text.split("\n")[:lines])

@@ -1,200 +1,246 @@
-"""Ranking what a photo may show: each of its article's people, nobody, or someone whom the article does not name.
+"""Ranks what a photo may show: each of its story's people, nobody, or a stranger whom the story does not name.
 
-It is a softmax over weighted clues, learned from whom the archive's captions name. Shapes are as in `clues.py`.
+The ranker is a softmax over weighted features, learned from whom an archive's captions name. Shapes are as in
+`ranker_features.py`, so a photo has M + 2 options.
 """
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # which loads its parts when they are used: a build with nothing to do needs none
+import scipy  # It loads its parts when they are used, and a build with nothing to do needs none.
 
-from pipeline.subjects.clues import Clues, Shot, Story, likeness, nearness, scene_shares, similarities
-from pipeline.subjects.people import Span
+from pipeline.subjects.names import Span
+from pipeline.subjects.ranker_features import (
+    Features,
+    PhotoClues,
+    StoryClues,
+    likeness,
+    nearness,
+    passage_similarities,
+    scene_shares,
+)
 from warehouse.trained.runs import RANKER, RunFolder
 
-NOBODY, STRANGER = -2, -1  # the last two of a photo's M + 2 options
-_ROUNDS = 3
+NOBODY, STRANGER = -2, -1  # the last two options
 _PENALTY = 2.0  # on the squared weights
 _UNPEOPLED = 0.95  # a photo shows no one if places, things and graphics have this share of its scene
 _NAME_AXES = 24
+# These serve where there is no archive to learn from.
+_UNTRAINED_WEIGHTS = {
+    "mentions": 0.5,
+    "order": -0.3,
+    "titled": 0.3,
+    "rivals": -0.5,
+    "mean passage": 0.3,
+    "likeness among people": 0.2,
+    "likeness among photos": 0.3,
+    "pronouns": 1.5,
+    "nobody: always": 0.5,
+    "nobody: man": -1.5,
+    "nobody: woman": -1.5,
+    "nobody: crowd": 1.0,
+    "nobody: place": 1.5,
+    "nobody: thing": 1.5,
+    "nobody: graphic": 1.5,
+    "stranger: always": -0.5,
+}
 
 
 class Ranking(NamedTuple):
-    """Of one photo."""
+    """What the ranker makes of one photo."""
 
-    story: Story
-    chances: np.ndarray  # [M + 2]
+    probabilities: np.ndarray  # [M + 2]
     passages: list[Span]  # the most like the photo first
     shows_no_one: bool
 
-    def likeliest(self, count: int) -> list[tuple[str | None, float]]:
-        """Names with their chances. None is nobody."""
-        names = [*(person.name for person in self.story.people), None]
-        return [(names[at], float(self.chances[at])) for at in np.argsort(-self.chances[:STRANGER])[:count]]
+    @property
+    def people(self) -> list[int]:
+        """Return the indices of the story's people, the likeliest first."""
+        return list(np.argsort(-self.probabilities[:NOBODY], kind="stable").tolist())
+
+    @property
+    def options(self) -> list[int]:
+        """Return the people and `NOBODY`, the likeliest first."""
+        return sorted([*self.people, NOBODY], key=lambda option: -self.probabilities[option])
 
 
-class Answered(NamedTuple):
-    """An article's photos, each with the options that its caption bears out."""
+class LabelledStory(NamedTuple):
+    """A story's photos, each with the options that its published caption names, in the caption's order."""
 
-    story: Story
-    shots: list[Shot]
+    clues: StoryClues
+    photos: list[PhotoClues]
     answers: list[list[int]]
-
-
-def _name_axes(stories: Sequence[Story]) -> np.ndarray:
-    """[width, 2 + axes]: the mean of the names' vectors, the direction from he to she, and their principal axes.
-
-    That direction is learned from the people whom the articles call he or she, for those whom they do not.
-    """
-    names = np.concatenate([story.names for story in stories]).astype(float)
-    axes = np.zeros((names.shape[1], 2 + _NAME_AXES))
-    if len(names) > _NAME_AXES:
-        axes[:, 0] = names.mean(0)
-        names -= axes[:, 0]
-        pronouns = np.concatenate([story.pronouns for story in stories])
-        told, pronouns = names[abs(pronouns) > 0.3], pronouns[abs(pronouns) > 0.3]
-        ridge = np.square(names).sum(1).mean() + 1e-6
-        if len(told):
-            axes[:, 1] = np.linalg.solve(
-                told.T @ told + ridge * np.eye(len(axes)), told.T @ (pronouns - pronouns.mean())
-            )
-        _, sizes, directions = np.linalg.svd(names, full_matrices=False)
-        kept = directions[:_NAME_AXES].T
-        axes[:, 2 : 2 + kept.shape[1]] = kept * 0.3 * len(names) ** 0.5 / (sizes[:_NAME_AXES].mean() + 1e-6)
-    return axes
-
-
-def _of_people(
-    story: Story, shots: Sequence[Shot], axes: np.ndarray, scene: Clues, similar: np.ndarray | None
-) -> Clues:
-    pronoun, *components = ((story.names - axes[:, 0]) @ axes[:, 1:]).T
-    lead, unplaced = (np.array([[shot.position == each] for shot in shots]) for each in (0, None))
-    clues = story.prominence | nearness(story, shots) | {f"name {at}": x for at, x in enumerate(components)}
-    for placing, flags in (("lead", lead), ("unplaced", unplaced)):
-        clues |= {f"{name}, {placing}": values * flags for name, values in story.prominence.items()}
-    if similar is not None:
-        women = scene["woman"] + scene["women"] - scene["man"] - scene["men"]
-        clues |= likeness(story, similar)
-        clues |= {"pronouns": women[:, None] * story.pronouns, "name's pronoun": women[:, None] * np.tanh(3 * pronoun)}
-    return clues
-
-
-def _of_photos(shots: Sequence[Shot], scene: Clues) -> Clues:
-    """Each is [N]."""
-    seen = np.array([shot.vector is not None for shot in shots])
-    return {
-        "always": np.ones(len(shots)),
-        "lead": np.array([shot.position == 0 for shot in shots]),
-        "inner": np.array([bool(shot.position) for shot in shots]),
-        "photos": np.full(len(shots), np.log(len(shots))),
-        **scene,
-        **{f"log {name}": seen * (np.log(shares + 1e-3) + 3) / 3 for name, shares in scene.items()},
-    }
-
-
-def _claimed(chances: np.ndarray) -> np.ndarray:
-    """[N, M + 2, 1]: how far the article's other photos have taken each person."""
-    others = np.minimum(chances.sum(0) - chances, 1.5)
-    others[:, NOBODY:] = 0
-    return others[..., None]
 
 
 @dataclass(frozen=True)
 class Ranker:
-    clues: list[str]
-    weights: np.ndarray  # [rounds, clues + 1]; the last is that of `_claimed` in the round before
-    axes: np.ndarray  # from `_name_axes`
-    scenes: np.ndarray | None = None  # the vectors of `SCENE_TEXTS`, if it has learned from photos
-    usual: np.ndarray | None = None  # the mean of those photos
+    """Its fields' names are the keys of `ranker.json`."""
 
-    def _look(self, story: Story, shots: Sequence[Shot]) -> tuple[Clues, np.ndarray | None]:
-        """Each photo's scene, and its similarity to each passage."""
+    clues: list[str]  # the names of its features
+    weights: np.ndarray  # [features]
+    axes: np.ndarray | None = None  # from `_name_axes`; None if it is untrained
+    scenes: np.ndarray | None = None  # the vectors of `SCENE_TEXTS`, if it looks at photos
+    usual: np.ndarray | None = None  # the mean vector of the photos that it learned from
+
+    @classmethod
+    def untrained(cls, scene_vectors: np.ndarray | None) -> "Ranker":
+        mean_photo = None if scene_vectors is None else np.zeros(scene_vectors.shape[1])
+        weights = np.array(list(_UNTRAINED_WEIGHTS.values()))
+        return cls(list(_UNTRAINED_WEIGHTS), weights, None, scene_vectors, mean_photo)
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Say whether its probabilities were fitted to captions, and so may be taken at their word."""
+        return self.axes is not None
+
+    def _compare(self, story: StoryClues, photos: Sequence[PhotoClues]) -> tuple[Features, np.ndarray | None]:
+        """Return each photo's scene, and its similarity to each passage."""
         if self.scenes is None or self.usual is None or story.passages is None:
             return {}, None
-        return scene_shares(shots, self.scenes), similarities(story, shots, self.usual)
+        return scene_shares(photos, self.scenes), passage_similarities(story.passages, photos, self.usual)
 
-    def _gather(self, story: Story, shots: Sequence[Shot]) -> Clues:
-        """Each is [N, M + 2]."""
-        (scene, similar), clues = self._look(story, shots), {}
-        parts: list[tuple[str, slice | int, Clues]] = [
-            ("", slice(NOBODY), _of_people(story, shots, self.axes, scene, similar) if story.people else {})
+    def _of_people(self, story: StoryClues, photos: Sequence[PhotoClues]) -> Features:
+        features = story.prominence | nearness(story, photos)
+        for placing, position in (("lead", 0), ("unplaced", None)):
+            is_so_placed = np.array([[photo.position == position] for photo in photos])
+            for name, values in story.prominence.items():
+                features[f"{name}, {placing}"] = np.where(is_so_placed, values, 0)
+
+        name_leanings = np.zeros(len(story.starts))
+        if self.axes is not None:
+            name_leanings, *components = ((story.name_vectors - self.axes[:, 0]) @ self.axes[:, 1:]).T
+            features |= {f"name {index}": values for index, values in enumerate(components)}
+
+        scene, similarities = self._compare(story, photos)
+        if similarities is not None and story.passages is not None:
+            women = (scene["woman"] + scene["women"] - scene["man"] - scene["men"])[:, None]
+            features |= likeness(story, story.passages, similarities)
+            features["pronouns"] = women * story.pronouns
+            features["name's pronoun"] = women * np.tanh(3 * name_leanings)
+        return features
+
+    def _of_photos(self, story: StoryClues, photos: Sequence[PhotoClues]) -> Features:
+        """Return the features of nobody and of a stranger. Each is [N]."""
+        scene, _ = self._compare(story, photos)
+        has_vector = np.array([photo.vector is not None for photo in photos])
+        features = {
+            "always": np.ones(len(photos)),
+            "lead": np.array([photo.position == 0 for photo in photos]),
+            "inner": np.array([bool(photo.position) for photo in photos]),
+            "photos": np.full(len(photos), np.log(len(photos))),
+            **scene,
+        }
+        for name, shares in scene.items():
+            features[f"log {name}"] = np.where(has_vector, (np.log(shares + 1e-3) + 3) / 3, 0)
+        return features
+
+    def _features(self, story: StoryClues, photos: Sequence[PhotoClues]) -> Features:
+        """Return every feature as [N, M + 2], with 0 for the options that it is not about."""
+        of_photos = self._of_photos(story, photos)
+        groups: list[tuple[str, slice | int, Features]] = [
+            ("", slice(NOBODY), self._of_people(story, photos) if story.starts else {}),
+            ("nobody: ", NOBODY, of_photos),
+            ("stranger: ", STRANGER, of_photos),
         ]
-        parts += [
-            (f"{who}: ", at, _of_photos(shots, scene)) for who, at in (("nobody", NOBODY), ("stranger", STRANGER))
-        ]
-        for prefix, options, found in parts:
-            for name, values in found.items():
-                clues[prefix + name] = np.zeros((len(shots), len(story.people) + 2), np.float32)
-                clues[prefix + name][:, options] = values
-        return clues
+        features = {}
+        for prefix, options, group in groups:
+            for name, values in group.items():
+                features[prefix + name] = np.zeros((len(photos), len(story.starts) + 2), np.float32)
+                features[prefix + name][:, options] = values
+        return features
 
-    def _stacked(self, clues: Clues) -> np.ndarray:
-        absent = np.zeros_like(clues["nobody: always"])
-        return np.stack([clues.get(name, absent) for name in self.clues], -1)
-
-    def rank(self, story: Story, shots: Sequence[Shot]) -> list[Ranking]:
-        """An article's photos together: in each round, a person whom another photo has taken counts for less."""
-        clues = self._stacked(self._gather(story, shots))
-        chances = np.zeros(clues.shape[:2])
-        for weights in self.weights:
-            chances = scipy.special.softmax(np.concatenate([clues, _claimed(chances)], -1) @ weights, 1)
-        (scene, similar), rankings = self._look(story, shots), []
-        for photo, shot in enumerate(shots):
-            passages, unpeopled = [], False
-            if similar is not None and story.passages is not None and shot.vector is not None:
-                passages = [(start, end) for start, end in story.passages.spans[np.argsort(-similar[photo])].tolist()]
-                unpeopled = bool(sum(scene[name][photo] for name in ("place", "thing", "graphic")) > _UNPEOPLED)
-            rankings.append(Ranking(story, chances[photo], passages, unpeopled))
+    def rank(self, story: StoryClues, photos: Sequence[PhotoClues]) -> list[Ranking]:
+        scores = _stacked(self._features(story, photos), self.clues) @ self.weights
+        probabilities = scipy.special.softmax(scores, axis=1)
+        scene, similarities = self._compare(story, photos)
+        rankings = []
+        for index, photo in enumerate(photos):
+            passages, shows_no_one = [], False
+            if similarities is not None and story.passages is not None and photo.vector is not None:
+                spans = story.passages.spans[np.argsort(-similarities[index])]
+                passages = [(start, end) for start, end in spans.tolist()]
+                shows_no_one = sum(scene[name][index] for name in ("place", "thing", "graphic")) > _UNPEOPLED
+            rankings.append(Ranking(probabilities[index], passages, bool(shows_no_one)))
         return rankings
 
     @classmethod
-    def fit(cls, articles: Sequence[Answered], scenes: np.ndarray | None) -> "Ranker":
-        """Each article counts once as it is and once with no positions."""
-        vectors = [shot.vector for each in articles for shot in each.shots if shot.vector is not None]
-        axes = _name_axes([each.story for each in articles])
-        blank = cls([], np.zeros(0), axes, *((scenes, np.mean(vectors, 0)) if vectors else ()))
-        both = [*articles, *(each._replace(shots=unplaced(each.shots)) for each in articles)]
-        gathered = [blank._gather(each.story, each.shots) for each in both]
-        blank = dataclasses.replace(blank, clues=sorted({name for clues in gathered for name in clues}))
-        stacks = [blank._stacked(clues) for clues in gathered]
-        chances, rounds = [np.zeros(stack.shape[:2]) for stack in stacks], []
-        for _ in range(_ROUNDS):
-            inputs = [np.concatenate([stack, _claimed(each)], -1) for stack, each in zip(stacks, chances, strict=True)]
-            photos = [photo for stack in inputs for photo in stack]
-            rounds.append(_fit_softmax(photos, [answer for each in both for answer in each.answers]))
-            chances = [scipy.special.softmax(stack @ rounds[-1], 1) for stack in inputs]
-        return dataclasses.replace(blank, weights=np.array(rounds))
+    def fit(cls, stories: Sequence[LabelledStory], scene_vectors: np.ndarray | None) -> "Ranker":
+        """Each story counts once as it is and once without positions, as at a desk."""
+        ranker = cls([], np.zeros(0), _name_axes([story.clues for story in stories]))
+        vectors = [photo.vector for story in stories for photo in story.photos if photo.vector is not None]
+        if vectors:
+            ranker = dataclasses.replace(ranker, scenes=scene_vectors, usual=np.mean(vectors, 0))
+        features, answers = [], []
+        for story in stories:
+            for photos in (story.photos, [photo._replace(position=None) for photo in story.photos]):
+                features.append(ranker._features(story.clues, photos))
+                answers += story.answers
+        names = sorted({name for of_story in features for name in of_story})
+        photos_options = [photo for of_story in features for photo in _stacked(of_story, names)]
+        return dataclasses.replace(ranker, clues=names, weights=_fit_softmax(photos_options, answers))
 
     def save(self, run: RunFolder) -> None:
-        values = dataclasses.asdict(self).items()
-        RANKER.write(run.ranker, {name: x.tolist() if isinstance(x, np.ndarray) else x for name, x in values})
+        fields = dataclasses.asdict(self)
+        RANKER.write(run.ranker, {name: np.asarray(value).tolist() for name, value in fields.items()})
 
     @classmethod
     def load(cls, run: RunFolder) -> "Ranker":
-        values = RANKER.read(run.ranker)
-        arrays = {name: np.array(x) for name, x in values.items() if name != "clues" and x is not None}
-        return cls(values["clues"], **arrays)
+        fields = RANKER.read(run.ranker)
+        names = fields.pop("clues")
+        return cls(names, **{name: np.array(value) for name, value in fields.items() if value is not None})
 
 
-def unplaced(shots: Iterable[Shot]) -> list[Shot]:
-    return [shot._replace(position=None) for shot in shots]
+def _stacked(features: Features, names: Sequence[str]) -> np.ndarray:
+    """Return [N, M + 2, features]."""
+    absent = np.zeros_like(features["nobody: always"])
+    return np.stack([features.get(name, absent) for name in names], -1)
+
+
+def _name_axes(stories: Sequence[StoryClues]) -> np.ndarray:
+    """Return [width, 2 + axes]: the mean of the names' vectors, the direction from he to she, and their principal axes.
+
+    That direction is learned from the people whom the stories call he or she, for those whom they do not.
+    """
+    names = np.concatenate([story.name_vectors for story in stories]).astype(float)
+    width = names.shape[1]
+    axes = np.zeros((width, 2 + _NAME_AXES))
+    if len(names) <= _NAME_AXES:
+        return axes
+    axes[:, 0] = names.mean(0)
+    names -= axes[:, 0]
+
+    leanings = np.concatenate([story.pronouns for story in stories])
+    is_clear = abs(leanings) > 0.3
+    if is_clear.any():
+        clear_names, clear_leanings = names[is_clear], leanings[is_clear]
+        ridge = np.eye(width) * (np.square(names).sum(1).mean() + 1e-6)
+        targets = clear_names.T @ (clear_leanings - clear_leanings.mean())
+        axes[:, 1] = np.linalg.solve(clear_names.T @ clear_names + ridge, targets)
+
+    _, singular_values, directions = np.linalg.svd(names, full_matrices=False)
+    principal = directions[:_NAME_AXES].T
+    scale = 0.3 * len(names) ** 0.5 / (singular_values[:_NAME_AXES].mean() + 1e-6)  # gives them a spread of about 0.3
+    axes[:, 2 : 2 + principal.shape[1]] = principal * scale
+    return axes
 
 
 def _fit_softmax(photos: Sequence[np.ndarray], answers: Sequence[list[int]]) -> np.ndarray:
-    """Weights for each photo's [options, clues]. Its answers share the probability, and the first counts double."""
+    """Fit weights to each photo's [options, features]. Its answers share the probability; the first counts double."""
     sizes = np.array([len(photo) for photo in photos])
-    clues, starts = np.concatenate(photos), np.cumsum(sizes) - sizes
-    wanted = np.zeros(len(clues))
+    starts = np.cumsum(sizes) - sizes
+    features = np.concatenate(photos)
+    targets = np.zeros(len(features))
     for start, size, answer in zip(starts, sizes, answers, strict=True):
-        np.add.at(wanted, start + np.array([answer[0], *answer]) % size, 1 / (len(answer) + 1))
+        options = np.array([answer[0], *answer]) % size
+        np.add.at(targets, start + options, 1 / len(options))
 
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        scores = clues @ weights
-        log_chances = scores - np.logaddexp.reduceat(scores, starts).repeat(sizes)
-        gradient = (np.exp(log_chances) - wanted) @ clues + 2 * _PENALTY * weights
-        return _PENALTY * weights @ weights - wanted @ log_chances, gradient
+    def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        scores = features @ weights
+        log_probabilities = scores - np.logaddexp.reduceat(scores, starts).repeat(sizes)
+        loss = _PENALTY * weights @ weights - targets @ log_probabilities
+        return loss, (np.exp(log_probabilities) - targets) @ features + 2 * _PENALTY * weights
 
-    return scipy.optimize.minimize(loss, np.zeros(clues.shape[1]), jac=True, method="L-BFGS-B").x
+    return scipy.optimize.minimize(loss_and_gradient, np.zeros(features.shape[1]), jac=True, method="L-BFGS-B").x

@@ -28,11 +28,17 @@ class Example(NamedTuple):
     caption: str
     template: Template
     length: int  # article tokens that the decoder reads, near enough to batch by
-    date: str | None = None
     focus: Focus | None = None  # on the first person whom the caption names
 
     def unplaced(self) -> "Example":
         return self._replace(keys=self.keys.unplaced())
+
+
+class Pick(NamedTuple):
+    """One example of a batch."""
+
+    row: int
+    is_unplaced: bool = False  # whether it is shown without its position
 
 
 class Batch(NamedTuple):
@@ -43,10 +49,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Examples(torch.utils.data.Dataset[Batch]):
-    """Indexed by a whole batch, in which `~index` is that example with no position.
-
-    It holds no open file, so it can go to a loader process.
-    """
+    """It is indexed by a whole batch at once. It holds no open file, so it can go to a loader process."""
 
     rows: Sequence[Example]
     cache: FeatureCache
@@ -57,12 +60,13 @@ class Examples(torch.utils.data.Dataset[Batch]):
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, indices: Sequence[int]) -> Batch:
-        rows = [self.rows[index] if index >= 0 else self.rows[~index].unplaced() for index in indices]
+    def __getitem__(self, picks: Sequence[Pick]) -> Batch:
+        rows = [self.rows[pick.row].unplaced() if pick.is_unplaced else self.rows[pick.row] for pick in picks]
         space = has_leading_space(self.settings)
         captions = [np.array(self.tokens.caption(row.caption, MAX_CAPTION_TOKENS, leading_space=space)) for row in rows]
+        features = [self.cache[row.keys]._replace(focus=row.focus) for row in rows]
         return Batch(
-            make_context([self.cache[row.keys]._replace(focus=row.focus) for row in rows], self.settings, self.widths),
+            make_context(features, self.settings, self.widths),
             padded(captions, PAD)[0],
             torch.tensor([row.template for row in rows], dtype=torch.float32),
         )
@@ -76,13 +80,16 @@ def blocks_of(rows: Sequence[Example]) -> np.ndarray:
     """
     if len(rows) <= SHUFFLE_WINDOW:
         return np.zeros(len(rows), int)
-    return np.argsort(np.argsort([row.keys.article_key for row in rows], kind="stable")) // _BLOCK
+    order = np.argsort([row.keys.article_key for row in rows], kind="stable")
+    ranks = np.argsort(order)
+    return ranks // _BLOCK
 
 
 def epoch_batches(lengths: np.ndarray, blocks: np.ndarray, size: int, random: np.random.Generator) -> list[list[int]]:
     """Shuffle the blocks, then each window of examples, and batch articles of like length within a window."""
     order = random.permutation(len(lengths))
-    order = order[np.argsort(random.permutation(blocks.max() + 1)[blocks[order]], kind="stable")]
+    block_turns = random.permutation(blocks.max() + 1)
+    order = order[np.argsort(block_turns[blocks[order]], kind="stable")]
     span = max(size, SHUFFLE_WINDOW // size * size)
     batches = []
     for start in range(0, len(order), span):
@@ -94,14 +101,14 @@ def epoch_batches(lengths: np.ndarray, blocks: np.ndarray, size: int, random: np
 
 
 def schedule(
-    rows: Sequence[Example], size: int, seed: int, first_step: int, steps: int, hidden: float = 0
-) -> Iterator[list[int]]:
-    """The batches of steps `first_step` onwards. They depend on the seed and step alone, which makes resuming exact."""
+    rows: Sequence[Example], size: int, seed: int, first_step: int, steps: int, unplaced_share: float = 0
+) -> Iterator[list[Pick]]:
+    """Yield the batches from `first_step` on. They depend on the seed and step alone, which makes resuming exact."""
     lengths, blocks = np.array([row.length for row in rows]), blocks_of(rows)
     per_epoch = math.ceil(len(rows) / size)
     for epoch in range(first_step // per_epoch, math.ceil(steps / per_epoch)):
         random = np.random.default_rng([seed, epoch])
         batches = epoch_batches(lengths, blocks, size, random)
-        if hidden:
-            batches = [[~index if random.random() < hidden else index for index in batch] for batch in batches]
-        yield from batches[max(0, first_step - epoch * per_epoch) : steps - epoch * per_epoch]
+        picks = [[Pick(row, random.random() < unplaced_share) for row in batch] for batch in batches]
+        steps_before = epoch * per_epoch
+        yield from picks[max(0, first_step - steps_before) : steps - steps_before]

@@ -24,7 +24,7 @@ from pipeline.runtime.progress import progress
 from pipeline.settings.training import TrainingSettings
 from pipeline.text_tables import readable_bytes
 from pipeline.training.checkpoint import History, load_checkpoint, save_checkpoint, trained_tensors
-from pipeline.training.examples import Batch, Examples, schedule
+from pipeline.training.examples import Batch, Examples, Pick, schedule
 from warehouse.errors import JoganicError
 from warehouse.trained.runs import RunFolder
 
@@ -148,9 +148,10 @@ class Trainer:
         if workers <= 0:
             return 0
         longest = max(range(len(self.train)), key=lambda index: self.train.rows[index].length)
-        return loaders_that_fit(workers, len(pickle.dumps(self.train[[longest]])) * self.settings.batch_size)
+        example_bytes = len(pickle.dumps(self.train[[Pick(longest)]]))
+        return loaders_that_fit(workers, example_bytes * self.settings.batch_size)
 
-    def loader(self, examples: Examples, order: Iterable[list[int]]) -> Iterable[Batch]:
+    def loader(self, examples: Examples, order: Iterable[list[Pick]]) -> Iterable[Batch]:
         """Return this process's share of each batch in `order`."""
         # A process that a short batch leaves with nothing must still take part, so it repeats an example.
         shares = (batch[self.rank :: self.processes] or batch[:1] for batch in order)
@@ -228,9 +229,10 @@ class Trainer:
     def validation_loss(self) -> float:
         """Return the validation captions' loss, in bits a token."""
         self.objective.eval()
-        order = sorted(range(len(self.val)), key=lambda index: self.val.rows[index].length)
+        by_length = sorted(range(len(self.val)), key=lambda row: self.val.rows[row].length)
+        order = [Pick(row) for row in by_length]
         if self.settings.hide_position:
-            order += [~index for index in order]  # `Examples` takes ~index for that example without its position.
+            order += [Pick(row, is_unplaced=True) for row in by_length]
         bits = tokens = torch.zeros((), device=self.hardware.device)
         for number, batch in enumerate(self.loader(self.val, list(chunked(order, self.settings.batch_size)))):
             torch.manual_seed(number)  # Every validation then mixes true and predicted guidance alike.

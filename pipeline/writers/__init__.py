@@ -1,1 +1,1 @@
-"""What training and drafting share: making a decoder, and its batches."""
+"""The writers, which turn a brief into candidate captions. `brief.py` says what a writer is given and returns."""

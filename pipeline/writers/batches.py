@@ -1,7 +1,7 @@
-"""From cached features to a decoder's batch."""
+"""Stacks cached features into a decoder's batch."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,12 +21,13 @@ MAX_CAPTION_TOKENS = 200
 
 
 def padded(arrays: Sequence[np.ndarray], value: int = 0) -> tuple[Tensor, Tensor]:
-    """Stack arrays that differ in length (at least 1), with a mask of what is real."""
+    """Stack arrays that differ in length, to a length of at least 1. Also return a mask of what is real."""
     lengths = torch.tensor([len(array) for array in arrays])
-    stacked = np.full((len(arrays), max(1, int(lengths.max())), *arrays[0].shape[1:]), value, arrays[0].dtype)
+    longest = max(1, int(lengths.max()))
+    stacked = np.full((len(arrays), longest, *arrays[0].shape[1:]), value, arrays[0].dtype)
     for row, array in zip(stacked, arrays, strict=True):
         row[: len(array)] = array
-    return torch.from_numpy(stacked), torch.arange(stacked.shape[1]) < lengths[:, None]
+    return torch.from_numpy(stacked), torch.arange(longest) < lengths[:, None]
 
 
 class StoredContext(NamedTuple):
@@ -38,7 +39,8 @@ class StoredContext(NamedTuple):
     marks: Tensor
 
     def to(self, device: torch.device, dtype: torch.dtype) -> Context:
-        context = Context(self.sources, self.tokens, self.marks).map(lambda x: x.to(device, non_blocking=True))
+        context = Context(self.sources, self.tokens, self.marks)
+        context = context.map(lambda tensor: tensor.to(device, non_blocking=True))
         for name, (vectors, mask) in context.sources.items():
             if name in self.bounds:
                 low, high = self.bounds[name].to(device, non_blocking=True).float().split(1, 1)
@@ -47,27 +49,38 @@ class StoredContext(NamedTuple):
         return context
 
 
-def _tokens_to_read(sample: SampleFeatures, settings: DecoderSettings) -> tuple[Any, np.ndarray, np.ndarray]:
-    """An index of the article's tokens that the decoder reads, their ids, and their marks."""
+class _Reading(NamedTuple):
+    """What the decoder reads of one article."""
+
+    rows: slice | np.ndarray  # an index of the cached tokens
+    ids: np.ndarray
+    marks: np.ndarray
+
+
+def _reading(sample: SampleFeatures, settings: DecoderSettings) -> _Reading:
     text = sample.items.get("text")
     ids = np.zeros(0, np.int64) if text is None else text.tokens.astype(np.int64)
     if text is None or not settings.use_position:
-        return slice(None), ids, np.zeros((len(ids), MARKS_PER_TOKEN), np.int64)
+        return _Reading(slice(None), ids, np.zeros((len(ids), MARKS_PER_TOKEN), np.int64))
     kept, marks = reading_window(text, sample.labels, sample.position, settings.window, sample.focus)
-    return kept, ids[kept], marks
+    return _Reading(kept, ids[kept], marks)
 
 
 def make_context(batch: Sequence[SampleFeatures], settings: DecoderSettings, widths: dict[str, int]) -> StoredContext:
     """Stack the features that `widths` names."""
-    kept, ids, marks = zip(*(_tokens_to_read(sample, settings) for sample in batch), strict=True)
+    readings = [_reading(sample, settings) for sample in batch]
     sources, bounds = {}, {}
     for name, width in widths.items():
         absent = Quantised(np.zeros((0, width), np.uint8), np.zeros((2, width), np.float16))
-        items, quantised = [sample.items.get(name, absent) for sample in batch], FEATURES[name].quantised
-        rows = [item.codes if quantised else item.vectors for item in items]
-        if name == "text":
-            rows = [each[index] for each, index in zip(rows, kept, strict=True)]
-        sources[name] = FeatureBatch(*padded(rows))
-        if quantised:
+        items = [sample.items.get(name, absent) for sample in batch]
+        if FEATURES[name].quantised:
+            rows = [item.codes for item in items]
             bounds[name] = torch.from_numpy(np.stack([item.bounds for item in items]))
-    return StoredContext(sources, bounds, padded(ids, PAD)[0], padded(marks)[0])
+        else:
+            rows = [item.vectors for item in items]
+        if name == "text":
+            rows = [of_article[reading.rows] for of_article, reading in zip(rows, readings, strict=True)]
+        sources[name] = FeatureBatch(*padded(rows))
+    ids, _ = padded([reading.ids for reading in readings], PAD)
+    marks, _ = padded([reading.marks for reading in readings])
+    return StoredContext(sources, bounds, ids, marks)

@@ -1,4 +1,4 @@
-"""Making a decoder, new or from a run."""
+"""Makes a decoder, either new or from a run."""
 
 import torch
 from safetensors.torch import load_file
@@ -19,8 +19,13 @@ def empty_decoder(config: DecoderConfig) -> Decoder:
 
 
 def new_decoder(settings: Settings, vocabulary: int, widths: dict[str, int]) -> Decoder:
-    """An untrained decoder for features of these `widths`."""
+    """Return an untrained decoder for features of these `widths`."""
     wanted = settings.decoder
+    mark_kinds = 0
+    if wanted.finds_subject:
+        mark_kinds = FOCUSED_MARK_KINDS
+    elif wanted.use_position and "text" in wanted.input_names:
+        mark_kinds = MARK_KINDS
     shared = {
         "kind": wanted.decoder,
         "vocabulary": vocabulary,
@@ -29,10 +34,8 @@ def new_decoder(settings: Settings, vocabulary: int, widths: dict[str, int]) -> 
         "guided": wanted.template_guidance,
         "per_active_component": settings.training.train_components == "mixed",
         "copy_pointer": wanted.copy_pointer,
-        "mark_kinds": MARK_KINDS if wanted.use_position and "text" in wanted.input_names else 0,
+        "mark_kinds": mark_kinds,
     }
-    if wanted.finds_subject:
-        shared["mark_kinds"] = FOCUSED_MARK_KINDS
     torch.manual_seed(settings.training.seed)
     decoder = decoder_kind(wanted.decoder).new(settings, shared)
     if wanted.finds_subject and decoder.mark_bias is not None:
@@ -56,18 +59,22 @@ def load_decoder(run: RunFolder) -> Decoder:
 def warm_start(decoder: Decoder, run: RunFolder) -> None:
     """Start from another run's weights. Parts that it lacks, or has for another image encoder, stay as initialised."""
     _check_inputs(run)
-    own, theirs = decoder.state_dict(), load_file(run.weights)
-    for name in own.keys() & theirs.keys():
-        if name.startswith("mark_") and own[name].shape[1] == theirs[name].shape[1]:  # one may know more marks
-            theirs[name] = torch.cat([theirs[name], own[name][len(theirs[name]) :]])[: len(own[name])]
-    same = all(run.card.decoder[size] == getattr(decoder.config, size) for size in ("width", "heads", "vocabulary"))
-    if same and run.card.decoder["sources"].get("image") != decoder.config.sources.get("image"):
-        theirs = {name: x for name, x in theirs.items() if name in own and own[name].shape == x.shape}
-    theirs.pop("photo.usual", None)  # it is this archive's own
-    unfit = [name for name, tensor in theirs.items() if name in own and own[name].shape != tensor.shape]
-    if run.card.decoder["kind"] != decoder.config.kind or unfit:
+    ours = decoder.state_dict()
+    stored = {name: tensor for name, tensor in load_file(run.weights).items() if name in ours}
+    stored.pop("photo.usual", None)  # it is the mean of this archive's own photos
+    for name, tensor in stored.items():
+        # One of the two decoders may know more marks than the other.
+        if name.startswith("mark_") and tensor.shape[1] == ours[name].shape[1]:
+            stored[name] = torch.cat([tensor, ours[name][len(tensor) :]])[: len(ours[name])]
+
+    config = run.card.decoder
+    unfit = [name for name, tensor in stored.items() if tensor.shape != ours[name].shape]
+    has_same_size = all(config[size] == getattr(decoder.config, size) for size in ("width", "heads", "vocabulary"))
+    has_other_image_encoder = config["sources"].get("image") != decoder.config.sources.get("image")
+    if config["kind"] != decoder.config.kind or (unfit and not (has_same_size and has_other_image_encoder)):
+        example = f" (see {unfit[0]})" if unfit else ""
         raise JoganicError(
-            f"--warm-start {run.name} is a decoder of another kind or size{f' (see {unfit[0]})' if unfit else ''}. "
+            f"--warm-start {run.name} is a decoder of another kind or size{example}. "
             "Use the preset and encoders that it was trained with."
         )
-    decoder.load_state_dict({name: tensor for name, tensor in theirs.items() if name in own}, strict=False)
+    decoder.load_state_dict({name: tensor for name, tensor in stored.items() if name not in unfit}, strict=False)

@@ -6,7 +6,6 @@ from pathlib import Path
 from pipeline import sample
 from pipeline.captioner import Captioner
 from pipeline.desk.job import PAGE, desk
-from pipeline.drafting.draft import draft_text
 from tasks.engine.options import given_options
 from tasks.report import Report
 
@@ -20,11 +19,11 @@ def main() -> None:
     photos = [sample.RECORDS.parent / each["image"] for each in records if each["article_id"] == record["article_id"]]
     data_dir = given_options().get("data_dir", "data")
     captioner = Captioner("newsroom", data_dir)
-    print(f"\n{captioner.run.name} on {photos[0].name}, from the invented story {record['headline']!r}")
+    print(f"\n{captioner.name} on {photos[0].name}, from the invented story {record['headline']!r}")
     for template in _TEMPLATES:
         story = {"headline": record["headline"], "position": record.get("position")}
         (draft,) = captioner(photos[0], record["article"], template=template, **story)
-        print(f"\n--template {template}\n{draft_text(draft)}")
+        print(f"\n--template {template}\n{draft.as_text()}")
     print(f"\nThe sample's own caption:\n{record['caption']}")
     print("\nOpen the reports in a browser. So few captions are too few for `base`, which learns from nothing.")
     print(*(Report(preset=preset).document for preset in ("base", "newsroom")), sep="\n")

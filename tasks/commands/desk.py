@@ -10,14 +10,26 @@ from pipeline.drafting.baselines import RULES
 from pipeline.settings.drafting import STYLE_SETTINGS
 from tasks.commands.base import Arguments, command, data_of, options_of
 from warehouse.errors import JoganicError
-from warehouse.stages.damage import blaming_damage
+from warehouse.stages.manifest import blaming_damage
 from warehouse.trained.names import find_run
 
 if TYPE_CHECKING:
     from pipeline.desk.spreadsheet import Outcome
 
-_SETTINGS = ("run", *STYLE_SETTINGS, "candidates", "device", "precision", "image_weights", "spacy_model")
-_KEYWORDS = ("headline", "date", "template", "when", "where")
+_SETTINGS = (
+    "run",
+    *STYLE_SETTINGS,
+    "candidates",
+    "device",
+    "precision",
+    "image_weights",
+    "spacy_model",
+    "roster",
+    "vision_model",
+    "photo_metadata",
+    "encoding",
+)
+_KEYWORDS = ("headline", "date", "template", "who", "when", "where")
 
 
 def _desk(arguments: Arguments) -> int:
@@ -72,13 +84,14 @@ def _add(arguments: Arguments) -> int:
 
 
 def register(commands: Any) -> None:
-    add = command(commands, _desk, "data_dir", "encoding", *_SETTINGS)
+    add = command(commands, _desk, "data_dir", *_SETTINGS)
     add("story", type=Path, help="Text with one paragraph a line, Markdown, .docx or a saved web page")
     add("photos", metavar="photo", type=Path, nargs="+", help="Photos, or their folder")
     add("--out", type=Path, metavar="DIR", required=True)
     add("--headline")
     add("--date", help="When the story is published, as 2024-03-05, for a house style that dates its captions")
     add("--template", help="The components wanted, such as who+when")
+    add("--who", help="Who is in all the photos, in place of what they say")
     add("--when", help="When all the photos were taken, in place of what they say")
     add("--where", help="Where, likewise")
 

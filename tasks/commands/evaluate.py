@@ -12,9 +12,8 @@ from pipeline.text_tables import aligned
 from tasks.commands.base import Arguments, command, data_of, json_rows, options_of
 from warehouse.errors import JoganicError
 from warehouse.frames import CURRENT
-from warehouse.tables.lookup import name_in_tables
-from warehouse.tables.surveys import SurveyFolder
-from warehouse.trained.names import check_name, run_names
+from warehouse.tables.schemas import SurveyFolder
+from warehouse.trained.names import check_name, name_in_tables, run_names
 
 
 def _compare(arguments: Arguments) -> None:

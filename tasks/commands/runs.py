@@ -2,21 +2,18 @@
 
 import json
 import logging
-import shlex
 from pathlib import Path
 from typing import Any
 
-from pipeline.drafting.baselines import BASELINES, RULES
-from pipeline.drafting.draft import draft_text
+from pipeline.drafting.baselines import BASELINES, UNTRAINED_WRITERS
 from pipeline.settings.presets import PRESETS
 from pipeline.text_tables import readable_bytes
 from tasks.commands.base import RUN_HELP, Arguments, command, data_of, options_of
 from warehouse.catalog import Catalog
 from warehouse.errors import JoganicError
-from warehouse.stages.damage import blaming_damage
+from warehouse.stages.manifest import blaming_damage
 from warehouse.tables.history import imported_runs
-from warehouse.tables.lookup import name_in_tables, trained_run
-from warehouse.trained.names import find_run, name_run, remove_name
+from warehouse.trained.names import find_run, name_in_tables, name_run, remove_name
 
 log = logging.getLogger(__name__)
 _CAPTION_SETTINGS = (
@@ -28,23 +25,30 @@ _CAPTION_SETTINGS = (
     "max_caption_characters",
     "device",
     "precision",
+    "encoding",
+    "roster",
+    "vision_model",
+    "image_weights",
+    "spacy_model",
 )
 
 
 def _caption(arguments: Arguments) -> None:
     """Draft a caption for one photo."""
-    options = options_of(arguments)
-    run = find_run(data_of(arguments), options.get("run", ""))
-    from pipeline.captioner import CALL_KEYWORDS, Captioner, as_json
+    from pipeline.captioner import CALL_KEYWORDS, Captioner
 
-    with blaming_damage(lambda: run.folders):
-        captioner = Captioner(run.path, **{name: options[name] for name in _CAPTION_SETTINGS if name in options})
-        keywords = {name: getattr(arguments, name) for name in CALL_KEYWORDS}
+    options = options_of(arguments)
+    data = data_of(arguments)
+    name = options.get("run", "")
+    settings = {setting: options[setting] for setting in _CAPTION_SETTINGS if setting in options}
+    keywords = {keyword: getattr(arguments, keyword) for keyword in CALL_KEYWORDS}
+    with blaming_damage(lambda: [] if name in UNTRAINED_WRITERS else find_run(data, name).folders):
+        captioner = Captioner(name, data.root, **settings)
         drafts = captioner(arguments.photo, arguments.article, **keywords)
     if arguments.json:
-        print(json.dumps({"run": run.name, "drafts": [as_json(draft) for draft in drafts]}, indent=1))
+        print(json.dumps({"run": captioner.name, "drafts": [draft.as_json() for draft in drafts]}, indent=1))
     else:
-        print("\n\n".join(map(draft_text, drafts)))
+        print("\n\n".join(draft.as_text() for draft in drafts))
 
 
 def _drafts(arguments: Arguments) -> None:
@@ -60,12 +64,9 @@ def _drafts(arguments: Arguments) -> None:
     drafts = desk_drafts(data, build, run, arguments.guided, everything=arguments.all)
     if arguments.csv:
         write_spreadsheet(arguments.csv, drafts, build.bodies([each.sample for each in drafts]))
-        start = trained_run(data, run) or run
-        again = shlex.join(["--source", str(arguments.csv), "--images", str(build.photo_root), "--warm-start", start])
         print(
-            f"Wrote {len(drafts):,} drafts of {run} to {arguments.csv}."
-            " What you put under `caption` is for `joganic finish` and `joganic add`."
-            f" To train on it alone, pass {again}"
+            f"Wrote {len(drafts):,} drafts of {run} to {arguments.csv}. Write your captions under `caption`, then give "
+            "the file to `joganic finish`, and to `joganic add FILE --source ARCHIVE` to train on them."
         )
     if arguments.xmp:
         skipped = {name: why for name, why in write_sidecars(arguments.xmp, drafts, build.photo_root) if why}
@@ -86,31 +87,33 @@ def _export(arguments: Arguments) -> None:
 def _name(arguments: Arguments) -> None:
     """Give a run a name of your own, which also keeps it and its rows from `gc`."""
     data = data_of(arguments)
-    if (arguments.which is not None, arguments.name is not None) != (not arguments.remove,) * 2:
+    given = [word for word in (arguments.which, arguments.name) if word is not None]
+    if len(given) != (0 if arguments.remove else 2):
         arguments.parser.error("give a run and a name, or --remove NAME")
     if arguments.remove:
         print(f"{arguments.remove} no longer keeps {remove_name(data, arguments.remove)} from gc")
         return
     run = find_run(data, arguments.which)
-    if arguments.name in (*PRESETS, *BASELINES, RULES, *imported_runs(data)):
+    if arguments.name in (*PRESETS, *BASELINES, *UNTRAINED_WRITERS, *imported_runs(data)):
         raise JoganicError(
             f"{arguments.name} is a preset, a baseline or an import. Choose another name, such as desk-2026."
         )
-    former = earlier.run if (earlier := Catalog.read(data).names.get(arguments.name)) else run.name
+    earlier = Catalog.read(data).names.get(arguments.name)
     name_run(data, run, arguments.name)
-    note = "" if former == run.name else f", and no longer keeps {former} from gc"
+    note = f", and no longer keeps {earlier.run} from gc" if earlier and earlier.run != run.name else ""
     print(f"{arguments.name} now means {run.name}{note}")
 
 
 def register(commands: Any) -> None:
-    add = command(commands, _caption, "run", "data_dir", "encoding", *_CAPTION_SETTINGS, json=True)
+    add = command(commands, _caption, "run", "data_dir", *_CAPTION_SETTINGS, json=True)
     add("photo", type=Path)
     add("article", type=Path, help="Text with one paragraph a line, Markdown, .docx or a saved web page")
     add("--headline")
-    add("--date", help="When the article is published, as 2024-03-05, for a house style that dates its captions")
+    add("--date", help="When the article is published, as 2024-03-05")
     add("--position", type=int, help="Paragraphs before the photo")
     add("--template", help="The components wanted, such as who+when")
     add("--alternatives", type=int, default=0, metavar="N", help="Further drafts to show")
+    add("--best-guess", action="store_true", help="Give the run's guess at what no witness says, as the tables do")
     for name, example in (("who", "who is in the photo"), ("when", "when it was taken"), ("where", "where")):
         add(f"--{name}", help=f"Words that say {example}; they will be in the draft")
 

@@ -34,6 +34,7 @@ NEWSROOM = {
     **{"window": 96, "steps": 300, "validate_every": 300, "learning_rate": 0.003, "resamples": 100},
     "max_caption_tokens": 100,
     **{"find_subject": False, "hide_position": 0, "choice_captions": 0},  # as `newsroom` was then
+    **{"inputs": "image,text,entities", "vision_model": "none", "image_patches": True},
 }
 # What the `newsroom` fixture was built with, in order. The last is its current build and newest run.
 BUILDS = [
@@ -47,7 +48,8 @@ SUBJECTS |= {"find_subject": True, "hide_position": 0.3, "choice_captions": 200}
 
 def drafted(desk, run):
     record = desk.records()[0]
-    return caption(desk.source.parent / record["image"], record["article"], run=run, data_dir=desk.data.root)[0]
+    story = desk.source.parent / record["image"], record["article"]
+    return caption(*story, run=run, data_dir=desk.data.root, best_guess=True)[0]
 
 
 def drafts_with_log_probs(desk, run, photos=None):
@@ -57,7 +59,7 @@ def drafts_with_log_probs(desk, run, photos=None):
     for record in desk.records()[:photos]:
         story = desk.source.parent / record["image"], record["article"]
         for position in (record["position"], None):
-            (draft,) = captioner(*story, headline=record["headline"], position=position)
+            (draft,) = captioner(*story, headline=record["headline"], position=position, best_guess=True)
             drafts.append({"greedy": draft.caption, "log_prob": math.log(draft.confidence)})
     return drafts
 

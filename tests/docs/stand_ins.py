@@ -13,7 +13,7 @@ import docx
 import numpy as np
 import openpyxl
 
-from tests.building import stories, write_bart, write_siglip
+from tests.building import stories, write_bart, write_siglip, write_vision_model
 from tests.docs.markdown import ROOT
 from tests.knowledge_files import write_vectors
 
@@ -240,6 +240,7 @@ def write_hub(cache: Path) -> None:
     writers = {
         "facebook/bart-base": write_bart,
         "google/siglip2-base-patch16-224": write_siglip,
+        "HuggingFaceTB/SmolVLM-500M-Instruct": write_vision_model,
         "google/vit-base-patch16-224": _write_vit,
     }
     commit = "0" * 40

@@ -81,8 +81,7 @@ def test_readme(open_page, needs_exiftool):
     assert report["build"]["samples"] == len(ARCHIVE)
 
     reader.shell.run("joganic desk story.docx photos/ --out today/")
-    (run,) = runs_at_the_desk()
-    assert report["run"].startswith(run), "from then on the desk drafts with the archive's run"
+    assert runs_at_the_desk() == {"rules"}, "the archive's run has not beaten the rules"
 
 
 def test_captioning(open_page, needs_exiftool):
@@ -99,7 +98,7 @@ def test_captioning(open_page, needs_exiftool):
     reader.follow()
     assert CHECKED_CAPTION in set(table("samples").caption)
     assert "rules" in set(table("scores").run)
-    assert [photo.run.partition("-")[0] for photo in reader.names["photos"]] == ["newsroom", "newsroom"]
+    assert [photo.run for photo in reader.names["photos"]] == ["rules", "rules"]
     assert reader.names["failed"] == []
     assert Path("archive/added").exists()
 
@@ -118,7 +117,7 @@ def test_drafting(open_page):
     check_first_draft("drafts.csv", saved_as="drafts.csv")
     reader.follow(until="wire-captions.jsonl")
     assert last_stage("TrainDecoder").computed > 0
-    assert "confidence" in reader.printed("joganic caption --run desk-model/")
+    assert "CHECK: Fill in" in reader.printed("joganic caption --run desk-model/")
 
     reader.follow()
     runs = json.loads(reader.shell.run("joganic runs --json").stdout)

@@ -6,9 +6,10 @@ import shutil
 
 import pytest
 
-from pipeline.captioner import Captioner, caption
+from pipeline.captioner import Captioner, GivenPhoto, Wishes, caption
 from pipeline.ingest.normalise import record_of
 from pipeline.ingest.source import Entry
+from pipeline.photos.prepare import prepare_photo
 from pipeline.reading.story import read_story
 from pipeline.settings.source import SourceSettings
 from tasks.cli import main
@@ -28,13 +29,14 @@ def story(desk, tmp_path):
 def test_one_photo_gets_the_pipelines_draft(desk, story):
     record, photo, article = story
     captioner = Captioner(data_dir=desk.data.root, max_caption_tokens=12, precision="float32")
-    (draft,) = captioner(photo, article, headline=record["headline"], position=record["position"])
+    (draft,) = captioner(photo, article, headline=record["headline"], position=record["position"], best_guess=True)
     rows = CAPTIONS.read(desk.task("GenerateCaptions").result.folder)
     (row,) = (row for row in rows if (row.sample_id, row.guidance) == (record["id"], "auto"))
     assert (draft.caption, draft.confidence) == (row.caption, pytest.approx(row.confidence, rel=1e-4))
     # A decoder that ignored its input would pass that too.
     for inputs in ((None, article), (photo, "Another story.")):
-        assert captioner(*inputs, headline=record["headline"])[0].confidence != pytest.approx(row.confidence, rel=1e-4)
+        (other,) = captioner(*inputs, headline=record["headline"], best_guess=True)
+        assert other.confidence != pytest.approx(row.confidence, rel=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -70,8 +72,9 @@ def test_alternatives_differ_and_each_keeps_the_facts(desk, story):
 
 
 def test_the_editor_is_told_when_the_article_offers_no_when(desk):
-    (draft,) = caption(None, "the boat is in the harbour.", data_dir=desk.data.root, template="when")
-    assert draft.unmet == {"when": "the article offers none"}
+    asked = {"photo": None, "article": "the boat is in the harbour.", "data_dir": desk.data.root, "template": "when"}
+    assert "Fill in [date]" in caption(**asked)[0].checks
+    assert caption(**asked, best_guess=True)[0].unmet == {"when": "the article offers none"}
 
 
 def test_a_file_name_is_not_taken_for_an_article():
@@ -159,3 +162,27 @@ def test_a_run_is_compared_with_a_baseline(desk, capsys):
     assert main(["compare", "tiny", "headline", "--data-dir", str(desk.data.root)]) == 0
     printed = capsys.readouterr().out
     assert find_run(desk.data, "tiny").name in printed and "4 captions of 2 articles" in printed
+
+
+def test_a_late_photo_is_the_only_one_encoded_and_damage_is_mended(desk, tmp_path, vision_model, monkeypatch):
+    captioner = Captioner(data_dir=desk.data.root, vision_model=vision_model)
+    story = captioner.read(read_story("Maria Lopez said so.", None))
+    paths = [desk.source.parent / record["image"] for record in desk.records()[:3]]
+    photos = [GivenPhoto(prepare_photo(path.read_bytes()).jpeg) for path in paths]
+    encoded = []
+    for kind in {type(encoder) for encoder in captioner.encoders.values()}:
+        real = kind.__call__
+        monkeypatch.setattr(kind, "__call__", lambda self, given, real=real: encoded.extend(given) or real(self, given))
+
+    def drafts(photos, **cache):
+        encoded.clear()
+        return [drafts.drafts[0].caption for drafts in captioner.draft_story(story, photos, Wishes(), **cache)]
+
+    expected = drafts(photos)
+    drafts(photos[:2], cache=tmp_path)
+    assert drafts(photos, cache=tmp_path) == expected and encoded == [photos[2].jpeg] * 2
+    damaged, *others = tmp_path.iterdir()
+    damaged.write_bytes(damaged.read_bytes()[:-1])
+    assert drafts(photos, cache=tmp_path) == expected and len(encoded) == 1
+    drafts(photos[:1], cache=tmp_path)
+    assert len(list(tmp_path.iterdir())) == 1 + len(others) - 4

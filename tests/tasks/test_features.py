@@ -7,12 +7,11 @@ from unittest.mock import patch
 
 import pytest
 
-from pipeline.captioner import Captioner, caption
+from pipeline.captioner import Captioner, GivenPhoto, caption
 from pipeline.disk_estimates import TRAINING_COPIES
 from pipeline.features.registry import FEATURES
 from pipeline.photos.prepare import prepare_photo
 from pipeline.reading.story import read_story
-from pipeline.writers.photo_position import PhotoPosition
 from tasks.commands.upkeep import status
 from tasks.engine.stage import graph
 from tests.building import Desk, EditedSource, assert_same_features, stories
@@ -39,7 +38,7 @@ def test_a_run_needs_only_the_features_that_it_reads(tmp_path, inputs, encoded):
     record = desk.records()[-1]
     story = desk.source.parent / record["image"], record["article"]
     keywords = {"headline": record["headline"], "max_caption_tokens": 12, "precision": "float32"}
-    (draft,) = caption(*story, run=tmp_path / "export", **keywords)
+    (draft,) = caption(*story, run=tmp_path / "export", best_guess=True, **keywords)
     assert draft.caption == desk.drafts(inputs=inputs)[record["id"], "auto"]
 
     assert {stage for stage, count in desk.build("BuildFeatures").items() if count} >= ENCODING - encoded - {
@@ -77,8 +76,8 @@ def test_a_vit_trains_drafts_and_is_exported_through_settings_alone(desk, tmp_pa
     assert "`vectors/`" in (tmp_path / "export" / "NOTICE.md").read_text()
     record, captioner = desk.records()[0], Captioner(tmp_path / "export", precision="float32")
     photo = prepare_photo((desk.source.parent / record["image"]).read_bytes())
-    text = read_story(record["article"], record["headline"]).text
-    live = captioner.features(photo, text, PhotoPosition(0, True)).items["image"].vectors
+    (features,) = captioner.features(captioner.read(read_story(record["article"], None)), [GivenPhoto(photo.jpeg)])
+    live = features.items["image"].vectors
     assert live.shape == (101, 64)
     assert_same_features({"": [live]}, {"": desk.features(image_encoder="test_vit")[record["id"]][:1]})
 

@@ -107,6 +107,7 @@ LAST = {
 # Settings whose value is a path, or that need another setting. Each has its own test below.
 ELSEWHERE = {
     *("data_dir", "preset", "force", "source", "images", "image_weights", "text_encoder", "decoder"),
+    *("vision_model", "roster"),
     *("entity_vectors", "wikipedia", "entity_width", "wikipedia_iterations", "wikipedia_articles"),
     *("begin_date", "end_date", "query", "fold", "train_share"),
     *("window", "find_subject", "hide_position", "choice_captions", "image_patches"),  # see tests/pipeline/settings
@@ -253,3 +254,15 @@ def test_a_subset_shares_its_features_with_the_whole(desk):
     done = desk.build("BuildFeatures", limit=3)
     assert done["BuildFeatures"] == 6
     assert {stage: done[stage] for stage in NO_ITEMS} == NO_ITEMS
+
+
+def test_a_vision_model_describes_each_photo_once_and_trains_nothing(desk, vision_model):
+    check(desk.build(vision_model=vision_model), {"DescribePhotos": 14, **JOIN, **DRAFT})
+    assert desk.build(vision_model=vision_model) == {}
+
+
+def test_a_changed_roster_is_drafted_with(desk, tmp_path):
+    roster = tmp_path / "roster.csv"
+    for title in ("Captain", "Admiral"):
+        roster.write_text(f"name,title\nZed Quill,{title}\n")
+        assert desk.build(roster=roster)["GenerateCaptions"] == 8

@@ -10,13 +10,12 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from pipeline.captioner import Captioner
+from pipeline.captioner import Captioner, GivenPhoto
 from pipeline.features.image_encoders import ImageEncoder
 from pipeline.features.text_encoder import TextEncoder
 from pipeline.photos.prepare import prepare_photo
 from pipeline.reading.story import read_story
 from pipeline.training import loop
-from pipeline.writers.photo_position import PhotoPosition
 from tests.building import Desk, assert_same_features
 from warehouse.errors import JoganicError
 from warehouse.formats import Format
@@ -80,9 +79,8 @@ def test_cached_features_equal_live_ones(desk):
     captioner, live = Captioner(data_dir=desk.data.root, precision="float32"), {}
     for record in desk.records():
         photo = prepare_photo((desk.source.parent / record["image"]).read_bytes())
-        found = captioner.features(
-            photo, read_story(record["article"], record["headline"], 0)[0], PhotoPosition(0, True)
-        )
+        story = captioner.read(read_story(record["article"], record["headline"]))
+        (found,) = captioner.features(story, [GivenPhoto(photo.jpeg, position=0)])
         live[record["id"]] = [item.vectors for item in found.items.values()]
     assert_same_features(live, desk.features())
 

@@ -20,7 +20,7 @@ from warehouse.stages.publish import has_parts, publish_parts
 from warehouse.tables import schemas
 from warehouse.tables.schemas import CAPTIONS, CURVES, RUNS, CurvePoint
 from warehouse.tables.table import ADDED, Table
-from warehouse.trained.runs import RUN_CARD
+from warehouse.trained.runs import RANKER, RUN_CARD
 from warehouse.upkeep.upgrade import upgrade
 
 NOTE = Format(
@@ -62,6 +62,11 @@ def test_any_change_to_a_sealed_file_is_damage(tmp_path, old, new):
 
 def test_each_kind_of_file_has_its_own_version():
     assert [each.version for each in (MANIFEST, RUN_CARD, RUNS.format, LISTING, CAPTIONS.format)] == [3, 2, 2, 2, 1]
+
+
+def test_a_ranker_of_three_rounds_is_read_as_its_first(tmp_path):
+    path = stored(tmp_path, format=1, clues=["a", "b"], weights=[[1, 2, 0], [3, 4, -1], [5, 6, -2]])
+    assert RANKER.read(path) == {"clues": ["a", "b"], "weights": [1, 2]}
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

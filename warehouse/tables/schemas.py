@@ -70,7 +70,7 @@ class Caption:
     article_id: Annotated[str, "The article's id"]
     split: Annotated[str, "`train`, `val` or `test`"]
     guidance: Annotated[str, "`auto`, `oracle`, or the components asked for, such as `who+when`"]
-    caption: Annotated[str, "The draft"]
+    caption: Annotated[str, "The run's best guess, which may name someone who is only likely"]
     unchosen: Annotated[str | None, "The plain search's caption, if the draft was chosen among candidates"] = None
     reference: Annotated[str | None, "The published caption"]
     template: Annotated[str, "The components that spaCy finds in the draft"]
@@ -96,6 +96,13 @@ class Caption:
     checks: Annotated[str | None, "What else an editor should look at, with `; ` between", ADDED] = None
     people: Annotated[
         str | None, "Who is likeliest in the photo: JSON pairs of name (null is nobody) and chance", ADDED
+    ] = None
+    unsupported: Annotated[
+        int | None, "Titles, ages, relations and affiliations that the story does not give to that person", ADDED
+    ] = None
+    alt_text: Annotated[str | None, "What the vision model says of the photo, without names or lettering", ADDED] = None
+    editor_drafts: Annotated[
+        str | None, "What an editor is given, as JSON: a draft that guesses nothing, and then alternatives", ADDED
     ] = None
 
 

@@ -13,7 +13,7 @@ from warehouse.layout import DataDir, knowledge_outputs
 from warehouse.stages.manifest import OWN_MANIFEST, UNCHECKED
 from warehouse.tables.table import Table
 from warehouse.trained.knowledge_base import KnowledgeBase, predictor_folder, vectors_folder
-from warehouse.upgrades import run_card_1_to_2
+from warehouse.upgrades import ranker_1_to_2, run_card_1_to_2
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -34,7 +34,9 @@ class Phrase:
 TRAINING_ARTICLES = Table("training_articles", TrainingArticle)
 PHRASES = Table("phrases", Phrase)
 RUN_CARD = Format("run", {1: run_card_1_to_2})
-RANKER, CHOOSER, HOUSE_STYLE = Format("ranker"), Format("chooser"), Format("house style")
+RANKER = Format("ranker", {1: ranker_1_to_2})
+CHOOSER = Format("chooser")
+HOUSE_STYLE = Format("house style")
 
 
 @dataclass(frozen=True, kw_only=True)

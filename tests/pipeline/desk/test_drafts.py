@@ -6,26 +6,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.drafting.text_decoder import TextDecoder, Written
 from pipeline.reading.tables import guarded, unguarded
 from warehouse.items.photos import MACHINE_WRITER
 
-DRAFT = '=cmd|"x" & <b>Zoë</b> visits Denver.\x01'
+WHO = '=cmd|"x" & Zoë <3'
+DRAFT = f"{WHO} "
 
 
 @pytest.fixture
-def today(desk, monkeypatch):
-    """Three new photos, drafted with a scripted caption."""
+def today(desk):
+    """Three new photos, whose editor has said who is shown."""
     desk.write(
         [
-            {**row, "caption": None, "headline": "@home", "article": f"-1\n{row['article']}"}
+            {**row, "caption": None, "who": WHO, "headline": "@home", "article": f"-1\n{row['article']}"}
             for row in desk.records()[:3]
         ]
     )
-    monkeypatch.setattr(
-        TextDecoder, "search", lambda self, prompt, openings: [Written(DRAFT, -1.0, True)] * len(openings)
-    )
-    desk.build("GenerateCaptions", run="tiny", max_caption_tokens=40)
+    desk.build("GenerateCaptions", run="tiny", max_caption_tokens=40, allow_shrink=True)
     return desk
 
 
@@ -35,8 +32,8 @@ def test_corrected_drafts_come_back_as_a_source(today, tmp_path):
     with sheet.open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row.values())
-    assert {(row["draft"], row["caption"]) for row in rows} == {(f"'{DRAFT}", "")}
-    assert all("Not in the article: Denver" in row["check"] for row in rows)
+    assert all(row["draft"].startswith(f"'{DRAFT}") and not row["caption"] for row in rows)
+    assert all("Fill in [place]" in row["check"] for row in rows)
 
     rows[0]["caption"], rows[1]["caption"] = "A ferry docks.", "The bridge opens."
     with sheet.open("w", encoding="utf-8", newline="") as file:
@@ -60,8 +57,8 @@ def test_exiftool_reads_the_sidecars_and_nothing_is_overwritten(today, program, 
     assert {path: path.read_bytes() for path in before} == before
     command = [program("perl"), program("exiftool"), "-json", "-validate", "-warning", "-xmp:all", *sidecars[1:]]
     found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    assert [(each["Description"], each["CaptionWriter"], each["Validate"]) for each in found] == [
-        (DRAFT[:-1], MACHINE_WRITER, "OK")
+    assert [(each["Description"][: len(DRAFT)], each["CaptionWriter"], each["Validate"]) for each in found] == [
+        (DRAFT, MACHINE_WRITER, "OK")
     ] * 2
 
 

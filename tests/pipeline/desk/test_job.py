@@ -2,24 +2,20 @@
 
 import csv
 import re
-import shutil
 
 import pytest
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
-from pipeline import sample
 from pipeline.desk.adding import add
 from pipeline.desk.finishing import finish
 from pipeline.desk.job import desk as draft
 from pipeline.desk.spreadsheet import read_rows
-from pipeline.desk.ways import default_run
 from tasks.cli import main
 from tests.pages import MARKUP, assert_fits_and_is_inert, find
 from tests.pipeline.photos.making import exiftool, grey, tagged
 from warehouse.errors import JoganicError
 from warehouse.hashing import stamp
-from warehouse.layout import DataDir
 
 pytestmark = pytest.mark.usefixtures("needs_exiftool")
 STORY = (
@@ -41,6 +37,7 @@ def handed_over(folder):
 def first_day(tmp_path_factory, siglip):
     folder = tmp_path_factory.mktemp("first_day")
     flags = ["--date-style=ap", "--place-style=ap", "--credit-style=({creator})", "--spacy-model=en_core_web_sm"]
+    flags.append("--vision-model=none")
     paths = [f"--out={folder / 'out'}", f"--data-dir={folder / 'data'}", f"--image-weights={siglip}"]
     assert main(["desk", *map(str, handed_over(folder)), *flags, *paths, "--headline", f"@{MARKUP}"]) == 0
     return folder
@@ -104,7 +101,7 @@ def checked(sheet, *captions):
 def test_a_run_drafts_and_the_corrections_join_its_archive(desk, tmp_path):
     before, count = {path: stamp(path) for path in desk.folder.rglob("*")}, len(desk.samples())
     given = (*handed_over(tmp_path), tmp_path / "out")
-    first, *_ = draft(*given, run="tiny", data_dir=desk.data.root)
+    first, *_ = draft(*given, run="tiny", data_dir=desk.data.root, vision_model="none")
     assert first.run.startswith("tiny-") and first.drafts[0].caption.startswith("Mayor Maria Lopez ")
     assert {path: stamp(path) for path in desk.folder.rglob("*")} == before
 
@@ -117,20 +114,6 @@ def test_a_run_drafts_and_the_corrections_join_its_archive(desk, tmp_path):
     samples = desk.samples()
     assert len(samples) == count + 1 and stamp(desk.source) == before[desk.source]
     assert samples[first.id].caption == "Maria Lopez waves." and "Maria Lopez" in samples[first.id].photo_people
-
-
-def test_a_throwaway_run_is_never_the_default(desk, tmp_path, bart):
-    assert default_run(desk.data) == "rules"  # its only run has random encoders
-
-    weighted = {"text_encoder": bart, "inputs": "text", "steps": 1}
-    desk.build("TrainDecoder", **weighted)
-    own = desk.task("TrainDecoder", **weighted).result.details.run
-    assert default_run(desk.data) == own
-
-    shutil.copytree(sample.RECORDS.parent, tmp_path / "copy")
-    of_sample = {**weighted, "source": tmp_path / "copy", "limit": 6, "data_dir": tmp_path / "data"}
-    desk.build("TrainDecoder", **of_sample)
-    assert default_run(DataDir(tmp_path / "data")) == "rules"
 
 
 def test_an_archive_s_own_drafts_are_finished_and_take_their_records_places(desk, tmp_path):

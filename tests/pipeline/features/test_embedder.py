@@ -8,8 +8,7 @@ from pipeline.entities.linker import link_mentions
 from pipeline.features.entities import EntityEmbedder
 from warehouse.items.features import EntityFeatures
 from warehouse.items.labels import ArticleLabels, Mention
-from warehouse.trained.knowledge_base import KnowledgeBase
-from warehouse.trained.predictor import Layer, PredictorFigures, write_predictor
+from warehouse.trained.knowledge_base import KnowledgeBase, Layer, PredictorFigures, write_predictor
 
 TITLES = ["William Pedersen", "Anna Pedersen", "Pedersen", "Port Ansel", "The Marlow Post", "Tuesday", "Anna", "Dane"]
 

@@ -12,7 +12,7 @@ import luigi
 from PIL import ExifTags, Image
 
 from pipeline.desk import embedding
-from tasks.engine.graph import graph
+from tasks.engine.stage import graph
 from tasks.photos import DownloadImages
 from warehouse.items.photos import Photo
 from warehouse.layout import PHOTOS

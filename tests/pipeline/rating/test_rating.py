@@ -10,7 +10,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 from pipeline.rating.results import agreement
 from tasks.cli import main
 from tests.pages import MARKUP, assert_fits_and_is_inert, find
-from warehouse.tables.surveys import RATINGS, SurveyFolder
+from warehouse.tables.schemas import RATINGS, SurveyFolder
 
 
 def survey(desk, folder, *more):

@@ -8,9 +8,10 @@ from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
-from pipeline.drafting.text_decoder import TextDecoder, Written
 from pipeline.report.gallery import Mark, pieces
 from pipeline.report.tables import bias_tables
+from pipeline.writers.brief import Written
+from pipeline.writers.decoder import DecoderWriter
 from tests.building import stories
 from tests.pages import MARKUP, assert_fits_and_is_inert, find
 
@@ -33,8 +34,8 @@ def page(desk, browser, monkeypatch):
     ]
     extra[-1]["caption"] = "Maria Lopez walks in Denver."
     desk.write(extra + desk.records())
-    draft = Written(f"😀 Maria Lopez walks in Denver. {MARKUP}", -1.0, True)
-    monkeypatch.setattr(TextDecoder, "search", lambda self, prompt, openings: [draft] * len(openings))
+    draft = Written(f"😀 Maria Lopez walks in Denver. {MARKUP}", (), -1.0)
+    monkeypatch.setattr(DecoderWriter, "write", lambda self, briefs, count: [[draft]] * len(briefs))
     assert desk.build("Report", max_caption_tokens=13)["Report"] == 28
     browser.get(desk.task("Report").document.as_uri())
     return browser

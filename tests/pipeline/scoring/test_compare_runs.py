@@ -5,8 +5,8 @@ from tests.pipeline.scoring.drafts import PAIRS, drafts, scored
 from tests.tables import note_execution, note_run
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
-from warehouse.tables.parts import part_name
 from warehouse.tables.schemas import CAPTIONS
+from warehouse.tables.table import part_name
 
 # Captions of very different quality, each of which loses a little by its last word.
 GOOD = [(f"Boat {n} leaves " + "far " * n + "port", f"Boat {n} leaves port") for n in range(30)]

@@ -1,27 +1,24 @@
-"""Stories with their entities marked, as in `{Ada Reed}` or `{Oslo:GPE}`, so that no test depends on spaCy."""
+"""Stories as a build would read them. All names in the tests of subjects and drafting are invented."""
 
-import re
+import functools
 
-import numpy as np
+from pipeline.labels import label_article, label_captions
+from pipeline.subjects.names import named_in
+from pipeline.subjects.people import Story
 
-from pipeline.subjects.clues import Story
-from pipeline.subjects.people import find_people
-from warehouse.items.features import PassageFeatures
-from warehouse.items.labels import ArticleLabels, Mention
-
-
-def labelled(marked):
-    text, mentions = "", []
-    for plain, name, label in re.findall(r"([^{]*)(?:\{([^}:]*):?(\w*)\})?", marked):
-        text += plain + name
-        mentions += [Mention(len(text) - len(name), len(text), label or "PERSON", name)] * bool(name)
-    return text, mentions
+MODEL = "en_core_web_lg"
 
 
-def story_of(marked, vectors=None):
-    """Each line is a sentence, and with `vectors` also a passage."""
-    text, mentions = labelled(marked)
-    lines = [line.span() for line in re.finditer(".+", text)]
-    labels = ArticleLabels(mentions, lines, 0)
-    people, passages = find_people(text, labels), None if vectors is None else PassageFeatures(vectors, np.array(lines))
-    return Story(text, labels, False, people, np.zeros((len(people), 4)), passages)
+@functools.cache
+def story_of(text, has_headline=False, date=None):
+    return Story(text, label_article(text, MODEL), has_headline, MODEL, date)
+
+
+def labels_of(caption):
+    (labels,) = label_captions([caption], MODEL)
+    return labels
+
+
+def names_in(caption, story):
+    """Return the story's people whom a caption names."""
+    return [story.people[index].name for index in named_in(caption, labels_of(caption).mentions, story.people)]

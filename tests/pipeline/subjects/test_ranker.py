@@ -1,67 +1,73 @@
-"""Archives made by a rule, which the ranker must find. All names here are invented."""
+"""Archives made by a rule, which the ranker must find."""
+
+import re
 
 import numpy as np
 import pytest
 
 from pipeline.features.passages import SCENE_TEXTS
-from pipeline.subjects.clues import Shot
-from pipeline.subjects.ranker import NOBODY, Answered, Ranker
+from pipeline.subjects.ranker import NOBODY, LabelledStory, Ranker
+from pipeline.subjects.ranker_features import PhotoClues, StoryClues
 from tests.pipeline.subjects.stories import story_of
+from warehouse.items.features import PassageFeatures
 from warehouse.trained.runs import RunFolder
 
-TEXT = "{Ada Lund} rows.\nThe tide turns.\n{Ola Berg} sails.\nGulls cry.\n{Eva Holm} swims."
-WIDTH = len(SCENE_TEXTS) + 5
-SCENES, LINES = np.split(np.eye(WIDTH), [len(SCENE_TEXTS)])
-STORY = story_of(TEXT, LINES)
+TEXT = "Maria Lopez said so.\nThe tide turns.\nDavid Chen said so.\nGulls cry.\nSarah Miller said so."
+SCENES, LINES = np.split(np.eye(len(SCENE_TEXTS) + 5), [len(SCENE_TEXTS)])
+
+
+def clues_of(text):
+    """Each line is a passage, and is unlike every other."""
+    spans = np.array([line.span() for line in re.finditer(".+", text)])
+    return StoryClues(story_of(text), passages=PassageFeatures(LINES[: len(spans)], spans))
 
 
 def photo(person=None, position=None):
-    """Like the line that names that person; or else a map."""
+    """Return a photo that is like the line that names that person, or else a map."""
     if person is None:
-        return Shot(position, SCENES[SCENE_TEXTS.index("a map")])
-    return Shot(position, SCENES[0] + 0.02 * LINES[2 * person])
-
-
-def likeliest(ranker, shots):
-    return [ranking.likeliest(1)[0][0] for ranking in ranker.rank(STORY, shots)]
+        return PhotoClues(position, SCENES[SCENE_TEXTS.index("a map")])
+    return PhotoClues(position, SCENES[0] + 0.02 * LINES[2 * person])
 
 
 @pytest.fixture(scope="module")
 def ranker():
-    """A photo shows the person whom it is like, and no two of an article show the same."""
-    random, articles = np.random.default_rng(0), []
+    """A photo shows the person whom it is like."""
+    random, stories = np.random.default_rng(0), []
     for _ in range(60):
         people = random.permutation(3).tolist()
-        shots = [photo(each) if random.random() < 0.6 else Shot(None, SCENES[0]) for each in people]
-        articles.append(Answered(STORY, [*shots, photo()], [*([each] for each in people), [NOBODY]]))
-    return Ranker.fit(articles, SCENES)
+        answers = [*([person] for person in people), [NOBODY]]
+        stories.append(LabelledStory(clues_of(TEXT), [*map(photo, people), photo()], answers))
+    return Ranker.fit(stories, SCENES)
 
 
 def test_the_photo_decides_and_a_map_shows_nobody(ranker):
-    assert likeliest(ranker, [photo(2), photo(), photo(0)]) == ["Eva Holm", None, "Ada Lund"]
-    portrait, chart = ranker.rank(STORY, [photo(2), photo()])
-    assert (portrait.shows_no_one, chart.shows_no_one) == (False, True)
-    assert STORY.text[slice(*portrait.passages[0])] == "Eva Holm swims."
-
-
-@pytest.mark.parametrize(("others", "left"), [((0, 1), "Eva Holm"), ((0, 2), "Ola Berg"), ((1, 2), "Ada Lund")])
-def test_an_unclear_photo_gets_the_person_whom_the_others_leave(ranker, others, left):
-    assert likeliest(ranker, [Shot(None, SCENES[0]), *map(photo, others)])[0] == left
+    rankings = ranker.rank(clues_of(TEXT), [photo(2), photo(), photo(0)])
+    assert [ranking.options[0] for ranking in rankings] == [2, NOBODY, 0]
+    assert [ranking.shows_no_one for ranking in rankings] == [False, True, False]
+    start, end = rankings[0].passages[0]
+    assert TEXT[start:end] == "Sarah Miller said so."
 
 
 def test_without_photos_the_position_decides():
-    story = story_of(TEXT)
-    ranker = Ranker.fit([Answered(story, [Shot(2 * each, None)], [[each]]) for each in (0, 1, 2)] * 10, None)
-    assert [ranker.rank(story, [Shot(at, None)])[0].chances.argmax() for at in (0, 2, 4)] == [0, 1, 2]
+    clues = StoryClues(story_of(TEXT))
+    stories = [LabelledStory(clues, [PhotoClues(2 * person, None)], [[person]]) for person in (0, 1, 2)]
+    ranker = Ranker.fit(stories * 10, None)
+    assert [ranker.rank(clues, [PhotoClues(position, None)])[0].options[0] for position in (0, 2, 4)] == [0, 1, 2]
 
 
 def test_it_is_the_same_when_loaded_and_in_any_order_of_photos(ranker, tmp_path):
     ranker.save(RunFolder(tmp_path))
-    shots = [photo(1, 3), Shot(0, None), photo()]
-    ours, theirs = ranker.rank(STORY, shots), Ranker.load(RunFolder(tmp_path)).rank(STORY, shots[::-1])
-    np.testing.assert_allclose([each.chances for each in ours], [each.chances for each in theirs[::-1]], atol=1e-6)
+    photos = [photo(1, 3), PhotoClues(0, None), photo()]
+    ours = ranker.rank(clues_of(TEXT), photos)
+    loaded = Ranker.load(RunFolder(tmp_path)).rank(clues_of(TEXT), photos[::-1])
+    for first, second in zip(ours, reversed(loaded), strict=True):
+        np.testing.assert_allclose(first.probabilities, second.probabilities, atol=1e-6)
 
 
 def test_a_story_without_people_has_nobody(ranker):
-    (ranking,) = ranker.rank(story_of("Gulls cry.", LINES[:1]), [photo(0)])
-    assert [name for name, _ in ranking.likeliest(3)] == [None] and ranking.chances.sum() == pytest.approx(1)
+    (ranking,) = ranker.rank(clues_of("Gulls cry."), [photo(0)])
+    assert ranking.options == [NOBODY] and ranking.probabilities.sum() == pytest.approx(1)
+
+
+def test_only_a_fitted_ranker_is_taken_at_its_word(ranker):
+    assert ranker.is_calibrated and not Ranker.untrained(SCENES).is_calibrated

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pipeline.runtime.hardware import Hardware
 from pipeline.settings import resolve
 from pipeline.training import examples
-from pipeline.training.examples import Batch, Example, schedule
+from pipeline.training.examples import Batch, Example, Pick, schedule
 from pipeline.training.loop import Trainer
 from pipeline.writers.batches import StoredContext
 from pipeline.writers.cache import SampleKeys
@@ -33,14 +33,17 @@ def test_an_epoch_has_each_example_once_and_resumes_exactly(count, size, seed):
     with patch.multiple(examples, SHUFFLE_WINDOW=64, _BLOCK=8):
         batches = list(schedule(rows(count), size, seed, 0, 2 * steps))
         assert list(schedule(rows(count), size, seed, steps // 2, 2 * steps)) == batches[steps // 2 :]
-    assert sorted(chain(*batches[:steps])) == sorted(chain(*batches[steps:])) == list(range(count))
+    assert sorted(chain(*batches[:steps])) == sorted(chain(*batches[steps:])) == list(map(Pick, range(count)))
 
 
 def test_a_window_of_a_large_set_reads_few_ranges_of_keys(monkeypatch):
     monkeypatch.setattr(examples, "SHUFFLE_WINDOW", 64)
     monkeypatch.setattr(examples, "_BLOCK", 16)
     found = rows(640)
-    keys, order = sorted(row.keys.article_key for row in found), list(chain(*schedule(found, 8, 0, 0, 80)))
+    keys, order = (
+        sorted(row.keys.article_key for row in found),
+        [pick.row for pick in chain(*schedule(found, 8, 0, 0, 80))],
+    )
     windows = [{keys.index(found[at].keys.article_key) // 16 for at in order[n : n + 64]} for n in range(0, 640, 64)]
     assert {len(ranges) for ranges in windows} == {4} and windows[0] != {0, 1, 2, 3}
 

@@ -5,10 +5,16 @@ import re
 import numpy as np
 import pytest
 
-from pipeline.drafting.draft import DraftRequest
-from pipeline.drafting.drafter import focused_on_who
-from pipeline.drafting.facts import Facts
+from pipeline.features.text import is_read_to_end
+from pipeline.features.text_encoder import TextEncoder
+from pipeline.labels import label_article
+from pipeline.runtime.hardware import Hardware
+from pipeline.settings import resolve
+from pipeline.subjects.people import Story
+from pipeline.subjects.ranker import NOBODY, STRANGER
+from pipeline.writers.brief import Brief, Subject
 from pipeline.writers.cache import SampleFeatures
+from pipeline.writers.decoder import beside_subject
 from pipeline.writers.photo_position import MARK_KINDS, PhotoPosition, reading_window
 from warehouse.items.features import ArticleFeatures
 from warehouse.items.labels import ArticleLabels, Mention
@@ -67,9 +73,21 @@ def test_the_window_takes_the_opening_and_then_what_is_beside_the_photo():
     )
 
 
-@pytest.mark.parametrize(("who", "paragraphs_before"), [("Oslo", 1), ("Ana Ruiz", 0), ("Zed Quill", 3), (None, 3)])
-def test_the_window_moves_to_the_person_whom_the_editor_names(who, paragraphs_before):
-    position = PhotoPosition(3, True)
-    request = DraftRequest(TEXT, LABELS, position, facts=Facts(who))
-    moved = focused_on_who(SampleFeatures({"text": FEATURES}, LABELS, position), request)
-    assert moved.position == (paragraphs_before, True)
+@pytest.mark.parametrize(("option", "paragraphs_before"), [(0, 0), (STRANGER, 3), (NOBODY, 3)])
+def test_the_window_moves_to_the_person_whom_the_editor_names(option, paragraphs_before):
+    features = SampleFeatures({"text": FEATURES}, LABELS, PhotoPosition(3, True))
+    brief = Brief(Story(TEXT, LABELS, True, "en_core_web_sm"), features, subject=Subject(option))
+    assert beside_subject(brief).position == (paragraphs_before, True)
+
+
+@pytest.mark.parametrize("position", [None, 0, 61, 62])
+def test_a_photo_beyond_the_token_limit_has_its_neighbours_read(position):
+    lines = ["Ferry returns", "It is back.", "Maria Lopez is the captain.", *["The tide rose and then fell."] * 59]
+    text, settings = "\n".join([*lines, "Ms. Lopez waved."]), resolve({"preset": "tiny", "use_position": True})
+    limit = None if is_read_to_end(settings, position, has_photo=True) else settings.text.text_tokens
+    features = ArticleFeatures.unpack(TextEncoder(settings.text, Hardware("cpu"))([(text, limit)])[0])
+    kept, marks = reading_window(features, label_article(text, "en_core_web_sm"), PhotoPosition(position, True), 128)
+    read = "".join(text[start:end] for start, end in features.offsets[kept])
+    assert len(kept) == len(marks) == 128
+    assert read.startswith("Ferry returns") and "Maria Lopez is the captain." in read
+    assert ("Ms. Lopez waved." in read) == bool(position)

@@ -1,0 +1,90 @@
+"""What the desk takes from a newsroom's own archive: its house style, people's titles, and a proven run."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from pipeline import sample
+from pipeline.analysis import compare
+from pipeline.drafting.baselines import RULES
+from pipeline.drafting.style import HouseStyle
+from pipeline.labels import label_article
+from pipeline.settings import WEIGHTS
+from pipeline.settings.features import RANDOM
+from pipeline.subjects.evidence import RosterEntry
+from pipeline.subjects.people import find_people
+from warehouse.catalog import Catalog
+from warehouse.errors import JoganicError
+from warehouse.layout import DataDir
+from warehouse.tables.schemas import SAMPLES, SCORES
+from warehouse.trained.names import run_folders
+from warehouse.trained.runs import TRAINING_ARTICLES, RunFolder
+
+_STYLE_CAPTIONS = 5000
+_CAPTIONS_A_NAME = 5  # the newest, in which a title is sought
+_LEAST_HELD_OUT = 20  # captions on which a run must have beaten the rules
+
+
+def _published(data: DataDir) -> Iterator[tuple[str, str | None, object]]:
+    """Yield each caption of the current build with its credit and date. The built-in sample is nobody's archive."""
+    if not Catalog.read(data).current:
+        return
+    invented = sample.article_keys()
+    for key, caption, credit, date in SAMPLES.values(data.tables, "article_key", "caption", "credit", "date"):
+        if caption and key not in invented:
+            yield caption, credit, date
+
+
+def archive_style(data: DataDir) -> HouseStyle | None:
+    rows = list(islice(_published(data), _STYLE_CAPTIONS))
+    if not rows:
+        return None
+    return HouseStyle.of([caption for caption, _, _ in rows], [credit for _, credit, _ in rows if credit])
+
+
+def archive_titles(data: DataDir, names: Sequence[str], spacy_model: str) -> list[RosterEntry]:
+    """Return the title that each of these people had in the newest caption that gave them one."""
+    captions: dict[str, list[tuple[str, str]]] = {name: [] for name in names if " " in name}
+    for caption, _, date in _published(data) if captions else ():
+        for name, of_name in captions.items():
+            if name in caption:
+                of_name.append((str(date or "")[:10], caption))
+    entries = []
+    for name, of_name in captions.items():
+        for date, caption in sorted(of_name, reverse=True)[:_CAPTIONS_A_NAME]:
+            people = find_people(caption, label_article(caption, spacy_model), spacy_model)
+            titles = [title for person in people if person.name == name for title, _ in person.titles]
+            if role := next((title.words for title in titles if not title.words.isdigit()), None):
+                source = f"the archive's caption of {date}" if date else "the archive's captions"
+                entries.append(RosterEntry(name, role, source=source))
+                break
+    return entries
+
+
+def _is_throwaway(run: RunFolder) -> bool:
+    """Say whether a run has a random encoder, or has learned from nothing but the built-in sample."""
+    for feature in run.card.decoder["sources"]:
+        if feature in WEIGHTS and run.card.settings[WEIGHTS[feature]] == RANDOM:
+            return True
+    invented = sample.article_keys()
+    return all(row.article_key in invented for row in TRAINING_ARTICLES.read(run.path))
+
+
+def _beats_the_rules(data: DataDir, run: str) -> bool:
+    """Say whether its CIDEr is above the rules' beyond doubt, on test captions that it had no help with."""
+    scores = [row for row in SCORES.read(data.tables) if (row.run, row.split, row.guidance) == (run, "test", "auto")]
+    if not scores or any(row.seen_in_training for row in scores):
+        return False
+    try:
+        (cider,) = (row for row in compare(run, RULES, data.root) if row.metric == "cider")
+    except JoganicError:  # the rules have drafted none of its photos
+        return False
+    return cider.samples >= _LEAST_HELD_OUT and cider.low is not None and cider.low > 0
+
+
+def default_run(data: DataDir) -> str:
+    """Return the newest run that has beaten the rules on the newsroom's own held-out captions, or else the rules."""
+    catalog = Catalog.read(data)
+    for name, run in run_folders(data, catalog).items():
+        if run.name not in catalog.trials and not _is_throwaway(run) and _beats_the_rules(data, run.name):
+            return name
+    return RULES

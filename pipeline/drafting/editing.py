@@ -1,0 +1,276 @@
+"""Decides what an editor is given for a photo, and what is the best guess for the tables.
+
+An editor's first draft holds only what a witness supports. A model's caption is taken whole or not at all: nothing here
+changes a sentence, though a sentence of our own may follow it.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from pipeline.drafting import checks
+from pipeline.drafting.briefs import context_sentences, subject_of
+from pipeline.drafting.chooser import Candidate, Features, Sample
+from pipeline.drafting.draft import Choice, Draft, PhotoDrafts
+from pipeline.drafting.trace import contains
+from pipeline.labels import label_captions
+from pipeline.subjects.evidence import EDITOR, NOTE, TAGS, Cast, Evidence
+from pipeline.subjects.names import has_surname
+from pipeline.subjects.ranker import NOBODY, STRANGER, Ranking
+from pipeline.subjects.scene import GROUP, PAIR
+from pipeline.writers.brief import Brief, Part, Subject, joined
+from pipeline.writers.rules import RulesWriter, with_phrases
+
+SURE = 0.9  # the calibrated probability at which a person is named without a witness
+_UNSURE = 0.6  # the probability of its subject below which a best guess says that it is unsure
+_LISTED = 3  # subjects
+_MOST_ALTERNATIVES = 20
+_ALIKE = 0.6  # the share of words in common at which two captions say the same
+_BLANK_NAME = Part("[name]", "who")
+
+
+@dataclass
+class PhotoWork:
+    """One photo on its way through the drafter."""
+
+    brief: Brief  # without a subject
+    cast: Cast
+    ranking: Ranking
+    is_calibrated: bool
+    evidence: Evidence | None
+    own_caption: str | None  # the photographer's note, if it is a caption already
+    alt_text: str
+    taken: set[str]  # the captions and sentences of the story's earlier photos
+    samples: list[Sample] = field(default_factory=list)
+    candidates: list[Candidate] = field(default_factory=list)  # the best first; the next two lists go with it
+    features: list[Features] = field(default_factory=list)
+    confidences: list[float] = field(default_factory=list)
+
+    def subject_for(self, option: int) -> Subject:
+        """Return one of the ranking's options as a subject that is only likely."""
+        probability = float(self.ranking.probabilities[option])
+        if option < 0:
+            return Subject(option, probability=probability)
+        subject = subject_of(Evidence((self.cast.known[option],), "the ranking"), self.brief.story)
+        return subject._replace(is_given=False, probability=probability)
+
+    @property
+    def likeliest(self) -> list[tuple[str | None, float]]:
+        people = self.brief.story.people
+        names = [(None if option == NOBODY else people[option].name) for option in self.ranking.options[:_LISTED]]
+        probabilities = self.ranking.probabilities[self.ranking.options[:_LISTED]].tolist()
+        return list(zip(names, probabilities, strict=True))
+
+
+def finish_photo(photo: PhotoWork, choices: int, *, is_choosing: bool) -> PhotoDrafts:
+    """Return the photo's drafts, with one for each of the likeliest `choices` people, and note what they have taken."""
+    editor = _Editor(photo)
+    people = photo.ranking.people[:choices] if photo.brief.allows("who") else []
+    options = [editor.choice(person) for person in people]
+    drafts = [*editor.first_drafts(), *(choice.draft for choice in options[:_LISTED] if editor.offers_people)]
+    drafts += editor.alternatives()
+    best_guess = editor.best_guess(is_choosing=is_choosing)
+
+    photo.taken.add(best_guess.caption)
+    photo.taken.update(part.text for part in drafts[0].parts if part.kind == "context")
+    distinct = {draft.caption: draft for draft in reversed(drafts)}
+    drafts = [distinct[caption] for caption in dict.fromkeys(draft.caption for draft in drafts)]
+    return PhotoDrafts(drafts, options, best_guess, photo.alt_text)
+
+
+class _Editor:
+    def __init__(self, photo: PhotoWork) -> None:
+        self.photo = photo
+        self.brief = photo.brief
+        self.taken = photo.taken
+        self.evidence_checks = list(checks.evidence_checks(photo.evidence, self.brief.story)) if photo.evidence else []
+
+    def _draft_of(self, parts: Sequence[Part], brief: Brief) -> Draft:
+        (labels,) = label_captions([joined(parts)], brief.story.spacy_model)
+        return checks.basic_draft(joined(parts), labels, brief, parts)
+
+    def _by_rules(self, subject: Subject, *, for_editor: bool = True) -> Draft:
+        people = [known.person for known in subject.people if known.person is not None]
+        context = context_sentences(self.brief.story, self.brief.passages, people, self.taken) if for_editor else []
+        brief = dataclasses.replace(self.brief, subject=subject, context=context, for_editor=for_editor)
+        ((written,),) = RulesWriter().write([brief], 1)
+        draft = self._draft_of(written.parts, brief)
+        return self._told(dataclasses.replace(draft, unsupported=[]), list(checks.source_checks(draft.parts)))
+
+    def _told(self, draft: Draft, warnings: Sequence[str], confidence: float | None = None) -> Draft:
+        """Add what the editor should know to a draft."""
+        return dataclasses.replace(
+            draft,
+            checks=[*warnings, *draft.checks],
+            people=self.photo.likeliest,
+            confidence=draft.confidence if confidence is None else confidence,
+        )
+
+    def _with_facts(self, draft: Draft, brief: Brief) -> Draft:
+        """Tell the known place and date that a caption lacks, in a sentence of their own."""
+        facts = [brief.facts[kind] for kind in ("where", "when") if kind in brief.facts]
+        missing = [fact for fact in facts if not _tells(draft, fact)]
+        if not missing:
+            return draft
+        full_stop = [] if draft.caption.endswith((".", "!", "?", ".”", '."', ".)")) else [Part(".")]
+        sentence = with_phrases([Part(" The photo was taken")], missing)
+        whole = self._draft_of([*draft.parts, *full_stop, *sentence], brief)
+        return dataclasses.replace(
+            draft.followed_by(*full_stop, *sentence),
+            components=whole.components,
+            traces=whole.traces,
+            unmet=whole.unmet,
+        )
+
+    def _of_candidate(self, index: int, warnings: Sequence[str] = ()) -> Draft:
+        candidate = self.photo.candidates[index]
+        draft = self._with_facts(candidate.checked.draft, candidate.sample.brief)
+        draft = dataclasses.replace(draft, unchosen=self.photo.samples[0].written.text)
+        return self._told(draft, warnings, self.photo.confidences[index])
+
+    def _sound_candidates(self, subject: Subject) -> Iterator[int]:
+        """Yield the indices of the faultless candidates that name these people and no others."""
+        wanted = {known.person for known in subject.people} - {None}
+        for index, candidate in enumerate(self.photo.candidates):
+            is_of_subject = (
+                candidate.sample.brief.subject.is_given if subject.is_given else candidate.subject != STRANGER
+            )
+            if is_of_subject and set(candidate.checked.named) == wanted and not any(candidate.checked.faults):
+                yield index
+
+    def _is_witnessed(self, candidate: Candidate) -> bool:
+        """Say whether a candidate guesses no place, date or side, and has no verb but one that a witness has too."""
+        scene = self.brief.scene
+        actions = (self.brief.noted_action, scene.action, None if scene.shows_no_one else scene.main_persons_action)
+        seen = {action.verb for action in actions if action}
+        if seen & {"speak", "talk"}:
+            seen |= {"speak", "talk"}
+        checked = candidate.checked
+        unmet = checked.draft.unmet.keys() - self.brief.facts.keys()
+        return bool(checked.verbs) and checked.verbs <= seen and not checked.guesses and not unmet
+
+    def _draft_for(self, subject: Subject) -> Draft:
+        """Return the run's best caption that the witnesses bear out, or else the one by the rules."""
+        for index in self._sound_candidates(subject):
+            if self._is_witnessed(self.photo.candidates[index]):
+                return self._of_candidate(index)
+        return self._by_rules(subject)
+
+    def _sure_person(self) -> int | None:
+        photo = self.photo
+        option = photo.ranking.options[0]
+        is_sure = photo.is_calibrated and option >= 0 and photo.ranking.probabilities[option] >= SURE
+        return option if is_sure and not self.brief.scene.shows_no_one and self.brief.allows("who") else None
+
+    @property
+    def _needs_a_name(self) -> bool:
+        """Say whether the photo is of one or two people whom no witness names."""
+        scene = self.brief.scene
+        is_of_someone = not scene.shows_no_one and scene.subject_kind != GROUP
+        return not self.photo.evidence and (is_of_someone or "who" in self.brief.asked) and self.brief.allows("who")
+
+    def first_drafts(self) -> list[Draft]:
+        photo, scene = self.photo, self.brief.scene
+        if photo.evidence:
+            subject = subject_of(photo.evidence, self.brief.story)
+            drafts = [
+                self._told(draft, self.evidence_checks) for draft in (self._draft_for(subject), self._by_rules(subject))
+            ]
+        elif (person := self._sure_person()) is not None:
+            drafts = [self.choice(person).draft]
+        elif self._needs_a_name:
+            is_pair = scene.subject_kind == PAIR
+            names = (_BLANK_NAME, Part(" and "), _BLANK_NAME) if is_pair else (_BLANK_NAME,)
+            drafts = [self._by_rules(Subject(STRANGER, names, is_plural=is_pair))]
+        else:
+            drafts = [self._draft_for(Subject()), self._by_rules(Subject())]
+        if photo.own_caption:
+            # The tags and the editor are surer of the names than an old or borrowed description is.
+            named = photo.evidence.people if photo.evidence and photo.evidence.source != NOTE else ()
+            agrees = all(has_surname(photo.own_caption, known.name) for known in named)
+            is_weaker = photo.evidence is not None and photo.evidence.source in (TAGS, EDITOR) and not agrees
+            drafts.insert(1 if is_weaker else 0, self._own_caption(photo.own_caption))
+        return drafts
+
+    def _own_caption(self, note: str) -> Draft:
+        brief = dataclasses.replace(self.brief, template=None)
+        draft = self._with_facts(self._draft_of([Part(note, "action", NOTE)], brief), brief)
+        return self._told(dataclasses.replace(draft, unmet={}), [checks.FROM_NOTE_CHECK])
+
+    def choice(self, index: int) -> Choice:
+        story, subject = self.brief.story, self.photo.subject_for(index)
+        if self.brief.scene.subject_kind == PAIR and not self.photo.evidence:
+            subject = subject._replace(parts=(*subject.parts, Part(" and "), _BLANK_NAME), is_plural=True)
+            draft = self._by_rules(subject)
+        else:
+            draft = self._draft_for(subject)
+        person = story.people[index]
+        draft = self._told(draft, [checks.likely_check(person.name, subject.probability)])
+        return Choice(person.name, subject.probability, story.sentence_at(person.introduction[0]), draft)
+
+    @property
+    def offers_people(self) -> bool:
+        """Say whether the likeliest people's drafts are among the alternatives too."""
+        return not self.photo.evidence and not self.brief.scene.shows_no_one
+
+    def alternatives(self) -> list[Draft]:
+        """Return a draft that names nobody, and the run's other sound captions, each with what it guesses."""
+        drafts = []
+        if self._needs_a_name and self.brief.scene.subject:
+            drafts.append(self._by_rules(Subject()))
+        said: list[set[str]] = []
+        for index, candidate in enumerate(self.photo.candidates[:_MOST_ALTERNATIVES]):
+            checked = candidate.checked
+            words = set(checked.draft.caption.lower().split())
+            is_new = all(len(words & other) < _ALIKE * min(len(words), len(other)) for other in said)
+            if any(checked.faults) or checked.guesses or not is_new:
+                continue
+            said.append(words)
+            warnings = [] if self._is_witnessed(candidate) else [checks.UNWITNESSED_CHECK]
+            drafts.append(self._of_candidate(index, [*warnings, *self._subject_checks(candidate.checked.named, 1)]))
+        return drafts
+
+    def _subject_checks(self, named: Sequence[int], sure: float) -> list[str]:
+        if self.photo.evidence:
+            return self.evidence_checks
+        probability = self.photo.ranking.probabilities[list(named) or [NOBODY, STRANGER]].sum()
+        return [checks.unsure_check(self.photo.likeliest)] if probability < sure and self.brief.story.people else []
+
+    def best_guess(self, *, is_choosing: bool) -> Draft:
+        """Return the best caption that another photo of the story has not taken, or else the one by the rules."""
+        photo = self.photo
+        plain = photo.samples[0]
+        usable = [index for index, candidate in enumerate(photo.candidates) if not candidate.checked.faults.is_unusable]
+        if photo.candidates and not is_choosing:
+            draft = self._of_candidate(0, self._subject_checks(photo.candidates[0].checked.named, _UNSURE))
+            log_prob = plain.written.mean_log_prob
+            return dataclasses.replace(
+                draft, unchosen=None, confidence=None if log_prob is None else math.exp(log_prob)
+            )
+        if not usable:
+            subject = plain.brief.subject
+            draft = self._by_rules(subject, for_editor=False)
+            named = [subject.option] if subject.option >= 0 else []
+            draft = self._told(draft, self._subject_checks(named, _UNSURE), subject.probability)
+            if photo.candidates:
+                draft = dataclasses.replace(
+                    draft, unchosen=plain.written.text, alpha=plain.written.alpha, confidence=None
+                )
+            return draft
+
+        best = photo.candidates[usable[0]].checked
+        as_sound = [index for index in usable if photo.candidates[index].checked.faults == best.faults]
+        as_full = [index for index in as_sound if photo.candidates[index].checked.draft.unmet == best.draft.unmet]
+        fresh = [index for index in as_full if photo.candidates[index].checked.draft.caption not in self.taken]
+        index = fresh[0] if fresh and not photo.evidence else usable[0]
+        return self._of_candidate(index, self._subject_checks(photo.candidates[index].checked.named, _UNSURE))
+
+
+def _tells(draft: Draft, fact: Part) -> bool:
+    """Say whether a caption has a fact already. A photographer's own place or date is not told again in other words."""
+    if any(part.source == NOTE for part in draft.parts) and fact.source != EDITOR:
+        labels = ("DATE",) if fact.kind == "when" else ("GPE", "FAC", "LOC")
+        if any(traced.label in labels for traced in draft.traces):
+            return True
+    return contains(draft.caption, fact.text.partition(" ")[2] or fact.text)

@@ -1,0 +1,41 @@
+"""The feature `descriptions`: what a frozen vision-language model says of each photo."""
+
+import json
+from typing import NamedTuple
+
+from pipeline.features.base import Encoder, Feature, Size
+from pipeline.settings import Settings
+
+_BYTES = 120  # of a usual item
+
+
+class Description(NamedTuple):
+    """Two sentences without names, numbers or lettering. Each is empty if the model did not finish it."""
+
+    scene: str  # such as "A man in a suit is speaking at a podium."
+    action: str  # such as "The person is speaking into a microphone."
+
+    def pack(self) -> bytes:
+        return json.dumps(self).encode()
+
+    @classmethod
+    def unpack(cls, item: bytes) -> "Description":
+        return cls(*json.loads(item))
+
+
+def _describer(settings: Settings, knowledge: object) -> Encoder:
+    from pipeline.features.describer import Describer
+    from pipeline.runtime.hardware import Hardware
+
+    return Describer(settings.vision.vision_model, Hardware.of(settings.build))
+
+
+FEATURE = Feature(
+    task="DescribePhotos",
+    item_kind="descriptions",
+    key_column="photo_key",
+    encoder=_describer,
+    size=lambda settings: Size(width=_BYTES, rows=1, operations_per_row=3e11),
+    group=lambda settings: settings.vision,
+    unpack=Description.unpack,
+)

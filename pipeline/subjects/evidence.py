@@ -1,0 +1,238 @@
+"""Works out who is shown from what people have said: the editor, tags, a note, keywords and the file's name.
+
+No face is recognised. A name counts only if it is in a field that is meant for names, or if it is that of someone in
+the story or the roster.
+"""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+from pipeline.labels import label_captions
+from pipeline.reading.tables import MissingHeader, read_table
+from pipeline.subjects.names import folded, name_words
+from pipeline.subjects.parsing import is_ordinary_word, parse
+from pipeline.subjects.people import Story
+from warehouse.errors import JoganicError
+
+EDITOR, TAGS, NOTE, KEYWORD, FILE_NAME = "the editor", "the tags", "the note", "a keyword", "the file's name"
+MAX_ROSTER = 100_000  # rows
+_ALIKE = 0.85  # difflib's ratio at which two spellings are taken for one name
+_ROSTER_COLUMNS = ("name", "title", "number", "spellings")
+_LEFT_TO_RIGHT = re.compile(r"\b(?:l|left)\W{0,3}(?:to)?\W{0,3}(?:r|right)\b|\bfrom (?:the )?left\b", re.IGNORECASE)
+_PLACE_WORDS = ("in", "at", "on", "near", "through", "into", "outside", "across", "along", "down")
+
+
+class RosterEntry(NamedTuple):
+    name: str
+    title: str = ""
+    number: str = ""  # on a shirt
+    spellings: tuple[str, ...] = ()
+    source: str = "the roster"
+
+
+def read_roster(path: Path, encoding: str = "") -> tuple[RosterEntry, ...]:
+    entries = []
+    try:
+        for row in read_table(path, _ROSTER_COLUMNS, lambda names: "name" in names, encoding):
+            name, title, number, spellings = (" ".join(row.cells.get(column, "").split()) for column in _ROSTER_COLUMNS)
+            if not name or row.has_extra_cells:
+                raise JoganicError(f"Row {row.number} of {path} has no name, or more cells than the header. Mend it.")
+            others = tuple(filter(None, map(str.strip, re.split("[;|]", spellings))))
+            entries.append(RosterEntry(name, title, number.removeprefix("#").removesuffix(".0"), others))
+            if len(entries) > MAX_ROSTER:
+                raise JoganicError(f"--roster {path} has more than {MAX_ROSTER:,} rows. Give a shorter one.")
+    except MissingHeader:
+        raise JoganicError(f"--roster {path} needs a header with the columns name and title.") from None
+    return tuple(entries)
+
+
+class Known(NamedTuple):
+    """Someone who is in the story, in the roster or in both, or whom only the photo names."""
+
+    name: str
+    person: int | None = None  # an index of the story's people
+    entry: RosterEntry | None = None
+    own_title: str = ""  # a title that came with the name, as in the tag "Cy Orr, ferry captain"
+
+
+class Evidence(NamedTuple):
+    people: tuple[Known, ...]
+    source: str
+    left_to_right: bool = False
+    words: str = ""  # the editor's own words for them, if those are more than names
+
+
+@dataclass(frozen=True)
+class Cast:
+    """Everyone whom a photo of this story might be matched to."""
+
+    story: Story
+    known: list[Known]
+
+    @classmethod
+    def of(cls, story: Story, roster: Sequence[RosterEntry]) -> "Cast":
+        entries: dict[str, RosterEntry] = {}
+        for entry in roster:
+            for spelling in (entry.name, *entry.spellings):
+                entries.setdefault(_key(spelling), entry)
+        in_story = [
+            Known(person.name, index, entries.get(_key(person.name))) for index, person in enumerate(story.people)
+        ]
+        taken = {known.entry for known in in_story}
+        return cls(story, in_story + [Known(entry.name, None, entry) for entry in roster if entry not in taken])
+
+    def by_name(self, name: str) -> Known | None:
+        return next((known for known in self.known if _key(name) in _keys(known)), None)
+
+    def _near_spelling(self, name: str) -> Known | None:
+        in_story = {_key(known.name): known for known in self.known if known.person is not None}
+        close = difflib.get_close_matches(_key(name), in_story, 1, _ALIKE)
+        return in_story[close[0]] if close else None
+
+    def _by_surname(self, word: str) -> Known | None:
+        """Return the only person of the story with this surname, unless the word means something else in it too."""
+        matches = [known for known in self.known if known.person is not None and _key(known.name).endswith(f" {word}")]
+        is_place = any(
+            folded(mention.text) == word and mention.label == "GPE" for mention in self.story.labels.mentions
+        )
+        if len(matches) != 1 or (is_place and re.search(rf"(?i)\bin {re.escape(word)}\b(?!['’])", self.story.text)):
+            return None
+        return matches[0]
+
+    def _named(self, name: str) -> Known:
+        """Take a name at its word. It keeps its own spelling if the story has nearly the same."""
+        if known := self.by_name(name) or self._by_surname(folded(name)):
+            return known
+        if name.isupper() or name.islower():
+            name = name.title()
+        near = self._near_spelling(name)
+        return near._replace(name=name) if near else Known(name)
+
+    def from_tags(self, tags: Iterable[str]) -> tuple[Known, ...]:
+        return _distinct(known for tag in tags for known in self._in_tag(tag))
+
+    def _in_tag(self, tag: str) -> list[Known]:
+        """Read "Ada Lund", "Lund, Ada", "Ada Lund, mayor" or "Ada Lund, Bo Poe"."""
+        parts = [part.strip() for part in re.split(r"[;,]| and | & ", tag) if part.strip()]
+        suffixes = [part for part in parts if not name_words(part) and part[0].isupper()]  # such as "Jr."
+        parts = [part for part in parts if part not in suffixes]
+        if len(parts) < 2:
+            return [self._named(tag.strip(" ,;"))] if parts else []
+        turned = " ".join([parts[1], parts[0], *suffixes])
+        if len(parts) == 2 and (known := self.by_name(turned)):
+            return [known]
+        if all(self.by_name(part) or self._by_surname(folded(part)) for part in parts) or self._are_full_names(parts):
+            return [self._named(part) for part in parts]
+        is_title = parts[1].islower() or self.by_name(parts[0]) or " " in parts[1]
+        if is_title and " " in parts[0]:
+            return [self._named(parts[0])._replace(own_title=", ".join(parts[1:]))]
+        return [self._named(turned)]
+
+    def _are_full_names(self, parts: Sequence[str]) -> bool:
+        model = self.story.spacy_model
+        for part in parts:
+            if self.by_name(part):
+                continue
+            if len(name_words(part)) < 2 or not _is_person_to_spacy(part, model):
+                return False
+        return True
+
+    def from_editor(self, who: str) -> Evidence:
+        """Words that are not just known names, such as "Two firefighters", stand in the draft as they are."""
+        parts = [part.strip() for part in re.split(r",| and | & ", who) if part.strip()]
+        people = [self.by_name(part) or self._by_surname(folded(part)) for part in parts]
+        if all(people):
+            return Evidence(_distinct(filter(None, people)), EDITOR)
+        return Evidence(self.in_text(who), EDITOR, words=who)
+
+    def in_text(self, text: str) -> tuple[Known, ...]:
+        """Return those whom a note names by full name, surname or shirt number, in any case and in its order."""
+        words = folded(re.sub(r"['’][sS]\b", "", text))
+        found = list(self._full_names(words))
+        taken = {word for _, known in found for word in _key(known.name).split()}
+        for match in re.finditer(r"\w+", words):
+            known = self._by_surname(match.group())
+            if known and match.group() not in taken and self._is_used_as_a_name(match.group(), text):
+                found.append((match.start(), known))
+        for number in re.finditer(r"(?:#|\b[Nn]o\. ?)(\d{1,3})\b", text):  # "#18" or "No. 18"
+            wearers = [known for known in self.known if known.entry and known.entry.number == number[1]]
+            in_story = [known for known in wearers if known.person is not None]
+            if len(in_story or wearers) == 1:
+                found.append((len(folded(text[: number.start()])), (in_story or wearers)[0]))
+        return _distinct(known for _, known in sorted(found, key=lambda pair: pair[0]))
+
+    def _full_names(self, words: str) -> Iterator[tuple[int, Known]]:
+        for known in self.known:
+            for key in _keys(known):
+                if " " in key and (start := f" {words} ".find(f" {key} ")) >= 0:
+                    yield start, known
+
+    def _is_used_as_a_name(self, surname: str, text: str) -> bool:
+        """Tell "serna w/ sign" and "Brown speaks" from "march through Jackson" and "Brown water"."""
+        (doc,) = parse([text], self.story.spacy_model)
+        token = next((token for token in doc if folded(token.text) == surname), None)
+        if token is None or (token.i > 0 and token.nbor(-1).lower_ in (*_PLACE_WORDS, "the", "a")):
+            return False
+        before = doc[max(0, token.i - 1) : token.i]
+        if (
+            len(before)
+            and before[0].is_title
+            and before[0].pos_ == "PROPN"
+            and _is_person_to_spacy(f"{before.text} {token.text}", self.story.spacy_model)
+        ):
+            return False  # it is someone else of that surname
+        following = doc[token.i + 1 : token.i + 2]
+        describes_next = len(following) and following[0].pos_ in ("NOUN", "PROPN") and following[0].is_alpha
+        if is_ordinary_word(surname, self.story.spacy_model):
+            return not describes_next and (token.is_title or token.is_upper)
+        return not (describes_next and following[0].is_title)
+
+    def from_note(self, note: str) -> Evidence:
+        people = self.in_text(note)
+        return Evidence(people, NOTE, left_to_right=len(people) > 1 and bool(_LEFT_TO_RIGHT.search(note)))
+
+    def from_keywords(self, keywords: Iterable[str]) -> Evidence:
+        people = []
+        for keyword in keywords:
+            leaf = re.split(r"[|/>]", keyword)[-1]  # as in "People|Cy Orr"
+            last, _, first = leaf.partition(",")
+            people.append(self.by_name(leaf) or self.by_name(f"{first} {last}") or self._lone_surname(folded(leaf)))
+        return Evidence(_distinct(filter(None, people)), KEYWORD)
+
+    def from_file_name(self, name: str) -> Evidence:
+        """Read "Oraynab_Jwayyed_01.jpg", "AdaLund.jpg" or "0412-lund-portrait.jpg"."""
+        stem = re.sub(r"\d+", " ", PurePath(name).stem)
+        for words in (folded(stem), folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem))):
+            if found := sorted(self._full_names(words), key=lambda pair: pair[0]):
+                return Evidence(_distinct(known for _, known in found), FILE_NAME)
+        return Evidence(_distinct(filter(None, map(self._lone_surname, words.split()))), FILE_NAME)
+
+    def _lone_surname(self, word: str) -> Known | None:
+        """With no sentence around it, a word such as "park" or "brown" is not taken for a surname."""
+        known = self._by_surname(word)
+        if known is None or is_ordinary_word(word, self.story.spacy_model):
+            return None
+        return None if re.search(rf"\b{re.escape(word)}\b", self.story.text) else known
+
+
+def _is_person_to_spacy(words: str, spacy_model: str) -> bool:
+    (labels,) = label_captions([f"{words} said so."], spacy_model)
+    return any(mention.label == "PERSON" and mention.text == words for mention in labels.mentions)
+
+
+def _key(name: str) -> str:
+    """Return a name without case, accents, initials and honorifics."""
+    return " ".join(word for word in folded(name).split() if len(word) > 1 and name_words(word.title()))
+
+
+def _keys(known: Known) -> list[str]:
+    others = (known.entry.name, *known.entry.spellings) if known.entry else ()
+    return [_key(spelling) for spelling in (known.name, *others)]
+
+
+def _distinct(people: Iterable[Known]) -> tuple[Known, ...]:
+    return tuple({_key(known.name): known for known in people}.values())

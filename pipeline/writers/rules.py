@@ -1,0 +1,81 @@
+"""The writer that needs no training. It fills a news caption's slots: who does what, at which event, where and when.
+
+Every slot has a witness or stays a blank, so nothing here guesses.
+"""
+
+from collections.abc import Sequence
+
+from pipeline.subjects.evidence import NOTE
+from pipeline.subjects.scene import GRAPHIC, GROUP, PAIR, PICTURED, Action
+from pipeline.writers.brief import STORY, VISION_MODEL, Brief, Part, Written, joined
+
+_USUAL_LIMIT = 300  # characters, where the house style sets none
+_BLANKS = {"where": Part("in [place]", "where"), "when": Part("on [date]", "when")}
+_SPACE = Part(" ")
+
+
+class RulesWriter:
+    follows_subject = True
+
+    def write(self, briefs: Sequence[Brief], count: int) -> list[list[Written]]:
+        captions = [_caption(brief) for brief in briefs]
+        return [[Written(joined(parts), tuple(parts))] for parts in captions]
+
+
+def _caption(brief: Brief) -> list[Part]:
+    parts = _first_sentence(brief)
+    if brief.for_editor and (brief.allows("context") or brief.allows("misc")):
+        room = (brief.max_characters or _USUAL_LIMIT) - len(joined(parts)) - 1
+        if sentence := next((sentence for sentence in brief.context if len(sentence) <= room), None):
+            parts += [_SPACE, Part(sentence, "context", STORY, sentence)]
+    return parts
+
+
+def _first_sentence(brief: Brief) -> list[Part]:
+    scene, subject = brief.scene, brief.subject
+    if subject.parts:
+        parts, is_plural = list(subject.parts), subject.is_plural
+    elif scene.subject:
+        parts, is_plural = [Part(scene.subject, "who", VISION_MODEL)], scene.is_plural
+    else:
+        parts, is_plural = [Part("[subject]" if brief.for_editor else "The scene", "who")], False
+
+    # A chart or a document needs no verb, place or date, unless it was photographed somewhere.
+    is_graphic = scene.subject_kind == GRAPHIC and not subject.parts and not brief.facts
+    if brief.allows("context") and not is_graphic:
+        action, source = _action(brief)
+        parts += [_SPACE, Part(action.plural if is_plural else action.singular, "action", source)]
+    phrases = dict(brief.facts)
+    if brief.for_editor and not is_graphic:
+        phrases = {kind: blank for kind, blank in _BLANKS.items() if brief.allows(kind)} | phrases
+    return with_phrases(parts, [phrases[kind] for kind in ("event", "where", "when") if kind in phrases])
+
+
+def _action(brief: Brief) -> tuple[Action, str]:
+    """Return what the subject does, and who says so. What one person does may not be true of two, nor the reverse."""
+    scene, subject = brief.scene, brief.subject
+    if brief.noted_action:
+        return brief.noted_action, NOTE
+    if not subject.parts:
+        action = scene.action
+    elif subject.is_plural:
+        action = scene.action if scene.subject_kind in (PAIR, GROUP) else None
+    elif scene.shows_one_person:
+        action = scene.action or scene.main_persons_action
+    else:
+        action = None if scene.shows_no_one else scene.main_persons_action
+    return (action, VISION_MODEL) if action else (PICTURED, "")
+
+
+def with_phrases(opening: Sequence[Part], phrases: Sequence[Part]) -> list[Part]:
+    """Finish a sentence. A phrase with a comma inside, such as "in Tulsa, Okla.", needs one after it too."""
+    parts = list(opening)
+    separator = _SPACE
+    for phrase in phrases:
+        parts += [separator, phrase]
+        separator = Part(", ") if "," in phrase.text else _SPACE
+    if parts[-1].text == ",":
+        parts.pop()
+    if not parts[-1].text.endswith((".", "!", "?")):
+        parts.append(Part("."))
+    return parts

@@ -1,4 +1,0 @@
-"""Moved to `warehouse.frames`."""
-
-# ruff: noqa: F401
-from warehouse.frames import KINDS

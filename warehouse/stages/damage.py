@@ -1,4 +1,0 @@
-"""Moved to `warehouse.stages.manifest`."""
-
-# ruff: noqa: F401
-from warehouse.stages.manifest import blaming_damage, folder_damage
