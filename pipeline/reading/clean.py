@@ -7,6 +7,9 @@ import unicodedata
 from contextlib import suppress
 from functools import lru_cache
 
+MAX_FIELD_CHARACTERS = 5_000  # of a caption, a headline, an id or an address
+SPREADSHEET_ERRORS = {"#REF!", "#VALUE!", "#NAME?", "#DIV/0!"}
+_PLACEHOLDERS = {"", "null", "none", "nan", "n/a", "na", "#n/a", "\\n", "-"}
 # Control characters, invisible ones such as "\u200b", and halves of surrogate pairs, which no file can store.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\ufeff\ud800-\udfff]")
 # Only known tags match, such as "<br/>" and '<a href="x">', since "<5 percent" and "<unknown>" are text.
@@ -29,6 +32,11 @@ def storable(text: str | None) -> str | None:
 def one_line(text: str | None) -> str | None:
     """Return the text with single spaces and composed accents, or None if it is blank."""
     return unicodedata.normalize("NFC", " ".join(_UNPRINTABLE.sub("", text or "").split())) or None
+
+
+def is_placeholder(cell: str) -> bool:
+    """Return whether a cell is blank, or holds what people and programs write for nothing."""
+    return len(cell) < 20 and cell.strip().lower() in _PLACEHOLDERS
 
 
 def without_markup(text: str) -> str:

@@ -1,9 +1,12 @@
-"""Finds the credit at the end of a caption, and a label at its start. When in doubt, the caption stays as it is.
+"""Tells a caption from what stands around it: credits, labels, agencies' notes and cameras' stamps.
 
+Words are only ever cut from the ends, and when in doubt the caption stays as it is.
 The names in the examples are invented. Repeats are bounded or possessive, so that every pattern takes linear time.
 """
 
 import re
+
+from pipeline.reading.clean import MAX_FIELD_CHARACTERS, SPREADSHEET_ERRORS, is_placeholder, one_line
 
 _TAIL_CHARACTERS = 250  # of a caption's end, in which a credit is sought
 
@@ -79,6 +82,64 @@ _LABEL = re.compile(  # "Photo 2 of 4 ", "(2 of 4) ", "2/4 | ", "Caption: "
     r"^(?:(?:Image|Photo|Slide) \d{1,3} (?:of|/) \d{1,3} ?[|:.–—-]?|\(?\d{1,3} of \d{1,3} ?(?:[|:)]| [–—-])"
     r"|\d{1,3} ?/ ?\d{1,3} \||(?:Image |Photo )?[Cc]aption ?[:,]|(?:Image|Photo):) ?"
 )
+
+# What cameras, programs and agencies write in a photo's description.
+_APP_STAMP = (  # "Processed with VSCO with c1 preset", "Created with GIMP"
+    r"(?:(?:Processed|Optimi[sz]ed|Created|Made|Edited|Scanned|Compressed|Converted|(?:Image|File) [a-z]{5,9})"
+    r" (?:with|by|using|in) (?:(?i:the |adobe )?(?i:VSCO|JPEGmini|GIMP|Photoshop|Lightroom|Snapseed|Picasa|Canva|MOLDIV"
+    r"|Afterlight|Rookie|Repix|Focos|CamScanner|CodeCarvings|ImageMagick|jpeg-recompress)|[A-Z]\w{1,30} v?\d{1,3}\.\d)"
+    r"|CREATOR: gd-jpeg|LEAD Technologies Inc)(?:[^.]|\.\S|\. [A-Z]\d){0,80}+\.?"
+)
+_STAMP = re.compile(
+    rf"{_APP_STAMP}|(?:[A-Z]{{2,12}} ){{0,3}}(?:DIGITAL (?:STILL )?CAMERA|CAMERA PICTURES|[CD]SC)"  # "SONY DSC"
+    r"|(?i:(?:\w{2,12} )?digital (?:still )?camera|default|untitled|dav|sdr|cof|mde|r?hdr|oznor)"  # as phones write
+    r"|(?i:\S{1,99}\.(?:jpe?g|png|heic)|(?:IMG|_?DSC[FN]?|DJI|Exif_JPEG)[_-]?\d{1,15})"  # "a.jpg", "DSC_0001"
+    r"|DCIM.{0,99}|Maker:.{1,99}|<[^<>]{1,80}>"  # "DCIM\\100GOPRO", "Maker:L,Date:2017-8-24", "<Samsung S730>"
+)
+_WRITTEN_DATE = r"[A-Z][A-Za-z]{2,8}\.? \d\d?, \d{4}"  # "March 4, 2024"
+_AGENCY_OPENING = re.compile(
+    rf"{_WRITTEN_DATE}(?: - [^-]{{1,60}}(?:-\w[^-]{{1,40}})? - |; [^;]{{1,60}}; )"  # "March 4, 2024 - Ansley, Ohio - "
+    r"|[A-ZÀ-Þ][A-ZÀ-Þ .,'-]{1,60} [-–] [A-Z][A-Za-z]{2,8} \d\d?(?:, \d{4})?: "  # "ANSLEY, OHIO - MARCH 04: "
+    r"|\(\d{6}\) -- .{1,80}? -- |epa\d{8} |TOPSHOT - "  # "(240304) -- ANSLEY, March 4 (Xinhua) -- ", "epa01234567 "
+    r"|\((?:EDITOR'?S'? NOTE|EDITORIAL USE)[^()]{0,200}\) "  # "(EDITORS NOTE: Image was converted.) "
+)
+_AGENCY_CLOSING = re.compile(  # each begins notes that run to the end
+    r" -{2,3} Image by\b|(?<=[.!?)]) (?:(?:[A-Z]{2,20} ){1,3}Photo\.|See [A-Z]{2,5} story\b)"  # "... PA Photo."
+    rf"|(?<=[.!?]) {_APP_STAMP}$|(?:^| )\(?(?:(?:Issue|Picture) date:|Photo credit should read\b|NOTE TO USER:)"
+    r"|(?:^| )(?:[-/*(] ?){0,3}(?:(?:FOR )?EDITORIAL USE ONLY|RESTRICTED TO EDITORIAL|NO (?:RE)?SALES?|NO ARCHIVES?)\b"
+)
+
+
+def photographers_words(description: str | None, article: str = "") -> str | None:
+    """Return a photo's embedded description without stamps, credits and an agency's notes, or None if nothing is left.
+
+    The result is one unbroken stretch of the description, with its white space normalised.
+    """
+    words = one_line(description) or ""
+    while opening := _AGENCY_OPENING.match(words):
+        words = words[opening.end() :]
+    if closing := _AGENCY_CLOSING.search(words):
+        words = words[: closing.start()]
+    words, _ = split_credit(words, article)
+    return None if why_no_caption(words) else words
+
+
+def why_no_caption(text: str) -> str | None:
+    """Return why a build would not take this text as a caption, in words that follow "the caption", or None."""
+    text = one_line(text) or ""
+    if len(text) > MAX_FIELD_CHARACTERS:
+        return f"is over {MAX_FIELD_CHARACTERS:,} characters"
+    if is_placeholder(text) or text in SPREADSHEET_ERRORS:
+        return f"is only {text}" if text else "is empty"
+    caption = without_label(split_credit(text, article=text)[0])
+    if is_stamp(caption):
+        return "is a camera's or a program's stamp"
+    return None if caption else "is only a credit or a label"
+
+
+def is_stamp(text: str) -> bool:
+    """Return whether a text is only what a camera or a program writes where a caption belongs."""
+    return _STAMP.fullmatch(text) is not None
 
 
 def without_label(caption: str) -> str:
