@@ -6,6 +6,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from pipeline import sample
+from pipeline.ingest.added import added_files
 from pipeline.ingest.formats import recognise
 from pipeline.ingest.source import ImportRequest, Source
 from pipeline.ingest.stage import ingest
@@ -22,7 +23,7 @@ _SMALL_BYTES = 20 * 2**20
 class Ingest(Stage[Ingested]):
     """Import a source of articles, photos and captions, in whichever format it comes."""
 
-    version = 5
+    version = 6
     priority = 1  # first, so that the disk needed is known before any long work
     groups = ("source",)
 
@@ -41,7 +42,7 @@ class Ingest(Stage[Ingested]):
         self.inputs()
 
     def watched(self) -> list[Path]:
-        return [*self._source.files, *filter(None, [self._source.added])]
+        return [*self._source.files, *added_files(self._source.added)]
 
     @cached_property
     def _content(self) -> str:

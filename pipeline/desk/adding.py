@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from pipeline.desk.spreadsheet import Outcome, Sheet, why_missing, why_unfinished
-from pipeline.ingest.added import FOLDER, added_records
+from pipeline.ingest.added import FOLDER, added_folder
 from pipeline.ingest.formats import recognise
 from pipeline.ingest.source import ImportRequest
 from pipeline.photos.folder import is_url
@@ -26,7 +26,7 @@ def _places(source: Path, data: DataDir, options: dict[str, object]) -> tuple[Pa
     settings = resolve({**options, "source": source})
     request = ImportRequest(path=source, settings=settings.source, download=settings.download, fetched=data.fetched)
     found = recognise(request)
-    return added_records(request, found), found.root
+    return added_folder(source) / "records.jsonl", found.root
 
 
 def _image(image: str, sheet: Sheet, root: Path) -> str | None:

@@ -10,7 +10,8 @@ from functools import lru_cache
 from typing import Any
 
 from pipeline.ingest.normalise import Notices, embedded_content
-from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusable
+from pipeline.ingest.source import UNPUBLISHED, Entries, Entry, ImportRequest, Source, Unusable
+from pipeline.reading.clean import SPREADSHEET_ERRORS, is_placeholder
 from pipeline.reading.files import InputFile
 from pipeline.reading.tables import name_key
 from warehouse.errors import JoganicError, suggest
@@ -34,13 +35,20 @@ NAMES = {
     "who": "who givenwho people persons pictured",
     "when": "when givenwhen datetaken taken photodate",
     "where": "where givenwhere location place",
+    "status": "poststatus pubstatus status",
+    "published": "ispublished published",
+    "draft": "isdraft draft",
 }
+# The other three only tell whether a row is published, so their columns stay in `extra`.
+_ENTRY_FIELDS = [field for field in NAMES if field not in ("status", "published", "draft")]
 MAX_EXTRA_COLUMNS = 50
 MAX_EXTRA_CHARACTERS = 1_000
 UNCOMPUTED = "#FORMULA"  # stands for the address that a formula gives, if the workbook does not store it
 _MAX_NAMES_SEEN = 200
-_EMPTY_CELLS = {"", "null", "none", "nan", "n/a", "na", "#n/a", "\\n", "-"}
-_SPREADSHEET_ERRORS = {"#REF!", "#VALUE!", "#NAME?", "#DIV/0!"}
+_UNPUBLISHED_STATUSES = {
+    *("draft", "auto-draft", "pending", "future", "scheduled", "embargoed", "private", "protected"),
+    *("trash", "deleted", "withheld", "canceled", "cancelled", "unpublished"),
+}
 _PHOTO_FIELDS = ("id", "image", "caption", "credit", "position", "who", "when", "where", "extra")
 _OPTIONAL_FIELDS = ("date", "credit", "position", "who", "when", "where")  # a bad value gives a notice, not a reject
 _SUFFIX = r"\.(?:jpe?g|png|webp|gif|tiff?|hei[cf]|avif)"
@@ -158,7 +166,8 @@ class Columns:
         url_may_be_photo = "image" not in fields and not self.given.keys() & {"image", "url"}
         if url_may_be_photo and _PHOTO_URL.search(str(fields.get("url"))):
             fields["image"] = fields.pop("url")
-        others = [name for name in row if name and name[0] != "_" and name not in matched.values()]
+        used = {name for field, name in matched.items() if field in _ENTRY_FIELDS}
+        others = [name for name in row if name and name[0] != "_" and name not in used]
         return fields | {"extra": self._extra(row, others)}
 
     def _photo_fields(self, photo: Mapping[str, Any], articles_extra: dict[str, str]) -> Fields:
@@ -228,8 +237,8 @@ def _text(field: str, cell: object) -> str | None:
         return cell.address
     if cell is None or isinstance(cell, bool) or cell == []:
         return None
-    if isinstance(cell, str) and cell not in _SPREADSHEET_ERRORS:
-        return None if len(cell) < 20 and cell.strip().lower() in _EMPTY_CELLS else cell
+    if isinstance(cell, str) and cell not in SPREADSHEET_ERRORS:
+        return None if is_placeholder(cell) else cell
     if isinstance(cell, float | Decimal) and not math.isfinite(cell):
         return None
     if isinstance(cell, int | float | Decimal):
@@ -247,16 +256,25 @@ def _text(field: str, cell: object) -> str | None:
     raise TypeError(f"{field} holds {str(cell)[:60]}")
 
 
+def _unpublished_status(fields: Fields) -> str | None:
+    status, published, draft = (str(fields.get(name)).strip().lower() for name in ("status", "published", "draft"))
+    if published == "false" or draft == "true":
+        return "draft"
+    return status if status in _UNPUBLISHED_STATUSES else None
+
+
 def _entry(fields: Fields, location: str, row_notices: Notices) -> Entry | Unusable:
     notices = list(row_notices)
     values: Fields = {"image": _embedded(fields.get("image"))}
-    for field in NAMES:
+    for field in _ENTRY_FIELDS:
         try:
             values[field] = values.get(field) or _text(field, fields.get(field))
         except TypeError as error:
             if field not in _OPTIONAL_FIELDS:
                 return Unusable(location, "a value is not text", str(error), id=values.get("id"))
             notices.append(("a value is not text", str(error)))
+    if status := _unpublished_status(fields):
+        return Unusable(location, UNPUBLISHED, status, id=values["id"], article_id=values["article_id"])
     for field in ("who", "when", "where"):
         if (values.get(field) or "").strip().lower() in ("true", "false"):  # a component's flag, as in `samples`
             values[field] = None

@@ -12,16 +12,17 @@ from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
 from pipeline.ingest.source import SPLIT_NAMES, Entry, Unusable
-from pipeline.reading.article import MAX_ARTICLE_CHARACTERS, Article, prepare_article
-from pipeline.reading.clean import AmbiguousDate, iso_date, one_line, storable, unclosed_tag, without_markup
-from pipeline.reading.credits import is_bare_name, split_credit, without_label
+from pipeline.reading import clean
+from pipeline.reading.article import MAX_ARTICLE_CHARACTERS, Article, prepare_article, without_pictures
+from pipeline.reading.clean import MAX_FIELD_CHARACTERS, one_line, storable, without_markup
+from pipeline.reading.credits import is_bare_name, is_stamp, split_credit, without_label
 from pipeline.reading.dom import EMBEDDED_PHOTO, without_size
 from pipeline.settings.source import SourceSettings
+from warehouse.errors import JoganicError
 from warehouse.hashing import digest, digest_bytes
 from warehouse.layout import EMBEDDED
 from warehouse.tables.records import Record
 
-MAX_FIELD_CHARACTERS = 5_000
 _SHORT_FIELDS = ("id", "article_id", "caption", "headline", "image", "url", "credit", "who", "when", "where")
 _ID_DIGITS = 16
 _COPIED_WORDS = 6  # a shorter caption, such as a name, is in its article by chance
@@ -38,14 +39,23 @@ class Usable(NamedTuple):
 
 
 def records_of(entry: Entry, settings: SourceSettings, root: Path, prepared: bool) -> list[Usable | Unusable]:
-    """Return the entry's own record, and one for each other photo inside its body."""
+    """Return the entry's own record, and one for each other photo inside its body. No entry can stop an import."""
+    try:
+        return _records_of(entry, settings, root, prepared)
+    except (ValueError, ArithmeticError, LookupError, RecursionError, AssertionError, JoganicError) as error:
+        problem = f"{type(error).__name__}: {error}"
+        return [Unusable(entry.location_in_source, "cannot be read", problem, entry.id, entry.article_id)]
+
+
+def _records_of(entry: Entry, settings: SourceSettings, root: Path, prepared: bool) -> list[Usable | Unusable]:
     main = record_of(entry, settings, prepared)
     if isinstance(main, Unusable):
         return [main]
+    article = _article_of(entry, prepared)
     row = main.record
     is_row_matched = False
     others: list[Usable | Unusable] = []
-    for number, figure in enumerate(_article_of(entry, prepared).figures, 1):
+    for number, figure in enumerate(article.figures, 1):
         image = locate_photo(figure.addresses, entry.markdown_in or root, row.url, root)
         location = f"{entry.location_in_source}, figure {number}"
         photo = replace(entry, location_in_source=location, image=image, caption=figure.caption, credit=figure.credit)
@@ -59,6 +69,8 @@ def records_of(entry: Entry, settings: SourceSettings, root: Path, prepared: boo
             completed = {name: getattr(entry, name) or getattr(photo, name) for name in ("image", "caption", "credit")}
             main = record_of(replace(entry, **completed), settings, prepared, figure.position)
             is_row_matched = True
+    if isinstance(main, Usable):
+        main.notices.extend(article.notices)
     return [main, *others]
 
 
@@ -125,7 +137,7 @@ def _split_name(entry: Entry) -> str:
 
 
 def _why_unusable(entry: Entry, prepared: bool) -> tuple[str, str | None] | None:
-    if len(entry.article or "") > MAX_ARTICLE_CHARACTERS:
+    if len(without_pictures(entry.article or "")) > MAX_ARTICLE_CHARACTERS:
         return "article too long", f"over {MAX_ARTICLE_CHARACTERS:,} characters"
     for name in _SHORT_FIELDS:
         value = getattr(entry, name)
@@ -142,7 +154,7 @@ def _why_unusable(entry: Entry, prepared: bool) -> tuple[str, str | None] | None
 def _caption_and_credit(entry: Entry, text: str, keep_credits: bool, notices: Notices) -> tuple[str | None, str | None]:
     caption = one_line(without_markup(entry.caption or ""))
     credit = one_line(without_markup(entry.credit or ""))
-    if tag := unclosed_tag(entry.caption or ""):
+    if tag := clean.unclosed_tag(entry.caption or ""):
         notices.append(("tag removed from the caption", tag[:80]))
     if caption and not keep_credits:
         caption, trailing = split_credit(caption, text)
@@ -153,6 +165,9 @@ def _caption_and_credit(entry: Entry, text: str, keep_credits: bool, notices: No
             credit = trailing
         elif trailing and credit not in trailing:
             credit = f"{credit}; {trailing}"
+    if caption and is_stamp(caption):
+        notices.append(("camera's stamp taken for no caption", caption))
+        caption = None
     if caption and len(caption.split()) >= _COPIED_WORDS and caption in text:
         notices.append(("caption is in the article", "a model can copy it, which inflates every score"))
     return caption, credit
@@ -161,8 +176,8 @@ def _caption_and_credit(entry: Entry, text: str, keep_credits: bool, notices: No
 def _date(value: str | None, order: str, notices: Notices) -> str | None:
     if written := one_line(value):
         try:
-            return iso_date(written, order)
-        except AmbiguousDate:
+            return clean.iso_date(written, order)
+        except clean.AmbiguousDate:
             notices.append(("ambiguous date", f"{written[:80]}; set --date-order"))
         except ValueError:
             notices.append(("unreadable date", written[:80]))

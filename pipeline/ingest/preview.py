@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from pipeline.ingest.added import AddedCaptions
 from pipeline.ingest.deduplicate import PendingRecords
 from pipeline.ingest.formats import recognise
 from pipeline.ingest.source import NYT_API, ImportRequest, Source, Unusable
@@ -26,6 +27,7 @@ class Preview:
     source: Source
     records: list[dict[str, Any]]  # in the source's order
     rejects: list[dict[str, Any]]
+    added_count: int
     is_whole: bool
 
     def count(self, field: str) -> int:
@@ -35,6 +37,8 @@ class Preview:
         yield f"Format: {self.source.format}, in {len(self.source.files):,} file(s)"
         if self.source.columns:
             yield "Columns: " + ", ".join(f"{field}={name}" for field, name in sorted(self.source.columns.items()))
+        if self.added_count:
+            yield f"Added: {self.added_count:,} captions in {self.source.added}"
         for row in (*self.records[:_SHOWN_ROWS], *self.rejects[:_SHOWN_ROWS]):
             yield ""
             yield from (f"  {name:<10} {_shortened(row[name])}" for name in _SHOWN_FIELDS if row.get(name) is not None)
@@ -76,4 +80,5 @@ def preview(path: Path, settings: Settings, count: int) -> Preview:
             text = texts[record.article_key]
             body = text.partition("\n")[2] if record.headline else text
             records.append(asdict(record) | {"article": body, "notices": notices[record.sample_id]})
-        return Preview(source, records, [asdict(reject) for _, reject in pending.rejects()], is_whole)
+        rejects = [asdict(reject) for _, reject in pending.rejects()]
+        return Preview(source, records, rejects, len(AddedCaptions(source, offline)), is_whole)

@@ -1,7 +1,7 @@
 """What a source format provides: a `recognise` function that returns a `Source`, whose reader yields entries."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from pipeline.settings.source import SourceSettings
 from warehouse.errors import JoganicError
 
 NYT_API = "nyt-api"  # as --source, in place of a path
+UNPUBLISHED = "not a published post"  # a reject's reason
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
@@ -75,6 +76,7 @@ class ImportRequest:
     settings: SourceSettings
     download: DownloadSettings
     fetched: Path  # the cache folder for API replies and pages
+    forgotten: Set[str] = frozenset()  # the digest of the id of each article that `joganic forget` has erased
 
     @property
     def folder(self) -> Path:
@@ -132,4 +134,5 @@ class Source:
     format: str = ""  # its name for --format
     plugin: str = ""  # the package and version that read it, unless it is built in
     fetched: Path = Path()  # where embedded photos are kept
-    added: Path | None = None  # what `joganic add` has put beside it, as JSON Lines
+    forgotten: Set[str] = frozenset()
+    added: Path | None = None  # the folder of the captions that `joganic add` has put beside it

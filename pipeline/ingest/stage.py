@@ -6,12 +6,10 @@ from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from pipeline.ingest.columns import Columns
+from pipeline.ingest.added import AddedCaptions
 from pipeline.ingest.deduplicate import PendingRecords
-from pipeline.ingest.formats.json_records import jsonl_entries
 from pipeline.ingest.normalise import Usable, records_of
-from pipeline.ingest.source import Entry, Source, Unusable
-from pipeline.reading.files import InputFile
+from pipeline.ingest.source import Source, Unusable
 from pipeline.reading.json_files import CUT_OFF, TOO_LARGE
 from pipeline.runtime.progress import progress
 from pipeline.settings.source import SourceSettings
@@ -33,25 +31,21 @@ TEXT_ONLY = (
 
 
 def results_of(source: Source, settings: SourceSettings) -> Generator[Usable | Unusable]:
-    """Yield a source's records and rejects. An added record takes the place of the source's own of that id."""
-    added_entries = jsonl_entries(InputFile(source.added), Columns("")) if source.added else ()
-    added = list(_normalised(added_entries, settings, source.root, prepared=False))
-    replaced = {result.record.sample_id for result in added if isinstance(result, Usable)}
-    for result in _normalised(source.read(), settings, source.root, source.prepared):
-        if isinstance(result, Unusable) or result.record.sample_id not in replaced:
+    """Yield the records and rejects of a source and of its added captions. Of a forgotten article, no word is kept."""
+    for result in AddedCaptions(source, settings).joined_to(_normalised(source, settings)):
+        article_id = result.record.article_id if isinstance(result, Usable) else result.article_id
+        if source.forgotten and digest(article_id) in source.forgotten:
+            yield Unusable(f"forgotten article {digest(article_id)[:12]}", "forgotten")
+        else:
             yield result
-    yield from added
 
 
-def _normalised(
-    entries: Iterable[Entry | Unusable], settings: SourceSettings, root: Path, prepared: bool
-) -> Iterator[Usable | Unusable]:
-    for entry in entries:
-        try:
-            yield from [entry] if isinstance(entry, Unusable) else records_of(entry, settings, root, prepared)
-        except (ValueError, ArithmeticError, LookupError, RecursionError, AssertionError, JoganicError) as error:
-            problem = f"{type(error).__name__}: {error}"
-            yield Unusable(entry.location_in_source, "cannot be read", problem, entry.id, entry.article_id)
+def _normalised(source: Source, settings: SourceSettings) -> Iterator[Usable | Unusable]:
+    for entry in source.read():
+        if isinstance(entry, Unusable):
+            yield entry
+        else:
+            yield from records_of(entry, settings, source.root, source.prepared)
 
 
 def _checked(results: Iterable[Usable | Unusable], source: Source, allow_cut: bool) -> Iterator[Usable | Unusable]:
@@ -78,6 +72,9 @@ def _checked(results: Iterable[Usable | Unusable], source: Source, allow_cut: bo
 def ingest(source: Source, settings: SourceSettings, folder: Path, allow_cut: bool = False) -> WorkSummary[Ingested]:
     """Write the four tables into `folder`."""
     log.info("Reading %s as %s", _name(source), source.format)
+    added_count = len(AddedCaptions(source, settings))
+    if added_count:
+        log.info("Reading %s added captions in %s", f"{added_count:,}", source.added)
     with closing(PendingRecords(settings.limit)) as pending:
         read = 0
         with progress("Reading", None, "records") as advance:
@@ -108,6 +105,7 @@ def ingest(source: Source, settings: SourceSettings, folder: Path, allow_cut: bo
     figures = {
         "format": source.format,
         "records_in": kept + rejected if settings.limit else read,
+        "added": added_count,
         "beyond_limit": read - kept - rejected,
     }
     return WorkSummary(digests=digests, computed=kept, rejected=rejected, details=details, figures=figures)

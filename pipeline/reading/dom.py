@@ -15,6 +15,8 @@ BLOCKS = {
     *("section", "summary", "table", "td", "th", "tr", "ul"),
 }
 IMAGES = "img, amp-img, picture source, figure source"
+# Ghost's cards for links and subscriptions, and the comments in a page that Google Docs has saved.
+NOT_STORY = ".kg-bookmark-card, .kg-signup-card, div:has(> p > a[href^='#cmnt_ref']), a[id^=cmnt_ref]"
 # "data:image/png;base64,iVBOR...", if it is longer than a one-pixel stand-in
 EMBEDDED_PHOTO = re.compile(r"data:image/(?:jpe?g|png|webp|avif);base64,(?=.{300})", re.IGNORECASE | re.DOTALL)
 _MAX_UNCLOSED = 5_000  # the parser's time grows with their square

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from pipeline.reading.clean import one_line
+from pipeline.reading.clean import one_line, without_markup
 from pipeline.reading.dom import BLOCKS, IMAGES, Node, addresses_of, attribute, ids, lineage, names_of, without_size
 from warehouse.errors import JoganicError
 
@@ -21,6 +21,7 @@ _LEVELS_UP = 6  # from a box to the element that it shares with its photo
 _OTHER_CHARACTERS = 200  # of other text in that element; with more, it is a part of the article
 _MAX_BOX_CHARACTERS = 3_000
 _MAX_CREDIT_WORDS = 14
+_PLAIN_CAPTION_WORDS = range(4, 60)
 # These four search an element's names.
 _BOX_NAME = re.compile(  # "wp caption text", "image long description"
     r"caption|cutline|credit|(?:image|photo|media|slide|gallery|figure) (?:\w+ ){0,2}(?:descr|source)"
@@ -71,10 +72,13 @@ class Photo:
     @property
     def is_framed(self) -> bool:
         """Return whether the page presents it as a photo, and not as a decoration."""
-        return bool(self.boxes) or _is_figure(self.node)
+        return bool(self.boxes) or any(map(_is_figure, lineage(self.node)[:_LEVELS_UP]))
 
     def figure(self, position: int = 0) -> Figure:
-        return Figure(self.addresses, *_caption_and_credit(self.boxes), position)
+        caption, credit = _caption_and_credit(self.boxes)
+        if not caption:  # Drupal keeps it in an attribute
+            caption = one_line(without_markup(attribute(self.node, "data-caption")))
+        return Figure(self.addresses, caption, credit, position)
 
 
 def find_photos(root: Node) -> tuple[list[Photo], list[Node]]:
@@ -91,7 +95,26 @@ def find_photos(root: Node) -> tuple[list[Photo], list[Node]]:
         # Pages repeat a caption for phones, or in a lightbox.
         if owner and not any(box.text().strip() in other.text() for other in owner.boxes):
             owner.boxes.append(box)
-    return [photo for photo in photos if not _is_video_still(photo)], boxes
+    for photo in photos:
+        if not photo.boxes and (box := _plain_box(photo, photos_in, root)):
+            photo.boxes.append(box)
+            boxes.append(box)
+    return [photo for photo in photos if not _is_of_video(photo.node)], boxes
+
+
+def stray_captions(boxes: list[Node], photos: list[Photo]) -> list[Node]:
+    """Return the boxes with a caption that no photo has, such as a whole gallery's. A video's is not missed."""
+    owned = ids(box for photo in photos for box in photo.boxes)
+    taken = " ".join(one_line(box.text()) or "" for box in boxes if box.mem_id in owned)
+    strays = []
+    for box in [box for box in boxes if box.mem_id not in owned]:
+        caption = _caption_and_credit([box])[0] or ""
+        figure = next(filter(_is_figure, lineage(box)), box)
+        is_of_other_media = _is_of_video(figure) or figure.css_first("audio, blockquote, table, pre") is not None
+        if len(caption.split()) >= _PLAIN_CAPTION_WORDS.start and caption not in taken and not is_of_other_media:
+            strays.append(box)
+            taken += caption
+    return strays
 
 
 def _is_figure(node: Node) -> bool:
@@ -99,16 +122,24 @@ def _is_figure(node: Node) -> bool:
 
 
 def _is_gallery(figure: Node) -> bool:
-    """Return whether a figure's photos have figures or captions of their own."""
+    """Return whether a figure shows several photos, and not one photo in several elements."""
     inner_figures = ids(figure.css("figure figure")) - {figure.mem_id}
-    return bool(inner_figures) or len(figure.css("figcaption")) > 1
+    if inner_figures or len(figure.css("figcaption")) > 1:
+        return True
+    return "gallery" in names_of(figure).split() and len(figure.css("img")) - len(figure.css("noscript img")) > 1
 
 
-def _is_video_still(photo: Photo) -> bool:
-    for node in lineage(photo.node)[:4]:
+def _is_of_whole_gallery(box: Node) -> bool:
+    if box.tag != "figcaption" or not _is_gallery(box.parent):
+        return False
+    return [sibling.tag for sibling in box.parent.iter()].count("figcaption") == 1
+
+
+def _is_of_video(element: Node) -> bool:
+    for node in lineage(element)[:4]:
         if _VIDEO_NAME.search(names_of(node)) and _characters(node) < 2 * _OTHER_CHARACTERS:
             return True
-    return photo.node.css_first("video, iframe") is not None
+    return element.css_first("video, iframe") is not None
 
 
 def _characters(node: Node) -> int:
@@ -167,6 +198,8 @@ def _owner(box: Node, photos_in: dict[int, list[Photo]], owners: dict[int, Photo
 
     `owners` has every box, and the photos of those before this one: a credit goes with the caption that it follows.
     """
+    if _is_of_whole_gallery(box) and len(photos_in[box.parent.mem_id]) > 1:
+        return None
     for part, parent in pairwise(lineage(box)[: _LEVELS_UP + 1]):
         before = _element_before(part)
         if before is not None and _characters(part) - _characters(box) < _OTHER_CHARACTERS:
@@ -183,6 +216,23 @@ def _owner(box: Node, photos_in: dict[int, list[Photo]], owners: dict[int, Photo
         if parent.tag == "figure" or parent.css_first("video, iframe"):
             return None
     return None
+
+
+def _plain_box(photo: Photo, photos_in: dict[int, list[Photo]], root: Node) -> Node | None:
+    """Return the one short text that follows a photo in an element of their own, whatever it is named."""
+    container = next(filter(_characters, lineage(photo.node)[:_LEVELS_UP]), None)
+    if container is None or container.tag not in ("div", "figure", "span") or len(photos_in[container.mem_id]) > 1:
+        return None
+    children = container.iter(include_text=True)
+    parts = [child for child in children if photos_in[child.mem_id] or (child.tag != "-comment" and _characters(child))]
+    if len(parts) != 2 or not photos_in[parts[0].mem_id] or parts[1].tag not in ("div", "p", "span", "em", "small"):
+        return None
+    box = parts[1]
+    is_one_text = len(box.css("p")) <= 1 and box.css_first("h1, h2, h3, h4, h5, h6, li, button") is None
+    is_a_link = sum(map(_characters, box.css("a"))) > _characters(box) / 2
+    is_the_story = container.tag != "figure" and _characters(box) > _characters(root) / 3
+    has_captions_length = len(box.text().split()) in _PLAIN_CAPTION_WORDS
+    return box if is_one_text and has_captions_length and not is_a_link and not is_the_story else None
 
 
 class _Piece(NamedTuple):

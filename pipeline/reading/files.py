@@ -43,10 +43,11 @@ def encoding_of(start: bytes, given: str = "", name: object = None) -> str:
         candidates = None if may_declare else _USUAL_ENCODINGS
         choice = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=candidates, compat_names=False)
         encoding = choice["encoding"] or "utf-8"
-        if encoding == "iso8859-1":  # in a page, that means Windows-1252
+        is_guess = choice["mime_type"] == "text/plain" and not encoding.startswith(("ascii", "utf"))
+        if is_guess or encoding == "iso8859-1":  # browsers too take a declared Latin-1 for Windows-1252
             encoding = "cp1252"
-        if name and choice["mime_type"] == "text/plain" and not encoding.startswith(("ascii", "utf")):
-            log.warning("%s is not UTF-8, and was read as %s. If accents look wrong, set --encoding.", name, encoding)
+        if is_guess and name:
+            log.warning("%s is not UTF-8, and was read as Windows-1252. If accents look wrong, set --encoding.", name)
     try:
         b"test".decode(encoding, "ignore")
     except (LookupError, UnicodeError):
@@ -135,9 +136,9 @@ class InputFile:
             raise JoganicError(f"{self.path} cannot be read: {error.strerror}.") from None
 
     @contextmanager
-    def open_text(self, newline: str | None = None) -> Iterator[IO[str]]:
+    def open_text(self, newline: str | None = None, errors: str = "strict") -> Iterator[IO[str]]:
         with self.open_bytes() as file, _decoding(self.path):
-            yield io.TextIOWrapper(file, self._chosen_encoding, newline=newline)
+            yield io.TextIOWrapper(file, self._chosen_encoding, errors, newline)
 
     @contextmanager
     def open_seekable(self) -> Iterator[IO[bytes]]:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from pipeline.reading import dom
 from pipeline.reading.clean import one_line, without_markup
 from pipeline.reading.dom import Node, attribute, ids, is_within, lineage, without_size
-from pipeline.reading.figures import Figure, Photo, find_photos, without_repeats
+from pipeline.reading.figures import Figure, Photo, find_photos, stray_captions, without_repeats
 from pipeline.reading.files import decode_text
 from pipeline.reading.json_files import text_at
 from pipeline.reading.nyt_script import preloaded_story
@@ -58,7 +58,8 @@ class Page(NamedTuple):
     url: str | None
     paragraphs: list[str]
     figures: list[Figure]
-    blocked: bool  # a bot check was served in place of the article
+    notices: tuple[tuple[str, str], ...]  # of the story's photos and captions that were left out
+    blocked: bool = False  # a bot check was served in place of the article
 
 
 class _Paragraph(NamedTuple):
@@ -80,7 +81,7 @@ def unpack_page(content: bytes, name: object, encoding: str = "") -> SavedPage:
         if isinstance(payload, bytes) and part.get_content_maintype() == "image":
             photos[address] = payload
         elif isinstance(payload, bytes) and part.get_content_type() == "text/html" and html is None:
-            html = decode_text(payload, name, encoding)
+            html = decode_text(payload, name, encoding or part.get_content_charset(""))
             url = address if address.startswith("http") else None
     return SavedPage(html or "", url, photos)
 
@@ -91,7 +92,7 @@ def parse_page(html: str) -> Page:
     date = _first_value(tree, *_DATE_SELECTORS) or (linked_date[1] if linked_date else None)
     url = _first_value(tree, "meta[property='og:url']", "link[rel=canonical][href^=http]")
     linked_figures = list(_linked_figures(tree))
-    headline, paragraphs, figures = _read_story(tree)
+    headline, paragraphs, figures, notices = _read_story(tree)
     if not any(figure.caption for figure in figures):
         # JSON-LD names other sizes of the photos, so it is used only where the page shows no caption.
         shown = {without_size(figure.addresses[0]) for figure in figures}
@@ -103,7 +104,7 @@ def parse_page(html: str) -> Page:
         paragraphs, figures = script_paragraphs, script_figures
     paragraphs, figures = _without_captions(paragraphs, figures)
     is_blocked = not figures and sum(map(len, paragraphs)) < 1000 and _BOT_CHECK.search(html) is not None
-    return Page(headline, date, url, paragraphs, figures, is_blocked)
+    return Page(headline, date, url, paragraphs, figures, tuple(notices), is_blocked)
 
 
 def _first_value(tree: Any, *selectors: str) -> str | None:
@@ -119,33 +120,46 @@ def _first_text(node: Node, selector: str) -> str | None:
     return None if element is None else one_line(element.text())
 
 
-def _read_story(tree: Any) -> tuple[str | None, list[str], list[Figure]]:
-    """Return the headline, the paragraphs and the photos that the page shows. This takes the tree apart."""
-    dom.remove(tree.css("script, style, template, svg"))
+def _read_story(tree: Any) -> tuple[str | None, list[str], list[Figure], list[tuple[str, str]]]:
+    """Return the headline, paragraphs and photos that the page shows, and notices. This takes the tree apart."""
+    dom.remove(tree.css(f"script, style, template, svg, {dom.NOT_STORY}"))
     for line_break in tree.css("figcaption br, h1 br, [class*=aption] br"):
         line_break.replace_with(" ")
     order = {node.mem_id: index for index, node in enumerate(tree.root.traverse(include_text=True))}
     photos, boxes = find_photos(tree.root)
-    photos = [photo for photo in photos if photo.is_framed and not _links_away(photo)]
+    stray_places = [box.parent for box in stray_captions(boxes, photos)]
+    photos = [photo for photo in photos if not _links_away(photo)]
     dom.remove([*boxes, *tree.css(".visually-hidden, .screen-reader-text")])
     paragraphs = list(_all_paragraphs(tree.body)) if tree.body else []
     body = _marked_body(tree, paragraphs) or _extracted_body(tree, paragraphs)
     around_body = lineage(body[len(body) // 2].block)[1:] if body else []
     story = next((node for tag in ("article", "main") for node in around_body if node.tag == tag), tree.root)
-    headline = (
+    paragraph_starts = [order.get(paragraph.start.mem_id, 0) for paragraph in body]
+    figures = []
+    bare_photos = set()
+    for photo in sorted(photos, key=lambda photo: order[photo.node.mem_id]):
+        position = bisect(paragraph_starts, order[photo.node.mem_id])
+        if not body or not _is_of_story(photo, position, story, body):
+            continue
+        if photo.is_framed or photo.figure().caption:
+            figures.append(photo.figure(position))
+        elif 0 < position < len(body) or (story.tag == "article" and is_within(photo.node, story)):
+            bare_photos.add(without_size(photo.addresses[0]))
+    bare_photos -= {without_size(address) for figure in figures for address in figure.addresses}
+    strays = [place for place in stray_places if body and is_within(place, story) and not _is_apart(place, body)]
+    counts = {"images without a caption left out": len(bare_photos), "caption without its photo": len(strays)}
+    notices = [(kind, str(count)) for kind, count in counts.items() if count]
+    return _headline(tree, story), [paragraph.text for paragraph in body], figures, notices
+
+
+def _headline(tree: Any, story: Node) -> str | None:
+    return (
         _first_text(story, "h1")
         or _first_text(tree, "h1[class*=title]:not([class*=site]), h1[class*=headline]")
         or _first_value(tree, "meta[property='og:title']")
         or _first_text(tree, "h1")
         or _first_text(tree, "title")
     )
-    paragraph_starts = [order.get(paragraph.start.mem_id, 0) for paragraph in body]
-    figures = []
-    for photo in sorted(photos, key=lambda photo: order[photo.node.mem_id]):
-        position = bisect(paragraph_starts, order[photo.node.mem_id])
-        if body and _is_of_story(photo, position, story, body):
-            figures.append(photo.figure(position))
-    return headline, [paragraph.text for paragraph in body], figures
 
 
 def _text_nodes(node: Node, block: Node) -> Iterator[tuple[Node, Node] | None]:
@@ -236,10 +250,15 @@ def _is_beside_story(node: Node) -> bool:
     return node.tag in ("div", "section", "ul", "ol") and _SIDE_CLASS.search(classes) is not None
 
 
+def _is_apart(element: Node, body: list[_Paragraph]) -> bool:
+    """Return whether an element is in a sidebar or the like. Only what does not also hold the body can say so."""
+    around_body = ids(lineage(body[len(body) // 2].block))
+    return any(_is_beside_story(node) for node in lineage(element) if node.mem_id not in around_body)
+
+
 def _is_of_story(photo: Photo, position: int, story: Node, body: list[_Paragraph]) -> bool:
     """Return whether a photo is the story's. `story` is its `<article>` or `<main>`, or else the whole page."""
-    around_body = ids(lineage(body[len(body) // 2].block))
-    if any(_is_beside_story(node) for node in lineage(photo.node) if node.mem_id not in around_body):
+    if _is_apart(photo.node, body):
         return False
     if position == 0:
         return bool(photo.boxes) or story.tag == "html" or is_within(photo.node, story)

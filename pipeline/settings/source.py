@@ -25,6 +25,9 @@ class SourceSettings(Group):
         "auto", "How to read 01/02/2024; `auto` leaves such a date empty", choices=("auto", "mdy", "dmy")
     )
     keep_credits: bool = setting(False, "Leave photo credits at the end of captions")
+    post_types: str = setting(
+        "post", "The types in a WordPress export that are stories, as in `post,review`", before="post"
+    )
     begin_date: str = setting("", "First day to take from the NYT API, as YYYY-MM-DD")
     end_date: str = setting("", "Last day to take from the NYT API")
     query: str = setting("", "Words to find with the NYT Article Search API; if empty, the Archive API is used")

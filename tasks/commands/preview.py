@@ -11,7 +11,7 @@ from warehouse.errors import JoganicError
 
 log = logging.getLogger(__name__)
 _RECORDS = 2_000
-_SETTINGS = ("format", "columns", "encoding", "date_order", "keep_credits", "images")
+_SETTINGS = ("format", "columns", "encoding", "date_order", "keep_credits", "post_types", "images")
 
 
 def _preview(arguments: Arguments) -> None:

@@ -41,6 +41,7 @@ SETTINGS = {
     "date_order": ("dmy", INGEST),
     "encoding": ("utf-8", INGEST),
     "keep_credits": (True, INGEST),
+    "post_types": ("post,review", INGEST),
     "fetch_pages": ("false", INGEST),
     "api_address": ("http://127.0.0.1:1", INGEST),
     "photo_side": (64, {"DownloadImages": 14, **IMAGES}),

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from pipeline.ingest.added import added_records
+from pipeline.ingest.added import added_files, added_folder
 from pipeline.ingest.formats.rss import root_name
 from pipeline.ingest.source import NYT_API, ImportRequest, Source
 from pipeline.settings.fields import flag
@@ -23,8 +23,8 @@ _BUILT_IN = {
     "xlsx": "spreadsheets:recognise_xlsx",
     "csv": "spreadsheets:recognise_csv",
     "pages": "saved_files:recognise_pages",
-    "wordpress": "rss:recognise_wordpress",
-    "feed": "rss:recognise_feed",
+    "wordpress": "wordpress:recognise",
+    "feed": "rss:recognise",
     "markdown": "saved_files:recognise_markdown",
 }
 SOURCES = Registry("joganic.sources", "source format", {name: f"{__name__}.{path}" for name, path in _BUILT_IN.items()})
@@ -66,16 +66,24 @@ def recognise(request: ImportRequest) -> Source:
         if source := SOURCES.load(name)(request):
             if name in _TABLES and request.path.is_dir() and not named:
                 _check_only_table(request, source, _TABLES[_TABLES.index(name) + 1 :])
-            added = added_records(request, source) if source.files else None
-            return dataclasses.replace(
-                source,
-                format=name,
-                plugin="".join(SOURCES.stamps(name).values()),
-                root=request.images or source.root,
-                fetched=request.fetched,
-                added=added if added and added.is_file() else None,
-            )
+            return _completed(source, name, request)
+    added = added_folder(request.path)
+    if request.path.is_dir() and added.is_dir() and not request.files:  # `joganic add` has begun an archive here
+        empty = Source(files=added_files(added) or [added], root=request.folder, read=list)
+        return _completed(empty, "jsonl", request)
     raise JoganicError(f"{_why_unrecognised(request)} The formats are listed in docs/sources.md.")
+
+
+def _completed(source: Source, name: str, request: ImportRequest) -> Source:
+    return dataclasses.replace(
+        source,
+        format=name,
+        plugin="".join(SOURCES.stamps(name).values()),
+        root=request.images or source.root,
+        fetched=request.fetched,
+        forgotten=request.forgotten,
+        added=added_folder(request.path) if source.files else None,
+    )
 
 
 def _check_file_request(request: ImportRequest) -> None:

@@ -53,10 +53,10 @@ def recognise_jsonl(request: ImportRequest) -> Source | None:
         return not all(isinstance(value, dict) for value in first.values())
 
     file = request.only_file(matches)
-    return columns.source(request, [file], lambda file: jsonl_entries(file, columns)) if file else None
+    return columns.source(request, [file], lambda file: _jsonl_entries(file, columns)) if file else None
 
 
-def jsonl_entries(file: InputFile, columns: Columns) -> Entries:
+def _jsonl_entries(file: InputFile, columns: Columns) -> Entries:
     for line in json_lines(file):
         if line.problem:
             yield Unusable(f"line {line.number}", line.problem, line.text[:80])

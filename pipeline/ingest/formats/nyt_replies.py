@@ -68,7 +68,8 @@ def reply_entries(
         pages = _PageCache(request.fetched, fetcher) if fetcher else None
         for location, document in documents():
             if within_limit is None or _article_id(document) in within_limit:
-                yield from _entries(document, location, pages)
+                is_forgotten = digest(_article_id(document)) in request.forgotten
+                yield from _entries(document, location, None if is_forgotten else pages)
 
 
 def _article_id(document: Any) -> str | None:

@@ -1,21 +1,28 @@
 """Reads the JSON of publishing systems: Ghost's export, and the stories of Arc, ninjs and WordPress's REST API."""
 
+import datetime
+import html
+import json
+import re
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import ijson
 
 from pipeline.ingest.normalise import Notices
-from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusable
+from pipeline.ingest.source import UNPUBLISHED, Entries, Entry, ImportRequest, Source, Unusable
+from pipeline.reading import markdown
 from pipeline.reading.dom import best_crop
 from pipeline.reading.figures import figure_html
-from pipeline.reading.files import InputFile
+from pipeline.reading.files import PHOTO_SUFFIXES, InputFile
 from pipeline.reading.json_files import dig, events, json_start, objects_at, text_at
 from warehouse.scratch import scratch_database
 
 Json = dict[str, Any]
 _GHOST_SITE = "__GHOST_URL__/"  # stands for the site's own address; a backup has the photos under the rest of the path
+_CUT_EXCERPT = re.compile(r"\[(?:…|&hellip;|&#8230;|\.\.\.)\]|more-link")  # "The ferry sailed on [&hellip;]"
 
 
 def converter_of(story: Json) -> Callable[[Json], tuple[Json, Notices]] | None:
@@ -23,7 +30,9 @@ def converter_of(story: Json) -> Callable[[Json], tuple[Json, Notices]] | None:
 
     Only keys that come early can tell, since only the start of a file is looked at.
     """
-    has_arc_keys = "content_elements" in story or story.keys() >= {"_id", "version", "headlines"}
+    has_arc_keys = "content_elements" in story or (
+        "_id" in story and story.keys() & {"headlines", "additional_properties"}
+    )
     if has_arc_keys and story.get("type") in ("story", "gallery", None):
         return _arc_row
     if "uri" in story and story.keys() & {"body_text", "body_html", "body_xhtml", "bodies", "associations"}:
@@ -33,28 +42,44 @@ def converter_of(story: Json) -> Callable[[Json], tuple[Json, Notices]] | None:
 
 def _arc_row(story: Json) -> tuple[Json, Notices]:
     promoted = [dig(story, "promo_items", name) for name in ("lead_art", "basic")]
-    lead = [item for item in promoted if dig(item, "type") in ("image", "gallery")][:1]
+    leads = [item for item in promoted if _arc_type(item) in ("image", "gallery")]
+    lead = sorted(leads, key=lambda item: item["type"] == "reference")[:1]
+    elements = list(_arc_leaves(lead + objects_at(story, "content_elements")))
     row = {
-        "article": "".join(_arc_html(lead + objects_at(story, "content_elements"))),
+        "article": "".join(map(_arc_html, elements)),
         "article_id": story.get("_id"),
         "headline": text_at(story, "headlines", "basic"),
         "date": story.get("display_date") or story.get("publish_date"),
         "url": story.get("canonical_url"),
+        "status": "unpublished" if dig(story, "revision", "published") is False else None,
     }
-    return row, []
+    unread = [part for part in elements if _arc_type(part) in ("image", "gallery") and not text_at(part, "url")]
+    detail = f"{len(unread)} photos or galleries are only references; export from the Content API"
+    return row, [("photo not in the export", detail)] if unread else []
 
 
-def _arc_html(elements: list[Json]) -> Iterator[str]:
+def _arc_type(element: Any) -> Any:
+    """Return an element's type, or that of what it refers to."""
+    return dig(element, "referent", "type") if dig(element, "type") == "reference" else dig(element, "type")
+
+
+def _arc_leaves(elements: list[Json]) -> Iterator[Json]:
     for element in elements:
-        kind = element.get("type")
-        if kind in ("text", "header"):
-            yield f"<p>{text_at(element, 'content') or ''}</p>"
-        elif kind == "image" and (address := text_at(element, "url")):
-            parties = objects_at(element, "credits", "by") + objects_at(element, "credits", "affiliation")
-            names = [party["name"] for party in parties if text_at(party, "name")]
-            yield figure_html(address, text_at(element, "caption"), "/".join(names))
-        elif kind in ("list", "gallery", "quote") and element.get("subtype") != "pullquote":
-            yield from _arc_html(objects_at(element, "items") + objects_at(element, "content_elements"))
+        if element.get("type") not in ("list", "gallery", "quote"):
+            yield element
+        elif element.get("subtype") != "pullquote":
+            yield from _arc_leaves(objects_at(element, "items") + objects_at(element, "content_elements"))
+
+
+def _arc_html(element: Json) -> str:
+    if element.get("type") in ("text", "header"):
+        return f"<p>{text_at(element, 'content') or ''}</p>"
+    if element.get("type") == "image" and (address := text_at(element, "url")):
+        credits = element.get("vanity_credits") or element.get("credits")  # readers are shown the former
+        parties = objects_at(credits, "by") + objects_at(credits, "affiliation")
+        names = [party["name"] for party in parties if text_at(party, "name")]
+        return figure_html(address, text_at(element, "caption"), "/".join(names))
+    return ""
 
 
 def _ninjs_objects(item: Json, name: str) -> list[Json]:
@@ -78,26 +103,44 @@ def _ninjs_photo(picture: Json) -> Json:
     }
 
 
+def _ninjs_hold(item: Json) -> str | None:
+    """Return why an item may not be published, if there is a reason."""
+    embargo = text_at(item, "embargoed") or text_at(item, "embargoedUntil") or ""
+    if embargo[:10] >= datetime.date.today().isoformat():
+        return "embargoed"
+    status = text_at(item, "pubstatus") or text_at(item, "pubStatus")
+    return None if status == "usable" else status
+
+
 def _ninjs_row(item: Json) -> tuple[Json, Notices]:
-    html = text_at(item, "body_html") or ""
+    body = text_at(item, "body_html") or ""
+    pictures = [part for part in _ninjs_objects(item, "associations") if part.get("type") == "picture"]
+    dates = map(item.get, ("firstcreated", "firstCreated", "versioncreated", "versionCreated"))
     row = {
-        "article": html if "<img" in html else _ninjs_text(item, "bodies", "body_text", "body_html", "body_xhtml"),
+        "article": body if "<img" in body else _ninjs_text(item, "bodies", "body_text", "body_html", "body_xhtml"),
         "article_id": item["uri"],
         "headline": _ninjs_text(item, "headlines", "headline"),
-        "date": item.get("firstcreated") or item.get("firstCreated") or item.get("versioncreated"),
-        "images": [
-            _ninjs_photo(part) for part in _ninjs_objects(item, "associations") if part.get("type") == "picture"
-        ],
+        "date": next(filter(None, dates), None),
+        "images": [_ninjs_photo(picture) for picture in pictures if not _ninjs_hold(picture)],
+        "status": _ninjs_hold(item),
     }
-    return row, []
+    held = list(filter(_ninjs_hold, pictures))
+    return row, [("photo withheld", f"{len(held)} left out")] if held else []
 
 
 def _wordpress_row(post: Json) -> tuple[Json, Notices]:
     """A post's own keys are a table's usual names. Its featured photo is there only if `_embed` was asked for."""
+    if dig(post, "content", "protected") or post.get("password"):
+        post = post | {"status": "protected"}
     media = next(iter(objects_at(post, "_embedded", "wp:featuredmedia")), {})
-    if image := text_at(media, "source_url") or text_at(post, "jetpack_featured_media_url"):
-        return {"image": image, "caption": text_at(media, "caption", "rendered"), "position": 0} | post, []
-    return post, [("featured photo not in the reply", "add ?_embed")] if post["featured_media"] else []
+    image = text_at(media, "source_url") or text_at(post, "jetpack_featured_media_url")
+    if not image:
+        return post, [("featured photo not in the reply", "add ?_embed")] if post["featured_media"] else []
+    row = {"image": image, "position": 0} | post
+    caption = text_at(media, "caption", "rendered")
+    if caption and _CUT_EXCERPT.search(caption):  # for want of a caption, WordPress gives the description's start
+        return row, [("excerpt taken for no caption", caption[:80])]
+    return {"caption": caption} | row, []
 
 
 def recognise_ghost(request: ImportRequest) -> Source | None:
@@ -123,6 +166,8 @@ def _ghost_text(post: Any, name: str) -> str | None:
 
 
 def _ghost_entries(file: InputFile) -> Entries:
+    zones = [row for row in _ghost_table(file, "settings") if dig(row, "key") in ("timezone", "active_timezone")]
+    zone = text_at(zones[0], "value") if zones else None
     with closing(scratch_database()) as database:
         database.execute("CREATE TABLE captions (post PRIMARY KEY, caption)")
         for details in _ghost_table(file, "posts_meta"):
@@ -130,18 +175,53 @@ def _ghost_entries(file: InputFile) -> Entries:
             database.execute("INSERT OR REPLACE INTO captions VALUES (?, ?)", row)
         for number, post in enumerate(_ghost_table(file, "posts"), 1):
             post_id = text_at(post, "id")
-            if dig(post, "type") == "page" or dig(post, "status") not in (None, "published", "sent"):
-                yield Unusable(f"post {number}", "not a published post", text_at(post, "title"), article_id=post_id)
+            status = "page" if dig(post, "type") == "page" else text_at(post, "status")
+            if status not in (None, "published", "sent"):
+                yield Unusable(f"post {number}", UNPUBLISHED, status, article_id=post_id)
                 continue
             image = _ghost_text(post, "feature_image")
             (caption,) = database.execute("SELECT max(caption) FROM captions WHERE post = ?", [post_id]).fetchone()
             yield Entry(
                 f"post {number}",
                 article_id=post_id,
-                article=_ghost_text(post, "html") or _ghost_text(post, "plaintext"),
+                article=_ghost_text(post, "html") or _mobiledoc_html(post) or _ghost_text(post, "plaintext"),
                 headline=text_at(post, "title"),
-                date=str(dig(post, "published_at") or ""),
+                date=_local_time(str(dig(post, "published_at") or ""), zone),
                 image=image,
-                caption=caption if image else None,
+                caption=(caption or text_at(post, "feature_image_caption")) if image else None,
                 position=0 if image else None,
             )
+
+
+def _local_time(utc: str, zone: str | None) -> str:
+    """Return a time in the site's own zone, so that an American evening's story is not dated the next day."""
+    with suppress(ValueError, KeyError, OSError, OverflowError):
+        moment = datetime.datetime.fromisoformat(utc)
+        return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).astimezone(ZoneInfo(zone or "UTC")).isoformat()
+    return utc
+
+
+def _mobiledoc_html(post: Any) -> str:
+    """Return the body that Ghost's editor stores, which is all that some tools export. A damaged one gives nothing."""
+    parts = []
+    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        document = json.loads(_ghost_text(post, "mobiledoc") or "")
+        for kind, *section in document["sections"]:
+            if kind == 10:  # a card, by its number
+                parts.append(_card_html(document["cards"][section[0]][1]))
+            elif kind in (1, 3):  # a paragraph or a list, in which each run ends with its text
+                for runs in [section[1]] if kind == 1 else section[1]:
+                    text = "".join(run[-1] if isinstance(run[-1], str) else " " for run in runs)
+                    parts.append(f"<p>{html.escape(text)}</p>")
+        return "".join(parts)
+    return ""
+
+
+def _card_html(card: Json) -> str:
+    if "markdown" in card:
+        return "".join(f"<p>{line}</p>" for line in markdown.html_lines(card["markdown"]).splitlines())
+    if "images" in card:
+        images = "".join(f'<img src="{html.escape(image["src"])}">' for image in card["images"])
+        return f"<figure class=gallery>{images}<figcaption>{card.get('caption', '')}</figcaption></figure>"
+    is_photo = card.get("src", "").lower().endswith(tuple(PHOTO_SUFFIXES))
+    return figure_html(card["src"], card.get("caption")) if is_photo else card.get("html", "")

@@ -1,42 +1,42 @@
-"""Reads saved RSS and Atom feeds, and WordPress's export (WXR), which is RSS too. Entities are never expanded."""
+"""Reads saved RSS and Atom feeds, one item at a time. Entities that a file declares are never expanded."""
 
 import html
-import logging
 import re
-import sqlite3
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
-from typing import IO
+from mimetypes import guess_type
+from pathlib import Path
+from typing import IO, NamedTuple
 from xml.etree.ElementTree import Element, ParseError, tostring
 
-from pipeline.ingest.source import Entries, Entry, ImportRequest, Source, Unusable
+from pipeline.ingest.normalise import Notices, absolute_url, locate_photo
+from pipeline.ingest.source import Entries, Entry, ImportRequest, Source
 from pipeline.reading.dom import best_crop, without_size
-from pipeline.reading.figures import figure_html
 from pipeline.reading.files import MAX_RECORD_BYTES, InputFile
 from pipeline.reading.json_files import MAX_DEPTH
-from pipeline.text_tables import counted
 from warehouse.errors import JoganicError
-from warehouse.scratch import scratch_database
 
-log = logging.getLogger(__name__)
-_START_BYTES = 2**14
 _MEDIA = "{http://search.yahoo.com/mrss/}"
-_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")  # such as "\x0b": not XML, but WordPress exports it
+_BASE = "{http://www.w3.org/XML/1998/namespace}base"
 _ROOT = re.compile(  # the "RDF" of '<?xml version="1.0"?><!-- Saved --><rdf:RDF'
     r"(?s)\s*+(?:<\?[^>]*+>\s*+|<!--.*?-->\s*+|<![A-Z][^<>]*+(?:>\s*+)?|\]>\s*+)*+<(?:\w++:)?(\w++)"
 )
-_NOT_A_STORY = re.compile(r"attachment|page|revision|nav_menu_item|custom_css|oembed_cache|wp_.*|acf-.*")
-_GALLERY = re.compile(r'\[gallery\b[^][]{0,200}?\bids="([\d, ]*+)"[^][]{0,200}\]')  # '[gallery ids="9,10"]'
-_NOT_TEXT = re.compile(  # "<!-- wp:paragraph -->", "[embed]https://example.org[/embed]", "[video src=a.mp4]"
-    r"<!-- ?/?(?:wp:|more|nextpage)[^<>]*+>|\[embed\][^][]*+\[/embed\]|\[/?(?:video|audio|gallery)\b[^][]*+\]"
-)
+# These two are not XML, but publishing systems export them.
+_CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")  # "\x0b"
+_BARE_AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos|#\d{1,7}|#x\w{1,6});)")  # in "a.jpg?w=640&h=480"
+_CDATA_MARK = re.compile(r"(<!\[CDATA\[|\]\]>)")  # around the text of "<![CDATA[R&D]]>"
+
+
+class _Photo(NamedTuple):
+    address: str
+    caption: str | None = None
+    credit: str | None = None
 
 
 def root_name(file: InputFile) -> str | None:
     """Return the name of a file's root element, without its prefix, if it is XML."""
-    root = _ROOT.match(file.start_text(_START_BYTES))
+    root = _ROOT.match(file.start_text(2**14))
     return root[1] if root else None
 
 
@@ -44,24 +44,42 @@ def _local_name(element: Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-class _LimitedReader:
-    """Gives the parser a file's text without what XML forbids, and raises if one item grows too large."""
+class _MendingReader:
+    """Gives the parser a file's text with its small faults mended, and raises if one item grows too large."""
 
     def __init__(self, file: InputFile, text: IO[str]) -> None:
         self._path = file.path
         self._text = text
+        self._held_back = ""
         self._has_begun = False
+        self._is_in_cdata = False
         self.item_size = 0
 
-    def read(self, size: int) -> str:
-        while text := self._text.read(size):
-            self.item_size += len(text)
+    def read(self, _size: int) -> str:
+        """Return the text up to some ">", so that no entity or mark is cut in two."""
+        text = self._held_back
+        while more := self._text.read(2**18):
+            text += more
+            self.item_size += len(more)
             if self.item_size > MAX_RECORD_BYTES:
                 raise JoganicError(f"{self._path} has an item of over {MAX_RECORD_BYTES >> 20} MiB. Remove it.")
-            if text := _FORBIDDEN.sub("", text if self._has_begun else text.lstrip()):
-                self._has_begun = True
+            if ">" in more:
                 break
-        return text
+        end = text.rfind(">") + 1 or len(text)
+        self._held_back = text[end:]
+        text = text[:end] if self._has_begun else text[:end].lstrip()
+        self._has_begun = True
+        return "".join(map(self._mended, _CDATA_MARK.split(_CONTROL_CHARACTER.sub("", text))))
+
+    def _mended(self, part: str) -> str:
+        if part in ("<![CDATA[", "]]>"):
+            self._is_in_cdata = part != "]]>"
+        return part if self._is_in_cdata else _BARE_AMPERSAND.sub("&amp;", part)
+
+
+def damage_notices(item: Element) -> Notices:
+    count = "".join(item.itertext()).count("\ufffd")
+    return [("bytes that are no text", f"{count} became \ufffd; if there are many, set --encoding")] if count else []
 
 
 def items_of(file: InputFile) -> Iterator[tuple[str, Element]]:
@@ -72,11 +90,13 @@ def items_of(file: InputFile) -> Iterator[tuple[str, Element]]:
     open_elements: list[Element] = []
     item: Element | None = None
     number = 0
-    with file.open_text() as text:
-        reader = _LimitedReader(file, text)
+    with file.open_text(errors="replace") as text:
+        reader = _MendingReader(file, text)
         try:
             for event, element in iterparse(reader, ("start", "end")):
                 if event == "start":
+                    if item is None and open_elements and (base := open_elements[-1].get(_BASE)):
+                        element.set(_BASE, absolute_url(element.get(_BASE, ""), base))  # `xml:base` is inherited
                     open_elements.append(element)
                     if item is None and _local_name(element) in ("item", "entry"):
                         item = element
@@ -100,28 +120,38 @@ def items_of(file: InputFile) -> Iterator[tuple[str, Element]]:
             raise JoganicError(f"{file.path} {problem} ({error}). Fix it, or export it again.") from None
 
 
-def recognise_feed(request: ImportRequest) -> Source | None:
+def recognise(request: ImportRequest) -> Source | None:
     def read() -> Entries:
         for file in files:
             for location, item in items_of(file):
-                yield from _feed_entries(item, location)
+                yield from _feed_entries(item, location, request.images or request.folder)
 
     files = request.matching(lambda file: root_name(file) in ("rss", "feed", "RDF"))
     return Source(files=[file.path for file in files], root=request.folder, read=read) if files else None
 
 
-def _feed_entries(item: Element, location: str) -> list[Entry]:
+def _feed_entries(item: Element, location: str, root: Path) -> list[Entry]:
     links = [link.get("href") for link in item.iterfind("{*}link[@href]") if link.get("rel") in (None, "alternate")]
+    link = links[0] if links else _html_of(item, "link")
+    url = absolute_url(link, item.get(_BASE)) if link else None
     body = _html_of(item, "encoded", "content")
+    notices = damage_notices(item)
+    if not body:
+        notices.append(("summary only", "the feed has no full text"))
     entry = Entry(
         location,
         article=body or _html_of(item, "description", "summary"),
         headline=_html_of(item, "title"),
-        url=links[0] if links else _html_of(item, "link"),
+        url=url,
         date=_html_of(item, "pubDate", "published", "date", "updated"),
-        notices=() if body else (("summary only", "the feed has no full text"),),
+        notices=tuple(notices),
     )
-    return list(_with_media(entry, item)) or list(_with_enclosures(entry, item)) or [entry]
+    photos = _media(item, "content") or _enclosures(item) or _media(item, "thumbnail")
+    entries = []
+    for photo in photos:
+        image = locate_photo((photo.address,), root, item.get(_BASE) or url, root)
+        entries.append(replace(entry, image=image, caption=photo.caption, credit=photo.credit))
+    return entries or [entry]
 
 
 def _html_of(item: Element, *names: str) -> str | None:
@@ -137,100 +167,31 @@ def _html_of(item: Element, *names: str) -> str | None:
 
 
 def _is_photo(element: Element) -> bool:
-    return (element.get("medium") or element.get("type") or "image").startswith("image")
+    """Go by the type that an element states, or else by its address's suffix, or else take it for a photo."""
+    address = element.get("url") or element.get("href") or ""
+    kind = element.get("medium") or element.get("type") or guess_type(address.partition("?")[0][-10:])[0] or "image"
+    return bool(address) and kind.startswith("image") and "gravatar.com" not in address  # that is the author's portrait
 
 
-def _with_media(entry: Entry, item: Element) -> Iterator[Entry]:
-    """Yield the entry once for each photo in Media RSS. The sizes of one photo are a group, or share their path."""
+def _media(item: Element, name: str) -> list[_Photo]:
+    """Return the photos in Media RSS's elements of one name. A photo's sizes are a group, or share their path."""
+    photos = []
     for parent in (item, *item.iterfind(f"{_MEDIA}group")):
         sizes_by_photo = defaultdict(list)
-        for size in filter(_is_photo, parent.iterfind(f"{_MEDIA}content[@url]")):
-            if "gravatar.com" not in size.attrib["url"]:  # WordPress lists the author's portrait
-                sizes_by_photo[without_size(size.attrib["url"]) if parent is item else ""].append(size)
+        for size in filter(_is_photo, parent.iterfind(f"{_MEDIA}{name}[@url]")):
+            is_one_photo = parent is not item or name == "thumbnail"
+            sizes_by_photo["" if is_one_photo else without_size(size.attrib["url"])].append(size)
         for sizes in sizes_by_photo.values():
-            caption = _media_text([*sizes, parent], "description")
-            credit = _media_text([*sizes, parent], "credit")
+            caption = _media_text([*sizes, parent], "description") or _media_text([*sizes, parent], "text")
             if address := best_crop(size.attrib for size in sizes):
-                yield replace(entry, image=address, caption=caption, credit=credit)
+                photos.append(_Photo(address, caption, _media_text([*sizes, parent], "credit")))
+    return photos
 
 
 def _media_text(elements: list[Element], name: str) -> str | None:
     return next(filter(None, [element.findtext(_MEDIA + name) for element in elements]), None)
 
 
-def _with_enclosures(entry: Entry, item: Element) -> Iterator[Entry]:
-    for enclosure in (*item.iterfind("{*}enclosure"), *item.iterfind("{*}link[@rel='enclosure']")):
-        address = enclosure.get("url") or enclosure.get("href")
-        if address and _is_photo(enclosure):
-            yield replace(entry, image=address)
-
-
-def recognise_wordpress(request: ImportRequest) -> Source | None:
-    def matches(file: InputFile) -> bool:
-        return root_name(file) == "rss" and "wordpress.org/export/" in file.start_text(_START_BYTES)
-
-    files = request.matching(matches)
-    paths = [file.path for file in files]
-    return Source(files=paths, root=request.folder, read=lambda: _wordpress_entries(files)) if files else None
-
-
-def _field(item: Element, name: str) -> str | None:
-    return (item.findtext(f"{{*}}{name}") or "").strip() or None
-
-
-def _encoded(item: Element, namespace: str) -> str | None:
-    return next((field.text for field in item.iterfind("{*}encoded") if f"/{namespace}/" in field.tag), None)
-
-
-def _wordpress_entries(files: list[InputFile]) -> Entries:
-    """Read the export twice, since a post may come before the attachments that it shows."""
-    other_types = Counter[str]()
-    with closing(scratch_database()) as library:
-        library.execute("CREATE TABLE photos (id PRIMARY KEY, address, caption)")
-        for file in files:
-            for _, item in items_of(file):
-                if address := _field(item, "attachment_url"):
-                    photo = (_field(item, "post_id"), address, _encoded(item, "excerpt"))
-                    library.execute("INSERT OR REPLACE INTO photos VALUES (?, ?, ?)", photo)
-        for file in files:
-            for location, item in items_of(file):
-                post_type = _field(item, "post_type") or "post"
-                status = _field(item, "status") or "publish"
-                if _NOT_A_STORY.fullmatch(post_type):
-                    other_types[post_type] += 1
-                elif status != "publish":
-                    yield Unusable(location, "not a published post", status, article_id=_field(item, "post_id"))
-                else:
-                    yield _post_entry(item, location, library)
-    if other_types:
-        log.info("Items that are no posts: %s.", counted(other_types))
-
-
-def _post_entry(item: Element, location: str, library: sqlite3.Connection) -> Entry:
-    notices = []
-
-    def attachment(number: str) -> tuple[str | None, str | None]:
-        photo = library.execute("SELECT address, caption FROM photos WHERE id = ?", [number]).fetchone()
-        if not photo:
-            notices.append(("photo not in the export", f'attachment {number}; export "All content"'))
-        return photo or (None, None)
-
-    def gallery(shortcode: re.Match[str]) -> str:
-        photos = map(attachment, shortcode[1].replace(",", " ").split())
-        return "".join(figure_html(address, caption) for address, caption in photos if address)
-
-    details = {_field(detail, "meta_key"): _field(detail, "meta_value") for detail in item.iterfind("{*}postmeta")}
-    featured = details.get("_thumbnail_id")
-    image, caption = attachment(featured) if featured else (None, None)
-    return Entry(
-        location,
-        article=_NOT_TEXT.sub("", _GALLERY.sub(gallery, _encoded(item, "content") or "")),
-        article_id=_field(item, "post_id"),
-        headline=html.unescape(item.findtext("title") or ""),
-        url=item.findtext("link"),
-        date=_field(item, "post_date"),
-        image=image,
-        caption=caption,
-        position=0 if image else None,
-        notices=tuple(notices),
-    )
+def _enclosures(item: Element) -> list[_Photo]:
+    enclosures = [*item.iterfind("{*}enclosure"), *item.iterfind("{*}link[@rel='enclosure']")]
+    return [_Photo(element.get("url") or element.attrib["href"]) for element in filter(_is_photo, enclosures)]

@@ -28,6 +28,8 @@ _DATED_NAME = re.compile(r"\d{4}-\d\d-\d\d")  # Jekyll's "2024-03-04-ferry.md"
 
 def recognise_pages(request: ImportRequest) -> Source | None:
     pages = _files_under(request, _is_page)
+    if pages and not request.settings.format:
+        _refuse_substack(request.folder)
 
     def read() -> Entries:
         for page in pages:
@@ -79,6 +81,16 @@ def _read_one(
         return [Unusable(name, f"{kind} unreadable", str(error).replace(str(file.path), name), id=name)]
 
 
+def _refuse_substack(folder: Path) -> None:
+    """Its bodies look like pages, but only its table tells the published ones from the drafts."""
+    for export in (folder, folder.parent):
+        if b"is_published" in InputFile(export / "posts.csv").start(1024) and (export / "posts").is_dir():
+            raise JoganicError(
+                f"{export} is a Substack export, which is not read. Save the published posts from the web as pages, or "
+                "put each one's HTML in a column of posts.csv named `article` and give that file as --source."
+            )
+
+
 def _is_page(file: InputFile) -> bool:
     if file.suffix in (".jpg", ".jpeg", ".png"):  # a failed download may hold HTML
         return False
@@ -95,7 +107,7 @@ def _page_entries(file: InputFile, name: str, content: bytes, root: Path) -> Ent
         yield Unusable(name, BLOCKED if page.blocked else "no article", id=name)
         return
     if not page.figures:
-        yield Unusable(name, "no photo", id=name)
+        yield Unusable(name, "no photo", "; ".join(map(": ".join, page.notices)) or None, id=name)
     for number, figure in enumerate(page.figures, 1):
         packed = [saved.photos.get(absolute_url(address, saved.url)) for address in figure.addresses]
         yield Entry(
@@ -108,6 +120,7 @@ def _page_entries(file: InputFile, name: str, content: bytes, root: Path) -> Ent
             position=figure.position,
             caption=figure.caption,
             credit=figure.credit,
+            notices=page.notices if number == 1 else (),
         )
 
 
@@ -117,9 +130,6 @@ def _is_post(file: InputFile) -> bool:
 
 def _post_entries(file: InputFile, name: str, content: bytes, root: Path, columns: Columns) -> Entries:
     fields, body = split_front_matter(decode_text(content, name, file.encoding))
-    if str(fields.get("draft")).lower() == "true" or str(fields.get("published")).lower() == "false":
-        yield Unusable(name, "not a published post", id=name)
-        return
     folder = file.path.parent
     for entry in columns.entries({"article": body} | _post_row(fields, file.path, columns), name):
         if isinstance(entry, Entry):

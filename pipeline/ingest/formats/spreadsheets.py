@@ -36,7 +36,7 @@ def recognise_csv(request: ImportRequest) -> Source | None:
     def matches(file: InputFile) -> bool:
         text = file.start_text()
         has_suffix = file.suffix in (".csv", ".tsv")
-        if "\0" in text[:200]:  # it is binary
+        if "\0\0" in text[:200]:  # it is binary
             return False
         if has_suffix and not request.path.is_dir():
             return True
@@ -132,8 +132,10 @@ def _check_workbook(content: IO[bytes], path: Path) -> None:
             raise JoganicError(f"{path} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB. Split it, or save it as CSV.")
         if "xl/workbook.xml" in archive.namelist() and b"purl.oclc.org/ooxml" in archive.read("xl/workbook.xml")[:4096]:
             raise JoganicError(f'{path} is in Strict Open XML. Save it as "Excel Workbook (.xlsx)", or as CSV.')
-        if len(members) < len(archive.infolist()):
-            log.warning("Pictures placed in %s are not read. A column must give each photo's path or URL.", path)
+        if pictures := len(archive.infolist()) - len(members):
+            log.warning(
+                "%d pictures placed in %s are not read. A column must give their paths or URLs.", pictures, path
+            )
         for member in members:
             with archive.open(member) as xml:
                 while len(piece := xml.read(MAX_RECORD_BYTES // 2)) == MAX_RECORD_BYTES // 2:

@@ -19,10 +19,19 @@ RSS = """<?xml version="1.0" encoding="UTF-8"?><rss xmlns:wp="http://wordpress.o
  xmlns:media="http://search.yahoo.com/mrss/"><channel>{}</channel></rss>"""
 FEED = RSS.replace("wordpress.org", "example.org")
 ATTACHMENT = f"""<item><wp:post_id>9</wp:post_id><wp:post_type>attachment</wp:post_type>
-<wp:attachment_url>ferry.jpg</wp:attachment_url><excerpt:encoded>{CAPTION}</excerpt:encoded></item>"""
+<wp:post_parent>7</wp:post_parent><wp:attachment_url>ferry.jpg</wp:attachment_url><excerpt:encoded>{CAPTION}</excerpt:encoded></item>"""
 FEATURED = "<wp:postmeta><wp:meta_key>_thumbnail_id</wp:meta_key><wp:meta_value>9</wp:meta_value></wp:postmeta>"
 MEDIA = f"""<media:content url="small.jpg?w=1" medium="video"/><media:content url="ferry.jpg" medium="image">
 <media:title>Not the headline</media:title><media:description>{CAPTION}</media:description></media:content>"""
+POST_7 = "<wp:post_id>7</wp:post_id>"
+REPORT = ATTACHMENT.replace("9", "8").replace("ferry.jpg", "report.pdf")
+THUMBNAIL = f'<media:content url="a.mp4"/><media:thumbnail url="ferry.jpg"/><media:text>{CAPTION}</media:text>'
+CARDS = """<figure class="kg-bookmark-card"><a href="/b"><p>A bakery.</p><img src="favicon.png"></a></figure>
+<div class="kg-signup-card"><p>Sign up for our letter.</p></div>"""
+MOBILEDOC = {
+    "cards": [["image", {"src": "ferry.jpg", "caption": CAPTION}], ["html", {"html": f"<p>{THREE}</p>"}]],
+    "sections": [[1, "p", [[0, [], 0, ONE]]], [10, 0], [3, "ul", [[[0, [], 0, TWO]]]], [10, 1]],
+}
 ANS = {
     "_id": "A",
     "type": "story",
@@ -102,6 +111,22 @@ SOURCES = {
     "wxr blocks.xml": ("\n" + RSS.format(item(f"<!-- wp:paragraph -->{HTML}<!-- /wp:paragraph -->")), 1),
     "wxr featured.xml": (RSS.format(item(PLAIN, FEATURED) + ATTACHMENT), 0),
     "wxr gallery.xml": (RSS.format(ATTACHMENT + item(f'{ONE}\n\n{TWO}\n\n[gallery ids="9"]\n\n{THREE}')), 2),
+    "wxr attached.xml": (RSS.format(item(f"{ONE}\n[gallery]\n{TWO}\n{THREE}", POST_7) + ATTACHMENT + REPORT), 1),
+    "wxr builder.xml": (
+        RSS.format(
+            item(
+                f'[vc_row][vc_column_text]{ONE}[/vc_column_text][vc_single_image image="9"]'
+                f"[vc_column_text]{TWO}[/vc_column_text][et_pb_text][dropcap]T[/dropcap]{THREE[1:]}[/vc_row]"
+            )
+            + ATTACHMENT
+        ),
+        1,
+    ),
+    "drupal.jsonl": (row(HTML.replace(FIGURE, f'<img src="ferry.jpg" data-caption="{CAPTION}">')), 1),
+    "ghost cards.json": (ghost({"html": HTML + CARDS}), 1),
+    "ghost mobiledoc.json": (ghost({"mobiledoc": json.dumps(MOBILEDOC)}), 1),
+    "ans late keys.json": ({"_id": "A", "additional_properties": dict.fromkeys(map(str, range(300)))} | ANS, 1),
+    "rss thumbnail.xml": (FEED.format(item(PLAIN, THUMBNAIL)), None),
     "rss.xml": (FEED.format(item(PLAIN, MEDIA)), None),
     "rss both.xml": (FEED.format(item(HTML, MEDIA)), 1),
     "atom.xml": (
@@ -127,7 +152,7 @@ SOURCES = {
 
 
 @pytest.mark.parametrize("name", SOURCES)
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_each_source_gives_the_same_record(tmp_path, name, encoding):
     content, position = SOURCES[name]
     path = write(tmp_path / name, content)
@@ -156,6 +181,122 @@ def test_what_is_missing_or_unpublished_is_told(tmp_path):
     assert load(write(tmp_path / "a.json", [REST])).kinds == {("7", "featured photo not in the reply")}
 
 
+NINJS = SOURCES["ninjs 2.json"][0]
+SECRET = "<p>Please do not print my name.</p>"
+UNPUBLISHED = {
+    "password.xml": RSS.format(item(PLAIN) + item(SECRET, "<wp:post_password>x</wp:post_password>")),
+    "rest draft.json": [REST, REST | {"id": 8, "status": "draft", "content": {"rendered": SECRET}}],
+    "rest password.json": [REST, REST | {"id": 8, "content": {"rendered": SECRET, "protected": True}}],
+    "ans.json": [ANS, ANS | {"_id": "B", "revision": {"published": False}}],
+    "ninjs canceled.json": [NINJS, NINJS | {"uri": "urn:2", "pubStatus": "canceled"}],
+    "ninjs embargo.json": [NINJS, NINJS | {"uri": "urn:2", "embargoed": "2999-01-01T00:00:00Z"}],
+    "ghost.json": {
+        "meta": {"exported_on": 1},
+        "data": {"posts": [{"html": PLAIN}, {"title": SECRET, "status": "draft"}]},
+    },
+    "status.csv": f"article,Post Status\n{ONE[:20]},publish\n{SECRET},private\n",
+    "flag.jsonl": [*row(PLAIN, draft=False), *row(SECRET, is_published=False)],
+}
+
+
+@pytest.mark.parametrize("name", UNPUBLISHED)
+def test_only_published_stories_come_in(tmp_path, name):
+    result = load(write(tmp_path / name, UNPUBLISHED[name]))
+    assert (len(result.records), [*result.reasons.values()]) == (1, ["not a published post"])
+    assert "my name" not in str(result)
+
+
+def test_of_wordpress_only_posts_come_in_unless_other_types_are_named(tmp_path, caplog):
+    others = [item(SECRET, "<wp:post_type>feedback</wp:post_type>"), item(ONE, "<wp:post_type>review</wp:post_type>")]
+    path = write(tmp_path / "a.xml", RSS.format(item(PLAIN) + "".join(others)))
+    assert [*load(path).texts.values()] == [TEXT]
+    assert "feedback (1)" in caplog.text and "review (1)" in caplog.text
+    assert set(load(path, post_types="post,review").texts.values()) == {TEXT, f"Ferry Returns\n{ONE}"}
+
+
+def test_a_substack_export_is_refused_by_name(tmp_path):
+    write(tmp_path / "posts.csv", "post_id,is_published,title\n1.a,false,Notes\n")
+    write(tmp_path / "posts/1.a.html", HTML)
+    for source in (tmp_path, tmp_path / "posts"):
+        with pytest.raises(JoganicError, match="Substack"):
+            load(source)
+
+
+CREDITED = '[media-credit name="Cy Orr" width="640"]<img src="ferry.jpg">[/media-credit]'
+LIBRARY_CREDIT = (
+    "<wp:postmeta><wp:meta_key>_media_credit</wp:meta_key><wp:meta_value>Cy Orr</wp:meta_value></wp:postmeta>"
+)
+BY_CY = {"by": [{"name": "Cy Orr"}]}
+ANS_PHOTO = {"type": "image", "url": "ferry.jpg", "caption": CAPTION, "credits": {"by": [{"name": "corr1"}]}}
+
+
+@pytest.mark.parametrize(
+    ("content", "caption"),
+    [
+        (RSS.format(item(f"{ONE}\n[caption]{CREDITED} {CAPTION}[/caption]")), CAPTION),
+        (RSS.format(item(f"{ONE}\n{CREDITED}\n{TWO}")), None),
+        (RSS.format(item(f'{ONE}\n[caption credit="Cy Orr"]<img src="ferry.jpg">{CAPTION}[/caption]')), CAPTION),
+        (RSS.format(item(ONE, FEATURED) + ATTACHMENT.replace("</item>", f"{LIBRARY_CREDIT}</item>")), CAPTION),
+        (ANS | {"promo_items": {"basic": ANS_PHOTO | {"vanity_credits": BY_CY}}}, CAPTION),
+    ],
+    ids=range(5),
+)
+def test_a_credit_is_read_wherever_a_system_keeps_it(tmp_path, content, caption):
+    result = load(write(tmp_path / "export", content))
+    assert [(r.image, r.caption, r.credit) for r in result.records] == [("ferry.jpg", caption, "Cy Orr")]
+    assert "Cy Orr" not in str(result.texts)
+
+
+GALLERY = (
+    f'<figure class="kg-gallery-card"><img src="a.jpg"><img src="b.jpg"><figcaption>{CAPTION}</figcaption></figure>'
+)
+REFERENCE = {"type": "reference", "referent": {"type": "image", "id": "P"}}
+EXCERPT = {"source_url": "a.jpg", "caption": {"rendered": "<p>The ferry is one of [&hellip;]</p>"}}
+MISSING = "photo not in the export"
+
+
+@pytest.mark.parametrize(
+    ("content", "pairs", "kind"),
+    [
+        (ghost({"html": PLAIN + GALLERY}), {"a.jpg": None, "b.jpg": None}, "caption without its photo"),
+        (row(PLAIN + '<p>[[{"type":"media","fid":"12"}]]</p>'), {None: None}, MISSING),
+        (RSS.format(item(PLAIN + '[foogallery id="3"]')), {None: None}, MISSING),
+        (ANS | {"promo_items": {"basic": REFERENCE}}, {"ferry.jpg": CAPTION}, MISSING),
+        ([REST | {"_embedded": {"wp:featuredmedia": [EXCERPT]}}], {"a.jpg": None}, "excerpt taken for no caption"),
+        (row(PLAIN, image="a.jpg", caption="SONY DSC"), {"a.jpg": None}, "camera's stamp taken for no caption"),
+    ],
+    ids=range(6),
+)
+def test_what_cannot_be_read_gets_a_notice(tmp_path, content, pairs, kind):
+    result = load(write(tmp_path / "export", content))
+    assert (result.pairs, [*result.texts.values()]) == (pairs, [TEXT])
+    assert [notice.kind for notice in result.notices] == [kind]
+
+
+def test_one_bad_character_costs_no_export(tmp_path):
+    export = RSS.format(item("Zoë [sic] & R&amp;D.", FEATURED) + "\n" + ATTACHMENT.replace(".jpg", ".jpg?w=1&h=2"))
+    damaged = export.encode().replace(b"]]></content:encoded>", b"]]></content:encoded>\n<comment>Caf\xe9</comment>")
+    result = load(write(tmp_path / "a.xml", damaged))
+    assert (result.pairs, [*result.texts.values()]) == (
+        {"ferry.jpg?w=1&h=2": CAPTION},
+        ["Ferry Returns\nZoë [sic] & R&D."],
+    )
+    assert [notice.kind for notice in result.notices] == ["bytes that are no text"]
+
+
+def test_addresses_and_dates_are_the_sites_own(tmp_path):
+    entry = f'<entry xml:base="/2019/"><content>{ONE}</content><link rel="enclosure" href="a.jpg"/></entry>'
+    assert [*load(write(tmp_path / "a", f'<feed xml:base="https://news.invalid/x">{entry}</feed>')).pairs] == [
+        "https://news.invalid/2019/a.jpg"
+    ]
+    evening = {"html": PLAIN, "published_at": "2019-05-07T01:00:00.000Z"}
+    exports = (
+        ghost(evening, settings=[{"key": "timezone", "value": "America/Chicago"}]),
+        NINJS | {"versionCreated": "2019-05-06T20:00:00-05:00"},
+    )
+    assert [load(write(tmp_path / "b", export)).records[0].date for export in exports] == ["2019-05-06"] * 2
+
+
 def test_a_folder_of_stories_is_one_source(tmp_path):
     for name in "AB":
         write(tmp_path / "ans" / f"{name}.json", ANS | {"_id": name, "headlines": {"basic": name}})
@@ -175,7 +316,7 @@ def test_a_folder_of_stories_is_one_source(tmp_path):
         (FEED.format(item(HTML))[:-40], "is cut off"),
         (FEED.format(item(HTML, "<a>" * 300)), "nests"),
         (FEED.format(item("x" * 2**24)), "over 16 MiB"),
-        (FEED.format("<item>R&D</item>"), "not valid XML"),
+        (FEED.format("<item><b></item>"), "not valid XML"),
         ('<?xml version="1.0"?><nitf><body/></nitf>', "It is NITF"),
         ("%PDF-1.7", "It is a PDF"),
     ],

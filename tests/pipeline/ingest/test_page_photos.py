@@ -43,6 +43,7 @@ BOXES = {
     "linked to itself": f'<figure><a href="ferry-big.jpg">{IMG}</a>{WORDS}</figure>',
     "no figure": f'<div>{IMG}<p class="image-caption">{CAPTION}</p></div>',
     "no box": f'<p>{IMG}</p><p class="cutline">{CAPTION}</p>',
+    "nothing named": f'<div class="x1"><div><picture>{IMG}</picture></div><div class="k2">{CAPTION}</div></div>',
     "no figcaption": f'<figure>{IMG}<div class="photoCaption">{CAPTION}</div></figure>',
     "a hidden label": f'<figure>{IMG}<figcaption><span class="sr-only">Image:</span> {CAPTION}</figcaption></figure>',
     "a counter": f"<figure>{IMG}<figcaption><span>2<i>of</i>4</span>{CAPTION}"
@@ -118,6 +119,22 @@ def test_a_page_saved_as_one_file_brings_its_photo(tmp_path):
     (found,) = read(tmp_path, inline)
     assert read(tmp_path, message.as_bytes()) == [found]
     assert embedded_path(tmp_path / "fetched", found[0]).read_bytes() == photo
+
+
+def test_a_paragraph_beside_an_image_is_no_caption_and_what_is_left_out_is_counted(tmp_path):
+    gallery = "<div class=gallery-caption>Scenes from the first crossing of the year.</div>"
+    story = f'{FIGURE}<p>{BODY[0]}</p><p><img src="map.jpg">{BODY[1]}</p>{gallery}<p>{BODY[2]}</p>'
+    assert read(tmp_path, page(story)) == [("ferry.jpg", CAPTION, None, 0)]
+    assert parse_page(page(story.replace("map.jpg", "ferry.jpg"))).notices == (("caption without its photo", "1"),)
+    assert ("images without a caption left out", "1") in parse_page(page(story)).notices
+
+
+def test_the_encoding_of_a_part_of_one_file_is_honoured(tmp_path):
+    message = EmailMessage()
+    message["From"] = "<Saved by a browser>"
+    message.set_content(page().replace(CAPTION, "Łukasz Dvořák steers."), "html", charset="windows-1250")
+    message.make_related()
+    assert read(tmp_path, message.as_bytes())[0][1] == "Łukasz Dvořák steers."
 
 
 @pytest.mark.parametrize(("declared", "saved"), [("windows-1250", "cp1250"), ("windows-1250", "utf-8"), ("", "utf-16")])

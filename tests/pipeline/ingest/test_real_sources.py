@@ -14,7 +14,7 @@ pytestmark = pytest.mark.skipif(not DATA.exists(), reason="the real data in ../s
 
 @pytest.mark.parametrize(
     ("name", "records", "rejects"),
-    [("goodnews", 10, 2), ("nyt_api", 14, 6), ("nyt_pages", 9, 0), ("wordpress_pages", 12, 0)],
+    [("goodnews", 10, 2), ("nyt_api", 14, 6), ("nyt_pages", 9, 0), ("wordpress_pages", 14, 0)],
 )
 def test_real_files_import_with_no_caption_in_a_body(name, records, rejects):
     result = load(DATA / "native" / name)

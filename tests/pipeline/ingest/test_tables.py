@@ -55,6 +55,7 @@ def parquet(rows):
 
 FILES = {
     "clean.csv": delimited([FIELDS, *CELLS]),
+    "padded.csv": delimited([FIELDS, *CELLS]).replace(b"shut.", b"shut.\0"),
     "windows.csv": delimited(UNTIDY, ";", "cp1252"),
     "bom.csv": delimited(UNTIDY, ",", "utf-8-sig"),
     "unicode.txt": delimited(UNTIDY, "\t", "utf-16"),
