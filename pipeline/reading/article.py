@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pipeline.reading import markdown
 from pipeline.reading.clean import one_line, without_markup
 from pipeline.reading.dom import NOT_STORY, lineage, names_of, parse, remove
-from pipeline.reading.figures import Figure, find_photos, stray_captions, without_repeats
+from pipeline.reading.figures import Figure, find_photos, is_figure, stray_captions, without_repeats
 from warehouse.hashing import digest
 
 MAX_ARTICLE_CHARACTERS = 200_000
@@ -127,7 +127,7 @@ def _mark_photos(body: str, notices: list[tuple[str, str]]) -> tuple[str, list[F
     photos = [photo for photo in photos if not _DECORATION_NAME.search(names_of(photo.node))]
     figures = [photo.figure() for photo in photos]
     for number, photo in enumerate(photos):
-        figures_around = [node for node in lineage(photo.node) if node.tag == "figure"]
+        figures_around = [node for node in lineage(photo.node) if is_figure(node)]
         outermost = figures_around[-1] if figures_around else photo.node
         outermost.insert_before(f"\ue000{number}\ue001")
     boxes = [box for photo in photos for box in photo.boxes]
@@ -139,8 +139,6 @@ def _mark_photos(body: str, notices: list[tuple[str, str]]) -> tuple[str, list[F
 
 def _html_paragraphs(body: str) -> list[list[str]]:
     tree = parse(_PARAGRAPH_END.sub("\u2029\\g<0>", body))
-    for figure in tree.css("div.wp-caption"):
-        figure.insert_before("".join(mark[0] for mark in _MARK.finditer(figure.text())))
     remove(tree.css(f"script, style, figure, div.wp-caption, figcaption, .wp-caption-text, {NOT_STORY}"))
     paragraphs = re.split("\u2029|\n\\s*\n", tree.text())
     return [[paragraph] for paragraph in paragraphs if one_line(paragraph)]

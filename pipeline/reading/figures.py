@@ -72,7 +72,7 @@ class Photo:
     @property
     def is_framed(self) -> bool:
         """Return whether the page presents it as a photo, and not as a decoration."""
-        return bool(self.boxes) or any(map(_is_figure, lineage(self.node)[:_LEVELS_UP]))
+        return bool(self.boxes) or any(map(is_figure, lineage(self.node)[:_LEVELS_UP]))
 
     def figure(self, position: int = 0) -> Figure:
         caption, credit = _caption_and_credit(self.boxes)
@@ -109,7 +109,7 @@ def stray_captions(boxes: list[Node], photos: list[Photo]) -> list[Node]:
     strays = []
     for box in [box for box in boxes if box.mem_id not in owned]:
         caption = _caption_and_credit([box])[0] or ""
-        figure = next(filter(_is_figure, lineage(box)), box)
+        figure = next(filter(is_figure, lineage(box)), box)
         is_of_other_media = _is_of_video(figure) or figure.css_first("audio, blockquote, table, pre") is not None
         if len(caption.split()) >= _PLAIN_CAPTION_WORDS.start and caption not in taken and not is_of_other_media:
             strays.append(box)
@@ -117,7 +117,7 @@ def stray_captions(boxes: list[Node], photos: list[Photo]) -> list[Node]:
     return strays
 
 
-def _is_figure(node: Node) -> bool:
+def is_figure(node: Node) -> bool:
     return node.tag == "figure" or "wp-caption" in attribute(node, "class").split()
 
 
@@ -154,7 +154,7 @@ def _photos(root: Node) -> list[Photo]:
     groups: dict[int, tuple[Node, list[Node]]] = {}
     for image in images:
         around = lineage(image)[1 : _LEVELS_UP + 1]
-        figures = [node for node in around if _is_figure(node) and not _is_gallery(node)]
+        figures = [node for node in around if is_figure(node) and not _is_gallery(node)]
         pictures = [node for node in around if node.tag == "picture"]
         holder = (*figures, *pictures, image)[0]
         groups.setdefault(holder.mem_id, (holder, []))[1].append(image)
@@ -166,7 +166,7 @@ def _photos(root: Node) -> list[Photo]:
         if attribute(holder, "itemid") and "Video" not in attribute(holder, "itemtype"):
             addresses = (attribute(holder, "itemid"), *addresses)
         previous = map(without_size, photos[-1].addresses) if photos else ()
-        if addresses and (_is_figure(holder) or without_size(addresses[0]) not in previous):
+        if addresses and (is_figure(holder) or without_size(addresses[0]) not in previous):
             photos.append(Photo(holder, addresses))
     return photos
 
@@ -178,7 +178,7 @@ def _boxes(node: Node, photos_in: dict[int, list[Photo]], is_in_figure: bool) ->
     if is_named and not holds_photo and node.tag != "button" and 0 < _characters(node) < _MAX_BOX_CHARACTERS:
         yield node
         return
-    if node.mem_id in ids(photo.node for photo in photos_in.get(node.mem_id, ())) and _is_figure(node):
+    if node.mem_id in ids(photo.node for photo in photos_in.get(node.mem_id, ())) and is_figure(node):
         is_in_figure = True
     for child in node.iter():
         if child.tag != "-comment":
@@ -209,10 +209,10 @@ def _owner(box: Node, photos_in: dict[int, list[Photo]], owners: dict[int, Photo
                 return photos_in[before.mem_id][0]
         if photos := photos_in[parent.mem_id]:
             # A second photo may be an inset, unless it has a figure of its own.
-            if len(photos) > 2 or (len(photos) == 2 and _is_figure(photos[1].node)):
+            if len(photos) > 2 or (len(photos) == 2 and is_figure(photos[1].node)):
                 return None
             in_boxes = sum(_characters(node) for node in parent.traverse() if node.mem_id in owners)
-            return photos[0] if _is_figure(parent) or _characters(parent) - in_boxes < _OTHER_CHARACTERS else None
+            return photos[0] if is_figure(parent) or _characters(parent) - in_boxes < _OTHER_CHARACTERS else None
         if parent.tag == "figure" or parent.css_first("video, iframe"):
             return None
     return None
@@ -307,9 +307,6 @@ def _caption_and_credit(boxes: Sequence[Node]) -> tuple[str | None, str | None]:
     for box in boxes:
         pieces += [*_pieces(box, "caption", box.mem_id), _Piece(" ", "caption", 0)]
     credit = _joined([piece for piece in pieces if piece.role == "credit"])
-    lower_case = [word for word in credit.split() if word.islower()]
-    if credit == _joined(pieces) and len(lower_case) > _MAX_CREDIT_WORDS / 2:
-        return credit, None  # it is a whole caption, in a box that is named after its credit
     pieces = [piece for piece in pieces if piece.role == "caption"]
     credit_start = _unmarked_credit_start(pieces) or len(pieces)
     credit = f"{_joined(pieces[credit_start:])} {credit}".strip(" |/")

@@ -37,20 +37,14 @@ _ADVICE_BY_MAGIC = {
     b"\x28\xb5\x2f\xfd": "It is packed with zstd: unpack it.",
     b"%PDF": "It is a PDF. Save the story from the web as a page, or put its text in a table.",
     b"bplist": "It is a Safari web archive. Save the page as Page Source, or from another browser.",
-    b"WARC/": "It is a WARC archive. Extract its pages into a folder.",
-    b"SQLite format": "It is an SQLite database. Export its table of articles as CSV.",
     b"-- ": "It is an SQL dump. Export the posts from the site itself, or their table as CSV.",
-    b"ARROW1": "It is an Arrow file. Write it as Parquet.",
-    b"\xff\xff\xff\xff": "It is an Arrow stream. Write it as Parquet.",
     b"\x80": "It is a pickle, which could run code and is never loaded. Write it as Parquet or JSON Lines.",
 }
 _XML_KINDS = {
     "nitf": "NITF",
     "NewsML": "NewsML",
     **dict.fromkeys(("newsItem", "newsMessage", "packageItem"), "NewsML-G2"),
-    **dict.fromkeys(("urlset", "sitemapindex"), "a sitemap, which has no articles"),
     "mediawiki": "a MediaWiki dump, which belongs after --wikipedia",
-    "Workbook": "an XML spreadsheet",
 }
 
 

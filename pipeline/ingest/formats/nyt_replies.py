@@ -99,7 +99,7 @@ def _entries(document: Any, location: str, pages: "_PageCache | None") -> Entrie
             position=figure.position,
             caption=figure.caption,
             credit=figure.credit,
-            notices=tuple(notices),
+            notices=page.notices if page and number == 0 else tuple(notices),
         )
 
 

@@ -1,7 +1,6 @@
 """Reads the JSON of publishing systems: Ghost's export, and the stories of Arc, ninjs and WordPress's REST API."""
 
 import datetime
-import html
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -13,10 +12,9 @@ import ijson
 
 from pipeline.ingest.normalise import Notices
 from pipeline.ingest.source import UNPUBLISHED, Entries, Entry, ImportRequest, Source, Unusable
-from pipeline.reading import markdown
 from pipeline.reading.dom import best_crop
 from pipeline.reading.figures import figure_html
-from pipeline.reading.files import PHOTO_SUFFIXES, InputFile
+from pipeline.reading.files import InputFile
 from pipeline.reading.json_files import dig, events, json_start, objects_at, text_at
 from warehouse.scratch import scratch_database
 
@@ -202,26 +200,9 @@ def _local_time(utc: str, zone: str | None) -> str:
 
 
 def _mobiledoc_html(post: Any) -> str:
-    """Return the body that Ghost's editor stores, which is all that some tools export. A damaged one gives nothing."""
-    parts = []
-    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    """Return a body that is only cards of HTML, as Ghost's WordPress plug-in exports it. Any other gives nothing."""
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
         document = json.loads(_ghost_text(post, "mobiledoc") or "")
-        for kind, *section in document["sections"]:
-            if kind == 10:  # a card, by its number
-                parts.append(_card_html(document["cards"][section[0]][1]))
-            elif kind in (1, 3):  # a paragraph or a list, in which each run ends with its text
-                for runs in [section[1]] if kind == 1 else section[1]:
-                    text = "".join(run[-1] if isinstance(run[-1], str) else " " for run in runs)
-                    parts.append(f"<p>{html.escape(text)}</p>")
-        return "".join(parts)
+        if len(document["sections"]) == len(document["cards"]):
+            return "".join(card["html"] for _, card in document["cards"])
     return ""
-
-
-def _card_html(card: Json) -> str:
-    if "markdown" in card:
-        return "".join(f"<p>{line}</p>" for line in markdown.html_lines(card["markdown"]).splitlines())
-    if "images" in card:
-        images = "".join(f'<img src="{html.escape(image["src"])}">' for image in card["images"])
-        return f"<figure class=gallery>{images}<figcaption>{card.get('caption', '')}</figcaption></figure>"
-    is_photo = card.get("src", "").lower().endswith(tuple(PHOTO_SUFFIXES))
-    return figure_html(card["src"], card.get("caption")) if is_photo else card.get("html", "")

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,28 +31,14 @@ def recognise_pages(request: ImportRequest) -> Source | None:
     pages = _files_under(request, _is_page)
     if pages and not request.settings.format:
         _refuse_substack(request.folder)
-
-    def read() -> Entries:
-        for page in pages:
-            yield from _read_one(request, page, "page", MAX_PAGE_BYTES, entries)
-
-    def entries(page: InputFile, name: str, content: bytes) -> Entries:
-        return _page_entries(page, name, content, request.images or request.folder)
-
+    read = partial(_read_each, request, pages, "page", MAX_PAGE_BYTES, _page_entries)
     return Source(files=[page.path for page in pages], root=request.folder, read=read) if pages else None
 
 
 def recognise_markdown(request: ImportRequest) -> Source | None:
     posts = _files_under(request, _is_post)
     columns = Columns(request.settings.columns)
-
-    def read() -> Entries:
-        for post in posts:
-            yield from _read_one(request, post, "post", MAX_RECORD_BYTES, entries)
-
-    def entries(post: InputFile, name: str, content: bytes) -> Entries:
-        return _post_entries(post, name, content, request.images or request.folder, columns)
-
+    read = partial(_read_each, request, posts, "post", MAX_RECORD_BYTES, partial(_post_entries, columns=columns))
     paths = [post.path for post in posts]
     return Source(files=paths, root=request.folder, read=read, columns=columns.taken) if posts else None
 
@@ -68,17 +55,21 @@ def _files_under(request: ImportRequest, matches: Callable[[InputFile], bool]) -
     return list(filter(matches, files))
 
 
-def _read_one(
-    request: ImportRequest, file: InputFile, kind: str, limit: int, entries: Callable[[InputFile, str, bytes], Entries]
-) -> list[Entry | Unusable]:
-    """Return a file's entries. A file that cannot be read is a reject, and the others go on."""
-    name = file.path.relative_to(request.folder).as_posix()
-    try:
-        with file.open_bytes() as stream:
-            content = stream.read(limit + 1)
-        return [Unusable(name, TOO_LARGE, id=name)] if len(content) > limit else list(entries(file, name, content))
-    except (JoganicError, ValueError, RecursionError) as error:
-        return [Unusable(name, f"{kind} unreadable", str(error).replace(str(file.path), name), id=name)]
+def _read_each(
+    request: ImportRequest, files: list[InputFile], kind: str, limit: int, entries: Callable[..., Entries]
+) -> Entries:
+    """Yield the entries of each file. One that cannot be read is a reject, and the others go on."""
+    for file in files:
+        name = file.path.relative_to(request.folder).as_posix()
+        try:
+            with file.open_bytes() as stream:
+                content = stream.read(limit + 1)
+            if len(content) > limit:
+                yield Unusable(name, TOO_LARGE, id=name)
+            else:
+                yield from entries(file, name, content, request.images or request.folder)
+        except (JoganicError, ValueError, RecursionError) as error:
+            yield Unusable(name, f"{kind} unreadable", str(error).replace(str(file.path), name), id=name)
 
 
 def _refuse_substack(folder: Path) -> None:

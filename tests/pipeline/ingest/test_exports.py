@@ -28,10 +28,7 @@ REPORT = ATTACHMENT.replace("9", "8").replace("ferry.jpg", "report.pdf")
 THUMBNAIL = f'<media:content url="a.mp4"/><media:thumbnail url="ferry.jpg"/><media:text>{CAPTION}</media:text>'
 CARDS = """<figure class="kg-bookmark-card"><a href="/b"><p>A bakery.</p><img src="favicon.png"></a></figure>
 <div class="kg-signup-card"><p>Sign up for our letter.</p></div>"""
-MOBILEDOC = {
-    "cards": [["image", {"src": "ferry.jpg", "caption": CAPTION}], ["html", {"html": f"<p>{THREE}</p>"}]],
-    "sections": [[1, "p", [[0, [], 0, ONE]]], [10, 0], [3, "ul", [[[0, [], 0, TWO]]]], [10, 1]],
-}
+MOBILEDOC = {"cards": [["html", {"html": HTML}]], "sections": [[10, 0]]}
 ANS = {
     "_id": "A",
     "type": "story",

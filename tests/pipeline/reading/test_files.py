@@ -1,10 +1,13 @@
 """Bytes become the right text, or an error."""
 
+import bz2
+import gzip
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.reading.files import decode_text
+from pipeline.reading.files import InputFile, decode_text
 from warehouse.errors import JoganicError
 
 
@@ -39,3 +42,13 @@ def test_a_guess_gets_a_warning_and_a_given_encoding_none(caplog):
     assert "story.txt is not UTF-8" in caplog.text
     with pytest.raises(JoganicError, match="'czech' is unknown"):
         decode_text(content, "story.txt", "czech")
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, bz2.compress])
+def test_a_packed_file_is_read_whole_or_not_at_all(tmp_path, pack):
+    (path := tmp_path / "a").write_bytes(pack("Zoë".encode()))
+    with InputFile(path).open_text() as text:
+        assert text.read() == "Zoë"
+    path.write_bytes(path.read_bytes()[:-4])
+    with pytest.raises(JoganicError, match="cut off"), InputFile(path).open_text() as text:
+        text.read()
