@@ -22,9 +22,9 @@ Each table is a folder of Parquet files under `tables/` in the data directory, a
 ```python
 import dask.dataframe as dd
 
-current = dd.read_parquet("data/tables/builds").query("current")[["build"]]
-scores = dd.read_parquet("data/tables/scores").merge(current)
-print(scores[scores.metric == "cider"][["run", "guidance", "value", "low", "high"]].compute())
+builds = dd.read_parquet("data/tables/builds")[["build", "published"]]
+scores = dd.read_parquet("data/tables/scores").merge(builds).query("metric == 'cider'").compute()
+print(scores[scores.published == scores.published.max()])  # the last build that was scored
 ```
 
 A run that has captioned several builds has rows for each of them, so join `captions` to `samples` on `build` and
@@ -52,7 +52,9 @@ def tables_page() -> str:
     lines = [_NOTE, _TABLES]
     for name, table in TABLES.items():
         lines += [f"\n## `{name}`\n", f"{table.row.__doc__}\n", "| Column | Type | Meaning |", "|---|---|---|"]
-        lines += [f"| `{c.name}` | {_TYPES[c.kind]}{'?' * c.nullable} | {c.description} |" for c in table.columns]
+        for column in table.columns:
+            kind = "timestamp of a day" if column.is_day else _TYPES[column.kind]
+            lines.append(f"| `{column.name}` | {kind}{'?' if column.nullable else ''} | {column.description} |")
     return "\n".join(lines) + "\n"
 
 

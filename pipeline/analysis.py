@@ -2,9 +2,10 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from pipeline.scoring.bootstrap import Estimate
 from pipeline.scoring.metrics import Corpus, cider, stored_estimates
 from pipeline.scoring.tables import HEADINGS, Rows, by_metric, caveats, interval_text
 from pipeline.settings.templates import guidance_name
+from warehouse.catalog import Catalog
 from warehouse.errors import JoganicError, suggest
 from warehouse.layout import DataDir
-from warehouse.stages.current_build import CurrentBuild
+from warehouse.stages.current_build import CurrentBuild, current_output
 from warehouse.stages.manifest import Build, Output
 from warehouse.tables.builds import extra_columns, extra_value
-from warehouse.tables.schemas import CAPTIONS, SAMPLES, SCORES, Caption, Sample
+from warehouse.tables.schemas import CAPTIONS, SAMPLES, SCORES, Caption, Sample, Score
 from warehouse.trained.names import caption_parts, name_in_tables
 
 log = logging.getLogger(__name__)
@@ -25,24 +27,42 @@ log = logging.getLogger(__name__)
 MAX_SLICES = 200
 _COMPARISON_RESAMPLES = 2000
 _SLICE_RESAMPLES = 1000
+_FEWEST_ARTICLES = 6
+_TIE = 0.05  # a smaller gap prints as 0.0, and may be only the smoothing by which BLEU avoids a zero
 SampleDraft = tuple[Sample, Caption]
+
+
+class ScoredDrafts(NamedTuple):
+    """One run's drafts of one build, split and guidance that have a reference, and their rows of `scores`."""
+
+    rows: list[Caption]
+    scores: list[Score]
+
+    @classmethod
+    def read(cls, data: DataDir, parts: Sequence[Path]) -> "ScoredDrafts":
+        rows = [row for part in parts for row in CAPTIONS.read_part(part) if row.reference is not None]
+        if any(row.cider is None for row in rows):
+            raise JoganicError(f"The captions of {rows[0].run} are not scored yet. Run ScoreCaptions first.")
+        paths = [SCORES.path(data.tables, part.stem) for part in parts]
+        return cls(rows, [score for path in paths if path.exists() for score in SCORES.read_part(path)])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Difference:
-    """One metric of two runs, x 100. With a single article there is no interval and no p."""
+    """One metric of two runs, x 100."""
 
     metric: str
     first: float
     second: float
     difference: float  # first minus second
-    low: float | None  # the ends of the difference's 95% interval
+    low: float | None  # the ends of the difference's 95% interval; None with a single article
     high: float | None
-    p: float | None  # two-sided
+    p: float | None  # two-sided; None with too few articles
     samples: int  # the photos that the runs share
     articles: int
     first_samples: int  # all the photos that the first run has
     second_samples: int
+    warnings: list[str]  # what a reader of the comparison must know; the same for every metric
 
 
 def compare(
@@ -50,48 +70,54 @@ def compare(
 ) -> list[Difference]:
     """Return `first` minus `second` for each metric, on the photos that they share, with a paired interval.
 
-    The captions are those of the newest build that both runs have captioned, or else of the newest build of each.
+    The captions are those of the current build, or else of the newest that both have, or else of the newest of each.
     """
     data = DataDir.at(data_dir)
+    current = current_output(data).details.build if Catalog.read(data).current else None
     runs = [name_in_tables(data, name) for name in (first, second)]
-    first_builds, second_builds = (caption_parts(data, run, split, guidance_name(guidance)) for run in runs)
-    shared_builds = [build for build in first_builds if build in second_builds]
-    first_parts = first_builds[(shared_builds or list(first_builds))[-1]]
-    second_parts = second_builds[(shared_builds or list(second_builds))[-1]]
-    gaps = differences(_scored_rows(first_parts), _scored_rows(second_parts))
+    parts_of = {run: caption_parts(data, run, split, guidance_name(guidance)) for run in runs}
+    shared_builds = [build for build in parts_of[runs[0]] if build in parts_of[runs[1]]]
+    sides = []
+    warnings = []
+    for run in runs:
+        build = current if current in shared_builds else (shared_builds or list(parts_of[run]))[-1]
+        sides.append(ScoredDrafts.read(data, parts_of[run][build]))
+        warnings += [f"{run}: {caveat}" for caveat in caveats(sides[-1].scores)]
+        if current not in (None, build):
+            warnings.append(f"{run}: these captions are of {build}, and not of the current build")
+    gaps = differences(sides[0], sides[1], warnings)
     if not gaps:
         raise JoganicError(
             f"{runs[0]} and {runs[1]} share no {split} photo with the same published caption. "
             "Caption one source with both, using `ScoreCaptions --run RUN --source SOURCE`."
         )
-    for run, parts in zip(runs, (first_parts, second_parts), strict=True):
-        paths = [SCORES.path(data.tables, part.stem) for part in parts]
-        for caveat in caveats([score for path in paths if path.exists() for score in SCORES.read_part(path)]):
-            log.warning("%s: %s", run, caveat)
+    for warning in gaps[0].warnings:
+        log.warning("%s", warning)
     return gaps
 
 
-def _scored_rows(parts: Sequence[Path]) -> list[Caption]:
-    rows = [row for part in parts for row in CAPTIONS.read_part(part) if row.reference is not None]
-    if any(row.cider is None for row in rows):
-        raise JoganicError(f"The captions of {rows[0].run} are not scored yet. Run ScoreCaptions first.")
-    return rows
-
-
-def differences(first: Sequence[Caption], second: Sequence[Caption]) -> list[Difference]:
-    """Compare two runs' scored rows on the photos that have the same id, article and published caption in both."""
-    first_by_photo = {(row.sample_id, row.article_id, row.reference): row for row in first}
-    second_by_photo = {(row.sample_id, row.article_id, row.reference): row for row in second}
-    shared = [photo for photo in first_by_photo if photo in second_by_photo]
+def differences(
+    first: ScoredDrafts, second: ScoredDrafts, warnings: list[str], leave_out: Collection[str] = ()
+) -> list[Difference]:
+    """Compare on the photos that have the same id, article and published caption in both, but for those left out."""
+    first_by_photo = {(row.sample_id, row.article_id, row.reference): row for row in first.rows}
+    second_by_photo = {(row.sample_id, row.article_id, row.reference): row for row in second.rows}
+    shared = [photo for photo in first_by_photo if photo in second_by_photo and photo[0] not in leave_out]
     if not shared:
         return []
-    first_estimates = _subset_estimates([first_by_photo[photo] for photo in shared], len(first))
-    second_estimates = _subset_estimates([second_by_photo[photo] for photo in shared], len(second))
+    is_subset = len(shared) < max(len(first.rows), len(second.rows))
+    first_estimates = estimates_of([first_by_photo[photo] for photo in shared], is_subset=is_subset)
+    second_estimates = estimates_of([second_by_photo[photo] for photo in shared], is_subset=is_subset)
+    metrics = [metric for metric in first_estimates if metric in second_estimates]
+    models = sorted({score.spacy_model for score in first.scores + second.scores})
+    if len(models) > 1:
+        metrics = [metric for metric in metrics if metric.startswith(("bleu", "rouge", "cider"))]
+        warnings = [*warnings, f"Names were found by {' and by '.join(models)}, so only the words are compared"]
     articles = len({article_id for _, article_id, _ in shared})
     gaps = []
-    for metric in first_estimates:
+    for metric in metrics:
         gap = first_estimates[metric].minus(second_estimates[metric])
-        low, high = gap.interval
+        low, high, p = _paired_test(gap, articles)
         difference = Difference(
             metric=metric,
             first=first_estimates[metric].value,
@@ -99,38 +125,62 @@ def differences(first: Sequence[Caption], second: Sequence[Caption]) -> list[Dif
             difference=gap.value,
             low=low,
             high=high,
-            p=_p_value(gap.resampled),
+            p=p,
             samples=len(shared),
             articles=articles,
-            first_samples=len(first),
-            second_samples=len(second),
+            first_samples=len(first.rows),
+            second_samples=len(second.rows),
+            warnings=warnings,
         )
         gaps.append(difference)
     return gaps
 
 
-def _subset_estimates(rows: list[Caption], scored_together: int) -> dict[str, Estimate]:
-    """CIDEr's weights come from all the references that were scored together, so compute them anew for a subset."""
-    if len(rows) < scored_together:
+def estimates_of(rows: list[Caption], *, is_subset: bool) -> dict[str, Estimate]:
+    """Return the rows' scores. CIDEr's weights come from all that were scored together, so a subset needs new ones."""
+    if is_subset:
         ciders = cider(Corpus.of_rows(rows)).columns["cider"]
         rows = [replace(row, cider=value) for row, value in zip(rows, ciders, strict=True)]
     return stored_estimates(rows, _COMPARISON_RESAMPLES)
 
 
-def _p_value(gaps: np.ndarray) -> float | None:
-    """Return twice the share of resamples on the rarer side of zero. One is added, since no sample can show p = 0."""
-    if not len(gaps):
-        return None
-    rarer_side = min(np.count_nonzero(gaps <= 0), np.count_nonzero(gaps >= 0))
-    return min(1.0, 2 * (int(rarer_side) + 1) / (len(gaps) + 1))
+def _paired_test(gap: Estimate, articles: int) -> tuple[float | None, float | None, float | None]:
+    """Return the ends of a difference's interval, and its p.
+
+    Even between equal runs, all of n articles favour one of them with a chance of 2 / 2**n. So p is never below that.
+    Under six articles it could not be below 0.05, so there is no p, and the interval is widened to reach zero.
+    """
+    low, high = gap.interval
+    if low is None or high is None:
+        return None, None, None
+    if articles < _FEWEST_ARTICLES or low < _TIE:
+        low = min(low, 0.0)
+    if articles < _FEWEST_ARTICLES or high > -_TIE:
+        high = max(high, 0.0)
+    if articles < _FEWEST_ARTICLES:
+        return low, high, None
+    # p is twice the share of resamples on the rarer side. A tie is on both. One is added, as no sample can show p = 0.
+    rarer_side = min(np.count_nonzero(gap.resampled < _TIE), np.count_nonzero(gap.resampled > -_TIE))
+    p = 2 * (int(rarer_side) + 1) / (len(gap.resampled) + 1)
+    return low, high, min(1.0, max(p, 2 * 0.5**articles))
+
+
+def _verdict(gap: Difference) -> str:
+    if gap.p is None or gap.low is None or gap.high is None:
+        return "too few articles"
+    if gap.high - gap.low < _TIE and abs(gap.difference) < _TIE:
+        return "the same"
+    if gap.low <= 0 <= gap.high:
+        return "may be chance"
+    return "higher" if gap.low > 0 else "lower"
 
 
 def difference_rows(first_name: str, second_name: str, gaps: Iterable[Difference]) -> Rows:
-    rows = [["Score", first_name, second_name, "Difference", "95% interval", "p"]]
+    rows = [["Score", first_name, second_name, "Difference", "95% interval", "p", "Verdict"]]
     for gap in gaps:
         values = [f"{gap.first:.1f}", f"{gap.second:.1f}", f"{gap.difference:+z.1f}"]
-        p_value = "-" if gap.p is None else f"{gap.p:.3f}"
-        rows.append([gap.metric, *values, interval_text(gap.low, gap.high, "+z.1f"), p_value])
+        interval = interval_text(gap.low, gap.high, "+z.1f").replace("+0.0", "0")
+        rows.append([gap.metric, *values, interval, "-" if gap.p is None else f"{gap.p:.3f}", _verdict(gap)])
     return rows
 
 
@@ -155,7 +205,7 @@ def scores_by(
     data = DataDir.at(data_dir)
     build = CurrentBuild(data)
     name = name_in_tables(data, run, build.name)
-    rows = _scored_rows(newest_parts(data, build, name, split, guidance))
+    rows = ScoredDrafts.read(data, newest_parts(data, build, name, split, guidance)).rows
     pairs = with_samples(rows, build.samples({row.sample_id for row in rows}))
     if not pairs:
         raise JoganicError(f"{name} has no scored caption of the current build's photos. Run ScoreCaptions first.")
@@ -167,7 +217,11 @@ def scores_by(
 def newest_parts(data: DataDir, build: CurrentBuild, run: str, split: str, guidance: str) -> list[Path]:
     """Return a run's parts of `captions` for the current build, or else for the newest build that it captioned."""
     by_build = caption_parts(data, run, split, guidance_name(guidance))
-    return by_build.get(build.name) or list(by_build.values())[-1]
+    if build.name in by_build:
+        return by_build[build.name]
+    newest = list(by_build)[-1]
+    log.warning("%s has no captions of the current build, so these are its captions of %s", run, newest)
+    return by_build[newest]
 
 
 def with_samples(rows: Iterable[Caption], samples: Mapping[str, Sample]) -> list[SampleDraft]:

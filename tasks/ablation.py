@@ -72,6 +72,7 @@ class PlanAblation(Stage):
 class Ablation(Stage):
     """Run the paper's variants over several seeds, and write its Tables 3, 8 and 10."""
 
+    version = 2
     publishes = (ABLATIONS,)
     unit = "runs"
     groups = ("ablation",)

@@ -14,6 +14,8 @@ from warehouse.errors import JoganicError
 from warehouse.stages.manifest import Output, WorkSummary
 from warehouse.tables.records import RECORDS
 from warehouse.tables.schemas import EXPERIMENTS
+from warehouse.trained.names import find_run
+from warehouse.trained.runs import TRAINING_ARTICLES
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 class _Experiment(Stage):
     """Trains and scores one run for each division of the captions, and writes the table `experiments`."""
 
+    version = 2
     publishes = (EXPERIMENTS,)
     unit = "systems"
     kind: str  # its value in the table's column `kind`
@@ -39,6 +42,19 @@ class _Experiment(Stage):
     def check(self) -> None:
         if self.settings.selection.run:
             raise JoganicError(f"{self.task_family} trains its own runs. Leave out --run.")
+
+    def check_records(self, ingested: Path) -> None:
+        """Refuse a warm start that knows these captions: it would be tested on them, or learn from over its share."""
+        if not self.settings.training.warm_start:
+            return
+        start = find_run(self.data, self.settings.training.warm_start)
+        learned = {row.article_key for row in TRAINING_ARTICLES.read(start.path)}
+        captioned = {key for key, caption in RECORDS.values(ingested, "article_key", "caption") if caption}
+        if learned & captioned:
+            raise JoganicError(
+                f"{start.name} was trained on {len(learned & captioned):,} of this source's articles, so the scores of "
+                f"{self.task_family} would be too high. Leave out --warm-start, or start from another archive's run."
+            )
 
     def requires(self) -> list[Stage]:
         return [self.clone(BuildFeatures), *self._scoring_tasks()]
@@ -81,6 +97,7 @@ class LearningCurve(_Experiment):
         return [{"train_share": str(share)} for share in self.settings.experiments.share_values]
 
     def check_records(self, ingested: Path) -> None:
+        super().check_records(ingested)
         captioned_splits = {split for caption, split in RECORDS.values(ingested, "caption", "split") if caption}
         if "test" not in captioned_splits and not self.settings.division.fold:
             raise JoganicError("No caption has the split test, so there is nothing to score. Pass --fold 1/5.")

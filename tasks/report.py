@@ -8,7 +8,6 @@ from pipeline.runtime.workspace import Workspace
 from tasks.drafting import GenerateCaptions
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures
-from tasks.ingest import Ingest
 from tasks.scoring import ScoreCaptions
 from warehouse.atomic import copy_file
 from warehouse.hashing import digest, digest_file
@@ -21,7 +20,7 @@ log = logging.getLogger(__name__)
 class Report(Stage):
     """Write one HTML file of scores, curves, statistics and drafts, and what changed as JSON."""
 
-    version = 2
+    version = 3
 
     @property
     def _guidances(self) -> tuple[str, ...]:
@@ -52,7 +51,7 @@ class Report(Stage):
         (scoring,) = self.requires()
         build = self.of(BuildFeatures)
         drafted = scoring.of(GenerateCaptions)
-        return report(workspace, build, self.of(Ingest).folder, drafted, scoring.result, self._guidances)
+        return report(workspace, build, drafted, scoring.result, self._guidances)
 
     def publish(self, output: Output) -> None:
         super().publish(output)

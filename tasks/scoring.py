@@ -43,7 +43,7 @@ class ScoreBaselines(Stage):
 class ScoreCaptions(Stage):
     """Score the drafts against the published captions, each alone and as a run."""
 
-    version = 4
+    version = 5
     upstream = (ScoreBaselines, GenerateCaptions)
     publishes = (CAPTIONS, SCORES)
     unit = "captions"

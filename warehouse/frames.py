@@ -1,7 +1,7 @@
 """For other people's code: the tables as dask dataframes, and the features as arrays."""
 
-import dataclasses
 import json
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,13 +21,14 @@ from warehouse.stages.current_build import current_output, input_of
 from warehouse.tables.builds import build_rows, extra_columns
 from warehouse.tables.history import present_path
 from warehouse.tables.records import ARTICLES
-from warehouse.tables.schemas import BUILD_TABLES, BUILDS, CAPTIONS, RUN_TABLES, RUNS, SAMPLES, TABLES
+from warehouse.tables.schemas import BUILD_TABLES, BUILDS, CAPTIONS, RUN_TABLES, RUNS, SAMPLES, SCORES, TABLES, TRACES
 from warehouse.tables.table import Table, part_keys
 from warehouse.trained.names import find_run, name_in_tables
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
-    import pyarrow as pa
+
+log = logging.getLogger(__name__)
 
 Wanted = str | Iterable[str] | None
 CURRENT = "current"
@@ -43,7 +44,10 @@ def open_table(
     split: Wanted = None,
     guidance: Wanted = None,
 ) -> "dd.DataFrame":
-    """Return a table, or only its rows that have these values. `run` and `build` can be "current"."""
+    """Return a table, or only its rows that have these values. `run` and `build` can be "current".
+
+    If the current build has no such drafts or scores yet, "current" is the last build that has, and a warning says so.
+    """
     import dask.dataframe as dd
     import pyarrow as pa
 
@@ -53,39 +57,69 @@ def open_table(
     data = DataDir.at(data_dir)
     if not data.tables.exists():
         raise JoganicError(f"{data.root} holds no tables. Give the right data directory.")
-    filters = _filters(data, table, {"run": run, "build": build, "split": split, "guidance": guidance})
+    filters = _filters_with_rows(data, table, {"run": run, "build": build, "split": split, "guidance": guidance})
 
     if table is BUILDS:
         rows = [row for row in build_rows(data, Catalog.read(data)) if row.build in filters.get("build", [row.build])]
-        return dd.from_pandas(_arrow_table(table, rows).to_pandas(), npartitions=1)
+        return dd.from_pandas(table.to_arrow(rows).to_pandas(), npartitions=1)
     parts = _parts(data, table, filters)
     if not parts or not all(filters.values()):
         return dd.from_pandas(table.schema.empty_table().to_pandas(), npartitions=1)
     extras = extra_columns(current_output(data)) if table is SAMPLES else {}
-    schema = pa.schema([*table.schema, *((column, pa.string()) for column in extras)])
+    schema = pa.schema([*table.schema, *((column, pa.string()) for column in extras)], table.schema.metadata)
     arguments = {"data": data, "table": table, "filters": filters, "extras": extras}
     # `read_parquet` would take brackets in a path for a pattern, and could not follow a part that is retired.
     return dd.from_map(_read_part, parts, **arguments, meta=schema.empty_table().to_pandas(), enforce_metadata=False)
 
 
-def _filters(data: DataDir, table: Table[Any], given: dict[str, Wanted]) -> dict[str, list[str]]:
-    """Return the values that are wanted in each column, as the table spells them."""
-    filters = {}
-    for column, wanted in given.items():
-        if wanted is None:
-            continue
-        if column not in table.schema.names:
-            raise JoganicError(f"The table {table.name} has no column {column!r} to filter on.")
-        values = [wanted] if isinstance(wanted, str) else list(wanted)
-        if column == "build":
-            values = [current_output(data).details.build if value == CURRENT else value for value in values]
-        elif column in ("run", "guidance") and table in RUN_TABLES:
-            values = [_known_value(data, column, value) for value in values]
-        filters[column] = values
+def _filters_with_rows(data: DataDir, table: Table[Any], given: dict[str, Wanted]) -> dict[str, list[str]]:
+    """Return the filters for the current build, or else for the last build that has rows. Warn if it is not that."""
+    wanted = {}
+    for column, values in given.items():
+        if values is not None:
+            if column not in table.schema.names:
+                raise JoganicError(f"The table {table.name} has no column {column!r} to filter on.")
+            wanted[column] = [values] if isinstance(values, str) else list(values)
+    asks_for_current = any(CURRENT in values for values in wanted.values())
+    current = current_output(data).details.build if asks_for_current else None
+    filters = _filters(data, table, wanted, current)
+    if table not in (CAPTIONS, TRACES, SCORES) or _parts(data, table, filters):
+        return filters
+    if current and CURRENT in wanted.get("build", ()):
+        for build in _builds_before(data, current):
+            earlier = _filters(data, table, wanted, build)
+            if _parts(data, table, earlier):
+                log.warning("The current build has no such %s yet, so these are those of %s", table.name, build)
+                return earlier
+    log.warning("There are no %s that match %s. Run ScoreCaptions to make them.", table.name, filters)
     return filters
 
 
-def _known_value(data: DataDir, column: str, value: str) -> str:
+def _builds_before(data: DataDir, build: str) -> list[str]:
+    """Return the builds that led to this one, the last first, back to one that shares no sample with its forerunner."""
+    rows = {row.build: row for row in BUILDS.read(data.tables)}
+    earlier = []
+    row = rows.pop(build, None)  # After a rollback the builds form a circle, so each is taken out as it is passed.
+    while row and row.previous and row.added != row.samples:
+        earlier.append(row.previous)
+        row = rows.pop(row.previous, None)
+    return earlier
+
+
+def _filters(
+    data: DataDir, table: Table[Any], wanted: dict[str, list[str]], current: str | None
+) -> dict[str, list[str]]:
+    """Return the wanted values as the table spells them, taking `current` for the current build."""
+    filters = dict(wanted)
+    for column, values in wanted.items():
+        if column == "build" and current:
+            filters[column] = [current if value == CURRENT else value for value in values]
+        elif column in ("run", "guidance") and table in RUN_TABLES:
+            filters[column] = [_known_value(data, column, value, current) for value in values]
+    return filters
+
+
+def _known_value(data: DataDir, column: str, value: str, build: str | None) -> str:
     """Return a run or guidance as the tables have it. A misspelt one would give an empty table, and no hint of why."""
     table = RUNS if column == "run" else CAPTIONS
     known = {part_keys(part)[column] for part in table.parts(data.tables)}
@@ -93,7 +127,7 @@ def _known_value(data: DataDir, column: str, value: str) -> str:
         return value
     if column == "run":
         if value == CURRENT and CURRENT not in Catalog.read(data).names:
-            return name_in_tables(data, "", current_output(data).details.build)
+            return name_in_tables(data, "", build)
         with suppress(JoganicError):
             return find_run(data, value).name
     raise JoganicError(f"The tables have no {column} {value!r}. {suggest(value, known)}")
@@ -114,12 +148,6 @@ def _parts(data: DataDir, table: Table[Any], filters: dict[str, list[str]]) -> l
         for column, values in filters.items():
             parts = [part for part in parts if part_keys(part).get(column) in (None, *values)]
     return parts
-
-
-def _arrow_table(table: Table[Any], rows: Iterable[Any]) -> "pa.Table":
-    import pyarrow as pa
-
-    return pa.Table.from_pylist([dataclasses.asdict(row) for row in rows], table.schema)
 
 
 def _read_part(
@@ -144,7 +172,7 @@ def _read_part(
         with parsing(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
             rows = file.read(list(stored_columns))
     else:
-        rows = _arrow_table(table, table.read_part(path))
+        rows = table.to_arrow(table.read_part(path))
     for column, values in filters.items():
         rows = rows.filter(pc.field(column).isin(values))
     wanted_extras = [column for column in columns if column in extras]

@@ -87,3 +87,8 @@ def ranker_1_to_2(ranker: Content) -> Content:
     """
     first_round = ranker["weights"][0]
     return ranker | {"weights": first_round[:-1]}
+
+
+def days_1_to_2(row: Content) -> Content:
+    """Version 1 of a table with days holds them as text, and version 2 as timestamps. A row has text in both."""
+    return row

@@ -32,7 +32,17 @@ _WORD = re.compile(r"\w+")  # "ferry", as Wikipedia2Vec's tokenizer finds it
 
 
 def link_mentions(mentions: Sequence[Mention], vectors: Vectors) -> list[int | None]:
-    """Return each mention's row of `vectors`, or None if it is unknown.
+    """Return each mention's row of `vectors`, or None if it is unknown."""
+    return [_look_up(mention, vectors) for mention in _fullest_mentions(mentions)]
+
+
+def full_names(mentions: Sequence[Mention]) -> list[str | None]:
+    """Return the name of the person that each mention means, such as "Ann Lee" for "Dr. Lee's", or else None."""
+    return [_bare(mention.text) if mention.label == "PERSON" else None for mention in _fullest_mentions(mentions)]
+
+
+def _fullest_mentions(mentions: Sequence[Mention]) -> list[Mention]:
+    """Return the mention that each of these stands for.
 
     A lone surname or first name stands for the nearest earlier full name that has it, or else for the first later one.
     """
@@ -46,15 +56,15 @@ def link_mentions(mentions: Sequence[Mention], vectors: Vectors) -> list[int | N
             for surname in {words[-1], " ".join(words[1:])}:
                 with_surname[surname].append(index)
 
-    rows = []
+    fullest = []
     for index, (mention, name) in enumerate(zip(mentions, names, strict=True)):
-        full_names = with_surname.get(name) or with_first_name.get(name)
+        candidates = with_surname.get(name) or with_first_name.get(name)
         # spaCy often takes a lone surname for an organisation. A place, such as "Washington", keeps its own meaning.
-        if full_names and mention.label in ("PERSON", "ORG"):
-            earlier = [other for other in full_names if other < index]
-            mention = mentions[earlier[-1] if earlier else full_names[0]]
-        rows.append(_look_up(mention, vectors))
-    return rows
+        if candidates and mention.label in ("PERSON", "ORG"):
+            earlier = [other for other in candidates if other < index]
+            mention = mentions[earlier[-1] if earlier else candidates[0]]
+        fullest.append(mention)
+    return fullest
 
 
 def _tidy(text: str) -> str:

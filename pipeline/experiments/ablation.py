@@ -12,7 +12,7 @@ from pipeline.features.build import coverage
 from pipeline.runtime.workspace import Workspace
 from pipeline.scoring.bootstrap import Estimate
 from pipeline.scoring.metrics import stored_estimates
-from pipeline.scoring.tables import PAPER_HEADINGS, by_metric, interval_text
+from pipeline.scoring.tables import PAPER_HEADINGS, by_metric, caveats, interval_text
 from pipeline.text_tables import markdown_table
 from warehouse.items.labels import COMPONENTS
 from warehouse.stages.manifest import Derived, Output, Trained, WorkSummary
@@ -111,17 +111,15 @@ def _table(title: str, scores: Sequence[VariantScore], headings: Mapping[str, st
     return f"## {title}\n\n{markdown_table(rows)}\n\n" if scores else ""
 
 
-def as_markdown(scores: Sequence[VariantScore], benchmark: str, coverage: str, *, chosen: bool) -> str:
-    """Return the paper's tables. `chosen` says whether the drafts were chosen among candidates."""
+def as_markdown(scores: Sequence[VariantScore], benchmark: str, notes: Sequence[str]) -> str:
+    """Return the paper's tables, with the `notes` above them."""
     first = scores[0]
     text = (
         f"# {first.experiment}\n\n"
         f"{first.samples:,} {first.split} captions. Scores are x 100: the mean over seeds ± their standard deviation.\n"
         "Brackets are 95% intervals of that mean over articles, which leave out the luck of the seeds.\n"
-        f"Knowledge base: {coverage}.\n"
     )
-    if chosen:
-        text += "Drafts were chosen among candidates, which are checked against the article even in `zero-text`.\n"
+    text += "".join(f"{note}.\n" for note in notes)
     if benchmark:
         text += f"Rows in italics are what Yang et al. (2021) report on the whole of {benchmark}.\n"
 
@@ -148,6 +146,11 @@ def ablation(
     split = settings.selection.split_names[-1]
     scores = list(variant_scores(name, runs_of, split, benchmark, settings.scoring.resamples))
     ABLATIONS.write(workspace.folder, scores, part_name(name))
-    text = as_markdown(scores, benchmark, coverage(build), chosen=settings.decoding.candidates > 0)
-    document_path(workspace.folder).write_text(text, encoding="utf-8")
-    return WorkSummary(details=Derived(), computed=sum(map(len, runs_of.values())), figures={"experiment": name})
+    notes = [f"Knowledge base: {coverage(build)}"]
+    if settings.decoding.candidates:
+        notes.append("Drafts were chosen among candidates, which are checked against the article even in `zero-text`")
+    all_runs = [run for runs in runs_of.values() for run in runs]
+    all_scores = [score for run in all_runs for score in SCORES.read(run.scored.folder) if score.split == split]
+    notes += [f"Warning: {caveat}" for caveat in caveats(all_scores)]
+    document_path(workspace.folder).write_text(as_markdown(scores, benchmark, notes), encoding="utf-8")
+    return WorkSummary(details=Derived(), computed=len(all_runs), figures={"experiment": name})

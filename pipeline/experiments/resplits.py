@@ -81,6 +81,7 @@ def write_experiment(
             high=score.high,
             samples=score.samples,
             runs=runs,
+            with_facts=score.with_facts,
         )
         for system, trained_on, runs, score in results
     ]

@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
+from pipeline.entities.linker import full_names
 from pipeline.features.registry import FEATURES
 from pipeline.features.text import TokenLimits
 from pipeline.labels import length_statistics
@@ -148,12 +149,13 @@ class _Joiner:
         known = [None] * len(mentions)
         if ENTITY_FEATURES in self._items:
             known = EntityFeatures.unpack(self._items[ENTITY_FEATURES][record.article_key]).in_kb.tolist()
-        for mention, in_kb in zip(mentions, known, strict=True):
+        for mention, in_kb, full_name in zip(mentions, known, full_names(mentions), strict=True):
             yield Entity(
                 article_id=record.article_id,
                 article_key=record.article_key,
                 component=mention.component,
                 in_kb=in_kb,
+                full_name=full_name,
                 **mention._asdict(),
             )
 

@@ -4,7 +4,9 @@ const photos = survey.photos;
 const questionNames = Object.keys(survey.questions);
 const allCaptions = photos.flatMap((photo) => photo.captions);
 let rater = "";
-let answers = {}; // by the caption's item, and then by the question's name
+let answers = {}; // for each caption's item: the answer to each question, and the `time` of the last change
+let formerName = ""; // the name before it was last changed, which may have been only to correct it
+const answersByRater = {}; // so that a change of name loses nothing, even without storage
 let place = 0; // the number of the photo that is shown
 let visited = new Set(); // the numbers of the photos that this rater has moved on from
 let storageWorks = true;
@@ -29,27 +31,42 @@ function store(storage, key, value) {
 }
 
 // As in `joganic ratings`, names that differ only in case or spacing are one person's.
-const answersKey = () => `answers ${rater.toLowerCase().replace(/\s+/g, " ")}`;
+const answersKey = (name) => `answers ${name.toLowerCase().replace(/\s+/g, " ")}`;
+
+// Where both have an answer, the newer counts. What is stored is the older one if the storage has filled up.
+function mergeAnswers(others) {
+  for (const [item, theirs] of Object.entries(others)) {
+    const ours = answers[item] ?? { time: "" };
+    answers[item] = theirs.time > ours.time ? { ...ours, ...theirs } : { ...theirs, ...ours };
+  }
+}
 
 // Take in the answers that another tab may have added or changed.
-function mergeStoredAnswers() {
-  const stored = load("localStorage", answersKey()) ?? {};
-  for (const [item, given] of Object.entries(stored)) answers[item] = { ...answers[item], ...given };
-}
+const mergeStoredAnswers = () => mergeAnswers(load("localStorage", answersKey(rater)) ?? {});
 
 function recordAnswer(input) {
   const [item, question] = input.name.split(" ");
   mergeStoredAnswers();
-  answers[item] = { ...answers[item], [question]: Number(input.value) };
-  store("localStorage", answersKey(), answers);
-  showProgress();
+  answers[item] = { ...answers[item], [question]: Number(input.value), time: new Date().toISOString() };
+  store("localStorage", answersKey(rater), answers);
+  showAnswers();
+}
+
+// The former name keeps its answers until they are safely stored under the new one.
+function claimFormerAnswers() {
+  mergeAnswers(answersByRater[answersKey(formerName)]);
+  delete answersByRater[answersKey(formerName)];
+  store("localStorage", answersKey(rater), answers);
+  if (storageWorks) store("localStorage", answersKey(formerName), {});
+  formerName = "";
+  showPhoto(Math.max(0, firstUnfinished()));
 }
 
 function saveAnswers() {
   mergeStoredAnswers();
-  const rows = [["survey", "rater", "item", ...questionNames]];
+  const rows = [["survey", "rater", "item", ...questionNames, "time"]];
   for (const [item, given] of Object.entries(answers)) {
-    rows.push([survey.id, rater, item, ...questionNames.map((question) => given[question])]);
+    rows.push([survey.id, rater, item, ...questionNames.map((question) => given[question]), given.time]);
   }
   const safeName = rater.replace(/[^\p{L}\p{N}]+/gu, "-"); // "Ann O'Neil" becomes "Ann-O-Neil"
   saveCsv(`ratings-${safeName}.csv`, rows);
@@ -57,20 +74,17 @@ function saveAnswers() {
 
 // Showing a photo and the progress
 
+const hasAnswers = () => Object.keys(answers).length > 0;
 const isRated = (caption) => questionNames.every((question) => answers[caption.item]?.[question]);
 const isFinished = (photo) => photo.captions.every(isRated);
 const firstUnfinished = () => photos.findIndex((photo) => !isFinished(photo)); // -1 if there is none
 
 function progressText() {
   if (!rater) return "Type your name and press Enter to begin.";
-  let text = `${allCaptions.filter(isRated).length} of ${allCaptions.length} captions rated.`;
-  if (photos.every(isFinished)) {
-    text += " Finished: now save.";
-  } else if (place === photos.length - 1 && isFinished(photos[place])) {
-    text += " Some were skipped: choose First unfinished.";
-  }
-  if (!storageWorks) text += " This browser keeps nothing: save your answers before you close the page.";
-  return text;
+  const count = `${allCaptions.filter(isRated).length} of ${allCaptions.length} captions rated.`;
+  if (photos.every(isFinished)) return `${count} Finished: now save.`;
+  if (place === photos.length - 1 && isFinished(photos[place])) return `${count} Some were skipped.`;
+  return storageWorks ? count : `${count} Save before you leave.`;
 }
 
 // A question counts as skipped once the rater has answered a later one, or has left the photo.
@@ -81,19 +95,25 @@ function markSkippedQuestions() {
   groups.forEach((group, number) => group.classList.toggle("skipped", number < reached && !isAnswered(group)));
 }
 
-function showProgress() {
+// This changes no element of the form, so the scroll position and the focus stay as they are.
+function showAnswers() {
+  for (const input of byId("captions").querySelectorAll("input")) {
+    const [item, question] = input.name.split(" ");
+    input.checked = answers[item]?.[question] === Number(input.value);
+  }
   markSkippedQuestions();
   byId("progress").textContent = progressText();
-  byId("save").disabled = !rater;
+  byId("save").disabled = !hasAnswers();
+  byId("no-storage").hidden = storageWorks;
+  byId("former").hidden = !formerName || !rater;
+  byId("former").firstChild.textContent = `The answers given as “${formerName}” are kept under that name.`;
   byId("unfinished").disabled = photos.every(isFinished);
 }
 
 function questionGroup(item, question) {
   const choices = survey.questions[question].answers.map((words, index) => {
-    const value = index + 1;
-    const checked = answers[item]?.[question] === value;
-    const input = make("input", { type: "radio", name: `${item} ${question}`, value, checked });
-    return make("label", {}, input, ` ${value}. ${words}`);
+    const input = make("input", { type: "radio", name: `${item} ${question}`, value: index + 1 });
+    return make("label", {}, input, ` ${index + 1}. ${words}`);
   });
   return make("fieldset", {}, make("legend", {}, survey.questions[question].asks), ...choices);
 }
@@ -117,7 +137,7 @@ function showPhoto(number) {
   byId("captions").replaceChildren(...photo.captions.map(captionSection));
   byId("previous").disabled = place === 0;
   byId("next").disabled = place === photos.length - 1;
-  showProgress();
+  showAnswers();
 }
 
 function goToPhoto(number) {
@@ -127,23 +147,27 @@ function goToPhoto(number) {
 }
 
 function beginAs(name) {
+  if (hasAnswers()) formerName = rater;
   rater = name.trim();
+  if (answersKey(rater) === answersKey(formerName)) formerName = "";
+  answersByRater[answersKey(rater)] ??= {};
+  answers = answersByRater[answersKey(rater)];
+  visited = new Set();
   byId("rater").value = rater;
   store("sessionStorage", "rater", rater); // only this tab remembers it, so that no one opens on another's work
-  answers = {};
-  visited = new Set();
   mergeStoredAnswers();
   showPhoto(Math.max(0, firstUnfinished()));
 }
 
 byId("captions").onchange = (event) => recordAnswer(event.target);
 byId("save").onclick = saveAnswers;
+byId("claim").onclick = claimFormerAnswers;
 byId("rater").onchange = () => beginAs(byId("rater").value);
 byId("previous").onclick = () => goToPhoto(place - 1);
 byId("next").onclick = () => goToPhoto(place + 1);
 byId("unfinished").onclick = () => goToPhoto(firstUnfinished());
 window.onstorage = () => {
   mergeStoredAnswers();
-  showPhoto(place);
+  showAnswers();
 };
 beginAs(load("sessionStorage", "rater") ?? "");

@@ -1,4 +1,4 @@
-// The report's gallery. Its data comes from report/gallery.py. Only the index is parsed at first:
+// The report's gallery and tables. The gallery's data comes from report/gallery.py. Only the index is parsed at first:
 // photos and source sentences wait in chunks until a page shows them.
 const PAGE_SIZE = 20;
 const ORDERS = {
@@ -7,7 +7,7 @@ const ORDERS = {
   sure: { field: "confidence", sign: -1 },
   unsure: { field: "confidence", sign: 1 },
 };
-const { labels, chunkSize, photos, articles } = JSON.parse(byId("index").textContent);
+const { labels, chunkSize, photos } = JSON.parse(byId("index").textContent);
 const controls = byId("controls");
 const parsedChunks = new Map();
 let searchTexts; // made at the first search
@@ -25,7 +25,8 @@ function detailsOf(number) {
 function explanationOf(words, source, sentences) {
   if (source === "untraced") return `“${words}” is not in the article.`;
   if (source === "supplied") return `“${words}” came from the editor or the photo's metadata.`;
-  return sentences[source];
+  if (source === "date") return `“${words}” was worked out from the date of the photo or the article.`;
+  return sentences[source] ?? `“${words}” comes from the ${source}.`;
 }
 
 // Make a span a button that shows its explanation in `output`, and hides it again.
@@ -66,6 +67,7 @@ function draftHeading(draft, label) {
   if (draft.cider !== null) parts.push(`CIDEr ${draft.cider.toFixed(0)}`);
   if (draft.confidence !== null) parts.push(`confidence ${draft.confidence.toFixed(2)}`);
   if (draft.untraced) parts.push(`⚠ ${draft.untraced} not in the article`);
+  if (draft.unsupported) parts.push(`⚠ ${draft.unsupported} not said of that person`);
   if (draft.unmet) parts.push(...draft.unmet.split("; ").map((missing) => `no ${missing}`));
   if (draft.checks) parts.push(`⚠ ${draft.checks}`);
   return make("dt", {}, parts.join(" · "));
@@ -104,15 +106,18 @@ function turnPage(step) {
 
 // Searching, filtering and sorting
 
-// Drop case, accents and curly quotes, so that a typed "o'pena" finds "O’Peña".
+// Unicode does not take these apart into a plain letter and an accent.
+const PLAIN_LETTERS = { ł: "l", ø: "o", đ: "d", ð: "d", ħ: "h", ı: "i", ß: "ss", æ: "ae", œ: "oe", þ: "th" };
+
+// Keep only plain letters, digits and spaces, so that a typed "lukasz o'pena" finds "Łukasz O’Peña", in quotes or not.
 function folded(text) {
-  const withoutAccents = text.normalize("NFKD").replace(/\p{M}/gu, "");
-  return withoutAccents.replace(/[‘’ʼ]/g, "'").replace(/[“”]/g, '"').toLowerCase();
+  const lettersAndDigits = text.normalize("NFKD").toLowerCase().replace(/[^\p{L}\p{N}\s]|ʼ/gu, "");
+  return lettersAndDigits.replace(/[^a-z]/g, (letter) => PLAIN_LETTERS[letter] ?? letter);
 }
 
 function hasWord(number, word) {
-  searchTexts ??= { photos: photos.map((photo) => folded(photo.words)), articles: articles.map(folded) };
-  return searchTexts.photos[number].includes(word) || searchTexts.articles[photos[number].article].includes(word);
+  searchTexts ??= photos.map((photo) => folded([photo.id, photo.file, photo.headline, photo.words].join(" ")));
+  return searchTexts[number].includes(word);
 }
 
 // The filter is "all", a field of the draft that must be set, or a component that the draft must have.
@@ -140,6 +145,16 @@ function selectPhotos() {
   showPage();
 }
 
+// Stack each table that is wider than its place, so that no column is out of sight.
+function fitTables() {
+  for (const frame of document.querySelectorAll(".wide")) {
+    frame.classList.remove("stacked");
+    frame.classList.toggle("stacked", frame.scrollWidth > frame.clientWidth);
+  }
+}
+
+window.onresize = fitTables;
+for (const details of document.querySelectorAll("details")) details.ontoggle = fitTables;
 controls.oninput = selectPhotos;
 controls.onchange = (event) => {
   // The search box also reports a change when it loses the focus. To redraw then would swallow the click that took it.
@@ -149,4 +164,5 @@ controls.onsubmit = (event) => event.preventDefault();
 byId("previous").onclick = () => turnPage(-1);
 byId("next").onclick = () => turnPage(1);
 window.onpageshow = () => setTimeout(selectPhotos); // after Back, a browser may restore the controls without an event
+fitTables();
 selectPhotos();

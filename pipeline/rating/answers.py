@@ -1,7 +1,9 @@
 """Reads the raters' files, as the page saved them or as a spreadsheet saved them again."""
 
 import csv
+import datetime
 import logging
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -36,7 +38,7 @@ def _rows(path: Path, encoding: str) -> list[Row]:
     if path.is_file() and path.stat().st_size > _MAX_MB * 2**20:
         raise JoganicError(f"{path} is over {_MAX_MB} MB. Give the files that the raters saved.")
     try:
-        return list(read_table(path, _COLUMNS, lambda names: set(_COLUMNS) <= set(names), encoding))
+        return list(read_table(path, (*_COLUMNS, "time"), lambda names: set(_COLUMNS) <= set(names), encoding))
     except MissingHeader:
         columns = ", ".join(_COLUMNS)
         raise JoganicError(f"{path} was not saved by the rating page: it needs the columns {columns}.") from None
@@ -54,26 +56,43 @@ def _reason_to_reject(row: Row, key: Mapping[str, Any]) -> str | None:
     return None if row.cells["rater"] else "no rater"
 
 
+def _time_of(row: Row) -> float:
+    """Return when the page recorded a row. One without a time was typed in afterwards, so it counts as the latest."""
+    try:
+        return datetime.datetime.fromisoformat(row.cells.get("time", "")).timestamp()
+    except ValueError:
+        return math.inf
+
+
 def read_ratings(
     paths: Sequence[Path], key: Mapping[str, Any], encoding: str
 ) -> tuple[list[Rating], list[RejectedRow]]:
-    """A rater may send the same answer twice. Of two that differ, the one in the later file or row counts."""
-    answers: dict[tuple[str, str, str], _Answer] = {}  # by item, rater and question
+    """Return the ratings, and the rows that do not count.
+
+    Of a rater's two answers that differ, the one given later counts. Where no time tells, it is the later file's.
+    """
+    usable = []
     rejects = []
     for path in paths:
-        for row in _rows(path, encoding):
+        rows = _rows(path, encoding)
+        if not rows:
+            rejects.append(RejectedRow(str(path), 1, "the file holds no answer"))
+        for row in rows:
             if reason := _reason_to_reject(row, key):
                 rejects.append(RejectedRow(str(path), row.line, reason))
-                continue
-            item = row.cells["item"].lower()
-            rater = " ".join(row.cells["rater"].casefold().split())
-            for question in filter(row.cells.get, QUESTIONS):
-                answer = _Answer(int(row.cells[question][0]), str(path), row.line)
-                earlier = answers.get((item, rater, question), answer)
-                if earlier.value != answer.value:
-                    reason = f"its answer on {question} was replaced by a later one"
-                    rejects.append(RejectedRow(earlier.file, earlier.line, reason))
-                answers[item, rater, question] = answer
+            else:
+                usable.append((path, row))
+    answers: dict[tuple[str, str, str], _Answer] = {}  # by item, rater and question
+    for path, row in sorted(usable, key=lambda path_and_row: _time_of(path_and_row[1])):
+        item = row.cells["item"].lower()
+        rater = " ".join(row.cells["rater"].casefold().split())
+        for question in filter(row.cells.get, QUESTIONS):
+            answer = _Answer(int(row.cells[question][0]), str(path), row.line)
+            earlier = answers.get((item, rater, question), answer)
+            if earlier.value != answer.value:
+                reason = f"its answer on {question} was replaced by a later one"
+                rejects.append(RejectedRow(earlier.file, earlier.line, reason))
+            answers[item, rater, question] = answer
     ratings = []
     for (item, rater, question), answer in answers.items():
         caption = key["items"][item]

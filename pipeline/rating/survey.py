@@ -14,6 +14,7 @@ from warehouse.tables.schemas import CAPTIONS, SURVEY_KEY, SurveyFolder
 from warehouse.trained.names import name_in_tables
 
 PUBLISHED = "published"  # the system that stands for the published captions
+DEFAULT_PHOTOS = 200
 MAX_PHOTOS = 2_000
 QUESTIONS = {
     "image": {
@@ -58,10 +59,10 @@ def _system_captions(data: DataDir, build: CurrentBuild, system: str, split: str
 
 
 def export_survey(
-    data: DataDir, systems: Sequence[str], folder: SurveyFolder, *, photo_count: int, split: str, seed: int
+    data: DataDir, systems: Sequence[str], folder: SurveyFolder, *, photo_count: int | None, split: str, seed: int
 ) -> int:
     """Write the page and its key, and return the number of captions to rate. The published ones are among them."""
-    if not 1 <= photo_count <= MAX_PHOTOS:
+    if photo_count is not None and not 1 <= photo_count <= MAX_PHOTOS:
         raise JoganicError(f"--photos must be from 1 to {MAX_PHOTOS:,}, not {photo_count}.")
     if folder.key.exists() or folder.page.exists():
         raise JoganicError(f"{folder.path} holds a survey already, whose ratings need its key. Choose another folder.")
@@ -74,8 +75,9 @@ def export_survey(
             f"These runs share no {split} photo of the current build that has a published caption, which raters "
             "must see beside the drafts. Build from a source with photos and captions, or choose another --split."
         )
+    photo_count = photo_count or min(DEFAULT_PHOTOS, len(published))
     if photo_count > len(published):
-        raise JoganicError(f"These runs share {len(published)} captioned photos of the current build. Lower --photos.")
+        raise JoganicError(f"These runs share only {len(published)} of the current build's photos. Lower --photos.")
 
     captions_of = {PUBLISHED: published, **drafts_of}
     generator = random.Random(seed)

@@ -32,12 +32,18 @@ def _address(axes: Axes) -> str:
 def interval_chart(scores: Sequence[Score]) -> str:
     """Draw each run's CIDEr as a dot on its interval. The dot of a run that had help is hollow."""
     axes = _new_chart(width=7.5, height=0.8 + 0.28 * len(scores))
+    most_photos = max(score.samples for score in scores)
     labels = []
     for row, score in enumerate(scores):
         if score.low is not None and score.high is not None:
             axes.plot([score.low, score.high], [row, row], color="0.45")
         axes.plot(score.value, row, "o", color="black", markerfacecolor="white" if is_helped(score) else "black")
-        labels.append(f"{score.run}, {score.guidance}" + (" (had help)" if is_helped(score) else ""))
+        label = f"{score.run}, {score.guidance}"
+        if is_helped(score):
+            label += " (had help)"
+        if score.samples < most_photos:
+            label += f" (only {score.samples:,} of the photos)"
+        labels.append(label)
     axes.set_yticks(range(len(scores)), labels, parse_math=False)
     axes.set(xlabel="CIDEr", xlim=(0, None), ylim=(len(scores) - 0.5, -0.5))
     return _address(axes)

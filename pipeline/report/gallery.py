@@ -1,6 +1,7 @@
 """Prepares the gallery's data: a small index to sort and filter by, and chunks that hold photos and marked captions.
 
-`pages/report.js` reads both. It parses a chunk only when one of its photos is shown.
+`pages/report.js` reads both. It parses a chunk only when one of its photos is shown. A report is passed
+around, so they hold nothing that the page does not show: of an article, only the sentences that its drafts cite.
 """
 
 import io
@@ -25,7 +26,6 @@ from warehouse.tables.schemas import Caption, Sample, Trace
 MAX_PHOTOS = 50_000
 _CHUNK_SIZE = 50
 _TOTAL_PIXELS = 330e6  # of all thumbnails, which is about 30 MB
-_TOTAL_ARTICLE_CHARACTERS = 20_000_000
 _MIN_PIXELS = 100 * 100
 _MAX_PIXELS = 384 * 256
 _UNTAGGED = ("NAME", "NUMBER")  # the labels of traced words that spaCy missed, which belong to no component
@@ -49,11 +49,15 @@ class Mark(NamedTuple):
     start: int
     end: int
     component: str
-    source: str | int | None = None  # the number of the article's sentence, or else the trace's `source`
+    source: str | None = None  # as in the table `traces`
+    sentence: str | None = None
 
 
-def pieces(text: str, names: Sequence[Mark], verbs: Iterable[tuple[int, int]]) -> list[list[object]]:
-    """Cut a caption into [words] and [words, component, source]. A verb inside a name is not marked."""
+def pieces(text: str, names: Sequence[Mark], verbs: Iterable[tuple[int, int]], cited: list[str]) -> list[list[object]]:
+    """Cut a caption into [words] and [words, component, source]. A verb inside a name is not marked.
+
+    A photo's drafts often cite one sentence, so each is added to `cited` once, and its number there is the source.
+    """
     marks = list(names)
     for start, end in verbs:
         if not any(name.start < end and start < name.end for name in names):
@@ -61,9 +65,13 @@ def pieces(text: str, names: Sequence[Mark], verbs: Iterable[tuple[int, int]]) -
     parts: list[list[object]] = []
     position = 0
     for mark in sorted(marks, key=lambda mark: mark.start):
-        if mark.start >= position:
-            parts += [[text[position : mark.start]], [text[mark.start : mark.end], mark.component, mark.source]]
-            position = mark.end
+        if mark.start < position:
+            continue
+        if mark.sentence and mark.sentence not in cited:
+            cited.append(mark.sentence)
+        source = cited.index(mark.sentence) if mark.sentence else mark.source
+        parts += [[text[position : mark.start]], [text[mark.start : mark.end], mark.component, source]]
+        position = mark.end
     parts.append([text[position:]])
     return [part for part in parts if part[0]]
 
@@ -83,20 +91,12 @@ def thumbnail(jpeg: bytes, photo_count: int) -> str:
 class Gallery:
     items: Sequence[GalleryItem]
     labels: Sequence[str]  # the guidance or imported run behind each of an item's drafts
-    articles: Mapping[str, str]  # from `article_words`
     photos: ItemStore[bytes]
     spacy_model: str
     advance: Callable[[int], object]  # it is told of each chunk's photos, to show progress
 
     def index(self) -> dict[str, object]:
-        numbers = {key: number for number, key in enumerate(self.articles)}
-        entries = [_index_entry(item) | {"article": numbers[item.sample.article_key]} for item in self.items]
-        return {
-            "labels": self.labels,
-            "chunkSize": _CHUNK_SIZE,
-            "photos": entries,
-            "articles": [*self.articles.values()],
-        }
+        return {"labels": self.labels, "chunkSize": _CHUNK_SIZE, "photos": [_index_entry(item) for item in self.items]}
 
     def chunks(self) -> Iterator[list[dict[str, object]]]:
         for chunk in chunked(self.items, _CHUNK_SIZE):
@@ -107,25 +107,23 @@ class Gallery:
 
     def _details(self, item: GalleryItem, verbs_of: Mapping[str, list[tuple[int, int]]]) -> dict[str, object]:
         sample = item.sample
-        # A photo's drafts often cite the same sentence, so each is stored once and marks refer to it by number.
-        sentences = list(dict.fromkeys(trace.sentence for traces in item.traces for trace in traces if trace.sentence))
+        sentences: list[str] = []
         drafts = []
         for draft, traces in zip(item.drafts, item.traces, strict=True):
-            marks = [_mark_of(trace, sentences) for trace in traces]
-            drafts.append(pieces(draft.caption, marks, verbs_of[draft.caption]) if draft else None)
+            marks = [_mark_of(trace) for trace in traces]
+            drafts.append(pieces(draft.caption, marks, verbs_of[draft.caption], sentences) if draft else None)
         details: dict[str, object] = {"drafts": drafts, "sentences": sentences}
         if sample.caption:
             marks = [Mark(mention.start, mention.end, mention.component) for mention in item.mentions]
-            details["reference"] = pieces(sample.caption, marks, verbs_of[sample.caption])
+            details["reference"] = pieces(sample.caption, marks, verbs_of[sample.caption], sentences)
         if sample.download_key:
             details["image"] = thumbnail(Photo.unpack(self.photos[sample.download_key]).jpeg, len(self.items))
         return details
 
 
-def _mark_of(trace: Trace, sentences: list[str]) -> Mark:
+def _mark_of(trace: Trace) -> Mark:
     component = "" if trace.label in _UNTAGGED else Mention(trace.start, trace.end, trace.label, trace.text).component
-    source = sentences.index(trace.sentence) if trace.sentence else trace.source
-    return Mark(trace.start, trace.end, component, source)
+    return Mark(trace.start, trace.end, component, trace.source, trace.sentence)
 
 
 def _index_entry(item: GalleryItem) -> dict[str, object]:
@@ -137,7 +135,7 @@ def _index_entry(item: GalleryItem) -> dict[str, object]:
         "id": sample.sample_id,
         "file": file_name,
         "headline": sample.headline,
-        "words": _searchable(sample.sample_id, file_name, sample.headline, *item.captions()),
+        "words": " ".join(dict.fromkeys(" ".join(item.captions()).split())),  # to search; each word once
         "drafts": [draft and _draft_entry(draft) for draft in item.drafts],
     }
 
@@ -147,19 +145,8 @@ def _draft_entry(draft: Caption) -> dict[str, object]:
         "cider": draft.cider and round(draft.cider, 1),
         "confidence": draft.confidence and round(draft.confidence, 3),
         "untraced": draft.untraced,
+        "unsupported": draft.unsupported,
         "unmet": draft.unmet,
         "checks": draft.checks,
         "template": draft.template,
     }
-
-
-def article_words(texts: Iterable[tuple[str, str]], items: Sequence[GalleryItem]) -> dict[str, str]:
-    """Return the distinct words of each photo's article, from its start and as far as the page has room."""
-    keys = {item.sample.article_key for item in items}
-    room = _TOTAL_ARTICLE_CHARACTERS // max(1, len(keys))
-    return {key: _searchable(text)[:room] for key, text in texts if key in keys}
-
-
-def _searchable(*texts: str | None) -> str:
-    words = " ".join(filter(None, texts)).lower().split()
-    return " ".join(dict.fromkeys(words))

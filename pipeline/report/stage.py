@@ -2,17 +2,17 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
 
-from pipeline.analysis import difference_rows, slice_rows, with_samples
+from pipeline.analysis import difference_rows, estimates_of, slice_rows, with_samples
 from pipeline.entities.linker import NAME_LABELS
 from pipeline.features.build import coverage
 from pipeline.pages import write_page
 from pipeline.report import FINDINGS
 from pipeline.report.charts import interval_chart, learning_chart, loss_charts
 from pipeline.report.findings import Findings, gather_findings
-from pipeline.report.gallery import MAX_PHOTOS, Gallery, GalleryItem, article_words
+from pipeline.report.gallery import MAX_PHOTOS, Gallery, GalleryItem
 from pipeline.report.tables import bias_tables, build_label, score_rows, statistic_tables
 from pipeline.runtime.progress import progress
 from pipeline.runtime.workspace import Workspace
@@ -28,8 +28,18 @@ from warehouse.stages.manifest import Build, Derived, Drafted, Output, WorkSumma
 from warehouse.stages.publish import document_path
 from warehouse.tables.builds import build_rows
 from warehouse.tables.history import imported_runs
-from warehouse.tables.records import article_texts
-from warehouse.tables.schemas import CAPTIONS, CURVES, SAMPLES, SCORES, STATISTICS, TRACES, BuildRow, Sample, Trace
+from warehouse.tables.schemas import (
+    CAPTIONS,
+    CURVES,
+    SAMPLES,
+    SCORES,
+    STATISTICS,
+    TRACES,
+    BuildRow,
+    Sample,
+    Score,
+    Trace,
+)
 
 _MAX_CHARTED_RUNS = 30
 
@@ -52,6 +62,8 @@ def _gallery_items(
         for sample, row in with_samples(imported_rows(data, CAPTIONS, run), samples):
             drafts[sample.sample_id, run] = row
         for trace in imported_rows(data, TRACES, run):
+            if trace.build != build.details.build:  # the sentence may have been taken out of the article since
+                trace = replace(trace, sentence=None)
             traces[trace.sample_id, run].append(trace)
     caption_labels = data.store(CAPTION_LABELS, build.stores[CAPTION_LABELS])
     items = []
@@ -73,9 +85,24 @@ def _name_bias(data: DataDir, build: Output, items: Sequence[GalleryItem]) -> di
     return bias_tables(training, pairs)
 
 
-def _score_sections(data: DataDir, build: str, split: str, builds: Mapping[str, BuildRow]) -> dict[str, object]:
+def _carried_over(scores: Sequence[Score], items: Sequence[GalleryItem], run: str, split: str) -> list[Score]:
+    """Return the scores of a run that was imported into an earlier build, on the photos that this build still has."""
+    drafts = [draft for item in items if item.sample.split == split for draft in item.drafts if draft]
+    rows = [draft for draft in drafts if draft.run == run and draft.reference]
+    stored = next((score for score in scores if score.run == run), None)
+    if not rows or not stored or stored.build == items[0].sample.build:
+        return []
+    stored = replace(stored, build=items[0].sample.build, split=split, samples=len(rows))
+    return [
+        replace(stored, metric=metric, value=score.value, low=score.interval[0], high=score.interval[1])
+        for metric, score in estimates_of(rows, is_subset=True).items()
+    ]
+
+
+def _score_sections(
+    scores: Sequence[Score], build: str, split: str, builds: Mapping[str, BuildRow]
+) -> dict[str, object]:
     """Return the template's values for the scores of every run."""
-    scores = list(SCORES.read(data.tables))
     here = [score for score in scores if score.build == build]
     elsewhere = [score for score in scores if score.build != build]
     charted = [score for score in here if score.metric == "cider" and score.split == split]
@@ -90,7 +117,7 @@ def _score_sections(data: DataDir, build: str, split: str, builds: Mapping[str, 
 
 def _finding_sections(findings: Findings) -> dict[str, object]:
     """Return the template's values for the findings that are shown as tables and charts."""
-    changes = [difference for difference in findings.against_previous if difference.metric in HEADINGS]
+    changes = [replace(gap, metric=HEADINGS[gap.metric]) for gap in findings.against_previous if gap.metric in HEADINGS]
     by_column = groupby(findings.slices, lambda score: score.column)
     return {
         "findings": findings,
@@ -102,12 +129,7 @@ def _finding_sections(findings: Findings) -> dict[str, object]:
 
 
 def report(
-    workspace: Workspace,
-    build: Output[Build],
-    ingested: Path,
-    drafted: Output[Drafted],
-    scored: Output,
-    guidances: Sequence[str],
+    workspace: Workspace, build: Output[Build], drafted: Output[Drafted], scored: Output, guidances: Sequence[str]
 ) -> WorkSummary[Derived]:
     """Write the page and its findings. The findings are of the first of `guidances`."""
     data = workspace.data
@@ -125,9 +147,11 @@ def report(
     findings = gather_findings(data, drafted.details.run, settings.build.preset, build, builds.get(name), pairs, scores)
     findings.write(workspace.folder / FINDINGS)
 
+    every_score = list(SCORES.read(data.tables))
+    for run in imports:
+        every_score += _carried_over(every_score, items, run, split)
     shown = items[:MAX_PHOTOS]
     photos = data.store(PHOTOS, build.stores[PHOTOS])
-    articles = article_words(article_texts(ingested), shown)
     with progress("Writing the report", len(shown), "photos") as advance:
         write_page(
             document_path(workspace.folder),
@@ -135,13 +159,13 @@ def report(
             summary=f"{name}: {build.computed:,} photos of {build.details.articles:,} articles; {coverage(build)}.",
             reasons=counted(Counter(build.details.reasons)),
             build_label=lambda name: build_label(name, builds),
-            **_score_sections(data, name, split, builds),
+            **_score_sections(every_score, name, split, builds),
             **_finding_sections(findings),
             losses=loss_charts([point for point in CURVES.read(data.tables) if point.run == drafted.details.trained]),
             statistics=statistic_tables(list(STATISTICS.read(build.folder))),
             bias=_name_bias(data, build, items),
             components=COMPONENTS,
-            gallery=Gallery(shown, [*guidances, *imports], articles, photos, settings.labels.spacy_model, advance),
+            gallery=Gallery(shown, [*guidances, *imports], photos, settings.labels.spacy_model, advance),
             left_out=len(items) - len(shown),
         )
     return WorkSummary(details=Derived(), computed=len(shown))

@@ -25,12 +25,16 @@ def build_label(name: str, builds: Mapping[str, BuildRow]) -> str:
         return name
     row = builds[name]
     if row.published is None:
-        return f"{name}, {row.created:%Y-%m-%d %H:%M}, never current"
-    return f"{name}, {row.published:%Y-%m-%d %H:%M}"
+        return f"{name}, {row.created:%Y-%m-%d %H:%M} UTC, never current"
+    return f"{name}, {row.published:%Y-%m-%d %H:%M} UTC"
 
 
-def score_rows(scores: Iterable[Score], builds: Mapping[str, BuildRow], *, name_builds: bool) -> Rows:
-    """List the newest build first, and its best run first, but a run that had help after all that had none."""
+def score_rows(scores: Sequence[Score], builds: Mapping[str, BuildRow], *, name_builds: bool) -> Rows:
+    """List the newest build first, and its best run first, but a run that had help after all that had none.
+
+    A column that would be empty is left out, as is the spaCy model where all runs have the same.
+    """
+    has_one_model = len({score.spacy_model for score in scores}) == 1
     age_of = {name: age for age, name in enumerate(reversed(list(builds)))}
 
     def sort_key(metrics: dict[str, Score]) -> tuple[int, str, str, bool, float]:
@@ -38,7 +42,7 @@ def score_rows(scores: Iterable[Score], builds: Mapping[str, BuildRow], *, name_
         return age_of.get(cider.build, len(builds)), cider.build, cider.split, is_helped(cider), -cider.value
 
     shown = ["cider", *(name for name in HEADINGS if name != "cider")]
-    rows = [["Run", "Build", "Guidance", "Split", "Captions", *(HEADINGS[name] for name in shown), "⚠"]]
+    rows = [["Run", "Build", "Guidance", "Split", "Captions", *(HEADINGS[name] for name in shown), "spaCy", "⚠"]]
     for metrics in sorted(by_metric(scores, "run", "build", "split", "guidance"), key=sort_key):
         cider = metrics["cider"]
         run = f"⚠ {cider.run}" if is_helped(cider) else cider.run
@@ -46,8 +50,9 @@ def score_rows(scores: Iterable[Score], builds: Mapping[str, BuildRow], *, name_
         helps = {"given facts": cider.with_facts, "seen in training": cider.seen_in_training}
         remarks = "; ".join(f"{count:,} {kind}" for kind, count in helps.items() if count)
         build = build_label(cider.build, builds) if name_builds else ""
-        rows.append([run, build, cider.guidance, cider.split, f"{cider.samples:,}", *values, remarks])
-    filled_columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+        model = "" if has_one_model else cider.spacy_model
+        rows.append([run, build, cider.guidance, cider.split, f"{cider.samples:,}", *values, model, remarks])
+    filled_columns = [column for column in zip(*rows, strict=True) if set(column[1:]) - {"", "-"}]
     return [list(row) for row in zip(*filled_columns, strict=True)]
 
 

@@ -18,7 +18,7 @@ from pipeline.settings import Settings
 from warehouse.atomic import join_lease, leave_lease
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
-from warehouse.stages.current_build import CurrentBuild
+from warehouse.stages.current_build import CurrentBuild, current_output, input_of
 from warehouse.tables.history import imported_runs
 from warehouse.tables.schemas import CAPTIONS, IMPORTED, RUNS, SAMPLES, SCORES, TRACES, Run, Sample, Score
 from warehouse.tables.table import Table, part_keys, part_name
@@ -104,6 +104,11 @@ def remove_imported(data: DataDir, name: str) -> None:
     for table in reversed(_TABLES):
         for part in _parts_of(data, table, name):
             part.unlink()
+
+
+def build_spacy_model(data: DataDir) -> str:
+    """Return the spaCy model that labelled the current build."""
+    return input_of(data, current_output(data), "LabelComponents").recipe.settings["spacy_model"]
 
 
 def import_run(data: DataDir, path: Path, name: str, settings: Settings, encoding: str = "") -> list[Score]:

@@ -147,6 +147,13 @@ def untraced(corpus: Corpus) -> Tally | None:
     return combined(mean("untraced_rate", [count > 0 for count in counts]), mean("untraced", counts))
 
 
+def unsupported(corpus: Corpus) -> Tally | None:
+    """Measure how many drafts give a person a title, age, relation or affiliation that the story does not."""
+    if not corpus.drafts or any(draft.unsupported is None for draft in corpus.drafts):
+        return None
+    return mean("unsupported_rate", [bool(draft.unsupported) for draft in corpus.drafts])
+
+
 def template_met(corpus: Corpus) -> Tally | None:
     """Measure how often a draft has the components that the user's template asked for."""
     if not corpus.drafts or corpus.drafts[0].guidance in (AUTO, ORACLE):
@@ -173,8 +180,9 @@ def before_ranking(corpus: Corpus) -> Tally | None:
     return Tally(tally.counts, scores)
 
 
-_BUILT_IN = (bleu, rouge, meteor, cider, entities, components, people, untraced, template_met, before_ranking)
-_ENTRY_POINTS = {metric.__name__: f"{__name__}:{metric.__name__}" for metric in _BUILT_IN}
+_OF_ANY_CAPTIONS = (bleu, rouge, meteor, cider, entities, components, people)
+_OF_DRAFTS = (untraced, unsupported, template_met, before_ranking)
+_ENTRY_POINTS = {metric.__name__: f"{__name__}:{metric.__name__}" for metric in _OF_ANY_CAPTIONS + _OF_DRAFTS}
 METRICS = Registry("joganic.metrics", "metric", _ENTRY_POINTS)
 
 
@@ -188,5 +196,6 @@ def stored_estimates(rows: Sequence[Caption], resamples: int) -> dict[str, Estim
         mean("cider", [(row.cider or 0) / 100 for row in rows]),
         _entity_tally(np.array(entity_counts)),
         untraced(corpus),
+        unsupported(corpus),
     ]
     return estimate([tally for tally in tallies if tally], [row.article_id for row in rows], resamples)

@@ -19,7 +19,7 @@ PAPER_HEADINGS = {
     "component_precision": "Comp. P",
     "component_recall": "Comp. R",
 }
-HEADINGS = PAPER_HEADINGS | {"right_person": "Right person"}
+HEADINGS = PAPER_HEADINGS | {"right_person": "Right person", "unsupported_rate": "Unsupported"}
 
 
 def by_metric(scores: Iterable[Any], *fields: str) -> list[dict[str, Any]]:
@@ -53,9 +53,9 @@ def caveats(scores: Sequence[Score]) -> list[str]:
     helped = max((score.with_facts for score in scores), default=0)
     reasons = []
     if seen:
-        reasons.append(f"{seen} of the captions scored belong to articles that the run was trained on")
+        reasons.append(f"the run was trained on the articles of {seen:,} of the captions scored")
     if helped:
-        reasons.append(f"{helped} of the drafts scored were given a who, when or where, and the baselines were not")
+        reasons.append(f"a who, when or where was given to {helped:,} of the drafts scored, and to no baseline")
     return reasons
 
 
@@ -79,5 +79,6 @@ def experiment_rows(scores: Iterable[ExperimentScore]) -> Rows:
     for metrics in by_metric(scores, "system", "trained_on"):
         cider = metrics["cider"]
         values = [value_with_interval(metrics.get(name)) for name in shown]
-        rows.append([cider.system, f"{cider.trained_on:,}", f"{cider.samples:,}", *values])
+        system = f"{cider.system} ({cider.with_facts:,} given facts)" if cider.with_facts else cider.system
+        rows.append([system, f"{cider.trained_on:,}", f"{cider.samples:,}", *values])
     return rows

@@ -28,8 +28,8 @@ def _compare(arguments: Arguments) -> None:
     sizes = differences[0]
     print(aligned(difference_rows(first, second, differences), left=1))
     print(
-        f"{sizes.samples:,} captions of {sizes.articles:,} articles are shared, "
-        f"of {sizes.first_samples:,} and {sizes.second_samples:,}"
+        f"Captions compared: {sizes.samples:,}, of {sizes.first_samples:,} and {sizes.second_samples:,}. "
+        f"Articles: {sizes.articles:,}."
     )
 
 
@@ -44,7 +44,7 @@ def _slices(arguments: Arguments) -> None:
 def _import(arguments: Arguments) -> None:
     """Take in captions that were made elsewhere as a run, to be scored, compared, reported and rated like any other."""
     from pipeline.rating.survey import PUBLISHED
-    from pipeline.scoring.import_run import import_run, remove_imported
+    from pipeline.scoring.import_run import build_spacy_model, import_run, remove_imported
 
     data = data_of(arguments)
     name = arguments.name
@@ -57,7 +57,9 @@ def _import(arguments: Arguments) -> None:
     check_name(name)
     if name in (*PRESETS, *BASELINES, RULES, CURRENT, PUBLISHED, *run_names(data)):
         raise JoganicError(f"{name} already means something else. Choose another name, such as tell-2020.")
-    scores = import_run(data, arguments.file, name, resolve(options_of(arguments)), _encoding(arguments))
+    spacy_model = arguments.spacy_model or build_spacy_model(data)  # so that its scores compare with the build's runs
+    settings = resolve(options_of(arguments) | {"spacy_model": spacy_model})
+    scores = import_run(data, arguments.file, name, settings, _encoding(arguments))
     print(json_rows(scores) if arguments.json else score_table(scores))
 
 
@@ -119,10 +121,10 @@ def register(commands: Any) -> None:
     add = command(commands, _survey, "data_dir")
     add("folder", type=Path, help="A new folder for the page and its key")
     add("runs", nargs="+", metavar="run", help="A run or a baseline; RUN:oracle takes another guidance than auto")
-    add("--photos", type=int, default=200, metavar="N", help="How many (default 200)")
+    add("--photos", type=int, metavar="N", help="How many (default 200, or all if there are fewer)")
     add("--split", default="test")
     add("--shuffle", type=int, default=0, metavar="SEED", help="Seed of the choice of photos and of the order")
 
     add = command(commands, _ratings, "encoding")
     add("folder", type=Path, help="The survey's folder")
-    add("files", type=Path, nargs="+", metavar="file", help="What the raters saved, the oldest first")
+    add("files", type=Path, nargs="+", metavar="file", help="What the raters saved, in any order")

@@ -116,6 +116,8 @@ def test_the_upgrade_can_be_killed_and_runs_once_and_keeps_everything(unpack, fi
         kills += 1
     assert kills > 5 and "Shards whose items were given checksums" in caplog.text
     assert contents(desk) == before
+    samples = dd.read_parquet("data/tables/samples")
+    assert (samples.who.dtype, samples.date.dtype) == ("boolean", "datetime64[ms]") and len(samples[samples.who]) > 0
     assert all(listing.item_checksums.all() for store in desk.data.stores() for listing in store.listings())
     assert all(checksum for output in desk.data.outputs() for checksum in output.checksums().values())
     caplog.clear()

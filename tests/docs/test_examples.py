@@ -198,7 +198,10 @@ def test_metrics(open_page):
 
     metrics = reader.page.table("`metric`")
     # The table names some components only as parts of a metric's name, and METEOR is turned off.
-    assert set(metrics.names) - set(table("scores").metric) == {"when", "where", "misc", "context", "meteor"}
+    absent = {"when", "where", "misc", "context", "meteor"}
+    if table("captions").unsupported.isna().all():
+        absent.add("unsupported_rate")
+    assert set(metrics.names) - set(table("scores").metric) == absent
 
 
 def test_experiments(open_page):
@@ -254,7 +257,7 @@ def test_tables(open_page):
     reader = open_page("tables")
     reader.shell.run("luigi --module tasks ScoreCaptions --source archive/")
     reader.follow()
-    assert set(reader.names["scores"].run.compute()) > {"headline"}
+    assert set(reader.names["scores"].run) > {"headline"}
 
 
 def test_architecture(open_page):
@@ -304,6 +307,7 @@ def test_analysis(open_page):
     assert list(found["nearest"].index) == by_distance[1:6]
     assert found["gain"].difference == pytest.approx(drafts.cider.mean() - headlines.cider.mean())
     assert [found[name]["count"].sum() for name in ("by_template", "by_length")] == [24, 24]
+    assert len(found["most_named"]) == 10
     assert found["coverage"]["count"].sum() > 0
     assert found["time"].computed["EncodeArticles"] == 17
     assert found["scores"].run.is_unique

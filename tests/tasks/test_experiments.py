@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from pipeline.features.build import divided
 from pipeline.settings.experiments import DivisionSettings
 from warehouse.tables.schemas import EXPERIMENTS
@@ -49,3 +51,10 @@ def test_the_report_shows_the_learning_curve(desk):
     page = desk.task("Report").document
     assert "How many captions are needed?" in page.read_text()
     assert {x["trained_on"] for x in json.loads(page.with_suffix(".json").read_text())["learning_curve"]} == {0, 6, 10}
+
+
+@pytest.mark.parametrize("task", ["CrossValidate", "LearningCurve"])
+def test_a_warm_start_that_knows_the_captions_is_refused(desk, task):
+    before = desk.executions()
+    assert "was trained on 4 of this source's articles" in desk.failure(task, warm_start="tiny")
+    assert "TrainDecoder" not in {row.stage for row in desk.executions() - before}

@@ -1,6 +1,8 @@
 """`joganic builds`, `runs`, `slices` and `import`, and a source's own columns."""
 
+import base64
 import json
+import re
 
 import pytest
 
@@ -50,10 +52,21 @@ def test_captions_from_elsewhere_become_a_run(desk, capsys, caplog, tmp_path):
     scores = {each["metric"]: each for each in told(desk, capsys, "import", "tell", file)}
     assert (scores["rouge_l"]["value"], scores["rouge_l"]["samples"]) == (pytest.approx(100), 3)
     assert "do not point to one sample" in caplog.text and "no sample has its id" in caplog.text
-    assert all(each["samples"] == 3 for each in told(desk, capsys, "compare", "tell", "tiny"))
-    assert desk.command("survey", tmp_path / "survey", "tell", "tiny", "--photos", "2") == 0
+    compared = {each["metric"]: each for each in told(desk, capsys, "compare", "tell", "tiny")}
+    assert all(each["samples"] == 3 for each in compared.values())
+    assert "entity_recall" in compared, "the import takes the build's spaCy model, and not the default one"
+    assert desk.command("survey", tmp_path / "survey", "tell", "tiny") == 0, "it takes all three photos, not 200"
+
+    desk.write([row for row in desk.records() if row != tested[0]])
     desk.build("Report", report_templates="")
-    assert '"auto", "oracle", "tell"'.replace(" ", "") in desk.task("Report").document.read_text().replace(" ", "")
+    page = desk.task("Report").document.read_text()
+    assert '"labels":["auto","oracle","tell"]' in page
+    on_this_build = " ".join(
+        re.sub("<[^>]*>", " ", page.partition("On this build")[2].partition("</table>")[0]).split()
+    )
+    assert re.search(r"tell auto test 2 1000\.0", on_this_build), "it is scored on the two photos that are left"
+    chart = base64.b64decode(re.search(r"svg\+xml;base64,([^\"]*)", page)[1]).decode()
+    assert "tell, auto (only 2 of the photos)" in chart
     assert desk.command("gc") == desk.command("verify") == 0
     assert len(open_table("captions", desk.data.root, run="tell")) == 3
     assert desk.command("import", "headline", file) == 1

@@ -13,14 +13,16 @@ from warehouse.formats import DamagedFile
 from warehouse.layout import DataDir
 from warehouse.stages.manifest import Build, Output
 from warehouse.tables.history import executions
-from warehouse.tables.records import REJECTS, SPLITS
+from warehouse.tables.records import RECORDS, REJECTS, SPLITS
 from warehouse.tables.schemas import BUILDS, CAPTIONS, SAMPLES, BuildRow, Execution, Sample
 
 _OUR_COLUMNS = {column.name for column in (*SAMPLES.columns, *CAPTIONS.columns)} | {"text"}
 
 
 def _sample_hashes(folder: Path) -> dict[str, int]:
-    rows = SAMPLES.values(folder, "sample_id", "article_key", "photo_key", "caption", "split")
+    """Hash all that the source and its photos say of each sample. The first column of `records` is the id."""
+    of_photos = ("photo_key", "photo_taken", "photo_place", "photo_people")
+    rows = SAMPLES.values(folder, *RECORDS.schema.names, *of_photos)
     return {row[0]: hash(row) for row in rows}
 
 

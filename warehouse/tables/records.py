@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from warehouse.tables.table import ADDED, Table
+from warehouse.tables.table import ADDED, DAY, Table
+from warehouse.upgrades import days_1_to_2
 
 SPLITS = ("train", "val", "test")
 
@@ -18,7 +19,7 @@ class Record:
     article_id: Annotated[str, "The article's id"]
     article_key: Annotated[str, "Digest of the article's text, which keys its labels and features"]
     split: Annotated[str, "`train`, `val` or `test`"]
-    date: Annotated[str | None, "Publication date, as YYYY-MM-DD"] = None
+    date: Annotated[str | None, "The day of publication", DAY] = None
     url: Annotated[str | None, "The article's address"] = None
     headline: Annotated[str | None, "The article's headline"] = None
     image: Annotated[str | None, "The photo's path or URL; null in a text-only record"] = None
@@ -60,7 +61,7 @@ class Notice:
     detail: Annotated[str | None, "The values behind it"] = None
 
 
-RECORDS = Table("records", Record)
+RECORDS = Table("records", Record, {1: days_1_to_2})
 ARTICLES = Table("articles", Article)
 REJECTS = Table("rejects", Reject)
 NOTICES = Table("notices", Notice)
@@ -75,12 +76,12 @@ class Download:
     detail: Annotated[str | None, "The HTTP status, path or error behind a failure"] = None
     download_key: Annotated[str | None, "Key of the stored photo"] = None
     photo_key: Annotated[str | None, "Digest of the stored JPEG, which keys its features"] = None
-    taken: Annotated[str | None, "When the photo's EXIF or IPTC says it was taken, as YYYY-MM-DD"] = None
+    taken: Annotated[str | None, "When the photo's EXIF or IPTC says it was taken", DAY] = None
     place: Annotated[str | None, "Where its IPTC or XMP says it was taken"] = None
     people: Annotated[str | None, "Who is tagged in its XMP, as JSON: `names`, and `left_to_right`", ADDED] = None
 
 
-DOWNLOADS = Table("downloads", Download)
+DOWNLOADS = Table("downloads", Download, {1: days_1_to_2})
 
 
 def record_images(folder: Path) -> Iterator[str | None]:

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from warehouse.formats import Format
 from warehouse.items.labels import COMPONENTS, Template
 from warehouse.tables.records import ARTICLES, DOWNLOADS, NOTICES, REJECTS, Record
-from warehouse.tables.table import ADDED, Table
-from warehouse.upgrades import runs_row_1_to_2
+from warehouse.tables.table import ADDED, DAY, Table
+from warehouse.upgrades import days_1_to_2, runs_row_1_to_2
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -20,13 +20,13 @@ class Sample(Record):
     article_tokens: Annotated[int, "Tokens in the whole article, by the text encoder's count"]
     who: Annotated[bool | None, "The caption names a person, group or organisation; null without a caption"]
     when: Annotated[bool | None, "The caption has a date or time"]
-    where: Annotated[bool | None, "The caption names a place or facility"]
+    where: Annotated[bool | None, "The caption names a place or facility. In a frame, write `samples['where']`"]
     misc: Annotated[bool | None, "The caption has another kind of entity"]
     context: Annotated[bool | None, "The caption has a verb"]
     text_key: Annotated[str, "Key of the article's features"]
     photo_key: Annotated[str | None, "Key of the photo's features"]
     download_key: Annotated[str | None, "Key of the stored photo"]
-    photo_taken: Annotated[str | None, "When the photo's metadata says it was taken, as YYYY-MM-DD"]
+    photo_taken: Annotated[str | None, "When the photo's metadata says it was taken", DAY]
     photo_place: Annotated[str | None, "Where its metadata says it was taken"]
     photo_people: Annotated[str | None, "Who is tagged in it, as in `downloads`", ADDED] = None
 
@@ -49,6 +49,7 @@ class Entity:
     start: Annotated[int, "First character in the article's text, which begins with its headline"]
     end: Annotated[int, "The character after its last"]
     in_kb: Annotated[bool | None, "Wikipedia2Vec knows the entity; null in a build without entity features"]
+    full_name: Annotated[str | None, "The person meant, as the article names them in full; else null", ADDED] = None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -222,6 +223,7 @@ class ExperimentScore:
     high: Annotated[float | None, "Its upper end"]
     samples: Annotated[int, "Captions scored"]
     runs: Annotated[str, "The runs behind it, with spaces between"]
+    with_facts: Annotated[int | None, "Captions scored whose draft was given a who, when or where", ADDED] = None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -244,7 +246,7 @@ class BuildRow:
     reasons: Annotated[str, "How many there are for each reason, as JSON"]
     previous: Annotated[str | None, "The build before it: the last of the same source, else the one it replaced"] = None
     added: Annotated[int | None, "Samples that `previous` lacks; null if the two were not compared"] = None
-    changed: Annotated[int | None, "Samples whose article, photo, caption or split differs from there"] = None
+    changed: Annotated[int | None, "Samples whose photo, or any column of the source, differs from there"] = None
     lost: Annotated[int | None, "Samples that only `previous` has"] = None
     newly_rejected: Annotated[int | None, "Those of the lost that are now rejects"] = None
 
@@ -264,7 +266,7 @@ class Execution:
     details: Annotated[str, "The stage's own figures, device and precision among them, as JSON"]
 
 
-SAMPLES = Table("samples", Sample)
+SAMPLES = Table("samples", Sample, {1: days_1_to_2})
 ENTITIES = Table("entities", Entity)
 STATISTICS = Table("statistics", Statistic)
 CAPTIONS = Table("captions", Caption)

@@ -6,6 +6,7 @@ A table is a folder, and each of its files is a part.
 import dataclasses
 import datetime
 import filecmp
+import json
 import types
 import typing
 from collections.abc import Iterable, Iterator, Mapping
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 Row = TypeVar("Row")
 ADDED = "added"  # It annotates a nullable column that stored parts may lack.
+DAY = "day"  # It annotates a text such as "2026-01-31", which a file holds as a timestamp, for analysts.
 _GROUP_ROWS = 16_384
 _GROUP_CHARACTERS = 8_000_000  # This bounds memory when the rows are articles.
 _VERSION_KEY = b"joganic_format"
@@ -37,6 +39,17 @@ class Column(NamedTuple):
     nullable: bool
     description: str
     added: bool
+    is_day: bool
+
+
+def _arrow_table(rows: list[list[Any]], schema: "pa.Schema", columns: list[Column]) -> "pa.Table":
+    import pyarrow as pa
+
+    arrays = []
+    for number, (column, field) in enumerate(zip(columns, schema, strict=True)):
+        values = [row[number] for row in rows]
+        arrays.append(pa.array(values, pa.string() if column.is_day else field.type).cast(field.type))
+    return pa.table(arrays, schema=schema)
 
 
 class TableWriter(Generic[Row]):
@@ -73,11 +86,8 @@ class TableWriter(Generic[Row]):
             self._flush()
 
     def _flush(self) -> None:
-        import pyarrow as pa
-
         if self._pending:
-            columns = [list(column) for column in zip(*self._pending, strict=True)]
-            self._file.write_table(pa.table(columns, schema=self._schema))
+            self._file.write_table(_arrow_table(self._pending, self._schema, self._columns))
         self._pending = []
         self._pending_characters = 0
 
@@ -103,7 +113,7 @@ class Table(Generic[Row]):
             nullable = isinstance(kind, types.UnionType)
             if nullable:
                 kind = typing.get_args(kind)[0]
-            columns.append(Column(field.name, kind, nullable, description, ADDED in marks))
+            columns.append(Column(field.name, kind, nullable, description, ADDED in marks, DAY in marks))
         return columns
 
     @cached_property
@@ -117,8 +127,35 @@ class Table(Generic[Row]):
             bool: pa.bool_(),
             datetime.datetime: pa.timestamp("us", "UTC"),
         }
-        fields = [pa.field(column.name, arrow_types[column.kind], column.nullable) for column in self.columns]
-        return pa.schema(fields, metadata={_VERSION_KEY: str(self.format.version)})
+        fields = []
+        for column in self.columns:
+            arrow_type = pa.timestamp("ms") if column.is_day else arrow_types[column.kind]
+            fields.append(pa.field(column.name, arrow_type, column.nullable))
+        return pa.schema(fields, metadata={_VERSION_KEY: str(self.format.version), b"pandas": self._pandas_types()})
+
+    def _pandas_types(self) -> str:
+        """Return the note that makes pandas and dask keep nulls in booleans and integers, and not change their type."""
+        nullable_types: dict[type, str] = {bool: "boolean", int: "Int64"}
+        notes = [
+            {"name": column.name, "pandas_type": "object", "numpy_type": nullable_types[column.kind], "metadata": None}
+            for column in self.columns
+            if column.nullable and column.kind in nullable_types
+        ]
+        return json.dumps({"index_columns": [], "columns": notes})
+
+    def to_arrow(self, rows: Iterable[Row]) -> "pa.Table":
+        """Return the rows as a part would hold them."""
+        values = [[getattr(row, column.name) for column in self.columns] for row in rows]
+        return _arrow_table(values, self.schema, self.columns)
+
+    def _read_group(self, file: Any, group: int, names: list[str] | None = None) -> "pa.Table":
+        """Read one row group of a part, with its days as text again."""
+        rows = file.read_row_group(group, names, use_threads=False)
+        for column in self.columns:
+            if column.is_day and column.name in rows.schema.names:
+                days = rows[column.name].cast("date32").cast("string")
+                rows = rows.set_column(rows.schema.get_field_index(column.name), column.name, days)
+        return rows
 
     def path(self, folder: Path, part: str = "part") -> Path:
         return folder / self.name / f"{part}.parquet"
@@ -157,7 +194,7 @@ class Table(Generic[Row]):
         with _opened(path) as file:
             migrations = self._migrations(path, file.schema_arrow)
             for group in range(file.num_row_groups):
-                for batch in file.read_row_group(group, use_threads=False).to_batches(1024):
+                for batch in self._read_group(file, group).to_batches(1024):
                     for values in batch.to_pylist():
                         for migrate in migrations:
                             values = migrate(values)
@@ -172,7 +209,7 @@ class Table(Generic[Row]):
                         yield tuple(getattr(row, name) for name in columns)
                     continue
                 for group in range(file.num_row_groups):
-                    rows = file.read_row_group(group, list(columns), use_threads=False)
+                    rows = self._read_group(file, group, list(columns))
                     yield from zip(*(rows[name].to_pylist() for name in columns), strict=True)
 
     def _migrations(self, path: Path, stored: "pa.Schema") -> list[Migration]:
@@ -184,9 +221,12 @@ class Table(Generic[Row]):
         return migrations
 
     def is_current(self, path: Path) -> bool:
-        """Return whether a part has the current version and columns."""
+        """Return whether a part has the current version, columns and types."""
         with _opened(path) as file:
-            return not self._migrations(path, file.schema_arrow) and file.schema_arrow.names == self.schema.names
+            stored = file.schema_arrow
+        if self._migrations(path, stored):
+            return False
+        return stored.names == self.schema.names and stored.metadata.get(b"pandas") == self.schema.metadata[b"pandas"]
 
     def copy(self, part: Path, target: Path) -> None:
         """Copy a part. The copy has the current version and columns."""

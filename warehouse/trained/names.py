@@ -144,6 +144,8 @@ def name_in_tables(data: DataDir, name: str, build: str | None = None) -> str:
         row = _run_row(data, variant)
         if row and row.trained_run == run and "zero_out" not in json.loads(row.decoding or "{}"):
             variants.append(variant)
+    if build and not variants:  # It has not drafted this build at all.
+        return name_in_tables(data, name)
     return _newest_last(variants, last_made(data, "GenerateCaptions", "run"))[-1] if variants else run
 
 

@@ -75,7 +75,7 @@ def test_published_figures_stand_beside_ours(desk):
     scores = list(
         variant_scores("x", {"full": [VariantRun(task.of(TrainDecoder), task.result)]}, "test", "GoodNews", 10)
     )
-    page = as_markdown(scores, "GoodNews", "none", chosen=False)
+    page = as_markdown(scores, "GoodNews", [])
     assert "| *published: JoGANIC+MSTR+NEE (auto)* |  | *6.83* | *23.05* | *11.25* | *61.22* |" in page
     assert "| *published: Tell (full)* |  | *6.05* | *21.40* | *10.30* | *53.80* |" in page
 

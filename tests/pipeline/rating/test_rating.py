@@ -2,12 +2,16 @@
 
 import csv
 import json
+from pathlib import Path
 
 import pytest
 from selenium.webdriver import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
+from pipeline.pages import write_page
+from pipeline.rating.answers import read_ratings
 from pipeline.rating.results import agreement
+from pipeline.rating.survey import QUESTIONS
 from tasks.cli import main
 from tests.pages import MARKUP, assert_fits_and_is_inert, find
 from warehouse.tables.schemas import RATINGS, SurveyFolder
@@ -92,6 +96,73 @@ def test_tabs_share_one_raters_answers_and_never_anothers(desk, browser, tmp_pat
     assert len(saved.read_text().splitlines()) == 1 + len(key["items"])
     browser.refresh()
     assert find(browser, "#rater")[0].get_property("value") == "Cy" and progress().startswith("12 of 12")
+
+
+@pytest.fixture
+def page(browser, tmp_path):
+    """Ann has begun a survey of one photo with two captions."""
+    captions = [{"item": item, "text": "A boat."} for item in ("c1", "c2")]
+    photos = [{"image": "data:,", "headline": "Boats", "story": "A boat came.", "captions": captions}]
+    write_page(tmp_path / "rate.html", "rating", survey={"id": "s1", "questions": QUESTIONS, "photos": photos})
+    browser.get((tmp_path / "rate.html").as_uri())
+    find(browser, "#rater")[0].send_keys("Ann", Keys.ENTER)
+    return browser
+
+
+def answer(page, value, count=6):
+    page.execute_script("arguments[0].forEach(x => x.click())", find(page, f"fieldset [value='{value}']")[:count])
+
+
+def saved_files(page, folder, count):
+    find(page, "#save")[0].click()
+    WebDriverWait(page, 20).until(lambda _: len(list(folder.glob("saved/*.csv"))) == count)
+    return sorted(folder.glob("saved/*.csv"))
+
+
+def read(paths):
+    items = {item: {"sample_id": "s", "article_id": "a", "systems": [item]} for item in ("c1", "c2")}
+    ratings, rejects = read_ratings(paths, {"survey": "s1", "items": items}, "")
+    return [(rating.rater, rating.value) for rating in ratings], [reject.reason for reject in rejects]
+
+
+def test_a_correction_wins_whatever_the_order_of_the_files_and_with_the_storage_full(page, tmp_path):
+    answer(page, 2)
+    saved_files(page, tmp_path, 1)
+    page.execute_script("Storage.prototype.setItem = () => { throw new DOMException('full', 'QuotaExceededError') }")
+    answer(page, 4, count=2)
+    assert find(page, "#no-storage")[0].is_displayed()
+    assert find(page, ".bar")[0].size["height"] < 70, "the bar takes under a tenth of a phone's screen"
+    files = saved_files(page, tmp_path, 2)
+    assert [path.name for path in files] == ["ratings-Ann (1).csv", "ratings-Ann.csv"]
+    for order in (files, files[::-1]):
+        ratings, reasons = read(order)
+        assert ratings == [("ann", 4)] * 2 + [("ann", 2)] * 4 and len(reasons) == 2
+
+
+def test_a_corrected_name_keeps_its_answers_and_nothing_empty_is_saved(page, tmp_path):
+    answer(page, 3)
+    (button,) = find(page, "#save")
+    enabled_colour = button.value_of_css_property("background-color")
+    find(page, "#rater")[0].send_keys("e", Keys.ENTER)
+    assert not button.is_enabled() and button.value_of_css_property("background-color") != enabled_colour
+    assert "“Ann”" in find(page, "#former")[0].text
+    find(page, "#claim")[0].click()
+    page.refresh()
+    assert read(saved_files(page, tmp_path, 1)) == ([("anne", 3)] * 6, [])
+    assert read([Path(save(tmp_path / "empty.csv", []))]) == ([], ["the file holds no answer"])
+
+
+def test_an_answer_in_another_tab_moves_neither_scroll_nor_focus(page):
+    find(page, "fieldset:last-child input")[-1].send_keys(Keys.SPACE)
+    where = "return [document.activeElement.getBoundingClientRect().top, document.activeElement.name]"
+    before, first_tab, address = page.execute_script(where), page.current_window_handle, page.current_url
+    page.switch_to.new_window("tab")
+    page.get(address)
+    find(page, "#rater")[0].send_keys("Ann", Keys.ENTER)
+    answer(page, 1, count=1)
+    page.switch_to.window(first_tab)
+    WebDriverWait(page, 10).until(lambda _: len(find(page, ":checked")) == 2)
+    assert page.execute_script(where) == [pytest.approx(before[0], abs=3), "c2 sentence"]
 
 
 def test_two_mistakes_get_the_right_advice(desk, tmp_path, capsys):

@@ -15,7 +15,9 @@ from pipeline.writers.decoder import DecoderWriter
 from tests.building import stories
 from tests.pages import MARKUP, assert_fits_and_is_inert, find
 
-ARTICLE = f"The harbour was quiet.\nMaria Lopez opened the bridge in Chicago on Monday.\n{MARKUP}"
+ARTICLE = (
+    f"The harbour was quiet, says our source Whitlock.\nMaria Lopez opened the bridge in Chicago on Monday.\n{MARKUP}"
+)
 
 
 @pytest.fixture
@@ -84,6 +86,22 @@ def test_the_report_in_a_browser(page):
     assert count().endswith("of 28")
     control("search").send_keys(stories(1, 10)[0]["id"].upper())
     assert count() == "Photos 1 to 1 of 1"
+    assert "whitlock" not in page.page_source.lower(), "it holds no sentence that it does not show"
+
+
+def test_checks_can_be_filtered_and_a_worked_out_date_is_explained(desk, browser):
+    desk.build("Report", report_templates="")
+    document = desk.task("Report").document
+    # A `tiny` run makes neither, so they are put into the first photo's data.
+    text = document.read_text().replace('"checks":null', '"checks":"It may be cut off"', 1)
+    text = text.replace('"drafts":[[[', '"drafts":[[["May 3","when","date"],[', 1)
+    edited = desk.data.root / "edited.html"
+    edited.write_text(text)
+    browser.get(edited.as_uri())
+    Select(find(browser, "[name=show]")[0]).select_by_value("checks")
+    (card,) = find(browser, ".card")
+    find(card, "[role=button]")[0].click()
+    assert "It may be cut off" in card.text and "“May 3” was worked out from the date" in card.text
 
 
 def test_the_report_is_redone_only_when_there_is_news(desk):
@@ -105,7 +123,7 @@ spans = st.lists(st.tuples(st.integers(0, 12), st.integers(1, 5)).map(lambda pai
 
 @given(st.text(max_size=20), spans, spans)
 def test_colouring_keeps_every_character(text, names, verbs):
-    assert "".join(piece[0] for piece in pieces(text, [Mark(*span, "who") for span in names], verbs)) == text
+    assert "".join(piece[0] for piece in pieces(text, [Mark(*span, "who") for span in names], verbs, [])) == text
 
 
 def test_a_model_that_always_names_the_mayor_is_caught():
@@ -132,28 +150,41 @@ def test_help_and_changes_are_told(desk, browser):
     browser.get((document := desk.task("Report").document).as_uri())
     warnings = " ".join(each.text for each in find(browser, "header .warning"))
     found = json.loads(document.with_suffix(".json").read_text())
-    assert len(found["warnings"]) == 2 and all(each in warnings for each in found["warnings"])
+    assert len(found["warnings"]) == 3 and all(each in warnings for each in found["warnings"])
+    assert found["build"]["source"] == "records.jsonl" and str(desk.folder) not in json.dumps(found)
     assert [row[0].startswith("⚠") for row in rows(browser, "On this build")[1:]] == [False] * 3 + [True] * 2
     assert rows(browser, "On this build")[-1][-1] == "1 given facts; 2 seen in training"
 
-    assert (found["build"]["lost"], found["build"]["changed"], found["against_previous"][0]["samples"]) == (1, 2, 4)
-    assert "0 added, 2 changed and 1 lost" in find(browser, "main")[0].text
+    assert (found["build"]["lost"], found["build"]["changed"], found["against_previous"][0]["samples"]) == (1, 3, 3)
+    assert "0 added, 3 changed and 1 lost" in find(browser, "main")[0].text
     others = rows(browser, "On other builds")[1:]
-    assert all(re.fullmatch(r"build-\w+, \d{4}-\d\d-\d\d \d\d:\d\d", row[1]) for row in others)
+    assert all(re.fullmatch(r"build-\w+, \d{4}-\d\d-\d\d \d\d:\d\d UTC", row[1]) for row in others)
     assert len({tuple(row[:4]) for row in others}) == len(others) > 0
     assert "takes the headline for the caption" in find(browser, "main")[0].text
 
-    for width in (360, 1280, 1920):
+    find(browser, "summary")[0].click()
+    hidden = "return Math.max(...[...document.querySelectorAll('.wide')].map(x => x.scrollWidth - x.clientWidth))"
+    for width in (360, 1130, 1280, 1920):
         screen = {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False}
         browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
-        hidden = "return arguments[0].scrollWidth - arguments[0].clientWidth"
-        assert browser.execute_script(hidden, find(browser, "[aria-label='On this build']")[0]) == 0, width
+        WebDriverWait(browser, 10).until(lambda _: browser.execute_script(hidden) == 0, f"columns hide at {width}")
+
+    # Without the facts the scores may fall, which must not look like a worse model.
+    del records[-1]["who"]
+    desk.write(records[:2] + records[3:])
+    desk.build("Report", run="tiny", report_templates="")
+    found = json.loads(document.with_suffix(".json").read_text())
+    assert any(
+        each.startswith("In the build before, a who, when or where was given to 1") for each in found["warnings"]
+    )
+    assert {(each["samples"], each["difference"]) for each in found["against_previous"]} == {(5, 0)}
+    assert any("other facts than before: 1" in each for each in found["against_previous"][0]["warnings"])
 
 
 def test_the_gallery_finds_what_a_keyboard_types(desk, browser):
     records = [{**row, "id": None} for row in desk.records()]
     for row in records[-2:]:
-        row["article"] += "\nThe Mayor’s aide, Ann Peña, met Bo O’Malley."
+        row["caption"] += " The Mayor’s aide, Łukasz Peña, met Bo O’Malley."
     desk.write(records)
     desk.build("Report", run="tiny", report_templates="who+when+where")
     browser.get(desk.task("Report").document.as_uri())
@@ -166,7 +197,8 @@ def test_the_gallery_finds_what_a_keyboard_types(desk, browser):
         return [each.text for each in find(browser, ".card .file")]
 
     assert search(name.upper()) == [name]
-    assert [len(search(words)) for words in ("Mayor's", "O'Malley", "Pena")] == [2, 2, 2]
+    assert [len(search(words)) for words in ("Mayor's", "O'Malley", '"Lukasz Pena"', "Lukas Penny")] == [2, 2, 2, 0]
+    search("Pena")
     assert all(f"no {name}: no draft" in find(browser, ".card")[0].text for name in ("who", "when", "where"))
     browser.get("about:blank")
     browser.back()

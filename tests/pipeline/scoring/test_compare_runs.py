@@ -1,3 +1,5 @@
+import dataclasses
+
 import pytest
 
 from pipeline import analysis
@@ -5,7 +7,7 @@ from tests.pipeline.scoring.drafts import PAIRS, drafts, scored
 from tests.tables import note_execution, note_run
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
-from warehouse.tables.schemas import CAPTIONS
+from warehouse.tables.schemas import CAPTIONS, SCORES
 from warehouse.tables.table import part_name
 
 # Captions of very different quality, each of which loses a little by its last word.
@@ -18,10 +20,12 @@ def data(tmp_path):
     return DataDir(tmp_path / "data")
 
 
-def publish(data, pairs, day=1, **columns):
+def publish(data, pairs, day=1, spacy_model=None, **columns):
     rows, scores = scored(data.root / "work", drafts(pairs, **columns))
     name = part_name(rows[0].run, rows[0].build, rows[0].split, rows[0].guidance)
     CAPTIONS.write(data.tables, rows, name)
+    stored = [dataclasses.replace(score, spacy_model=spacy_model or score.spacy_model) for score in scores.values()]
+    SCORES.write(data.tables, stored, name)
     note_execution(data, "BuildFeatures", day, build=rows[0].build)
     return scores
 
@@ -55,6 +59,45 @@ def test_gains_that_cancel_are_no_evidence(data):
     rouge = compare(data)["rouge_l"]
     assert rouge.low < 0 < rouge.high
     assert rouge.p > 0.9
+    assert analysis.difference_rows("ours", "other", [rouge])[1][-1] == "may be chance"
+
+
+def test_two_scores_of_zero_do_not_differ(data):
+    # Neither has a pair of words in common with its reference, so only BLEU's smoothing tells their BLEU-2 apart.
+    publish(data, [(f"leaves Boat port {n}", reference) for n, (_, reference) in enumerate(GOOD)], run="ours")
+    publish(data, [("A car is parked", reference) for _, reference in GOOD], run="other")
+    gaps = compare(data)
+    assert 0 < gaps["bleu2"].difference < 0.05
+    assert (gaps["bleu2"].low, gaps["bleu2"].p, gaps["bleu1"].p) == (0, 1, pytest.approx(0.001, abs=1e-4))
+    verdicts = {row[0]: row[4:] for row in analysis.difference_rows("ours", "other", gaps.values())}
+    assert (verdicts["bleu2"], verdicts["bleu1"][-1]) == (["0 to 0", "1.000", "the same"], "higher")
+
+
+@pytest.mark.parametrize(("articles", "p"), [(2, None), (5, None), (6, 1 / 32), (8, 1 / 128)])
+def test_few_articles_give_little_evidence(data, articles, p):
+    publish(data, GOOD[:articles], run="ours")
+    publish(data, WORSE[:articles], run="other")
+    gain, loss = compare(data)["rouge_l"], compare(data, "other", "ours")["rouge_l"]
+    assert gain.difference > 0 and gain.p == loss.p == p
+    assert (gain.low > 0, loss.high < 0) == (p is not None, p is not None)
+
+
+def test_help_is_told_and_names_are_not_compared_across_spacy_models(data, caplog):
+    publish(data, GOOD, run="ours", supplied="who")
+    publish(data, WORSE, run="other", spacy_model="en_core_web_lg 3.8.0")
+    gaps = compare(data)
+    assert list(gaps) == ["bleu1", "bleu2", "bleu3", "bleu4", "rouge_l", "cider"]
+    helped, models = gaps["cider"].warnings
+    assert helped.startswith("ours: a who, when or where was given to 30") and "en_core_web_lg" in models
+    assert helped in caplog.text and models in caplog.text
+
+
+def test_unsupported_titles_are_compared_only_where_both_runs_count_them(data):
+    assert publish(data, GOOD, run="ours", unsupported=2)["unsupported_rate"].value == 100
+    assert "unsupported_rate" not in publish(data, GOOD, run="imported")
+    publish(data, GOOD, run="other", unsupported=0)
+    assert compare(data)["unsupported_rate"].difference == 100
+    assert "unsupported_rate" not in compare(data, second="imported")
 
 
 def test_only_shared_photos_count_and_a_baseline_stands_for_any_guidance(data):

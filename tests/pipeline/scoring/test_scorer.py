@@ -143,8 +143,10 @@ def test_parts_keep_their_names_and_unreferenced_rows_pass_through(tmp_path, mon
 
 
 def test_untraced_counts_drafts_and_names(tmp_path):
-    _, scores = scored(tmp_path, [draft(n, *PAIRS[n], untraced=count) for n, count in enumerate([3, 0, 0, 2])])
-    assert (scores["untraced_rate"].value, scores["untraced"].value) == (50, 125)
+    rows = [draft(n, *PAIRS[n], untraced=count, unsupported=count // 3) for n, count in enumerate([6, 0, 0, 2])]
+    _, scores = scored(tmp_path, rows)
+    assert scores["unsupported_rate"].value == 25
+    assert (scores["untraced_rate"].value, scores["untraced"].value) == (50, 200)
 
 
 def test_unchosen_scores_are_those_of_the_unchosen_text(tmp_path):
