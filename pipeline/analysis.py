@@ -68,11 +68,15 @@ class Difference:
 def compare(
     first: str, second: str, data_dir: str | Path = "data", *, split: str = "test", guidance: str = "auto"
 ) -> list[Difference]:
-    """Return `first` minus `second` for each metric, on the photos that they share, with a paired interval.
+    """Return `first` minus `second` for each metric, on the photos that they share, and log any warnings."""
+    gaps = compare_quietly(DataDir.at(data_dir), first, second, split, guidance)
+    for warning in gaps[0].warnings:
+        log.warning("%s", warning)
+    return gaps
 
-    The captions are those of the current build, or else of the newest that both have, or else of the newest of each.
-    """
-    data = DataDir.at(data_dir)
+
+def compare_quietly(data: DataDir, first: str, second: str, split: str, guidance: str) -> list[Difference]:
+    """Compare the captions of the current build, or else of the newest that both have, or of the newest of each."""
     current = current_output(data).details.build if Catalog.read(data).current else None
     runs = [name_in_tables(data, name) for name in (first, second)]
     parts_of = {run: caption_parts(data, run, split, guidance_name(guidance)) for run in runs}
@@ -91,8 +95,6 @@ def compare(
             f"{runs[0]} and {runs[1]} share no {split} photo with the same published caption. "
             "Caption one source with both, using `ScoreCaptions --run RUN --source SOURCE`."
         )
-    for warning in gaps[0].warnings:
-        log.warning("%s", warning)
     return gaps
 
 

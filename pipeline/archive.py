@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from pipeline import sample
-from pipeline.analysis import compare
+from pipeline.analysis import compare_quietly
 from pipeline.drafting.baselines import RULES
 from pipeline.drafting.style import HouseStyle
 from pipeline.labels import label_article
@@ -75,7 +75,7 @@ def _beats_the_rules(data: DataDir, run: str) -> bool:
     if not scores or any(row.seen_in_training for row in scores):
         return False
     try:
-        (cider,) = (row for row in compare(run, RULES, data.root) if row.metric == "cider")
+        (cider,) = (row for row in compare_quietly(data, run, RULES, "test", "auto") if row.metric == "cider")
     except JoganicError:  # the rules have drafted none of its photos
         return False
     return cider.samples >= _LEAST_HELD_OUT and cider.low is not None and cider.low > 0

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from pipeline.experiments.resplits import Division, SystemScore, cross_validation, learning_curve, write_experiment
+from pipeline.experiments.resplits import Division, write_experiment
 from pipeline.runtime.workspace import Workspace
 from pipeline.scoring.tables import experiment_rows
 from pipeline.text_tables import aligned
@@ -30,9 +30,6 @@ class _Experiment(Stage):
 
     def division_settings(self) -> list[dict[str, str]]:
         """Return, for each division, the settings that make it."""
-        raise NotImplementedError
-
-    def gather(self, workspace: Workspace, divisions: list[Division]) -> list[SystemScore]:
         raise NotImplementedError
 
     def _scoring_tasks(self) -> list[Stage]:
@@ -67,7 +64,7 @@ class _Experiment(Stage):
         build = self.of(BuildFeatures).details.build
         tasks = self._scoring_tasks()
         divisions = [Division(task.of(BuildFeatures), task.result, task.of(ScoreBaselines)) for task in tasks]
-        return write_experiment(workspace, name, self.kind, build, self.gather(workspace, divisions))
+        return write_experiment(workspace, name, self.kind, build, divisions)
 
     def publish(self, output: Output) -> None:
         super().publish(output)
@@ -84,9 +81,6 @@ class CrossValidate(_Experiment):
         folds = self.settings.experiments.folds
         return [{"fold": f"{fold}/{folds}"} for fold in range(1, folds + 1)]
 
-    def gather(self, workspace: Workspace, divisions: list[Division]) -> list[SystemScore]:
-        return cross_validation(workspace, divisions)
-
 
 class LearningCurve(_Experiment):
     """Score runs that learn from --shares of the captions, to show how many are needed."""
@@ -101,6 +95,3 @@ class LearningCurve(_Experiment):
         captioned_splits = {split for caption, split in RECORDS.values(ingested, "caption", "split") if caption}
         if "test" not in captioned_splits and not self.settings.division.fold:
             raise JoganicError("No caption has the split test, so there is nothing to score. Pass --fold 1/5.")
-
-    def gather(self, workspace: Workspace, divisions: list[Division]) -> list[SystemScore]:
-        return learning_curve(workspace, divisions)

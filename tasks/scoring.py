@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 class ScoreBaselines(Stage):
     """Score the headline, the lead sentence, the sentence next to the photo and the desk's rules, each as a run."""
 
-    version = 4
+    version = 5
     upstream = (BuildFeatures,)
     publishes = (CAPTIONS, SCORES)
     replaceable = (TRACES, RUNS)  # every build writes the baselines' rows of `runs`

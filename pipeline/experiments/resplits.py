@@ -34,7 +34,7 @@ class SystemScore(NamedTuple):
     score: Score
 
 
-def cross_validation(workspace: Workspace, folds: Sequence[Division]) -> list[SystemScore]:
+def _cross_validation(workspace: Workspace, folds: Sequence[Division]) -> list[SystemScore]:
     """Score the drafts of all folds as one set, since CIDEr's weights and the intervals need them together."""
     settings = workspace.settings
     preset = settings.build.preset
@@ -53,7 +53,7 @@ def cross_validation(workspace: Workspace, folds: Sequence[Division]) -> list[Sy
     return results
 
 
-def learning_curve(workspace: Workspace, divisions: Sequence[Division]) -> list[SystemScore]:
+def _learning_curve(workspace: Workspace, divisions: Sequence[Division]) -> list[SystemScore]:
     """Collect each run's scores and the baselines'. All the divisions have the same test photos."""
     results = [SystemScore(score.run, 0, score.run, score) for score in SCORES.read(divisions[-1].baselines.folder)]
     by_size = {division.trained_on: division for division in divisions}  # two small shares may keep the same articles
@@ -64,8 +64,10 @@ def learning_curve(workspace: Workspace, divisions: Sequence[Division]) -> list[
 
 
 def write_experiment(
-    workspace: Workspace, name: str, kind: str, build: str, results: Sequence[SystemScore]
+    workspace: Workspace, name: str, kind: str, build: str, divisions: Sequence[Division]
 ) -> WorkSummary[Derived]:
+    """Write the table `experiments`. `kind` is `folds` or `curve`."""
+    gather = _cross_validation if kind == "folds" else _learning_curve
     now = datetime.datetime.now(datetime.UTC)
     rows = [
         ExperimentScore(
@@ -83,7 +85,7 @@ def write_experiment(
             runs=runs,
             with_facts=score.with_facts,
         )
-        for system, trained_on, runs, score in results
+        for system, trained_on, runs, score in gather(workspace, divisions)
     ]
     EXPERIMENTS.write(workspace.folder, rows, part_name(name))
     systems = {(row.system, row.trained_on) for row in rows}

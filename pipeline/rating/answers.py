@@ -28,12 +28,6 @@ class RejectedRow(NamedTuple):
     reason: str
 
 
-class _Answer(NamedTuple):
-    value: int
-    file: str
-    line: int
-
-
 def _rows(path: Path, encoding: str) -> list[Row]:
     if path.is_file() and path.stat().st_size > _MAX_MB * 2**20:
         raise JoganicError(f"{path} is over {_MAX_MB} MB. Give the files that the raters saved.")
@@ -82,23 +76,23 @@ def read_ratings(
                 rejects.append(RejectedRow(str(path), row.line, reason))
             else:
                 usable.append((path, row))
-    answers: dict[tuple[str, str, str], _Answer] = {}  # by item, rater and question
+    answers: dict[tuple[str, str, str], tuple[int, Path, int]] = {}  # by item, rater and question: value, file, line
     for path, row in sorted(usable, key=lambda path_and_row: _time_of(path_and_row[1])):
         item = row.cells["item"].lower()
         rater = " ".join(row.cells["rater"].casefold().split())
         for question in filter(row.cells.get, QUESTIONS):
-            answer = _Answer(int(row.cells[question][0]), str(path), row.line)
-            earlier = answers.get((item, rater, question), answer)
-            if earlier.value != answer.value:
+            value = int(row.cells[question][0])
+            earlier_value, earlier_path, earlier_line = answers.get((item, rater, question), (value, path, row.line))
+            if earlier_value != value:
                 reason = f"its answer on {question} was replaced by a later one"
-                rejects.append(RejectedRow(earlier.file, earlier.line, reason))
-            answers[item, rater, question] = answer
+                rejects.append(RejectedRow(str(earlier_path), earlier_line, reason))
+            answers[item, rater, question] = (value, path, row.line)
     ratings = []
-    for (item, rater, question), answer in answers.items():
+    for (item, rater, question), (value, _, _) in answers.items():
         caption = key["items"][item]
         ids = {"sample_id": caption["sample_id"], "article_id": caption["article_id"], "item": item}
         for system in caption["systems"]:  # systems that wrote the same caption share its rating
-            ratings.append(Rating(system=system, rater=rater, question=question, value=answer.value, **ids))
+            ratings.append(Rating(system=system, rater=rater, question=question, value=value, **ids))
     return ratings, rejects
 
 

@@ -3,7 +3,7 @@
 import datetime
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PureWindowsPath
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -69,15 +69,6 @@ def _captions_by_sample(file: CaptionFile, samples: Iterable[Sample]) -> dict[st
     return captions
 
 
-def _write_as_drafts(workspace: Workspace, build: CurrentBuild, run: str, captions: Mapping[str, str]) -> None:
-    """Check each caption against its sample's article, and write the tables `captions` and `traces`."""
-    workload = Workload(workspace.data, build.output, build.ingested.folder, workspace.settings)
-    rows = workload.given_captions(
-        lambda sample, _: captions[sample.sample_id], lambda sample: sample.sample_id in captions
-    )
-    write_drafts(workspace.folder, run, rows)
-
-
 def _parts_of(data: DataDir, table: Table[Any], run: str) -> list[Path]:
     return [part for part in table.parts(data.tables) if part_keys(part)["run"] == run]
 
@@ -87,23 +78,14 @@ def imported_rows(data: DataDir, table: Table[Any], run: str) -> Iterator[Any]:
         yield from table.read_part(part)
 
 
-def _replace_parts(data: DataDir, run: str, folder: Path) -> None:
-    """Make the parts in `folder` the run's only ones. The old ones go last, so that the run never vanishes."""
-    for table in _TABLES:
-        for part in table.parts(folder):
-            table.copy(part, table.path(data.tables, part.stem))
-    for table in reversed(_TABLES):
-        for part in _parts_of(data, table, run):
-            if not table.path(folder, part.stem).exists():
-                part.unlink()
-
-
-def remove_imported(data: DataDir, name: str) -> None:
+def remove_imported(data: DataDir, name: str, keep: Collection[str] = ()) -> None:
+    """Delete an imported run's parts, but for those whose names are in `keep`."""
     if name not in imported_runs(data):
         raise JoganicError(f"No captions were imported as {name!r}. `joganic runs` lists those that were.")
     for table in reversed(_TABLES):
         for part in _parts_of(data, table, name):
-            part.unlink()
+            if part.stem not in keep:
+                part.unlink()
 
 
 def build_spacy_model(data: DataDir) -> str:
@@ -127,13 +109,21 @@ def import_run(data: DataDir, path: Path, name: str, settings: Settings, encodin
     try:
         with TemporaryDirectory(prefix="joganic-") as scratch:
             workspace = Workspace(Path(scratch), data, settings)
-            _write_as_drafts(workspace, build, name, captions)
+            workload = Workload(data, build.output, build.ingested.folder, settings)
+            rows = workload.given_captions(
+                lambda sample, _: captions[sample.sample_id], is_wanted=lambda sample: sample.sample_id in captions
+            )
+            write_drafts(workspace.folder, name, rows)
             score_captions(workspace, workspace.folder)
             now = datetime.datetime.now(datetime.UTC)
             versions = json.dumps({"file": path.name})
             row = Run(run=name, build=None, preset=IMPORTED, created=now, settings="{}", versions=versions)
             RUNS.write(workspace.folder, [row], part_name(name))
-            _replace_parts(data, name, workspace.folder)
+            for table in _TABLES:
+                for part in table.parts(workspace.folder):
+                    table.copy(part, table.path(data.tables, part.stem))
+            # The earlier import goes last, so that the run never vanishes.
+            remove_imported(data, name, keep={part.stem for part in workspace.folder.glob("*/*.parquet")})
             return list(SCORES.read(workspace.folder))
     finally:
         leave_lease(0)

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.analysis import compare, difference_rows, scores_by, slice_rows
-from pipeline.drafting.baselines import BASELINES, RULES
+from pipeline.drafting.baselines import BASELINES, UNTRAINED_WRITERS
 from pipeline.scoring.tables import score_table
 from pipeline.settings import resolve
 from pipeline.settings.presets import PRESETS
@@ -55,7 +55,7 @@ def _import(arguments: Arguments) -> None:
         print(f"Removed {name} from the tables")
         return
     check_name(name)
-    if name in (*PRESETS, *BASELINES, RULES, CURRENT, PUBLISHED, *run_names(data)):
+    if name in (*PRESETS, *BASELINES, *UNTRAINED_WRITERS, CURRENT, PUBLISHED, *run_names(data)):
         raise JoganicError(f"{name} already means something else. Choose another name, such as tell-2020.")
     spacy_model = arguments.spacy_model or build_spacy_model(data)  # so that its scores compare with the build's runs
     settings = resolve(options_of(arguments) | {"spacy_model": spacy_model})

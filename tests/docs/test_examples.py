@@ -198,10 +198,7 @@ def test_metrics(open_page):
 
     metrics = reader.page.table("`metric`")
     # The table names some components only as parts of a metric's name, and METEOR is turned off.
-    absent = {"when", "where", "misc", "context", "meteor"}
-    if table("captions").unsupported.isna().all():
-        absent.add("unsupported_rate")
-    assert set(metrics.names) - set(table("scores").metric) == absent
+    assert set(metrics.names) - set(table("scores").metric) == {"when", "where", "misc", "context", "meteor"}
 
 
 def test_experiments(open_page):
