@@ -92,8 +92,9 @@ def test_the_report_in_a_browser(page):
 def test_checks_can_be_filtered_and_a_worked_out_date_is_explained(desk, browser):
     desk.build("Report", report_templates="")
     document = desk.task("Report").document
-    # A `tiny` run makes neither, so they are put into the first photo's data.
-    text = document.read_text().replace('"checks":null', '"checks":"It may be cut off"', 1)
+    # The page's data is edited so that only the first photo has a check, and a date that was worked out.
+    text = re.sub(r'"checks":"(\\.|[^"])*"', '"checks":null', document.read_text())
+    text = text.replace('"checks":null', '"checks":"It may be cut off"', 1)
     text = text.replace('"drafts":[[[', '"drafts":[[["May 3","when","date"],[', 1)
     edited = desk.data.root / "edited.html"
     edited.write_text(text)
