@@ -16,9 +16,10 @@ from pipeline.features.passages import SCENE_TEXTS
 from pipeline.features.registry import FEATURES, encoders_of
 from pipeline.labels import label_article
 from pipeline.photos.metadata import Metadata
-from pipeline.photos.prepare import MAX_BYTES, jpeg_and_metadata
-from pipeline.reading.credits import split_credit
-from pipeline.reading.story import StoryText, read_file, read_story
+from pipeline.photos.originals import read_photo
+from pipeline.photos.prepare import jpeg_and_metadata
+from pipeline.reading.credits import photographers_words
+from pipeline.reading.story import StoryText, read_story
 from pipeline.settings import resolve
 from pipeline.settings.drafting import VISION_MODEL
 from pipeline.settings.of_run import settings_of
@@ -134,9 +135,14 @@ class Captioner:
         witnesses = dataclasses.replace(witnesses, file_name=photo.file_name)
         if said is None:
             return witnesses
-        note = split_credit(said.description or "", story.text)[0] or None
         return dataclasses.replace(
-            witnesses, tags=said.people, taken=said.taken, place=said.place, event=said.event, note=note
+            witnesses,
+            tags=said.people,
+            taken=said.taken,
+            place=said.place,
+            event=said.event,
+            note=photographers_words(said.description, story.text),
+            keywords=said.keywords,
         )
 
     def features(self, story: Story, photos: Sequence[GivenPhoto]) -> list[SampleFeatures]:
@@ -196,10 +202,13 @@ class Captioner:
         wishes = Wishes.of(who, when, where, template, date)
         if self.settings.decoding.ignore_position:
             position = None
-        given = GivenPhoto(None, position=position)
-        if photo is not None:
-            jpeg, metadata = jpeg_and_metadata(read_file(photo, MAX_BYTES), self.settings.download.photo_side)
-            given = GivenPhoto(jpeg, metadata, "" if isinstance(photo, bytes) else Path(photo).name, position)
+        side = self.settings.download.photo_side
+        if photo is None:
+            given = GivenPhoto(None, position=position)
+        elif isinstance(photo, bytes):
+            given = GivenPhoto(*jpeg_and_metadata(photo, side), position=position)
+        else:
+            given = GivenPhoto(*read_photo(Path(photo).expanduser(), side), Path(photo).name, position)
         story = self.read(read_story(article, headline, position, self.settings.source.encoding), wishes.date)
 
         # Steering and alternatives need candidates to choose among, whatever the run's preset says.

@@ -13,11 +13,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pipeline.desk.embedding import exiftool
 from pipeline.disk_estimates import free_bytes
 from pipeline.features.registry import FEATURES
 from pipeline.http.connections import Pools
 from pipeline.labels import label_article, spacy_version
+from pipeline.photos.originals import exiftool
 from pipeline.runtime.cores import SHARED_MEMORY_ADVICE, cores, free_shared_bytes
 from pipeline.runtime.engine import OpenVinoEngine, import_openvino, may_use_openvino
 from pipeline.runtime.hardware import GPU_ADVICE, Hardware, dtype_name, has_unused_gpu, processor_features

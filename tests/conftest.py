@@ -18,6 +18,11 @@ hypothesis.settings.load_profile("seeded")
 os.environ["no_proxy"] = "*"  # the tests' servers are on this machine
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_state_folder(tmp_path_factory):
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))  # The desk notes its folders there.
+
+
 def pytest_collection_modifyitems(items):
     # The longest go first, so that the workers finish together.
     items.sort(key=lambda item: item.path.name not in ("test_processes.py", "test_promises.py", "test_features.py"))

@@ -1,52 +1,48 @@
-"""Adding the checked captions of a CSV file to an archive, with their photos."""
+"""Adds the checked captions of a sheet to an archive, each with a copy of its picture (`joganic add`).
 
+They go into the folder `added/` beside the archive's own files, which are never written to.
+"""
+
+import dataclasses
 import json
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from pipeline.desk.spreadsheet import Outcome, Sheet, why_missing, why_unfinished
-from pipeline.ingest.added import FOLDER, added_folder
+from pipeline.desk.embedding import is_named_in
+from pipeline.desk.spreadsheet import COLUMNS, DESK_ID, Outcome, Sheet, check_caption, is_same_story
+from pipeline.ingest.added import FOLDER, added_files, added_folder
 from pipeline.ingest.formats import recognise
-from pipeline.ingest.source import ImportRequest
+from pipeline.ingest.normalise import Usable, record_of
+from pipeline.ingest.source import NYT_API, Entry, ImportRequest, Source, Unusable
+from pipeline.ingest.stage import results_of
 from pipeline.photos.folder import is_url
-from pipeline.reading.tables import EXCEL_MAX_CHARACTERS
-from pipeline.settings import resolve
-from warehouse.atomic import copy_file, locked, replacing
+from pipeline.photos.originals import Original
+from pipeline.photos.prepare import MAX_BYTES, full_size_jpeg
+from pipeline.reading.tables import EXCEL_MAX_CHARACTERS, Row
+from pipeline.settings import Settings, resolve
+from warehouse.atomic import locked, replacing
 from warehouse.errors import JoganicError
 from warehouse.formats import parsing
-from warehouse.hashing import digest, digest_bytes
+from warehouse.hashing import DIGEST_GLOB, digest, digest_bytes
 from warehouse.layout import DataDir
+from warehouse.tables.records import Record
+from warehouse.upkeep.usage import forgotten_articles
 
-_NOT_RECORDED = ("draft", "check", "confidence", "run")
-
-
-def _places(source: Path, data: DataDir, options: dict[str, object]) -> tuple[Path, Path]:
-    """The file that takes the records, and the folder or tar archive of the archive's photos."""
-    if not source.suffix and not (source.exists() and any(source.glob("[!.]*"))):
-        return source / "records.jsonl", source
-    settings = resolve({**options, "source": source})
-    request = ImportRequest(path=source, settings=settings.source, download=settings.download, fetched=data.fetched)
-    found = recognise(request)
-    return added_folder(source) / "records.jsonl", found.root
-
-
-def _image(image: str, sheet: Sheet, root: Path) -> str | None:
-    """Its path in the archive, into which it is copied if need be."""
-    photo = sheet.photo(image)
-    if is_url(image) or (image and not photo and root.is_file()):
-        return image
-    if not photo or photo.resolve().is_relative_to(root.resolve()):
-        return str(photo.resolve().relative_to(root.resolve())) if photo else None
-    if root.is_file():
-        raise JoganicError(f"New photos cannot join those in {root}. Unpack it, and give that folder as --images.")
-    copy = Path(FOLDER, digest_bytes(photo.read_bytes())[:12], photo.name)
-    copy_file(photo, root / copy)
-    return str(copy)
-
-
-def _why_unusable(row: dict[str, str]) -> str | None:
-    if len(row["article"]) == EXCEL_MAX_CHARACTERS:
-        return "its article was cut by Excel"
-    return None if row["article"] else "it has no article"
+Line = dict[str, Any]  # a record of added/
+_TEXT_FIELDS = (
+    "article",
+    "article_id",
+    "caption",
+    "headline",
+    "date",
+    "url",
+    "credit",
+    "split",
+    "who",
+    "when",
+    "where",
+)
 
 
 def add(
@@ -57,27 +53,210 @@ def add(
     data_dir: str | Path = "data",
     columns: str = "",
     encoding: str = "",
+    format: str = "",
 ) -> list[Outcome]:
-    """Add each row that has a `caption` to the archive `source`, in place of any record with the same id.
+    """Add each row that has a `caption` to the archive `source`, and return what became of each row.
 
-    A folder that is new or empty becomes an archive. Return what became of each row.
+    A caption replaces only an earlier one of the same photo in the same story. A new or empty folder becomes an
+    archive. `images` is a further place to look for the pictures that were checked.
     """
-    data, source = DataDir.at(data_dir), Path(source).expanduser().resolve()
-    if source.name == "nyt-api":
+    data = DataDir.at(data_dir)
+    source = Path(source).expanduser().resolve()
+    if source.name == NYT_API:
         raise JoganicError("Captions cannot be added to an API. Give a file or a folder as --source.")
-    path, root = _places(source, data, {"images": images, "columns": columns, "encoding": encoding})
-    sheet, new, outcomes = Sheet(csv, root if root.exists() else "", data, encoding), {}, []
-    for line, row in sheet.rows:
-        reason = why_unfinished(row["caption"]) or _why_unusable(row)
-        if not reason and (image := _image(row["image"], sheet, root)):
-            record = {name: x for name, x in row.items() if x and name not in _NOT_RECORDED} | {"image": image}
-            new[record.setdefault("id", digest(row["article"], image)[:16])] = record
-            outcomes.append(Outcome(line, row["image"], path))
-        else:
-            outcomes.append(Outcome(line, row["image"], reason=reason or why_missing(row["image"])))
-    if new:
-        with locked(path.with_name(".lock"), "adding captions"), replacing(path) as temporary:
-            with parsing(path):
-                earlier = {x["id"]: x for x in map(json.loads, path.read_bytes().splitlines())} if path.exists() else {}
-            temporary.write_text("".join(json.dumps(each) + "\n" for each in (earlier | new).values()))
+    sheet = Sheet(csv, data, encoding)
+    sheet.require_captions()
+    settings = resolve({"source": source, "images": images, "columns": columns, "encoding": encoding, "format": format})
+    request = ImportRequest(path=source, settings=settings.source, download=settings.download, fetched=data.fetched)
+    folders = [request.images] if request.images else []
+    archive = None
+    if _has_own_files(source):
+        archive = recognise(request)
+        folders.append(archive.root)
+
+    folder = added_folder(source)
+    with locked(folder / ".lock", "adding captions"):
+        own = _own_records(archive, settings, sheet)
+        adder = _Adder(sheet, folder, folders, settings, own, forgotten_articles(data))
+        outcomes = [adder.add(row) for row in sheet.rows]
+        adder.save()
     return outcomes
+
+
+def _has_own_files(source: Path) -> bool:
+    """Return False for a folder that is new, empty, or holds only what was added."""
+    if source.is_dir():
+        return any(path.name != FOLDER for path in source.glob("[!.]*"))
+    return source.exists() or bool(source.suffix)  # A file that is missing is a mistake, and no new folder.
+
+
+def _own_records(archive: Source | None, settings: Settings, sheet: Sheet) -> list[Usable]:
+    """Return the archive's own records that a row may be about. The desk's own rows need no search."""
+    rows = [row for row in sheet.rows if not (row.cells["id"].startswith(DESK_ID) and row.cells["picture_key"])]
+    if archive is None or not rows:
+        return []
+    names = {row.cells[column] for row in rows for column in ("id", "image")}
+    results = results_of(dataclasses.replace(archive, added=None), settings.source)
+    usable = (result for result in results if isinstance(result, Usable))
+    return [result for result in usable if result.record.image in names or result.record.sample_id in names]
+
+
+class _Adder:
+    """Adds the rows of one sheet. Hold the folder's lock from making one until it is saved."""
+
+    def __init__(
+        self,
+        sheet: Sheet,
+        folder: Path,
+        photo_folders: list[Path],
+        settings: Settings,
+        own: list[Usable],
+        forgotten: set[str],
+    ) -> None:
+        self._sheet = sheet
+        self._folder = folder
+        self._path = folder / "records.jsonl"
+        self._photo_folders = photo_folders
+        self._settings = settings
+        self._own = own
+        self._forgotten = forgotten
+        self._lines = {line["id"]: line for line in _read_lines(self._path)}
+        other_files = [path for path in added_files(folder) if path != self._path]  # A build reads them before ours.
+        self._older_lines = [line for path in other_files for line in _read_lines(path)]
+        self._rows_by_id: dict[str, Row] = {}
+
+    def add(self, row: Row) -> Outcome:
+        try:
+            self._check(row)
+            is_replacement = self._add(row)
+        except JoganicError as error:
+            return Outcome.of(row)._replace(reason=str(error).rstrip("."))
+        except OSError as error:
+            return Outcome.of(row)._replace(reason=f"its photo cannot be copied: {error.strerror}")
+        return Outcome.of(row)._replace(path=self._path, replaced=is_replacement)
+
+    def _check(self, row: Row) -> None:
+        """Raise JoganicError unless a build would take the row as a record with a caption."""
+        check_caption(row.cells["caption"])
+        if len(row.cells["article"]) == EXCEL_MAX_CHARACTERS:
+            raise JoganicError("its article was cut by Excel")
+        fields: Line = {name: row.cells[name] or None for name in _TEXT_FIELDS}
+        result = record_of(Entry(f"row {row.number}", **fields), self._settings.source, prepared=False)
+        if isinstance(result, Unusable):
+            raise JoganicError(f"a build would reject it: {result.reason}")
+        if digest(result.record.article_id) in self._forgotten:
+            raise JoganicError("its article was taken down with `joganic forget`")
+
+    def _add(self, row: Row) -> bool:
+        """Add a row, and return whether it replaces a caption."""
+        cells = row.cells
+        line = {
+            name: text for name, text in cells.items() if name in (*_TEXT_FIELDS, "position") or name not in COLUMNS
+        }
+        own = self._own_record(row)
+        original = None
+        if own and (is_url(cells["image"]) or not self._has_file(row)):  # The archive alone has its photo.
+            line["image"] = own.image
+        elif is_url(cells["image"]):
+            line["image"] = cells["image"]
+        else:
+            original = self._sheet.checked_photo(row, self._photo_folders)
+            line["picture_key"] = original.picture()
+
+        earlier = self._earlier_line(row, line)
+        if own:
+            line["id"] = own.sample_id
+        elif earlier:
+            line["id"] = earlier["id"]
+        else:
+            line["id"] = self._new_id(row, line)
+        first = self._rows_by_id.get(line["id"])
+        if first and first.cells["caption"] != cells["caption"]:
+            raise JoganicError(f"row {first.number} has another caption for the same picture")
+        if original:
+            line["image"] = self._copy(original, cells["caption"])
+        line = {name: text for name, text in line.items() if text}
+        if own:
+            line["replaces_caption"] = own.caption or ""
+        self._lines[line["id"]] = line
+        self._rows_by_id[line["id"]] = row
+        return bool(earlier or (own and own.caption))
+
+    def _has_file(self, row: Row) -> bool:
+        """Return False for a photo that is in a tar archive, or embedded in the archive's own files."""
+        in_folders = [folder / row.cells["image"] for folder in self._photo_folders]
+        return bool(self._sheet.files_of(row)) or any(path.is_file() for path in in_folders)
+
+    def _own_record(self, row: Row) -> Record | None:
+        """Return the archive's own record of this photo in this story. An id alone may be another day's."""
+        cells = row.cells
+        related = [
+            own for own in self._own if cells["image"] == own.record.image or cells["id"] == own.record.sample_id
+        ]
+        records = [own.record for own in related if is_same_story(own.text, cells["article"])]
+        same_photo = [record for record in records if record.image == cells["image"]]
+        same_id = [record for record in records if record.sample_id == cells["id"]]
+        if cells["id"].startswith(DESK_ID) and same_id:
+            return same_id[0]
+        return next((record for record in same_photo if record in same_id), same_photo[0] if same_photo else None)
+
+    def _earlier_line(self, row: Row, line: Line) -> Line | None:
+        """Return the added record of the same story whose picture is this one, or an earlier toning of it."""
+        for earlier in (*self._lines.values(), *self._older_lines):
+            has_same_id = row.cells["id"].startswith(DESK_ID) and earlier["id"] == row.cells["id"]
+            if not has_same_id and _photo_of(earlier) != _photo_of(line):
+                continue
+            has_same_story_id = row.cells["article_id"].startswith("story-") and (
+                earlier.get("article_id") == row.cells["article_id"]
+            )
+            if has_same_story_id or is_same_story(earlier.get("article", ""), row.cells["article"]):
+                return earlier
+        return None
+
+    def _new_id(self, row: Row, line: Line) -> str:
+        """Keep an id that the desk gave, unless another story has it. Any other might hide a record of the archive."""
+        taken = {*self._lines, *(older["id"] for older in self._older_lines)}
+        if row.cells["id"].startswith(DESK_ID) and row.cells["id"] not in taken:
+            return str(row.cells["id"])
+        return DESK_ID + digest(_photo_of(line), row.cells["article"])[:12]
+
+    def _copy(self, original: Original, caption: str) -> str:
+        """Copy a picture with only the tags that a build reads, and return its path from the archive's folder."""
+        metadata = original.metadata
+        names = [name for name in (metadata.people.names if metadata.people else ()) if is_named_in(caption, name)]
+        tags = {
+            "photoshop:DateCreated": metadata.taken,
+            "iptcCore:Location": metadata.place,
+            "iptcExt:PersonInImage": names,
+        }
+        content = full_size_jpeg(original.content, original.tags, tags)
+        if len(content) > MAX_BYTES:
+            raise JoganicError(f"its copy would be over the limit of {MAX_BYTES:,} bytes")
+        path = self._folder / "photos" / f"{digest_bytes(content)}.jpg"
+        with replacing(path) as temporary:
+            temporary.write_bytes(content)
+        return path.relative_to(self._folder.parent).as_posix()
+
+    def save(self) -> None:
+        """Write the records. Then delete the copies that none of them uses, with whatever a killed `add` has left."""
+        if self._lines:
+            with replacing(self._path) as temporary:
+                temporary.write_text("".join(json.dumps(line) + "\n" for line in self._lines.values()))
+        used = {line.get("image") for line in self._lines.values()}
+        for path in [
+            *self._folder.glob(f"photos/{DIGEST_GLOB}.jpg"),
+            *self._folder.glob("photos/.*.tmp"),
+            *self._folder.glob(".*.tmp"),
+        ]:
+            if path.relative_to(self._folder.parent).as_posix() not in used:
+                path.unlink()
+
+
+def _photo_of(line: Line) -> str:
+    return str(line.get("picture_key") or line.get("image"))
+
+
+def _read_lines(path: Path) -> Iterator[Line]:
+    if path.exists():
+        with parsing(path):
+            yield from [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]

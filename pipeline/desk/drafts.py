@@ -2,15 +2,17 @@
 
 import dataclasses
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
-from xml.sax.saxutils import escape
 
 from pipeline.desk.spreadsheet import write_rows
 from pipeline.photos.folder import is_url
+from pipeline.photos.originals import read_original
+from pipeline.photos.prepare import BadPhoto
+from pipeline.photos.tags import xmp_packet
 from pipeline.settings.templates import guidance_name
 from warehouse.errors import JoganicError
 from warehouse.items.photos import MACHINE_WRITER
@@ -21,26 +23,13 @@ from warehouse.trained.names import caption_parts
 
 # `caption` is the published one and never the draft, since a model must not learn from its own unchecked words.
 _SAMPLE_COLUMNS = ("image", "caption", "headline", "date", "url", "credit", "position", "article_id", "split")
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")  # control characters, such as a bell
-_PACKET = """<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
-<x:xmpmeta xmlns:x="adobe:ns:meta/">
- <rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
-  <rdf:Description rdf:about="" xmlns:dc="http://purl.org/dc/elements/1.1/"
-    xmlns:photoshop="http://ns.adobe.com/photoshop/1.0/">
-   <dc:description><rdf:Alt><rdf:li xml:lang="x-default">{caption}</rdf:li></rdf:Alt></dc:description>
-   <photoshop:CaptionWriter>{writer}</photoshop:CaptionWriter>
-   <photoshop:Instructions>{instructions}</photoshop:Instructions>
-  </rdf:Description>
- </rdf:RDF>
-</x:xmpmeta>
-<?xpacket end="w"?>
-"""
 
 
 class DeskDraft(NamedTuple):
     sample: Sample
     draft: Caption
     check: str  # what the editor should look at
+    photo: Path | None  # where its file would be
 
 
 def desk_drafts(data: DataDir, build: CurrentBuild, run: str, guidance: str, *, everything: bool) -> list[DeskDraft]:
@@ -61,7 +50,9 @@ def desk_drafts(data: DataDir, build: CurrentBuild, run: str, guidance: str, *, 
         first, *others = json.loads(row.editor_drafts)
         checks = [*first["checks"], *(f"Or: {other['caption']}" for other in others if "[name]" in first["caption"])]
         draft = dataclasses.replace(row, caption=first["caption"], confidence=first["confidence"])
-        drafts.append(DeskDraft(samples[row.sample_id], draft, "; ".join(checks)))
+        sample = samples[row.sample_id]
+        photo = build.photo_root / sample.image if sample.image and not is_url(sample.image) else None
+        drafts.append(DeskDraft(sample, draft, "; ".join(checks), photo))
     return drafts
 
 
@@ -70,11 +61,16 @@ def write_spreadsheet(path: Path, drafts: Sequence[DeskDraft], bodies: Mapping[s
     if path.exists() or path.is_symlink():
         raise JoganicError(f"{path} exists, and may hold corrections. Choose another name.")
     rows = []
-    for sample, draft, check in drafts:
+    for sample, draft, check, photo in drafts:
         row = {name: getattr(sample, name) for name in _SAMPLE_COLUMNS}
         row.update(id=sample.sample_id, article=bodies[sample.sample_id])
         row.update(who=sample.given_who, when=sample.given_when, where=sample.given_where)
-        row.update(draft=draft.caption, check=check, confidence=draft.confidence, run=draft.run)
+        row.update(
+            draft=draft.caption, check=check, alt_text=draft.alt_text, confidence=draft.confidence, run=draft.run
+        )
+        if photo:
+            with suppress(BadPhoto):  # It may be in a tar archive, or embedded in the source.
+                row["picture_key"] = read_original(photo).picture()
         rows.append(row)
     write_rows(path, rows)
 
@@ -83,7 +79,7 @@ def write_sidecars(folder: Path, drafts: Sequence[DeskDraft], root: Path) -> Ite
     """Write a sidecar for each draft under `folder`. Yield each sample's id, with the reason if it got none."""
     folder = folder.resolve()
     images_by_sidecar: dict[Path, str] = {}
-    for sample, draft, check in drafts:
+    for sample, draft, check, _ in drafts:
         if not sample.image:
             yield sample.sample_id, "it has no photo"
             continue
@@ -109,8 +105,9 @@ def write_sidecars(folder: Path, drafts: Sequence[DeskDraft], root: Path) -> Ite
 def packet(caption: str, check: str) -> bytes:
     """Return a sidecar's content, marked as a machine's draft."""
     instructions = f"Check this draft before use. {check}".strip()
-    text = _PACKET.format(caption=escape(caption), writer=MACHINE_WRITER, instructions=escape(instructions))
-    return _NOT_XML.sub("", text).encode()
+    return xmp_packet(
+        {"dc:description": caption, "photoshop:CaptionWriter": MACHINE_WRITER, "photoshop:Instructions": instructions}
+    )
 
 
 def _relative_path(image: str, root: Path) -> PurePosixPath:

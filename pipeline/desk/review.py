@@ -1,94 +1,107 @@
-"""`review.html`: the drafts beside their photos, for an editor to correct."""
+"""Gathers what `review.html` shows: each photo with its drafts and choices, and the story's places and dates."""
 
-from collections.abc import Mapping, Sequence
-from itertools import takewhile
+import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pipeline.desk.photos import DeskPhoto
-from pipeline.desk.spreadsheet import COLUMNS, cells
-from pipeline.drafting.baselines import RULES
-from pipeline.drafting.briefs import subject_of
-from pipeline.drafting.draft import Draft
-from pipeline.drafting.style import HouseStyle
-from pipeline.drafting.trace import ARTICLE, BLANK, SUPPLIED
+from pipeline.desk.spreadsheet import COLUMNS, MAY_HAVE_BRACKETS, story_title
+from pipeline.drafting.draft import Choice, Draft
+from pipeline.drafting.trace import BLANK
 from pipeline.pages import data_address, write_page
 from pipeline.reading.clean import storable
-from pipeline.subjects.evidence import Evidence, Known
 from pipeline.subjects.people import Story
-from pipeline.writers.brief import joined
 from warehouse.atomic import replacing
+from warehouse.items.labels import Mention
 
-_PEOPLE = 40
-
-
-class Drafted(NamedTuple):
-    """One photo of a story."""
-
-    id: str
-    image: Path
-    run: str  # or `rules`
-    drafts: list[Draft]  # the best first; none if there is a `reason`
-    reason: str | None = None
-
-    @property
-    def row(self) -> dict[str, object]:
-        """Its own cells in `drafts.csv`."""
-        own: dict[str, object] = {"id": self.id, "image": self.image, "run": self.run, "check": self.reason}
-        for best in self.drafts[:1]:
-            own |= {"draft": best.caption, "check": "; ".join(best.warnings), "confidence": best.confidence}
-        return own
+_MAX_PHRASES = 9
+_PREPOSITION = re.compile(r"\b(?:in|at|on|near|outside|inside) (?:the )?$", re.IGNORECASE)  # "at the " before a name
+# "Monday", "March 4", "Nov. 5, 2024" or "5 November"
+_ONE_DAY = re.compile(r"[A-Z][a-z]{2,5}day\b|[A-Z][a-z]{2,8}\.? \d\d?\b|\d\d? [A-Z][a-z]{2,8}")
 
 
-def _titled_name(draft: Draft) -> str:
-    """Return the subject as the draft has them. A title is that person's, so it must go when they are swapped out."""
-    return joined(list(takewhile(lambda part: part.kind != "action", draft.parts))).strip()
+class Card(NamedTuple):
+    """One photo of the page."""
+
+    photo: DeskPhoto
+    row: dict[str, str]  # its own cells in the sheet
+    drafts: Sequence[Draft]
+    choices: Sequence[Choice]
+    alt_text: str
+    edited_at: float | None  # when the sheet was saved, if this row has the editor's work
 
 
-def _person(index: int, story: Story) -> dict[str, str]:
-    person = story.people[index]
-    titled = joined(subject_of(Evidence((Known(person.name, index),), ""), story).parts)
-    return {"name": person.name, "titled": titled, "sentence": story.sentence_at(person.introduction[0])}
-
-
-def _card(drafted: Drafted, photo: DeskPhoto | str, style: HouseStyle) -> dict[str, object]:
-    card: dict[str, object] = {"id": drafted.id, "name": storable(drafted.image.name), "row": cells(drafted.row)}
-    if isinstance(photo, str):
-        return card | {"reason": storable(photo)}
-    said, traces = photo.said, [traced for draft in drafted.drafts for traced in draft.traces]
-    facts = {"Tagged": ", ".join(said.people.names) if said.people else None, "Description": said.description}
-    facts |= {"Event": said.event, "Place": said.place, "Taken": said.taken, "By": said.creator, "Credit": said.credit}
-    return card | {
-        "image": data_address(photo.preview, "image/jpeg"),
-        "said": {name: value for name, value in facts.items() if value},
-        "credit": style.credit(said.creator, said.credit),
-        "drafts": [{"text": x.caption, "checks": x.warnings, "confidence": x.confidence} for x in drafted.drafts],
-        "likely": [name for name, _ in drafted.drafts[0].people if name],
-        "titled": sorted({_titled_name(draft) for draft in drafted.drafts} - {""}),
-        "sources": {each.text: each.sentence for each in traces if each.source in (ARTICLE, SUPPLIED)},
-    }
-
-
-def write_review(
-    path: Path,
-    story: Story,
-    style: HouseStyle,
-    common: Mapping[str, object],
-    photos: Sequence[tuple[Drafted, DeskPhoto | str]],
-) -> None:
-    """`common` has the cells that every row of `drafts.csv` shares."""
-    run = photos[0][0].run
-    prominent = sorted(range(len(story.people)), key=lambda index: -len(story.people[index].mentions))[:_PEOPLE]
+def write_review(path: Path, story: Story, common: dict[str, str], cards: Sequence[Card], limit: int) -> None:
+    """Write the page. `common` has the cells that all rows share, and `limit` is a caption's greatest length, or 0."""
+    title = story_title(common.get("headline"), common["article"])
     review = {
+        "title": title,
         "columns": COLUMNS,
-        "common": cells(common),
+        "common": common,
         "blank": BLANK.pattern,
-        "limit": style.max_caption_characters,
-        "people": [_person(index, story) for index in prominent],
-        "photos": [_card(drafted, photo, style) for drafted, photo in photos],
+        "mayHaveBrackets": MAY_HAVE_BRACKETS.pattern,
+        "limit": limit,
+        "people": [person.name for person in story.people],
+        "phrases": {kind: _phrases(story, kind) for kind in ("where", "when")},
+        "photos": [_card(card, path.parent) for card in cards],
     }
     with replacing(path) as temporary:
-        title = common["headline"] or story.text.partition("\n")[0][:120]
-        write_page(
-            temporary, "review", review=review, title=title, story=common["article"], run=None if run == RULES else run
-        )
+        paragraphs = common["article"].split("\n")
+        write_page(temporary, "review", review=review, title=title, paragraphs=paragraphs, run=common["run"])
+
+
+def _card(card: Card, folder: Path) -> dict[str, Any]:
+    photo = card.photo
+    fields: dict[str, Any] = {"name": storable(photo.path.name), "row": card.row}
+    if photo.reason:
+        return fields | {"reason": storable(photo.reason)}
+    metadata = photo.metadata
+    tags = {
+        "Tagged": "; ".join(metadata.people.names) if metadata.people else None,
+        "Description": metadata.description,
+        "Keywords": ", ".join(metadata.keywords),
+        "Event": metadata.event,
+        "Place": metadata.place,
+        "Taken": metadata.taken,
+        "Credit": metadata.credit_line,
+    }
+    return fields | {
+        "preview": data_address(photo.preview, "image/jpeg"),
+        "fullSize": os.path.relpath(photo.full_size, folder) if photo.full_size else None,
+        "tags": {name: text for name, text in tags.items() if text},
+        "checks": metadata.checks,
+        "altText": card.alt_text,
+        "editedAt": card.edited_at,
+        "drafts": [_draft(draft) for draft in card.drafts],
+        "choices": [choice._replace(draft=_draft(choice.draft))._asdict() for choice in card.choices],  # type: ignore[arg-type]
+    }
+
+
+def _draft(draft: Draft) -> dict[str, Any]:
+    parts = [{name: value for name, value in part._asdict().items() if value} for part in draft.parts if part.text]
+    return {"parts": parts or [{"text": draft.caption}], "checks": draft.warnings}
+
+
+def _phrases(story: Story, kind: str) -> list[dict[str, str]]:
+    """Return the story's places or days as phrases for a caption, each with a sentence, in the story's order."""
+    first_phrases: dict[str, dict[str, str]] = {}
+    for mention in story.labels.mentions:
+        phrase = _place_phrase(mention, story.text) if kind == "where" else _day_phrase(mention)
+        if phrase:
+            first_phrases.setdefault(mention.text, {"phrase": phrase, "sentence": story.sentence_at(mention.start)})
+    return list(first_phrases.values())[:_MAX_PHRASES]
+
+
+def _place_phrase(mention: Mention, text: str) -> str | None:
+    """Use the story's own preposition. An organisation counts as a place where something happens "at" it."""
+    before = _PREPOSITION.search(text[max(0, mention.start - 12) : mention.start])
+    preposition = before.group().lower() if before else ""
+    if mention.component == "where":
+        return (preposition or ("in " if mention.label == "GPE" else "at ")) + mention.text
+    return preposition + mention.text if mention.label == "ORG" and preposition.startswith("at ") else None
+
+
+def _day_phrase(mention: Mention) -> str | None:
+    return f"on {mention.text}" if mention.label == "DATE" and _ONE_DAY.match(mention.text) else None

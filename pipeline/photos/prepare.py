@@ -19,12 +19,17 @@ if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
 
     from pipeline.photos.metadata import Metadata
+    from pipeline.photos.tags import Tags
 
 MAX_BYTES = 64 * 2**20
 MAX_PIXELS = 120_000_000
 MAX_ASPECT = 4  # An encoder sees only the central square, so a panorama's ends are not worth storing.
 # Raise this and DownloadImages' version when a date, place or people is read differently. Files are then read again.
-METADATA_VERSION = 2
+METADATA_VERSION = 3
+RAW_SUFFIXES = {
+    *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".iiq", ".mrw", ".nef"),
+    *(".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srw", ".x3f"),
+}
 
 NOT_AN_IMAGE = "not an image"
 DAMAGED = "damaged image"
@@ -36,7 +41,17 @@ _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "HEIF", "AVIF")
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
 _HEIF_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypavif")
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError, ArithmeticError)
-_START_OF_SCAN = 0xDA
+# What turns the pixels upright, for each EXIF orientation but the first.
+_TURNS = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
+_START_OF_SCAN = b"\xff\xda"
 _END_OF_IMAGE = b"\xff\xd9"
 _METADATA_MARKERS = {*range(0xE1, 0xEE), 0xEF, 0xFE}  # Comments, and all APP segments but those about colours.
 # Many threads download, but decoding more photos at once than there are cores only multiplies the memory.
@@ -58,12 +73,9 @@ def prepare_photo(content: bytes, side: int = DownloadSettings.photo_side) -> Ph
 
 def with_current_metadata(jpeg: bytes, content: bytes) -> Photo:
     """Return the JPEG that was made of `content` earlier, with the metadata as it is read today."""
-    from pipeline.photos.metadata import read_metadata
+    from pipeline.photos.metadata import metadata_of
 
-    with _opened(content) as original:
-        if original.format == "PNG":  # Its metadata may follow the pixels.
-            original.load()
-        return _stored_form(jpeg, read_metadata(original))
+    return _stored_form(jpeg, metadata_of(tags_of(content)))
 
 
 def _stored_form(jpeg: bytes, metadata: "Metadata") -> Photo:
@@ -71,25 +83,69 @@ def _stored_form(jpeg: bytes, metadata: "Metadata") -> Photo:
     return Photo(jpeg=jpeg, taken=metadata.taken, place=metadata.place, people=people)
 
 
-def jpeg_and_metadata(content: bytes, side: int, sidecar: dict[str, Any] | None = None) -> tuple[bytes, "Metadata"]:
+def jpeg_and_metadata(content: bytes, side: int) -> tuple[bytes, "Metadata"]:
     """Return the small JPEG, which has no metadata, and the original's metadata. Raise BadPhoto."""
-    from pipeline.photos.metadata import read_metadata
+    from pipeline.photos.metadata import metadata_of
+    from pipeline.photos.tags import read_tags
 
     with _opened(content) as original:
-        if _is_small_plain_jpeg(original, side):  # Compressing it again would cost time and detail.
-            metadata = read_metadata(original, sidecar)
-            stripped = _without_metadata(content)
-            is_compact = len(stripped) <= original.width * original.height
-            if metadata.transpose is None and is_compact and _decodes(stripped):
-                return stripped, metadata
-        small = _in_srgb(_reduced(original, side), original.info.get("icc_profile"))
-        metadata = read_metadata(original, sidecar)
-    if metadata.transpose is not None:
-        small = small.transpose(metadata.transpose)
+        tags = read_tags(original, content)
+        return _converted(original, content, side, tags), metadata_of(tags)
+
+
+def tags_of(content: bytes) -> "Tags":
+    from pipeline.photos.tags import read_tags
+
+    with _opened(content) as original:
+        return read_tags(original, content)
+
+
+def small_jpeg(content: bytes, side: int, tags: "Tags") -> bytes:
+    """Return the small JPEG, turned upright as `tags` say. Raise BadPhoto."""
+    with _opened(content) as original:
+        return _converted(original, content, side, tags)
+
+
+def full_size_jpeg(content: bytes, tags: "Tags", properties: dict[str, Any]) -> bytes:
+    """Return a JPEG at the original's size, whose only tags are the XMP `properties`.
+
+    A JPEG is not compressed again, so it keeps its exact pixels, with its colour profile and an orientation.
+    """
+    from PIL import ExifTags, Image
+
+    from pipeline.photos.tags import xmp_packet
+
+    segments = [b"http://ns.adobe.com/xap/1.0/\0" + xmp_packet(properties)]
+    with _opened(content) as original:
+        if original.format in ("JPEG", "MPO"):
+            jpeg = _without_metadata(content)
+            exif = Image.Exif()
+            exif[ExifTags.Base.Orientation] = tags.orientation
+            segments.insert(0, exif.tobytes())
+        else:
+            jpeg = _converted(original, content, min(original.size), tags)
+    headers = [b"\xff\xe1" + (len(segment) + 2).to_bytes(2) + segment for segment in segments]
+    return b"".join([jpeg[:2], *headers, jpeg[2:]])
+
+
+def _converted(original: "Image", content: bytes, side: int, tags: "Tags") -> bytes:
+    from PIL.Image import Transpose
+
+    turns = []
+    if tags.orientation != tags.decoder_orientation:  # Undo any turn that the decoder makes, then make the right one.
+        undoing = {6: 8, 8: 6}.get(tags.decoder_orientation, tags.decoder_orientation)
+        turns = [Transpose[_TURNS[orientation]] for orientation in (undoing, tags.orientation) if orientation != 1]
+    if not turns and _is_small_plain_jpeg(original, side):  # Compressing it again would cost time and detail.
+        stripped = _without_metadata(content)
+        if len(stripped) <= original.width * original.height and _decodes(stripped):
+            return stripped
+    small = _in_srgb(_reduced(original, side), original.info.get("icc_profile"))
+    for turn in turns:
+        small = small.transpose(turn)
     small.info.clear()  # Pillow would copy a comment, and equal pixels must give equal bytes.
     jpeg = io.BytesIO()
     small.save(jpeg, "JPEG", quality=95)
-    return jpeg.getvalue(), metadata
+    return jpeg.getvalue()
 
 
 @functools.cache
@@ -135,16 +191,19 @@ def _is_small_plain_jpeg(image: "Image", side: int) -> bool:
 
 
 def _without_metadata(jpeg: bytes) -> bytes:
-    """Return a JPEG without its metadata segments, and without anything that follows its end.
+    """Return a JPEG without its metadata but for a colour profile, and without anything that follows its end.
 
     After the first two bytes, a JPEG is a series of segments: 0xFF, a marker, two bytes of length, and the content.
     The last of them starts the scan, which runs to the end of the image.
     """
     kept = [jpeg[:2]]
     start = 2
-    while start + 1 < len(jpeg) and jpeg[start] == 0xFF and jpeg[start + 1] != _START_OF_SCAN:
+    while start + 1 < len(jpeg) and jpeg[start : start + 2] != _START_OF_SCAN:
+        if jpeg[start] != 0xFF or jpeg[start + 1] in (0x00, 0xFF):  # Decoders skip padding between segments.
+            start += 1
+            continue
         end = start + 2 + int.from_bytes(jpeg[start + 2 : start + 4])
-        if jpeg[start + 1] not in _METADATA_MARKERS:
+        if jpeg[start + 1] not in _METADATA_MARKERS or jpeg.startswith(b"ICC_PROFILE", start + 4):
             kept.append(jpeg[start:end])
         start = end
     scan, end_marker, _ = jpeg[start:].partition(_END_OF_IMAGE)

@@ -99,6 +99,8 @@ def _story(folder: Path) -> None:
     for each in NEW_RECORDS:
         copy_photo(each, folder / "photos" / each["image"])
     write_csv(folder / "today.csv", NEW_RECORDS)
+    write_text(folder / "stories" / "ferry" / "story.txt", record["article"])
+    copy_photo(record, folder / "stories" / "ferry" / "photo.jpg")
 
 
 def _archive(folder: Path) -> None:

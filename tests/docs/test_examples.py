@@ -59,7 +59,7 @@ def check_first_draft(drafts, saved_as):
 
 
 def embedded_captions(folder):
-    return [Image.open(path).getexif()[EXIF_DESCRIPTION] for path in Path(folder).iterdir()]
+    return [Image.open(path).getexif()[EXIF_DESCRIPTION] for path in Path(folder).glob("*.jpg")]
 
 
 def runs_at_the_desk():
@@ -90,7 +90,7 @@ def test_captioning(open_page, needs_exiftool):
     assert runs_at_the_desk() == {"rules"}
     assert Path("today/review.html").exists()
 
-    check_first_draft("today/drafts.csv", saved_as="home/Downloads/drafts.csv")
+    check_first_draft("today/drafts.csv", saved_as="home/Downloads/ferry-returns-2024-03-05-143207.csv")
     check_first_draft("today/drafts.csv", saved_as="drafts.csv")
     reader.follow(until="joganic add")
     assert embedded_captions("captioned") == [CHECKED_CAPTION]

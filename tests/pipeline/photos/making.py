@@ -11,7 +11,7 @@ from pathlib import Path
 import luigi
 from PIL import ExifTags, Image
 
-from pipeline.desk import embedding
+from pipeline.photos import originals
 from tasks.engine.stage import graph
 from tasks.photos import DownloadImages
 from warehouse.items.photos import Photo
@@ -93,7 +93,20 @@ def run(source: Path, **options: object) -> None:
 
 
 def exiftool(path: Path, *words: str) -> bytes:
-    return subprocess.run([*embedding.exiftool(), *words, path], capture_output=True, check=True).stdout
+    return subprocess.run([*originals.exiftool(), *words, path], capture_output=True, check=True).stdout
+
+
+def raw_file(path: Path, preview: bytes, *tags: str) -> Path:
+    """A DNG whose first image is black, and which holds the given preview."""
+    fields = {ExifTags.Base.DNGVersion: b"\1\4\0\0", ExifTags.Base.Make: "Invented"}
+    content = encoded(Image.new("RGB", (4, 4)), "TIFF", tiffinfo=fields)
+    # A second directory, of a reduced image, points at the preview.
+    first = int.from_bytes(content[4:8], "little")
+    link = first + 2 + 12 * int.from_bytes(content[first : first + 2], "little")
+    entries = [(0xFE, 1), (0x103, 6), (0x201, len(content) + 54), (0x202, len(preview))]
+    second = struct.pack("<H", 4) + b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in entries)
+    content = content[:link] + struct.pack("<I", len(content)) + content[link + 4 :] + second + bytes(4) + preview
+    return tagged(path, *tags, content=content)
 
 
 def tagged(path: Path, *tags: str, content: bytes | None = None) -> Path:
