@@ -5,13 +5,12 @@ They go into the folder `added/` beside the archive's own files, which are never
 
 import dataclasses
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pipeline.desk.embedding import is_named_in
-from pipeline.desk.spreadsheet import COLUMNS, DESK_ID, Outcome, Sheet, check_caption, is_same_story
-from pipeline.ingest.added import FOLDER, added_files, added_folder
+from pipeline.desk.spreadsheet import COLUMNS, DESK_ID, STORY_ID, Outcome, Sheet, check_caption, is_same_story
+from pipeline.ingest.added import FOLDER, added_folder
 from pipeline.ingest.formats import recognise
 from pipeline.ingest.normalise import Usable, record_of
 from pipeline.ingest.source import NYT_API, Entry, ImportRequest, Source, Unusable
@@ -43,6 +42,8 @@ _TEXT_FIELDS = (
     "when",
     "where",
 )
+
+_NOT_RECORDED = set(COLUMNS) - {*_TEXT_FIELDS, "position"}  # Columns that the editor has added are recorded too.
 
 
 def add(
@@ -120,9 +121,9 @@ class _Adder:
         self._settings = settings
         self._own = own
         self._forgotten = forgotten
-        self._lines = {line["id"]: line for line in _read_lines(self._path)}
-        other_files = [path for path in added_files(folder) if path != self._path]  # A build reads them before ours.
-        self._older_lines = [line for path in other_files for line in _read_lines(path)]
+        texts = self._path.read_bytes().splitlines() if self._path.exists() else []
+        with parsing(self._path):
+            self._lines = {line["id"]: line for line in map(json.loads, filter(bytes.strip, texts))}
         self._rows_by_id: dict[str, Row] = {}
 
     def add(self, row: Row) -> Outcome:
@@ -150,9 +151,7 @@ class _Adder:
     def _add(self, row: Row) -> bool:
         """Add a row, and return whether it replaces a caption."""
         cells = row.cells
-        line = {
-            name: text for name, text in cells.items() if name in (*_TEXT_FIELDS, "position") or name not in COLUMNS
-        }
+        line = {name: text for name, text in cells.items() if name not in _NOT_RECORDED}
         own = self._own_record(row)
         original = None
         if own and (is_url(cells["image"]) or not self._has_file(row)):  # The archive alone has its photo.
@@ -190,33 +189,27 @@ class _Adder:
     def _own_record(self, row: Row) -> Record | None:
         """Return the archive's own record of this photo in this story. An id alone may be another day's."""
         cells = row.cells
-        related = [
-            own for own in self._own if cells["image"] == own.record.image or cells["id"] == own.record.sample_id
-        ]
-        records = [own.record for own in related if is_same_story(own.text, cells["article"])]
-        same_photo = [record for record in records if record.image == cells["image"]]
-        same_id = [record for record in records if record.sample_id == cells["id"]]
-        if cells["id"].startswith(DESK_ID) and same_id:
-            return same_id[0]
-        return next((record for record in same_photo if record in same_id), same_photo[0] if same_photo else None)
+        for own in sorted(self._own, key=lambda own: own.record.sample_id != cells["id"]):  # The same id goes first.
+            has_desk_id = cells["id"].startswith(DESK_ID) and own.record.sample_id == cells["id"]
+            if (has_desk_id or own.record.image == cells["image"]) and is_same_story(own.text, cells["article"]):
+                return own.record
+        return None
 
     def _earlier_line(self, row: Row, line: Line) -> Line | None:
         """Return the added record of the same story whose picture is this one, or an earlier toning of it."""
-        for earlier in (*self._lines.values(), *self._older_lines):
+        for earlier in self._lines.values():
             has_same_id = row.cells["id"].startswith(DESK_ID) and earlier["id"] == row.cells["id"]
             if not has_same_id and _photo_of(earlier) != _photo_of(line):
                 continue
-            has_same_story_id = row.cells["article_id"].startswith("story-") and (
-                earlier.get("article_id") == row.cells["article_id"]
-            )
+            story = row.cells["article_id"]
+            has_same_story_id = story.startswith(STORY_ID) and story == earlier.get("article_id")
             if has_same_story_id or is_same_story(earlier.get("article", ""), row.cells["article"]):
                 return earlier
         return None
 
     def _new_id(self, row: Row, line: Line) -> str:
         """Keep an id that the desk gave, unless another story has it. Any other might hide a record of the archive."""
-        taken = {*self._lines, *(older["id"] for older in self._older_lines)}
-        if row.cells["id"].startswith(DESK_ID) and row.cells["id"] not in taken:
+        if row.cells["id"].startswith(DESK_ID) and row.cells["id"] not in self._lines:
             return str(row.cells["id"])
         return DESK_ID + digest(_photo_of(line), row.cells["article"])[:12]
 
@@ -254,9 +247,3 @@ class _Adder:
 
 def _photo_of(line: Line) -> str:
     return str(line.get("picture_key") or line.get("image"))
-
-
-def _read_lines(path: Path) -> Iterator[Line]:
-    if path.exists():
-        with parsing(path):
-            yield from [json.loads(line) for line in path.read_bytes().splitlines() if line.strip()]

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.desk.photos import DeskPhoto
-from pipeline.desk.spreadsheet import DESK_ID, STATE_FOLDER, is_same_story, read_rows, relative_image
+from pipeline.desk.spreadsheet import DESK_ID, STATE_FOLDER, STORY_ID, is_same_story, read_rows, relative_image
 from warehouse.atomic import replacing
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest, digest_bytes, digest_file
@@ -49,7 +49,7 @@ class Memory:
             stories = []
             self._sheet_digest = ""
         known = [story for story in stories if is_same_story(story.text, text)]
-        self._story = known[0] if known else _Story(f"story-{digest(text)[:12]}", text)
+        self._story = known[0] if known else _Story(STORY_ID + digest(text)[:12], text)
         self._story.text = text
         self._other_stories = [story for story in stories if story is not self._story]
         self.story_id = self._story.id
@@ -96,7 +96,7 @@ class Memory:
         worked_on = set()
         for old in self._old_rows(sheet):
             work = self._work_in(old)
-            new = merged.get(old["id"]) or next((row for row in merged.values() if self._is_for(old, row)), None)
+            new = merged.get(old["id"])
             if not work:
                 continue
             if new is None or new["id"] in worked_on:
@@ -109,12 +109,6 @@ class Memory:
         for row in rows:
             self._story.photos[row["id"]] |= {name: row.get(name, "").strip() for name in _DRAFTED}
         return [*merged.values(), *left_over], worked_on
-
-    def _is_for(self, old: Cells, new: Cells) -> bool:
-        """Return whether a row whose id we do not know, as in a sheet that was written by hand, is for this file."""
-        return (
-            old["id"] not in self._story.photos and relative_image(self._out / old["image"], self._out) == new["image"]
-        )
 
     def _old_rows(self, sheet: Path) -> list[Cells]:
         """Return the old sheet's rows that are of this story. First copy it, if it holds anything that may be lost."""
@@ -131,12 +125,7 @@ class Memory:
             with replacing(copy) as temporary:
                 temporary.write_bytes(content)
             log.warning("%s had been edited, and is kept as %s", sheet, copy.name)
-        return [row for row in rows if self._is_of_this_story(row)]
-
-    def _is_of_this_story(self, row: Cells) -> bool:
-        if row["article_id"]:
-            return row["article_id"] == self.story_id
-        return is_same_story(row["article"], self._story.text)
+        return [row for row in rows if row["article_id"] == self.story_id]
 
     def _work_in(self, row: Cells) -> Cells:
         """Return the cells that the editor has filled in or changed. With a caption, the alt text is checked too."""

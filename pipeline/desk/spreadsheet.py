@@ -36,6 +36,7 @@ COLUMNS = (
     *("position", "article_id", "split", "who", "when", "where", "run", "picture_key", "article"),
 )
 DESK_ID = "desk-"  # An id that starts so was given by the desk, and means one photo. Any other may be used again.
+STORY_ID = "story-"  # The same holds for an `article_id` that starts so.
 STATE_FOLDER = ".joganic"  # in an `--out` folder
 NO_CAPTION = "it has no caption"
 # The review page uses this as well.

@@ -98,9 +98,9 @@ def _first(properties: Any, *names: str, limit: int = _FIELD_CHARACTERS) -> str 
 def _keywords(properties: Properties) -> tuple[str, ...]:
     """Return the distinct keywords. Of one in a hierarchy, such as "People|Cy Orr", return the last level."""
     keywords = []
-    for name, separator in (("dc:subject", "|"), ("lr:hierarchicalSubject", "|"), ("digiKam:TagsList", "/")):
+    for name in ("dc:subject", "lr:hierarchicalSubject"):
         for text in _texts(properties, name, limit=_NOTE_CHARACTERS):
-            keywords += [keyword.rpartition(separator)[2].strip()[:_FIELD_CHARACTERS] for keyword in text.split(";")]
+            keywords += [keyword.rpartition("|")[2].strip()[:_FIELD_CHARACTERS] for keyword in text.split(";")]
     return tuple(dict.fromkeys(filter(None, keywords)))[:_MAX_KEYWORDS]
 
 

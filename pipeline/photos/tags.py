@@ -29,7 +29,6 @@ NAMESPACES = {
     "iptcCore": "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/",
     "iptcExt": "http://iptc.org/std/Iptc4xmpExt/2008-02-29/",
     "lr": "http://ns.adobe.com/lightroom/1.0/",
-    "digiKam": "http://www.digikam.org/ns/1.0/",
     "getty": "http://xmp.gettyimages.com/gift/1.0/",
     "mwg-rs": "http://www.metadataworkinggroup.com/schemas/regions/",
     "stArea": "http://ns.adobe.com/xmp/sType/Area#",
@@ -145,7 +144,7 @@ def _png_profile(image: ImageFile, kind: str) -> bytes:
 def _iim_block(image: Any) -> tuple[bytes, bytes | None]:
     """Return the image's IIM, and the digest that it had when a program last brought it in step with the XMP."""
     if image.format == "PNG":
-        return _png_profile(image, "iptc") or _png_profile(image, "8bim"), None
+        return _png_profile(image, "iptc"), None
     if image.format == "TIFF":
         # Photoshop declares this tag as integers, so Pillow's decoded value is of no use.
         block = image.tag_v2._tagdata.get(Base.IPTCNAA, b"")
