@@ -163,27 +163,37 @@ def is_a_caption(note: str, spacy_model: str) -> bool:
 def context_sentences(story: Story, passages: Sequence[Span], people: Sequence[int], used: set[str]) -> list[str]:
     """Return the story's sentences that could follow a caption of these people, the best first.
 
-    A good one stands early, is like the photo and names nobody else. Those that other photos have `used` come last.
+    A good one stands early and is like the photo. None names anyone else, whom a reader would look for in the photo.
+    Those that other photos have `used` come last.
     """
+    own_mentions = [span for index in people for span in story.people[index].mentions]
+    introductions = [story.people[index].introduction for index in people]
+    names = [span for person in story.people for span in person.mentions]
+    names += [mention[:2] for mention in story.labels.mentions if mention.label == "PERSON"]
+    other_names = [name for name in names if not _overlaps(own_mentions, name)]
+
     first = story.offset_after(0)
     scored = []
-    for order, (start, end) in enumerate(span for span in story.labels.sentences if span[0] >= first):
-        sentence = story.text[start:end]
-        is_whole = sentence[0].isupper() and sentence.endswith(".") and sentence.count("(") == sentence.count(")")
-        if not is_whole or len(sentence.split()) not in _CONTEXT_WORDS or _NOT_ALONE.search(sentence):
+    for order, span in enumerate(span for span in story.labels.sentences if span[0] >= first):
+        sentence = story.text[slice(*span)]
+        if not _can_stand_alone(sentence) or _overlaps(other_names, span):
             continue
-        named = [index for index, person in enumerate(story.people) if _is_mentioned(person.mentions, start, end)]
-        introduced = [index for index in named if _is_mentioned([story.people[index].introduction], start, end)]
-        if set(named) - set(introduced) - set(people):
-            continue  # a lone surname would mean nothing to the caption's reader
-        # Introducing the subject again, or someone else, is worse than going on about the subject.
-        score = 1.5 * len(set(named) - set(introduced)) - len(introduced) - 0.2 * order
+        score = -0.2 * order
+        if _overlaps(introductions, span):
+            score -= 1  # It would repeat the name and the title.
+        elif _overlaps(own_mentions, span):
+            score += 1.5
         for rank, passage in enumerate(passages):
-            if passage[0] <= start < passage[1]:
+            if _overlaps([passage], span):
                 score += 1 / (1 + rank)
         scored.append((sentence in used, -score, sentence))
     return [sentence for *_, sentence in sorted(scored)]
 
 
-def _is_mentioned(mentions: Sequence[Span], start: int, end: int) -> bool:
-    return any(start <= mention[0] < end for mention in mentions)
+def _can_stand_alone(sentence: str) -> bool:
+    is_whole = sentence[0].isupper() and sentence.endswith(".") and sentence.count("(") == sentence.count(")")
+    return is_whole and len(sentence.split()) in _CONTEXT_WORDS and not _NOT_ALONE.search(sentence)
+
+
+def _overlaps(spans: Sequence[Span], other: Span) -> bool:
+    return any(start < other[1] and other[0] < end for start, end in spans)
