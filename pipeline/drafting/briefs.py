@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pipeline.drafting.draft import Witnesses
 from pipeline.drafting.style import MONTHS, HouseStyle
 from pipeline.subjects.evidence import EDITOR, TAGS, Cast, Evidence, Known
-from pipeline.subjects.names import Span, name_words
+from pipeline.subjects.names import Span, folded, name_words
 from pipeline.subjects.parsing import children, is_finite_verb, parse
 from pipeline.subjects.people import Story
 from pipeline.subjects.ranker import STRANGER
@@ -32,6 +32,9 @@ _NOT_ALONE = re.compile(
     r"|^(?:\w+,? )?(?i:he|she|it|they|his|her|its|their|this|that|these|those|there|here|but|and|so|or|yet|then|still"
     r"|both|another|others?|such|instead|meanwhile|now|later|plus)\b"
 )
+_OPENING = 10  # sentences, in which a story says why it matters
+_PRONOUN = re.compile(r"\b(?:he|she|him|his|her)\b")
+_REFERS_BACK = re.compile(r"The [a-z]+ (?:is|was|has|had|will|would|[a-z]+ed)\b")  # "The plan would", but which plan?
 # Words that mark a note as meant for the desk: "CHECK SPELLING", "do not use before Friday", "name TK", "w/ sign".
 _FOR_THE_DESK = re.compile(
     r"\b(?:CHECK|TK|TBC|TBD|XX+|CQ|NB)\b|\?\?|\bw/|(?i:\b(?:do not|don['’]t|please|pls|embargo(?:ed)?|not for"
@@ -163,31 +166,39 @@ def is_a_caption(note: str, spacy_model: str) -> bool:
 def context_sentences(story: Story, passages: Sequence[Span], people: Sequence[int], used: set[str]) -> list[str]:
     """Return the story's sentences that could follow a caption of these people, the best first.
 
-    A good one stands early and is like the photo. None names anyone else, whom a reader would look for in the photo.
+    A good one stands in the story's opening or goes on about these people, shares words with the headline, and is like
+    the photo. None names anyone else, whom a reader would look for in the photo, or repeats a whole name and title.
     Those that other photos have `used` come last.
     """
-    own_mentions = [span for index in people for span in story.people[index].mentions]
-    introductions = [story.people[index].introduction for index in people]
+    mentions = [span for index in people for span in story.people[index].mentions]
+    surnames = [(start, end) for start, end in mentions if " " not in story.text[start:end]]
     names = [span for person in story.people for span in person.mentions]
     names += [mention[:2] for mention in story.labels.mentions if mention.label == "PERSON"]
-    other_names = [name for name in names if not _overlaps(own_mentions, name)]
+    other_names = [name for name in names if not _overlaps(surnames, name)]
+    headline = _topic_words(story.text.partition("\n")[0])
 
     first = story.offset_after(0)
     scored = []
     for order, span in enumerate(span for span in story.labels.sentences if span[0] >= first):
         sentence = story.text[slice(*span)]
+        is_about_them = _overlaps(surnames, span)
         if not _can_stand_alone(sentence) or _overlaps(other_names, span):
             continue
-        score = -0.2 * order
-        if _overlaps(introductions, span):
-            score -= 1  # It would repeat the name and the title.
-        elif _overlaps(own_mentions, span):
+        if not is_about_them and (order >= _OPENING or _PRONOUN.search(sentence)):
+            continue
+        score = min(3, len(headline & _topic_words(sentence))) - 0.3 * min(order, _OPENING)
+        if is_about_them:
             score += 1.5
-        for rank, passage in enumerate(passages):
-            if _overlaps([passage], span):
-                score += 1 / (1 + rank)
+        if order > 0 and _REFERS_BACK.match(sentence):
+            score -= 1.5
+        score += sum(1 / (1 + rank) for rank, passage in enumerate(passages) if _overlaps([passage], span))
         scored.append((sentence in used, -score, sentence))
     return [sentence for *_, sentence in sorted(scored)]
+
+
+def _topic_words(text: str) -> set[str]:
+    """Return the longer words, cut short so that "schools" matches "school"."""
+    return {word[:5] for word in folded(text).split() if len(word) > 4}
 
 
 def _can_stand_alone(sentence: str) -> bool:

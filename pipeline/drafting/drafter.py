@@ -165,7 +165,10 @@ class Drafter:
         )
         evidence = None
         if witnesses.who or brief.allows("who"):
-            evidence = briefs.who_is_shown(witnesses, photo.cast, shows_no_one=scene.shows_no_one)
+            # It takes both models to overrule a keyword or a file's name.
+            has_ranked_photo = features.photo_vector is not None
+            shows_no_one = scene.shows_no_one and (photo.ranking.shows_no_one or not has_ranked_photo)
+            evidence = briefs.who_is_shown(witnesses, photo.cast, shows_no_one=shows_no_one)
 
         own_caption = None
         if witnesses.note and briefs.is_a_caption(witnesses.note, story.spacy_model):

@@ -49,8 +49,11 @@ _MOST_TOKENS = 28
 _FULL_STOP_BONUS = 2.0
 # A token must be a lower-case word or a piece of one: " podium", "ing", "-". A comma often opens lettering.
 _PLAIN_TOKEN = re.compile(r" ?[a-z]+|[.-]|'s")
+# An answer ends at its full stop, or where lettering would follow: "a sign with the" or "a logo for".
+_ENDING = re.compile(r"\.$| with the$|(?<=logo) for$")
 _BARRED_WORDS = """
-    one two three four five six seven eight nine ten eleven twelve twenty thirty forty fifty dozen hundred thousand
+    one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen
+    nineteen twenty thirty forty fifty sixty seventy eighty ninety dozen hundred thousand
     that which says saying stating reads reading word words letter letters phrase text title written labeled titled
     name named called message caption heading headline slogan initials inscription
     """
@@ -146,8 +149,10 @@ class Describer:
             unfinished = []
             for row, (photo, token) in enumerate(zip(list(written), chosen.tolist(), strict=True)):
                 written[photo].append(token)
-                if token == self._full_stop:
-                    answers[photo] = question.opening + self.processor.tokenizer.decode(written.pop(photo))
+                text = self.processor.tokenizer.decode(written[photo])
+                if ending := _ENDING.search(text):
+                    answers[photo] = f"{question.opening}{text[: ending.start()]}."
+                    del written[photo]
                 else:
                     unfinished.append(row)
             if not unfinished:

@@ -103,6 +103,7 @@ def _names(sentences: Sequence[Sentence]) -> list[str]:
     """Return the full names that the story uses as a person's more often than in another way."""
     votes: Counter[str] = Counter()
     speakers: set[str] = set()
+    namesakes = []
     for sentence in sentences:
         speakers |= {token.text for token in sentence.doc if _speaks(token) and _is_name_word(token)}
         for mention in sentence.mentions:
@@ -113,11 +114,15 @@ def _names(sentences: Sequence[Sentence]) -> list[str]:
                 votes[name.text] += 3
             elif _names_a_namesake(name):
                 votes[name.text] -= 2
+                namesakes.append(name.text)
             elif mention.label != "PERSON" or _is_used_as_a_thing(name) or _is_credit(name):
                 votes[name.text] -= 1
             else:
                 votes[name.text] += 1
-    plausible = [name for name, count in votes.items() if count > 0 and not re.search(r"[\d@/(,:]", name)]
+    # "John Rex" is mostly the school in a story that keeps writing of "John Rex Elementary".
+    for namesake in namesakes:
+        votes.subtract([name for name in votes if namesake.startswith(f"{name} ")])
+    plausible = [name for name, count in votes.items() if count > 0 and not re.search(r"[\d@/(,:]|^[A-Z ]+$", name)]
     names = [name for name in plausible if 1 < len(name_words(name)) <= _LONGEST_NAME]
 
     # Someone who speaks is a person, though spaCy may have taken their full name for a firm or a part of a title.

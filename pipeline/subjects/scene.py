@@ -21,6 +21,7 @@ _KINDS = {
 _KIND_OF_NOUN = {noun: kind for kind, nouns in _KINDS.items() for noun in nouns.split()}
 # What follows these is mostly about looks, and is where a small model goes wrong most often.
 _ENDS_ACTION = ("with", ",", "while", "as", "wearing", "-", ";", ".")
+_ONLY_A_GAZE = re.compile(r"$|up|down|off|away|to the|(?:at|into) the camera")  # "looks to the right" tells nothing
 _NOT_ACTIONS = ("wear", "dress", "have", "show", "see", "picture", "photograph", "do", "use", "check")
 
 
@@ -88,7 +89,7 @@ def _action_of(verb: Token) -> Action | None:
     if any(thing.i >= end for thing in children(verb, "dobj")):  # "is holding her" would become "holds"
         return None
     rest = doc[verb.i + 1 : end].text
-    if lemma == "be" and not rest:
+    if (lemma == "be" and not rest) or (lemma == "look" and _ONLY_A_GAZE.match(rest)):
         return None
     if verb.tag_ == "VBN":
         forms = (f"is {verb.lower_}", f"are {verb.lower_}")

@@ -14,13 +14,15 @@ _DEGREES = ("PhD", "Ph.D.", "MD", "M.D.", "Jr.", "Sr.")
 NAMESAKES = frozenset(
     """Street St St. Avenue Ave Ave. Boulevard Blvd Blvd. Road Drive Highway Parkway School Elementary Middle High
     Academy College University Center Centre Library Museum Theater Theatre Stadium Foundation Institute Lab Laboratory
-    Award Prize Fellowship Scholarship Act Building Garden""".split()
+    Charter Festival Club Company Award Prize Fellowship Scholarship Act Building Garden""".split()
 )
 _SIDES = ("left", "right", "center", "centre", "l", "r")
 _RELATIONS = ("wife", "husband", "son", "daughter", "mother", "father", "brother", "sister", "partner", "friend")
 _PEOPLE = """president director manager owner teacher professor student resident activist officer senator pastor artist
     player mother lawyer scientist worker spokesman member""".split()
 _THINGS = "thing place event organization school company program project group department idea time city work".split()
+_BODIES = ("Board", "Department", "University", "College", "House", "Chamber", "Office", "Council", "Bureau", "City")
+_ALSO_ADJECTIVES = ("senior", "junior", "sophomore", "freshman", "veteran", "native")  # The tagger errs on these.
 _ROLE_VERBS = ("serve", "work", "act")  # as in "serves as treasurer"
 
 
@@ -45,13 +47,19 @@ class NameInSentence(NamedTuple):
 def titles_of(name: NameInSentence) -> Iterator[Title]:
     """Yield each title that the sentence gives the person, wherever it stands."""
     before = _before(name)
-    if len(before) and _may_be_a_person(before[-1]):
+    if len(before) and _may_be_a_person(_head_of(before)):
         yield Title(before.text, before_name=True)
     for words in (*_after(name), _introducing(name), *_predicates(name)):
-        if len(words.split()) > _LONGEST_TITLE:
-            words = words.partition(" and ")[0]
-        if words and len(words.split()) <= _LONGEST_TITLE:
-            yield Title(words, before_name=False)
+        if words and (shortened := _shortened(words)):
+            yield Title(shortened, before_name=False)
+
+
+def _shortened(title: str) -> str:
+    """Drop a long title's last phrases. Return nothing if that does not make it short enough."""
+    while len(title.split()) > _LONGEST_TITLE:
+        last_phrase = max(title.rfind(f" {word} ") for word in ("and", "in", "at", "on", "for", "with"))
+        title = title[: max(0, last_phrase)]
+    return title
 
 
 class Claim(NamedTuple):
@@ -63,7 +71,7 @@ def claims_about(name: NameInSentence) -> Iterator[Claim]:
     """Yield whatever a caption may be saying that the person is. It errs on the side of yielding too much."""
     doc = name.doc
     if len(before := _before(name)):
-        yield Claim(before.text, before[-1].text)
+        yield Claim(before.text, _head_of(before).text)
     yield from (Claim(token.text) for token in doc if token.lemma_ in _RELATIONS)
 
     # What follows the name is read phrase by phrase, up to a verb or a setting: ", left, 45, of Tulsa, speaks".
@@ -95,8 +103,12 @@ def _only_leads_on(token: Token) -> bool:
 
 
 def _head_of(phrase: Doc) -> Token:
-    """Return the last word before any preposition: "pitcher" in "a relief pitcher for the Dodgers"."""
-    return list(takewhile(lambda token: token.pos_ != "ADP", phrase))[-1]
+    """Return the word that names the role: "pitcher" in "a relief pitcher for the Dodgers"."""
+    words = [token for token in phrase if not token.is_punct]
+    before_preposition = list(takewhile(lambda token: token.pos_ != "ADP", words)) or words
+    # In "Board of Education member" and "Board of Education Chair", the preposition is part of a body's name.
+    is_of_a_body = before_preposition[-1].text in _BODIES
+    return words[-1] if is_of_a_body else before_preposition[-1]
 
 
 def _may_be_a_person(word: Token) -> bool:
@@ -121,6 +133,8 @@ def _modifies_name(token: Token, name: NameInSentence) -> bool:
     if token.text in _JOINERS:
         return token.i > 0 and _joins_title(token, name)
     if token.pos_ in NOUNS and token.text[0].isupper():
+        return True
+    if token.i == name.start - 1 and token.text in _ALSO_ADJECTIVES:
         return True
     if token.i == name.start - 1 and token.tag_ == "NN":
         # The parser often fails to attach a role to the name. Only an object is surely none: "in a paper Ada Lund".
@@ -154,19 +168,16 @@ def _before(name: NameInSentence) -> Doc:
     nothing = doc[0:0]
     if first == name.start:
         return nothing
-    last = doc[name.start - 1]
-    # "In Tulsa Ada Lund said" gives no title, and neither does "a smiling Ada Lund".
-    is_place = last.i in name.places and first > 0 and doc[first - 1].pos_ == "ADP"
-    is_role = last.pos_ not in ("ADJ", "VERB", "NUM") and last.tag_ != "NNS" and last.text not in NAMESAKES
-    if (
-        is_place
-        or not is_role
-        or last.text.rstrip(".") in _HONORIFICS
-        or not doc[first].text[0].isalnum()
-        or len(last) < 3
-    ):
+    title = doc[first : name.start]
+    if not doc[first].text[0].isalnum():
         return nothing
-    return doc[first : name.start]
+    head = _head_of(title)
+    # "In Tulsa Ada Lund said" gives no title, and neither does "a smiling Ada Lund".
+    is_place = head.i in name.places and first > 0 and doc[first - 1].pos_ == "ADP"
+    is_noun = head.pos_ not in ("ADJ", "VERB", "NUM") and head.tag_ != "NNS"
+    is_role = (is_noun or head.text in _ALSO_ADJECTIVES) and head.text not in NAMESAKES
+    is_honorific = head.text.rstrip(".") in _HONORIFICS or len(head.text.rstrip(".")) < 2
+    return title if is_role and not is_place and not is_honorific else nothing
 
 
 def _phrase_from(start: int, name: NameInSentence) -> Doc:
@@ -182,9 +193,14 @@ def _phrase_from(start: int, name: NameInSentence) -> Doc:
         if is_finite_verb(token) and token.is_lower:
             break
         end += 1
-    while end > start and doc[end - 1].pos_ not in (*NOUNS, "NUM"):
+    while end > start and doc[end - 1].pos_ not in (*NOUNS, "NUM") and not _ends_a_name(doc[end - 1]):
         end -= 1
     return doc[start:end]
+
+
+def _ends_a_name(token: Token) -> bool:
+    """Say whether it is the end of such a name as the one in "the attorney for Braum’s, said"."""
+    return token.tag_ == "POS" and token.doc[token.i + 1 : token.i + 2].text in (",", ".")
 
 
 def _is_role(phrase: Doc, name: NameInSentence) -> bool:
@@ -229,6 +245,8 @@ def _introducing(name: NameInSentence) -> str:
     phrase = name.doc[role.left_edge.i : name.start - 1]
     has_other_name = any(token.i in name.other_names or token.text == "," for token in phrase)
     is_common = role.tag_ == "NN" or phrase[0].pos_ == "DET"
+    if role.tag_ == "NN" and role.lemma_ not in _RELATIONS and role.left_edge.lower_ == "their":
+        return f"the {phrase[1:].text}" if _is_role(phrase[1:], name) and not has_other_name else ""
     if not is_common or has_other_name or phrase[0].tag_ == "PRP$" or not _is_role(phrase, name):
         return ""
     if phrase[0].pos_ == "PROPN":

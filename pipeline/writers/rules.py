@@ -62,8 +62,12 @@ def _action(brief: Brief) -> tuple[Action, str]:
         action = scene.action if scene.subject_kind in (PAIR, GROUP) else None
     elif scene.shows_one_person:
         action = scene.action or scene.main_persons_action
+    elif scene.shows_no_one:
+        action = None
     else:
-        action = None if scene.shows_no_one else scene.main_persons_action
+        action = scene.main_persons_action
+        if action and scene.action and action.singular == scene.action.singular.partition(" ")[0]:
+            action = scene.action  # It does what the others do, and "sits at a table" says more than "sits".
     return (action, VISION_MODEL) if action else (PICTURED, "")
 
 

@@ -119,6 +119,12 @@ def test_a_shoots_keywords_name_nobody_on_its_photo_of_a_thing():
     assert drafted(seen=BICYCLE, keywords=("Maria Lopez",)).drafts[0].caption.startswith("A bicycle")
 
 
+def test_the_second_sentence_names_nobody_else():
+    text = "Ferry returns\nDavid Chen said that the ferry returns to the island next week.\nMaria Lopez said so."
+    draft = drafted(text=text, tags=tags("Maria Lopez"), **KNOWN).drafts[0]
+    assert draft.caption == f"Maria Lopez is pictured {SETTING}"
+
+
 def test_a_storys_photos_do_not_all_read_the_same():
     story = story_of(STORY, has_headline=True)
     drafts = list(drafter_of().draft([StoryRequest(story, [photo_of(story, SPEAKER)] * 2)]))

@@ -43,6 +43,12 @@ def test_each_keeps_their_own_titles():
         ("The school's principal, Maria Lopez, said no.", "the school's principal"),
         ("Maria Lopez said no.\nLopez is the president of the union.", "the president of the union"),
         ("Maria Lopez, who serves as treasurer, said no.", "treasurer"),
+        ("Maria Lopez, Tulsa Board of Education member, was there.", "Tulsa Board of Education member"),
+        ("On Monday, state Superintendent of Schools Maria Lopez said no.", "state Superintendent of Schools"),
+        ("Marine Pfc. Maria Lopez just graduated.", "Marine Pfc."),
+        ("Central High senior Maria Lopez said no.", "Central High senior"),
+        ("Pupils cheered their principal, Maria Lopez.", "the principal"),
+        ("Maria Lopez, attorney for Wendy’s, said no.", "attorney for Wendy’s"),
     ],
 )
 def test_a_title_is_found_wherever_the_sentence_puts_it(text, title):
