@@ -1,7 +1,7 @@
 """How true an editor's drafts are: `python -m benchmarks.witnesses DATA_DIR RUN [--drafts FILE]`.
 
 RUN is a run or `rules`. The current build's test photos are drafted without positions three times: bare, with the
-published caption's people as tags, and with them as keywords. `--drafts` saves the drafts, for reading beside the photos.
+published caption's people as tags, and with them as keywords. `--drafts` saves them, to be read beside the photos.
 """
 
 import argparse

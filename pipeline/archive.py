@@ -4,19 +4,20 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from pipeline import sample
-from pipeline.analysis import compare_quietly
+from pipeline.analysis import ScoredDrafts, differences
 from pipeline.drafting.baselines import RULES
 from pipeline.drafting.style import HouseStyle
 from pipeline.labels import label_article
 from pipeline.settings import WEIGHTS
 from pipeline.settings.features import RANDOM
+from pipeline.settings.templates import AUTO
 from pipeline.subjects.evidence import RosterEntry
 from pipeline.subjects.people import find_people
 from warehouse.catalog import Catalog
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
-from warehouse.tables.schemas import SAMPLES, SCORES
-from warehouse.trained.names import run_folders
+from warehouse.tables.schemas import SAMPLES
+from warehouse.trained.names import caption_parts, run_folders
 from warehouse.trained.runs import TRAINING_ARTICLES, RunFolder
 
 _STYLE_CAPTIONS = 5000
@@ -71,13 +72,20 @@ def _is_throwaway(run: RunFolder) -> bool:
 
 def _beats_the_rules(data: DataDir, run: str) -> bool:
     """Say whether its CIDEr is above the rules' beyond doubt, on test captions that it had no help with."""
-    scores = [row for row in SCORES.read(data.tables) if (row.run, row.split, row.guidance) == (run, "test", "auto")]
-    if not scores or any(row.seen_in_training for row in scores):
-        return False
     try:
-        (cider,) = (row for row in compare_quietly(data, run, RULES, "test", "auto") if row.metric == "cider")
-    except JoganicError:  # the rules have drafted none of its photos
+        ours, rules = (caption_parts(data, name, "test", AUTO) for name in (run, RULES))
+        shared_builds = [build for build in ours if build in rules]
+        if not shared_builds:
+            return False
+        ours_scored = ScoredDrafts.read(data, ours[shared_builds[-1]])
+        rules_scored = ScoredDrafts.read(data, rules[shared_builds[-1]])
+    except JoganicError:  # One of the two has no scored captions.
         return False
+    helped = {row.sample_id for row in ours_scored.rows if row.supplied}
+    gaps = differences(ours_scored, rules_scored, [], leave_out=helped)
+    if not gaps or any(score.seen_in_training for score in ours_scored.scores):
+        return False
+    (cider,) = (gap for gap in gaps if gap.metric == "cider")
     return cider.samples >= _LEAST_HELD_OUT and cider.low is not None and cider.low > 0
 
 

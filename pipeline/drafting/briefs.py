@@ -42,8 +42,8 @@ _FOR_THE_DESK = re.compile(
 )
 
 
-def who_is_shown(witnesses: Witnesses, cast: Cast, *, shows_no_one: bool) -> Evidence | None:
-    """Return the best witness's answer. A shoot's keywords and file names are also on its photos of things."""
+def who_is_shown(witnesses: Witnesses, cast: Cast) -> Evidence | None:
+    """Return the answer of the best witness that has one."""
     if witnesses.who:
         return cast.from_editor(witnesses.who)
     if witnesses.tags and (people := cast.from_tags(witnesses.tags.names)):
@@ -55,8 +55,7 @@ def who_is_shown(witnesses: Witnesses, cast: Cast, *, shows_no_one: bool) -> Evi
             return noted._replace(source=TAGS)
         return Evidence(people, TAGS)
     others = [cast.from_note(witnesses.note)] if witnesses.note else []
-    if not shows_no_one:
-        others += [cast.from_keywords(witnesses.keywords), cast.from_file_name(witnesses.file_name)]
+    others += [cast.from_keywords(witnesses.keywords), cast.from_file_name(witnesses.file_name)]
     return next((evidence for evidence in others if evidence.people), None)
 
 
@@ -194,6 +193,16 @@ def context_sentences(story: Story, passages: Sequence[Span], people: Sequence[i
         score += sum(1 / (1 + rank) for rank, passage in enumerate(passages) if _overlaps([passage], span))
         scored.append((sentence in used, -score, sentence))
     return [sentence for *_, sentence in sorted(scored)]
+
+
+def introductions(story: Story, people: Sequence[int]) -> list[str]:
+    """Return the story's sentences that name the first of these people in full, can stand alone and name no others."""
+    others = [span for index, person in enumerate(story.people) if index not in people for span in person.mentions]
+    full_names = [
+        span for index in people[:1] for span in story.people[index].mentions if " " in story.text[slice(*span)]
+    ]
+    spans = [span for span in story.labels.sentences if _overlaps(full_names, span) and not _overlaps(others, span)]
+    return [story.text[start:end] for start, end in spans if _can_stand_alone(story.text[start:end])]
 
 
 def _topic_words(text: str) -> set[str]:

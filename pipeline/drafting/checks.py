@@ -183,7 +183,7 @@ def evidence_checks(evidence: Evidence, story: Story) -> Iterator[str]:
     """Yield what an editor should know about where the names came from."""
     for known in evidence.people:
         if known.person is None:
-            if known.entry is None:
+            if known.entry is None and known.name not in story.text:
                 yield f"{known.name} is named in {evidence.source}, and not in the article"
         elif name_words(known.name) != story.people[known.person].words:
             yield f"The photo's file spells {known.name!r}, and the article {story.people[known.person].name!r}"

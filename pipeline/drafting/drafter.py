@@ -28,7 +28,7 @@ from pipeline.features.descriptions import Description
 from pipeline.labels import label_captions, spacy_version
 from pipeline.settings import Settings
 from pipeline.settings.training import DESCRIPTIONS, PASSAGES
-from pipeline.subjects.evidence import Cast, RosterEntry
+from pipeline.subjects.evidence import FILE_NAME, KEYWORD, Cast, RosterEntry
 from pipeline.subjects.ranker import NOBODY, Ranker, Ranking
 from pipeline.subjects.ranker_features import PhotoClues, StoryClues
 from pipeline.subjects.scene import THING, Scene, action_in_note, read_scene
@@ -165,10 +165,12 @@ class Drafter:
         )
         evidence = None
         if witnesses.who or brief.allows("who"):
-            # It takes both models to overrule a keyword or a file's name.
-            has_ranked_photo = features.photo_vector is not None
-            shows_no_one = scene.shows_no_one and (photo.ranking.shows_no_one or not has_ranked_photo)
-            evidence = briefs.who_is_shown(witnesses, photo.cast, shows_no_one=shows_no_one)
+            evidence = briefs.who_is_shown(witnesses, photo.cast)
+        # A keyword or a file's name is also on the photo of a person's bicycle. It takes both models to say so.
+        is_about = None
+        shows_no_one = scene.shows_no_one and (photo.ranking.shows_no_one or features.photo_vector is None)
+        if evidence and evidence.source in (KEYWORD, FILE_NAME) and shows_no_one:
+            evidence, is_about = None, evidence
 
         own_caption = None
         if witnesses.note and briefs.is_a_caption(witnesses.note, story.spacy_model):
@@ -182,6 +184,7 @@ class Drafter:
             ranking=photo.ranking,
             is_calibrated=self.ranker.is_calibrated,
             evidence=evidence,
+            is_about=is_about,
             own_caption=own_caption,
             alt_text=(description.scene or description.action) if description else "",
             taken=photo.taken,

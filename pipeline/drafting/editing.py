@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pipeline.drafting import checks
-from pipeline.drafting.briefs import context_sentences, subject_of
+from pipeline.drafting.briefs import context_sentences, introductions, subject_of
 from pipeline.drafting.chooser import Candidate, Features, Sample
 from pipeline.drafting.draft import Choice, Draft, PhotoDrafts
 from pipeline.drafting.trace import contains
@@ -39,6 +39,7 @@ class PhotoWork:
     ranking: Ranking
     is_calibrated: bool
     evidence: Evidence | None
+    is_about: Evidence | None  # the people whom a witness names, on a photo that shows no one
     own_caption: str | None  # the photographer's note, if it is a caption already
     alt_text: str
     taken: set[str]  # the captions and sentences of the story's earlier photos
@@ -93,6 +94,9 @@ class _Editor:
     def _by_rules(self, subject: Subject, *, for_editor: bool = True) -> Draft:
         people = [known.person for known in subject.people if known.person is not None]
         context = context_sentences(self.brief.story, self.brief.passages, people, self.taken) if for_editor else []
+        if self.photo.is_about and not subject.parts:
+            about = [known.person for known in self.photo.is_about.people if known.person is not None]
+            context = [*introductions(self.brief.story, about), *context]
         brief = dataclasses.replace(self.brief, subject=subject, context=context, for_editor=for_editor)
         ((written,),) = RulesWriter().write([brief], 1)
         draft = self._draft_of(written.parts, brief)
@@ -177,6 +181,8 @@ class _Editor:
             drafts = [
                 self._told(draft, self.evidence_checks) for draft in (self._draft_for(subject), self._by_rules(subject))
             ]
+        elif photo.is_about:
+            drafts = [self._by_rules(Subject()), self._by_rules(subject_of(photo.is_about, self.brief.story))]
         elif (person := self._sure_person()) is not None:
             drafts = [self.choice(person).draft]
         elif self._needs_a_name:

@@ -200,8 +200,17 @@ class Cast:
         for keyword in keywords:
             leaf = re.split(r"[|/>]", keyword)[-1]  # as in "People|Cy Orr"
             last, _, first = leaf.partition(",")
-            people.append(self.by_name(leaf) or self.by_name(f"{first} {last}") or self._lone_surname(folded(leaf)))
+            known = self.by_name(leaf) or self.by_name(f"{first} {last}") or self._lone_surname(folded(leaf))
+            people.append(known or self._in_headline(leaf))
         return Evidence(_distinct(filter(None, people)), KEYWORD)
+
+    def _in_headline(self, name: str) -> Known | None:
+        """Find someone whom only the headline names in full. Its capitals keep it from the search for people."""
+        headline = self.story.text.partition("\n")[0]
+        match = re.search(rf"\b{re.escape(name.strip())}\b", headline, re.IGNORECASE)
+        if match and len(name_words(match.group())) > 1 and _is_person_to_spacy(match.group(), self.story.spacy_model):
+            return Known(match.group())
+        return None
 
     def from_file_name(self, name: str) -> Evidence:
         """Read "Oraynab_Jwayyed_01.jpg", "AdaLund.jpg" or "0412-lund-portrait.jpg"."""

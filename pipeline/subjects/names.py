@@ -37,7 +37,10 @@ def folded(text: str) -> str:
 
 
 def is_same_person(first: Sequence[str], second: Sequence[str]) -> bool:
-    """Say whether two full names are one person's, as Jon Reed and Jonathan Reed are."""
+    """Say whether two names are one person's: Jon Reed and Jonathan Reed, or Ana Ortiz Lund and Ortiz Lund."""
+    shorter, longer = sorted((first, second), key=len)
+    if list(longer[-len(shorter) :]) == list(shorter):
+        return True
     return first[-1] == second[-1] and (first[0].startswith(second[0]) or second[0].startswith(first[0]))
 
 

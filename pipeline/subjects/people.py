@@ -16,6 +16,10 @@ from warehouse.items.labels import ArticleLabels, Mention
 
 MAX_PEOPLE = 200
 _LONGEST_NAME = 4  # words
+_NO_NAME = re.compile(r"[\d@/(,:]|^[A-Z ]+$")  # such as "Ward 2" or a heading in capitals
+_OPENERS = ("later", "earlier", "then", "now", "but", "and", "when", "while", "after", "before", "today", "meanwhile")
+# spaCy ends a sentence at these.
+_RANKS = ("Pfc.", "Pvt.", "Spc.", "Cpl.", "Sgt.", "Lt.", "Capt.", "Maj.", "Col.", "Cmdr.", "Det.", "Supt.")
 _SPEECH = {"say", "tell", "add", "explain", "ask", "recall", "note", "argue", "write", "believe", "think"}
 _PLACE_PREPOSITIONS = ("at", "in", "near", "inside", "outside", "through", "along")
 # "By Bo Finch", "Photos by Di Marsh" and "Di Marsh contributed to this report".
@@ -65,7 +69,7 @@ def _speaks(token: Token) -> bool:
 def _whole_name(tokens: Doc) -> Doc:
     """Drop an article, a possessive or a degree, and add a surname that spaCy has left out, as in "Tim O’Connor"."""
     doc, start, end = tokens.doc, tokens.start, tokens.end
-    while start < end and doc[start].is_lower:
+    while start < end and (doc[start].is_lower or doc[start].lower_ in _OPENERS):
         start += 1
     while end > start and (not doc[end - 1].text[0].isalpha() or doc[end - 1].text == "PhD"):
         end -= 1
@@ -122,8 +126,10 @@ def _names(sentences: Sequence[Sentence]) -> list[str]:
     # "John Rex" is mostly the school in a story that keeps writing of "John Rex Elementary".
     for namesake in namesakes:
         votes.subtract([name for name in votes if namesake.startswith(f"{name} ")])
-    plausible = [name for name, count in votes.items() if count > 0 and not re.search(r"[\d@/(,:]|^[A-Z ]+$", name)]
-    names = [name for name in plausible if 1 < len(name_words(name)) <= _LONGEST_NAME]
+    plausible = [name for name in votes if 1 < len(name_words(name)) <= _LONGEST_NAME and not _NO_NAME.search(name)]
+    names = [name for name in plausible if votes[name] > 0]
+    # A tie is enough for "Ana Ortiz Lund" if "Ortiz Lund" has won.
+    names += [name for name in plausible if votes[name] == 0 and name.partition(" ")[2] in names]
 
     # Someone who speaks is a person, though spaCy may have taken their full name for a firm or a part of a title.
     known_words = {word for name in names for word in name_words(name)}
@@ -159,7 +165,7 @@ def _group(names: Sequence[str]) -> tuple[list[Person], dict[str, Person]]:
     """Return one person for each set of names that agree, and the person for each spelling of a full name."""
     people: list[Person] = []
     spellings: dict[str, Person] = {}
-    for name in names:
+    for name in sorted(names, key=lambda name: -len(name_words(name))):  # A person is known by their fullest name.
         words = name_words(name)
         person = next((other for other in people if is_same_person(other.words, words)), None)
         if person is None:
@@ -199,8 +205,13 @@ def _add_titles(sentences: Sequence[Sentence], people: Sequence[Person]) -> None
 
 def _parse_story(text: str, labels: ArticleLabels, spacy_model: str) -> list[Sentence]:
     """Parse the sentences that may have a name. A heading in title case is left out, since all its words look so."""
-    wanted = []
+    spans: list[Span] = []
     for start, end in labels.sentences:
+        if spans and text.endswith(_RANKS, *spans[-1]):
+            start, _ = spans.pop()
+        spans.append((start, end))
+    wanted = []
+    for start, end in spans:
         mentions = [mention for mention in labels.mentions if start <= mention.start and mention.end <= end]
         words = [word for word in text[start:end].split() if len(word) > 3]
         is_heading = len(words) > 2 and all(not word.islower() for word in words) and text[end - 1] != "."

@@ -21,7 +21,9 @@ _KINDS = {
 _KIND_OF_NOUN = {noun: kind for kind, nouns in _KINDS.items() for noun in nouns.split()}
 # What follows these is mostly about looks, and is where a small model goes wrong most often.
 _ENDS_ACTION = ("with", ",", "while", "as", "wearing", "-", ";", ".")
-_ONLY_A_GAZE = re.compile(r"$|up|down|off|away|to the|(?:at|into) the camera")  # "looks to the right" tells nothing
+_ONLY_A_GAZE = re.compile(
+    r"$|up|down|off|away|forward|ahead|to the|(?:at|into) the camera"
+)  # "looks to the right" tells nothing
 _NOT_ACTIONS = ("wear", "dress", "have", "show", "see", "picture", "photograph", "do", "use", "check")
 
 

@@ -47,7 +47,7 @@ class NameInSentence(NamedTuple):
 def titles_of(name: NameInSentence) -> Iterator[Title]:
     """Yield each title that the sentence gives the person, wherever it stands."""
     before = _before(name)
-    if len(before) and _may_be_a_person(_head_of(before)):
+    if len(before) and (before.text.endswith(".") or _may_be_a_person(_head_of(before))):
         yield Title(before.text, before_name=True)
     for words in (*_after(name), _introducing(name), *_predicates(name)):
         if words and (shortened := _shortened(words)):

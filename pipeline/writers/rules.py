@@ -66,9 +66,13 @@ def _action(brief: Brief) -> tuple[Action, str]:
         action = None
     else:
         action = scene.main_persons_action
-        if action and scene.action and action.singular == scene.action.singular.partition(" ")[0]:
+        if action and scene.action and scene.action.singular.startswith(action.singular) and _suits_one(scene.action):
             action = scene.action  # It does what the others do, and "sits at a table" says more than "sits".
     return (action, VISION_MODEL) if action else (PICTURED, "")
+
+
+def _suits_one(action: Action) -> bool:
+    return not any(words in action.singular for words in ("each other", "together", "in a row", "in a circle"))
 
 
 def with_phrases(opening: Sequence[Part], phrases: Sequence[Part]) -> list[Part]:

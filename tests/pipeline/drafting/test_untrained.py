@@ -115,8 +115,10 @@ def test_a_chart_needs_no_place_or_date():
     assert first_sentence(drafted(seen=Description("A map of a city.", "")).drafts[0]) == "A map of a city."
 
 
-def test_a_shoots_keywords_name_nobody_on_its_photo_of_a_thing():
-    assert drafted(seen=BICYCLE, keywords=("Maria Lopez",)).drafts[0].caption.startswith("A bicycle")
+def test_a_keyword_on_a_photo_of_a_thing_says_whom_it_is_about_and_not_who_is_shown():
+    first, second, *_ = drafted(seen=BICYCLE, keywords=("Maria Lopez",), **KNOWN).drafts
+    assert first.caption == f"A bicycle is parked on a sidewalk {SETTING} {STORY.splitlines()[2]}"
+    assert second.caption.startswith("Mayor Maria Lopez is pictured")
 
 
 def test_the_second_sentence_names_nobody_else():

@@ -114,6 +114,11 @@ def test_any_words_give_people_whose_mentions_do_not_overlap(words):
     assert all(person.introduction in person.mentions for person in story.people)
 
 
+def test_a_double_surname_is_the_same_person():
+    story = story_of("Ana Ortiz Lund said no.\nLater Ortiz Lund said yes.")
+    assert [(person.name, len(person.mentions)) for person in story.people] == [("Ana Ortiz Lund", 2)]
+
+
 def test_relatives_stay_apart():
     story = story_of("Mark Reed and Mary Reed met.")
     assert [person.name for person in story.people] == ["Mark Reed", "Mary Reed"]
