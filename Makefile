@@ -46,7 +46,7 @@ demo: env
 
 bench: env
 	"$(BIN)/python" -m pip install --quiet --editable ".[bench]"
-	"$(BIN)/python" -m benchmarks.speed --source "$(SOURCE)" --json "$(JSON)" $(if $(QUICK),--quick)
+	"$(BIN)/python" -m benchmarks.speed --source "$(SOURCE)" --json "$(JSON)" --limit "$(LIMIT)" $(if $(QUICK),--quick)
 
 lint: env
 	"$(BIN)/ruff" check .

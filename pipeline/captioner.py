@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pipeline.archive import archive_style, archive_titles
 from pipeline.drafting.baselines import UNTRAINED_WRITERS
@@ -12,7 +12,6 @@ from pipeline.drafting.draft import Draft, PhotoDrafts, PhotoRequest, StoryReque
 from pipeline.drafting.drafter import Drafter
 from pipeline.drafting.generate import roster_of
 from pipeline.features.base import Encoder
-from pipeline.features.passages import SCENE_TEXTS
 from pipeline.features.registry import FEATURES, encoders_of
 from pipeline.labels import label_article
 from pipeline.photos.metadata import Metadata
@@ -164,8 +163,8 @@ class Captioner:
         live = LiveFeatures(self.encoders, self.settings, cache)
         drafter = self.drafter
         if self.run is None:
-            (scenes,) = live.encode(PASSAGES, [("\n".join(SCENE_TEXTS), None)])
-            drafter = dataclasses.replace(drafter, scene_vectors=scenes.vectors)
+            passage_encoder: Any = self.encoders[PASSAGES]
+            drafter = dataclasses.replace(drafter, scene_vectors=passage_encoder.scene_vectors())
         features = live.of(story, [(photo.jpeg, photo.position) for photo in photos])
         requests = []
         for photo, of_photo in zip(photos, features, strict=True):

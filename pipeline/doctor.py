@@ -19,10 +19,11 @@ from pipeline.http.connections import Pools
 from pipeline.labels import label_article, spacy_version
 from pipeline.photos.originals import exiftool
 from pipeline.runtime.cores import SHARED_MEMORY_ADVICE, cores, free_shared_bytes
-from pipeline.runtime.engine import OpenVinoEngine, import_openvino, may_use_openvino
+from pipeline.runtime.engine import OpenVinoEngine, Precision, import_openvino, may_use_openvino
 from pipeline.runtime.hardware import GPU_ADVICE, Hardware, dtype_name, has_unused_gpu, processor_features
 from pipeline.scoring.meteor import has_java
-from pipeline.settings import Settings
+from pipeline.settings import WEIGHTS, Settings, resolve
+from pipeline.settings.weights import cached_revision
 from pipeline.text_tables import readable_bytes
 from warehouse.errors import JoganicError
 from warehouse.layout import DataDir
@@ -79,7 +80,7 @@ def _engine(settings: Settings) -> str:
     if not may_use_openvino(Hardware.of(settings.build)):
         return "torch"
     try:
-        OpenVinoEngine(nn.ReLU(), torch.ones(2, 2), None, torch.float32).map([torch.ones(2, 2)])
+        OpenVinoEngine(nn.ReLU(), torch.ones(2, 2), None, Precision(torch.float32)).map([torch.ones(2, 2)])
     except (ImportError, RuntimeError) as error:
         raise _Lacking(f"Encoding is slower without OpenVINO ({_first_line(error)}). Run `make env`.") from None
     return f"OpenVINO {import_openvino().get_version().partition('-')[0]}"
@@ -112,6 +113,20 @@ def _models(settings: Settings) -> str:
     names = sorted({"text", *settings.feature_names} - {"entities"})
     files = {file for name in names for file in FEATURES[name].encoder(settings, None).files}
     return f"{len(files)} files, {readable_bytes(sum(file.stat().st_size for file in files))}"
+
+
+def _desk_models(settings: Settings) -> str:
+    """Look for the models that `joganic desk` uses without a run. They are `newsroom`'s, whatever the preset here."""
+    desk = resolve({"preset": "newsroom"})
+    names = [desk.flat()[setting] for feature, setting in WEIGHTS.items() if feature != "text"]
+    if missing := [name for name in names if not cached_revision(name)]:
+        raise _Lacking(
+            f"The desk has yet to download {' and '.join(missing)}. `joganic doctor --preset newsroom` does so now."
+        )
+    try:
+        return ", ".join([*names, spacy_version(desk.labels.spacy_model)])
+    except JoganicError as error:
+        raise _Lacking(f"The desk cannot run yet. {error}") from None
 
 
 def _spacy(settings: Settings) -> str:
@@ -157,6 +172,7 @@ _CHECKS: dict[str, Callable[[Settings], str]] = {
     "disk": _disk,
     "proxy": _proxy,
     "models": _models,
+    "desk's models": _desk_models,
     "spaCy": _spacy,
     "Java": _java,
     "ExifTool": _exiftool,

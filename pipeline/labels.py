@@ -45,7 +45,9 @@ def load_spacy(model: str) -> Any:
     import spacy
 
     spacy_version(model)  # This gives our own message if the model is missing.
-    nlp = spacy.load(model, disable=["parser", "lemmatizer"])  # Only `subjects.parsing` runs these.
+    # Only `subjects.parsing` runs the parser and the lemmatizer. The model's table of strings takes most of the loading
+    # time and is not needed, since a text brings its own words.
+    nlp = spacy.load(model, disable=["parser", "lemmatizer"], exclude=["strings"])
     nlp.enable_pipe("senter")
     return nlp
 

@@ -1,7 +1,7 @@
 """The Luigi tasks: `luigi --module tasks TASK`."""
 
 # ruff: noqa: F401
-from pipeline.runtime.cores import use_huge_pages
+from pipeline.runtime.cores import tune_memory
 from tasks.ablation import Ablation, PlanAblation
 from tasks.drafting import GenerateCaptions
 from tasks.engine.options import check_command_line, configure_luigi
@@ -21,7 +21,7 @@ globals().update(Stage.known)  # This adds the tasks that are made from a featur
 __all__ = sorted(Stage.known)
 
 # `luigi --module tasks` runs none of our code but this import, so the process is set up here.
-use_huge_pages()
+tune_memory()
 configure_luigi()
 configure_logs()
 check_command_line(Stage.known)

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from pipeline.runtime.cores import collect_rarely
+from pipeline.runtime.cores import collect_rarely, explaining_lack_of_memory
 from tasks.commands import desk, evaluate, listing, preview, runs, upkeep
 from tasks.engine.process import exit_status, stop_cleanly_on_signals
 from warehouse.errors import JoganicError, suggest
@@ -49,7 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         stop_cleanly_on_signals()
         collect_rarely()
     try:
-        return arguments.action(arguments) or 0
+        with explaining_lack_of_memory():
+            return arguments.action(arguments) or 0
     except (JoganicError, OSError) as error:
         print(f"ERROR: {error}", file=sys.stderr)
         return 1

@@ -1,1 +1,1 @@
-"""The speed of each stage against the stock baseline: `make bench`."""
+"""The speed of our stages against other engines and against the stock baseline: `make bench`."""

@@ -5,24 +5,41 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
 
-import numpy as np
 import torch
+
+from pipeline.runtime import engine
+from pipeline.runtime.hardware import Hardware
 
 
 def now():
+    """Return the time, once a GPU has finished its work."""
     if torch.cuda.is_available():
         torch.cuda.synchronize()
     return time.perf_counter()
 
 
+def centred_cosine(ours, exact):
+    """Return the engines' measure of closeness, for arrays [rows, width]."""
+    return engine.centred_cosine(torch.as_tensor(ours), torch.as_tensor(exact))
+
+
+def ratios(rates):
+    """Return our rate over the baseline's, for each turn."""
+    return [ours / baseline for ours, baseline in zip(rates["ours"], rates["baseline"], strict=True)]
+
+
 class Results:
     def __init__(self):
-        self.rates = defaultdict(lambda: {"baseline": [], "ours": []})  # units a second, one for each repeat
-        self.figures, self.agreement = {}, {}
+        self.rates = defaultdict(lambda: {"baseline": [], "ours": []})  # Units a second, for each turn.
+        self.figures = {}
+        self.agreement = {}
 
     @contextmanager
     def timing(self, side, units, *names):
+        """Time one turn of a `side` on so many `units`, and count it toward each of the `names`."""
         started = now()
         yield
         seconds = now() - started
@@ -34,16 +51,20 @@ class Results:
         self.agreement[name] = {"value": float(value), "least": least, "holds": bool(value >= least)}
 
     def ratio(self, name):
-        return statistics.fmean(self.rates[name]["ours"]) / statistics.fmean(self.rates[name]["baseline"])
+        return statistics.median(ratios(self.rates[name]))
 
     def spread(self, name):
-        """The lowest and highest ratio of one repeat."""
-        ratios = np.divide(self.rates[name]["ours"], self.rates[name]["baseline"])
-        return float(ratios.min()), float(ratios.max())
+        return min(ratios(self.rates[name])), max(ratios(self.rates[name]))
 
 
-def centred_cosine(ours, exact):
-    """The mean over rows, with each channel's mean taken away: a few large channels would hide any error."""
-    mean = exact.mean(0)
-    ours, exact = ours - mean, exact - mean
-    return float(((ours * exact).sum(1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(exact, axis=1)).mean())
+@dataclass
+class Bench:
+    """What every part of the benchmark is given."""
+
+    pairs: list  # The photos, each with its record and article.
+    folder: Path  # Scratch space.
+    hardware: Hardware
+    repeats: int
+    quick: bool
+    limit: str  # The older processor that this one is made to behave as, if any.
+    results: Results = field(default_factory=Results)

@@ -1,132 +1,164 @@
-"""Each encoder against the fastest other engine, on the same model and inputs.
+"""Each encoder against the fastest other engine, or "peer".
 
-Every engine is tried at each precision that it offers here, and counts only where it meets our own bound. No input
-needs padding, so that only the arithmetic is compared.
+Both sides are given the same tensors, which need no padding, and return the same features. A peer runs the stock
+network at each precision that it offers, and counts only where it meets our own bound.
 """
 
 import copy
 import gc
+import logging
 import statistics
 import sys
 import warnings
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import torch
-from transformers import AutoModel
+from torch import Tensor, nn
+from torch.nn import functional as F
 
-from benchmarks.speed.measuring import now
+from benchmarks.speed.measuring import now, ratios
 from models.context import BOS, EOS
 from models.mstr import SPAN_TOKENS
-from pipeline.features.text import has_decoder
 from pipeline.photos.prepare import prepare_photo
-from pipeline.runtime.engine import IMAGE_COSINE, TEXT_COSINE, Applied, OpenVinoEngine, centred_cosine
-from pipeline.runtime.hardware import dtype_name
+from pipeline.runtime.engine import IMAGE_COSINE, TEXT_COSINE, Applied, OpenVinoEngine, Precision, centred_cosine
+from pipeline.runtime.hardware import dtype_name, processor_features
 
-_SPANS, _PASSAGES, _PASSAGE_CHARACTERS = 4, 32, 220
+_SPANS = 4
+_QUICK_PHOTOS = 8
+_PASSAGES = 32
+_PASSAGE_CHARACTERS = 220
 
 
-def _torch(network, inputs, dtype, compiled):
-    torch.compiler.reset()  # after eight graphs of one function it would stop compiling
-    network = torch.compile(copy.deepcopy(network), options={"freezing": True}) if compiled else network
+class Case(NamedTuple):
+    inputs: Tensor
+    ours: Callable[[], Tensor]
+    runs_on: str
+    stock: nn.Module
+    inputs_for_a_core: int  # How many inputs a peer with a stream for each core is given at once.
+    least_cosine: float
+
+
+def _through_engine(encoder, inputs):
+    batches = [inputs] if encoder.engine.wants_batches else inputs.split(1)
+    return lambda: torch.cat(encoder.engine.map(batches))
+
+
+def articles(encoder, bench):
+    ids = encoder.tokenise("\n".join(dict.fromkeys(pair.text for pair in bench.pairs))).ids
+    inner = SPAN_TOKENS - 2
+    repeated = ids * (1 + _SPANS * inner // len(ids))
+    inputs = torch.tensor([[BOS, *repeated[span * inner : (span + 1) * inner], EOS] for span in range(_SPANS)])
+    stock = Applied(encoder.load(), lambda model, ids: model(input_ids=ids).last_hidden_state)
+    return Case(inputs, _through_engine(encoder, inputs), encoder.runs_on, stock, 1, TEXT_COSINE)
+
+
+def images(encoder, bench):
+    pairs = bench.pairs[:_QUICK_PHOTOS] if bench.quick else bench.pairs
+    inputs = encoder.pixels([prepare_photo(pair.jpeg).jpeg for pair in pairs])
+    stock = Applied(encoder.load(), encoder.encode)
+    return Case(inputs, _through_engine(encoder, inputs), encoder.runs_on, stock, 1, IMAGE_COSINE)
+
+
+def passages(encoder, bench):
+    text = " ".join(dict.fromkeys(pair.text for pair in bench.pairs))
+    starts = [index * len(text) // _PASSAGES for index in range(_PASSAGES)]
+    inputs = encoder.ids([text[start : start + _PASSAGE_CHARACTERS] for start in starts])
+    stock = Applied(encoder.load(), lambda model, ids: F.normalize(model(input_ids=ids).pooler_output.float(), dim=-1))
+    return Case(inputs, partial(encoder.vectors, inputs), encoder.runs_on, stock, 4, TEXT_COSINE)
+
+
+def _torch(case, dtype, is_compiled):
+    network = case.stock
+    if is_compiled:
+        torch.compiler.reset()  # After eight graphs of one function it would stop compiling.
+        network = torch.compile(copy.deepcopy(network), options={"freezing": True})
 
     def run():
-        with torch.autocast(inputs.device.type, dtype if dtype != torch.float32 else None, dtype != torch.float32):
-            return network(inputs)
+        with torch.autocast(case.inputs.device.type, dtype, enabled=dtype != torch.float32):
+            return network(case.inputs)
 
     return run
 
 
-def _onnx(network, inputs, folder, eight_bit):
+def _openvino(case, precision):
+    """Return a run with a stream for each core, as OpenVINO's throughput hint has it, and with fixed shapes."""
+    batches = case.inputs.split(case.inputs_for_a_core)
+    engine = OpenVinoEngine(case.stock, batches[0], None, precision)
+    return lambda: torch.cat(engine.map(batches))
+
+
+def _onnx(case, folder, is_rounded):
+    import onnx
     import onnxruntime
-    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-    path, options = folder / "model.onnx", onnxruntime.SessionOptions()
     onnxruntime.disable_telemetry_events()
-    if eight_bit:  # from the file that the float32 one has written
-        quantize_dynamic(path, path := folder / "int8.onnx", ["MatMul"], per_channel=True, reduce_range=True)
-    else:
-        torch.onnx.export(network, (inputs,), path, input_names=["x"], dynamo=False)
+    path = folder / "model.onnx"
+    torch.onnx.export(case.stock, (case.inputs,), path, input_names=["x"], dynamo=False)
+    if is_rounded:  # Its plain `quantize_dynamic` rounds a whole tensor on one scale, and is far outside the bound.
+        logging.getLogger(MatMulNBitsQuantizer.__module__).setLevel(logging.WARNING)
+        quantiser = MatMulNBitsQuantizer(onnx.load(path), bits=8, block_size=128, is_symmetric=True, accuracy_level=4)
+        quantiser.process()
+        onnx.save(quantiser.model.model, path)
+    options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would spin through our turn
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Or it would spin through our turn.
     session = onnxruntime.InferenceSession(path, options)
-    return lambda: torch.from_numpy(session.run(None, {"x": inputs.numpy()})[0])
+    return lambda: torch.from_numpy(session.run(None, {"x": case.inputs.numpy()})[0])
 
 
-def _openvino(network, inputs, dtype, each):
-    """With a stream for each core, as its throughput hint has it."""
-    engine = OpenVinoEngine(network, inputs[:each], None, dtype)
-    return lambda: torch.cat(engine.map(inputs.split(each)))
+def _peers(case, bench):
+    """Yield each peer's name, with a function that prepares it."""
+    dtypes = list(dict.fromkeys((bench.hardware.dtype, torch.float32)))
+    for dtype in dtypes[:1] if bench.quick else dtypes:
+        yield f"torch {dtype_name(dtype)}", partial(_torch, case, dtype, is_compiled=False)
+        if not bench.quick:
+            yield f"torch.compile {dtype_name(dtype)}", partial(_torch, case, dtype, is_compiled=True)
+    if bench.hardware.device.type != "cpu":
+        return
+    has_linear_layers = any(isinstance(module, nn.Linear) for module in case.stock.modules())
+    precisions = [Precision(dtype) for dtype in dtypes]
+    if has_linear_layers and any(name.endswith("vnni") for name in processor_features()):
+        precisions += [Precision(bench.hardware.dtype, group) for group in (128, 32)]
+    for precision in precisions:
+        yield f"OpenVINO {precision}", partial(_openvino, case, precision)
+    if not bench.quick and bench.limit != "avx2":  # ONNX Runtime has no switch that would keep it from AVX-512.
+        yield "ONNX Runtime float32", partial(_onnx, case, bench.folder, is_rounded=False)
+        if has_linear_layers:
+            yield "ONNX Runtime int8", partial(_onnx, case, bench.folder, is_rounded=True)
 
 
-def _peers(network, inputs, each, hardware, folder, quick):
-    for dtype in dict.fromkeys((hardware.dtype, torch.float32)):
-        name = dtype_name(dtype)
-        yield f"torch {name}", partial(_torch, network, inputs, dtype, False)
-        if not quick:
-            yield f"torch.compile {name}", partial(_torch, network, inputs, dtype, True)
-        if hardware.device.type == "cpu":
-            yield f"OpenVINO {name}", partial(_openvino, network, inputs, dtype, each)
-    if hardware.device.type == "cpu":
-        yield "ONNX Runtime float32", partial(_onnx, network, inputs, folder, False)
-        if not quick and any(isinstance(each, torch.nn.Linear) for each in network.modules()):
-            yield "ONNX Runtime int8", partial(_onnx, network, inputs, folder, True)
-
-
-def _rate(run, count):
-    started = now()
-    run()
-    return count / (now() - started)
+def _take_turns(peer, case, turns):
+    rates = {"baseline": [], "ours": []}
+    for _ in range(turns):
+        for side, run in (("baseline", peer), ("ours", case.ours)):
+            started = now()
+            run()
+            rates[side].append(len(case.inputs) / (now() - started))
+    return rates
 
 
 @torch.no_grad()
-def _compare(name, ours, runs_on, network, inputs, each, least, bench):
-    """`each` is the inputs that a stream takes at once. Our turns alternate with each peer's."""
-    hardware, results = bench.hardware, bench.results
-    network, inputs = network.to(hardware.device), inputs.to(hardware.device)
-    exact, rates, found = network(inputs).cpu(), {}, {"ours": runs_on}
-    results.agree(name, centred_cosine(ours(), exact), least)
-    for peer, make in _peers(network, inputs, each, hardware, bench.folder, bench.quick):
+def compare(name, case, bench):
+    """Record our rates against those of the peer that we do worst against."""
+    case = case._replace(stock=case.stock.to(bench.hardware.device), inputs=case.inputs.to(bench.hardware.device))
+    exact = case.stock(case.inputs).cpu()
+    bench.results.agree(name, centred_cosine(case.ours().cpu(), exact), case.least_cosine)
+    figures = {"ours": case.runs_on}
+    rates = {}
+    for peer_name, prepare in _peers(case, bench):
         with warnings.catch_warnings(action="ignore"):
-            run = make()
-            cosine = centred_cosine(run().cpu(), exact)
-        found[peer] = {"cosine": round(cosine, 5)}
-        if cosine >= least:
-            turns = [[_rate(side, len(inputs)) for side in (run, ours)] for _ in range(bench.turns)]
-            rates[peer] = dict(zip(("baseline", "ours"), map(list, zip(*turns, strict=True)), strict=True))
-            found[peer]["ratio"] = round(
-                statistics.fmean(rates[peer]["ours"]) / statistics.fmean(rates[peer]["baseline"]), 3
-            )
-        print(f"{name}: {peer} {found[peer]}", file=sys.stderr, flush=True)
-        del run
+            peer = prepare()
+            cosine = centred_cosine(peer().cpu(), exact)
+            figures[peer_name] = {"cosine": round(cosine, 5)}
+            if cosine >= case.least_cosine:
+                rates[peer_name] = _take_turns(peer, case, bench.repeats)
+                figures[peer_name]["ratio"] = round(statistics.median(ratios(rates[peer_name])), 3)
+        print(f"{name}: {peer_name} {figures[peer_name]}", file=sys.stderr, flush=True)
+        del peer
         gc.collect()
-    found["fastest other"] = min(rates, key=lambda peer: found[peer]["ratio"])
-    results.rates[name], results.figures[name] = rates[found["fastest other"]], found
-
-
-def articles(name, encoder, bench):
-    tokens = encoder.tokenise("\n".join(dict.fromkeys(pair.text for pair in bench.pairs))).ids
-    inner = SPAN_TOKENS - 2
-    spans = torch.tensor(tokens * (1 + _SPANS * inner // len(tokens)))[: _SPANS * inner].view(_SPANS, inner).tolist()
-    model = AutoModel.from_pretrained(encoder.folder, dtype=torch.float32)
-    model = model.get_encoder() if has_decoder(encoder.config) else model
-    stock = Applied(model, lambda model, ids: model(input_ids=ids).last_hidden_state)
-    inputs = torch.tensor([[BOS, *span, EOS] for span in spans])
-    _compare(name, lambda: torch.stack(encoder.read(spans)), encoder.runs_on, stock, inputs, 1, TEXT_COSINE, bench)
-
-
-def images(name, encoder, bench):
-    """Our time includes decoding the JPEGs, and the peers' does not."""
-    jpegs = [prepare_photo(pair.jpeg).jpeg for pair in bench.pairs[: bench.photos]]
-    inputs, stock = encoder.pixels(jpegs), Applied(encoder.load(), encoder.encode)
-    _compare(name, lambda: encoder.grids(jpegs), encoder.runs_on, stock, inputs, 1, IMAGE_COSINE, bench)
-
-
-def passages(name, encoder, bench):
-    text = " ".join(dict.fromkeys(pair.text for pair in bench.pairs))
-    starts = range(0, len(text) - _PASSAGES, len(text) // _PASSAGES - 1)[:_PASSAGES]
-    texts = [text[start : start + _PASSAGE_CHARACTERS] for start in starts]
-    stock = Applied(
-        encoder.siglip.whole_model().text_model,
-        lambda model, ids: torch.nn.functional.normalize(model(input_ids=ids).pooler_output.float(), dim=-1),
-    )
-    _compare(name, lambda: encoder.vectors(texts), encoder.runs_on, stock, encoder.ids(texts), 4, TEXT_COSINE, bench)
+    fastest = min(rates, key=lambda peer_name: figures[peer_name]["ratio"])
+    bench.results.rates[name] = rates[fastest]
+    bench.results.figures[name] = figures | {"fastest other": fastest}

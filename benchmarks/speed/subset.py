@@ -15,7 +15,7 @@ from warehouse.items.photos import Photo
 from warehouse.layout import PHOTOS
 from warehouse.tables.records import ARTICLES, DOWNLOADS, RECORDS, Record
 
-_CONSIDERED = 300  # articles
+_CONSIDERED_ARTICLES = 300
 
 
 class Pair(NamedTuple):
@@ -25,30 +25,41 @@ class Pair(NamedTuple):
 
 
 def choose(source, folder, seed):
-    """As many articles as give the source's own number of photos to an article."""
-    task = tasks.DownloadImages(source=source, data_dir=folder, limit=_CONSIDERED)
+    """Return about a batch of photos, from as many articles as keep the source's own number of photos to an article."""
+    task = tasks.DownloadImages(source=source, data_dir=folder, limit=_CONSIDERED_ARTICLES)
     if not luigi.build([task], local_scheduler=True, log_level="WARNING"):
         raise SystemExit(1)
-    ingested, store = task.of(tasks.Ingest), task.data.store(PHOTOS, task.result.stores[PHOTOS])
-    stored = {row.image: row.download_key for row in DOWNLOADS.read(task.result.folder) if row.photo_key}
-    texts, by_article = {each.article_key: each.text for each in ARTICLES.read(ingested.folder)}, defaultdict(list)
+    ingested = task.of(tasks.Ingest)
+    photos = task.data.store(PHOTOS, task.result.stores[PHOTOS])
+    download_keys = {row.image: row.download_key for row in DOWNLOADS.read(task.result.folder) if row.photo_key}
+    texts = {article.article_key: article.text for article in ARTICLES.read(ingested.folder)}
+    by_article = defaultdict(list)
     for record in sorted(RECORDS.read(ingested.folder), key=lambda record: record.sample_id):
-        if record.caption and record.image in stored:
+        if record.caption and record.image in download_keys:
             by_article[record.article_key].append(record)
-    groups, chance = list(by_article.values()), random.Random(seed)
-    if sum(map(len, groups)) < BATCH:
+
+    stories = list(by_article.values())
+    if _photo_count(stories) < BATCH:
         raise SystemExit(f"The benchmark needs {BATCH} captioned photos, and this source has fewer.")
-    count = max(1, round(BATCH * len(groups) / sum(map(len, groups))))
-    chosen = min((chance.sample(groups, count) for _ in range(1000)), key=lambda some: abs(sum(map(len, some)) - BATCH))
+    story_count = max(1, round(BATCH * len(stories) / _photo_count(stories)))
+    chance = random.Random(seed)
+    draws = [chance.sample(stories, story_count) for _ in range(1000)]
+    chosen = min(draws, key=lambda draw: abs(_photo_count(draw) - BATCH))
 
     def jpeg(image):
         original = Path(ingested.details.root, image)
-        return original.read_bytes() if original.is_file() else Photo.unpack(store[stored[image]]).jpeg
+        return original.read_bytes() if original.is_file() else Photo.unpack(photos[download_keys[image]]).jpeg
 
-    return [Pair(record, texts[record.article_key], jpeg(record.image)) for group in chosen for record in group]
+    return [Pair(record, texts[record.article_key], jpeg(record.image)) for story in chosen for record in story]
 
 
-def enlarged(jpeg, side=2048):
-    image, content = Image.open(io.BytesIO(jpeg)).convert("RGB"), io.BytesIO()
-    image.resize([round(each * side / max(image.size)) for each in image.size]).save(content, "JPEG", quality=90)
+def _photo_count(stories):
+    return sum(len(records) for records in stories)
+
+
+def enlarged(jpeg, longer_side=2048):
+    image = Image.open(io.BytesIO(jpeg)).convert("RGB")
+    scale = longer_side / max(image.size)
+    content = io.BytesIO()
+    image.resize((round(image.width * scale), round(image.height * scale))).save(content, "JPEG", quality=90)
     return content.getvalue()

@@ -19,9 +19,9 @@ from torch import Tensor
 
 from pipeline.features.descriptions import Description
 from pipeline.runtime.hardware import Hardware
-from pipeline.settings.weights import WEIGHTS_FILE, model_files
+from pipeline.settings.weights import WEIGHTS_FILE, load_pretrained, model_files, weights_digest
 from warehouse.errors import JoganicError
-from warehouse.hashing import digest, digest_file
+from warehouse.hashing import digest
 
 MODEL_FILES = (
     "config.json",
@@ -70,7 +70,7 @@ class Describer:
         return model_files(self.model_name, MODEL_FILES, "--vision-model")
 
     def identity(self) -> str:
-        return digest([digest_file(path) for path in self.files])
+        return digest([weights_digest(path) for path in self.files])
 
     @property
     def runs_on(self) -> str:
@@ -91,8 +91,9 @@ class Describer:
     def model(self) -> Any:
         from transformers import AutoModelForImageTextToText
 
+        folder = self.files[0].parent
         try:
-            model = AutoModelForImageTextToText.from_pretrained(self.files[0].parent, dtype=self.hardware.dtype)
+            model = load_pretrained(AutoModelForImageTextToText, folder, "--vision-model", self.hardware.dtype)
         except ValueError:
             raise JoganicError(f"--vision-model {self.model_name} is no image-to-text model of transformers.") from None
         return model.to(self.hardware.device).eval()

@@ -25,14 +25,20 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from pipeline.features.base import Size
 from pipeline.photos.prepare import scaled
-from pipeline.runtime.engine import IMAGE_COSINE, Applied, Engine, Trial, best_engine
+from pipeline.runtime.engine import IMAGE_TRIAL_COSINE, Applied, Engine, Trial, best_engine, quantise
 from pipeline.runtime.hardware import Hardware
 from pipeline.settings.features import RANDOM, RESNETS, TIMM, TRANSFORMERS, ImageSettings
 from pipeline.settings.plugins import IMAGE_ENCODERS
-from pipeline.settings.weights import WEIGHTS_FILE, is_single_file, local_path, model_config, model_files
+from pipeline.settings.weights import (
+    WEIGHTS_FILE,
+    is_single_file,
+    local_path,
+    model_config,
+    model_files,
+    weights_digest,
+)
 from warehouse.errors import JoganicError, suggest
-from warehouse.hashing import digest, digest_file
-from warehouse.items.features import Quantised
+from warehouse.hashing import digest
 
 _CLASSIFIER_PREFIXES = ("fc.", "head", "classifier.")  # No feature uses the weights with these names.
 _TRIAL_PHOTOS = [Path(__file__).with_name("photos") / name for name in ("astronaut.jpg", "coffee.jpg")]
@@ -82,7 +88,7 @@ class ImageEncoder(ABC):
         return self.hardware
 
     def _trial(self) -> Trial:
-        return Trial([self.pixels([path.read_bytes()]) for path in _TRIAL_PHOTOS], IMAGE_COSINE)
+        return Trial([self.pixels([path.read_bytes()]) for path in _TRIAL_PHOTOS], IMAGE_TRIAL_COSINE)
 
     @cached_property
     def engine(self) -> Engine:
@@ -98,7 +104,7 @@ class ImageEncoder(ABC):
 
     def identity(self) -> str:
         name = self.settings.image_encoder
-        weights = map(digest_file, self.files) if self.files else [None]
+        weights = map(weights_digest, self.files) if self.files else [None]
         return digest(name, *weights, *IMAGE_ENCODERS.stamps(name).values())
 
     def size(self) -> Size:
@@ -121,7 +127,7 @@ class ImageEncoder(ABC):
         return torch.cat(self.engine.map(chunked(jpegs, batch_size), self.pixels))
 
     def __call__(self, jpegs: Sequence[bytes]) -> list[np.ndarray]:
-        return [Quantised.of(grid).as_array() for grid in self.grids(jpegs).cpu().numpy()]
+        return [grid.as_array() for grid in quantise(self.grids(jpegs))]
 
 
 def _load_weights(network: nn.Module, path: Path) -> str | None:

@@ -17,18 +17,21 @@ from pipeline import sample
 from pipeline.features.base import Feature
 from pipeline.features.text import TokenLimits, has_decoder, layer_count, text_config
 from pipeline.features.tokenizer import ArticleTokens, TextTokenizer
-from pipeline.runtime.engine import TEXT_COSINE, Applied, Engine, TorchEngine, Trial, best_engine
+from pipeline.runtime.engine import TEXT_TRIAL_COSINE, Applied, Engine, TorchEngine, Trial, best_engine, quantise
 from pipeline.runtime.hardware import Hardware
 from pipeline.runtime.workspace import Workspace
 from pipeline.settings.features import RANDOM, TextSettings
-from pipeline.settings.weights import TEXT_MODEL_FILES, model_folder
+from pipeline.settings.weights import TEXT_MODEL_FILES, load_pretrained, model_folder, weights_digest
 from warehouse.errors import JoganicError
-from warehouse.hashing import digest, digest_file
-from warehouse.items.features import ArticleFeatures, Quantised
+from warehouse.hashing import digest
+from warehouse.items.features import ArticleFeatures
 from warehouse.layout import ARTICLE_LENGTHS
 from warehouse.stages.manifest import Encoded, WorkSummary
 from warehouse.tables.records import article_texts
 from warehouse.trained.runs import tokenizer_path
+
+_CPU_BATCH_TOKENS = 2_048
+_GPU_BATCH_TOKENS = 16_384
 
 
 @dataclass(frozen=True)
@@ -68,20 +71,18 @@ class TextEncoder:
         return layers
 
     def identity(self) -> str:
-        return digest(self.layers, [digest_file(path) for path in self.files] or None)
+        return digest(self.layers, [weights_digest(path) for path in self.files] or None)
 
     def load(self) -> Any:
         """Return the network with its weights, in float32."""
         from transformers import AutoConfig, AutoModel
-        from transformers.utils.logging import disable_progress_bar
 
-        disable_progress_bar()
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
             if self.folder is None:
                 model = AutoModel.from_config(AutoConfig.for_model(**self.config, vocab_size=len(self.tokens)))
             else:
-                model = AutoModel.from_pretrained(self.folder, dtype=torch.float32)
+                model = load_pretrained(AutoModel, self.folder, "--text-encoder")
         return model.get_encoder() if has_decoder(self.config) else model
 
     def _encode(self, model: Any, ids: Tensor) -> Tensor:
@@ -94,8 +95,7 @@ class TextEncoder:
 
     def _trial(self) -> Trial:
         ids = self.tokenise("\n".join(text[:250] for text in sample.articles()[1::4])).ids
-        # Rounding harms real articles more than the sample's, so this one may use only two thirds of the allowed error.
-        return Trial([torch.tensor([[BOS, *ids[:254], EOS]])], 1 - (1 - TEXT_COSINE) * 2 / 3, free_axis=1)
+        return Trial([torch.tensor([[BOS, *ids[:254], EOS]])], TEXT_TRIAL_COSINE, free_axis=1)
 
     @property
     def _is_longformer(self) -> bool:
@@ -119,7 +119,8 @@ class TextEncoder:
     def read(self, articles: Sequence[list[int]]) -> list[Tensor]:
         """Return float32 [tokens + 2, width] for each article's token ids, on the engine's device."""
         span_tokens = self.config["max_position_embeddings"] - 2 if self._is_longformer else SPAN_TOKENS
-        batch_tokens = self.settings.text_batch if self.engine.wants_batches else 0
+        usual_batch = _CPU_BATCH_TOKENS if self.hardware.device.type == "cpu" else _GPU_BATCH_TOKENS
+        batch_tokens = (self.settings.text_batch or usual_batch) if self.engine.wants_batches else 0
         return read_articles(self.engine.map, articles, batch_tokens, span_tokens)
 
     def __call__(self, articles: Sequence[tuple[str, int | None]]) -> list[bytes]:
@@ -133,7 +134,7 @@ def _features(tokens: ArticleTokens, vectors: Tensor) -> ArticleFeatures:
     """Return an article's item. `<s>` and `</s>` get empty spans, at the start and the end of what was read."""
     _, end = tokens.offsets[-1]
     return ArticleFeatures(
-        *Quantised.of(vectors.cpu().numpy()),
+        *quantise(vectors[None])[0],
         tokens=np.array([BOS, *tokens.ids, EOS], np.int32),
         offsets=np.array([(0, 0), *tokens.offsets, (end, end)], np.int32),
         lines=np.array([0, *tokens.lines, tokens.lines[-1]], np.int32),

@@ -22,10 +22,12 @@ from torch.nn import functional as F
 from pipeline import sample
 from pipeline.features.image import siglip_config
 from pipeline.features.image_encoders import ImageEncoder
-from pipeline.runtime.engine import TEXT_COSINE, Applied, Engine, Trial, best_engine
+from pipeline.features.passages import SCENE_TEXTS, SCENES_KEY
+from pipeline.runtime.engine import TEXT_TRIAL_COSINE, Applied, Engine, Trial, best_engine
 from pipeline.settings.features import RANDOM
-from pipeline.settings.weights import WEIGHTS_FILE, model_files, model_folder
+from pipeline.settings.weights import WEIGHTS_FILE, load_pretrained, model_files, model_folder, remembered
 from warehouse.errors import JoganicError
+from warehouse.hashing import digest
 from warehouse.items.features import MAX_PASSAGES, PassageFeatures
 from warehouse.items.labels import ArticleLabels
 
@@ -61,16 +63,10 @@ class TransformersEncoder(ImageEncoder):
         model = AutoModel.from_config(AutoConfig.from_pretrained(self._config_folder), dtype=torch.float32)
         return getattr(model, "vision_model", model)
 
-    def whole_model(self) -> Any:
+    def load(self) -> nn.Module:
         from transformers import AutoModel
 
-        model, report = AutoModel.from_pretrained(self.files[-1].parent, dtype=torch.float32, output_loading_info=True)
-        if missing := [name for name in report["missing_keys"] if "pooler" not in name]:
-            raise JoganicError(f"{self.files[-1]} lacks {min(missing)}. Give --image-weights a whole model.")
-        return model
-
-    def load(self) -> nn.Module:
-        model = self.whole_model()
+        model = load_pretrained(AutoModel, self.files[-1].parent, "--image-weights")
         return getattr(model, "vision_model", model)
 
     @cached_property
@@ -113,8 +109,10 @@ class SiglipEncoder(TransformersEncoder):
         return model_files(self._weights, (*_CONFIG_FILES, _TOKENIZER_FILE, WEIGHTS_FILE), "--image-weights")
 
     def load(self) -> nn.Module:
+        from transformers import SiglipVisionModel
+
         siglip_config(self.settings, "vision")  # This refuses any other model.
-        network: Any = super().load()
+        network = load_pretrained(SiglipVisionModel, self.files[-1].parent, "--image-weights")
         network.head.attention.register_forward_pre_hook(_lay_out_patches_first)
         return network
 
@@ -147,8 +145,18 @@ def join_sentences(sentences: Sequence[Span], lengths: Sequence[int], limit: int
     return [(sentences[first][0], sentences[end - 1][1]) for first, end in pairwise(bounds)]
 
 
-def _text_vectors(model: Any, ids: Tensor) -> Tensor:
-    return model(input_ids=ids).pooler_output
+def _text_vectors(model: Any, x: Tensor) -> Tensor:
+    """Return SigLIP's vectors [texts, width] from the embeddings x [texts, tokens, width].
+
+    Only the last position is read out, so the last layer's feed-forward part is computed for that position alone.
+    """
+    *layers, last = model.encoder.layers
+    for layer in layers:
+        x = layer(x, attention_mask=None)
+    attended, _ = last.self_attn(last.layer_norm1(x))
+    x = x[:, -1] + attended[:, -1]
+    x = x + last.mlp(last.layer_norm2(x))
+    return model.head(model.final_layer_norm(x))
 
 
 @dataclass(frozen=True)
@@ -162,20 +170,28 @@ class PassageEncoder:
     def identity(self) -> str:
         return self.siglip.identity()
 
-    def load(self) -> nn.Module:
-        return self.siglip.whole_model().text_model
+    def load(self) -> Any:
+        from transformers import SiglipTextModel
 
-    def _trial(self) -> Trial:
-        texts = [text[: 70 + 30 * index] for index, text in enumerate(sample.articles()[3:16:2])]
-        return Trial([self.ids(texts)], TEXT_COSINE, free_axis=0)
+        return load_pretrained(SiglipTextModel, self.siglip.files[-1].parent, "--image-weights").requires_grad_(False)
 
     @cached_property
-    def engine(self) -> Engine:
-        return best_engine(Applied(self.load(), _text_vectors), self._trial, self.siglip.hardware)
+    def _embeddings_and_engine(self) -> tuple[nn.Module, Engine]:
+        """Keep the embeddings out of the engine. They are most of the file, and only the rows in use need be read."""
+        model = self.load()
+        embeddings = model.embeddings
+        del model.embeddings
+
+        def trial() -> Trial:
+            texts = [text[: 70 + 30 * index] for index, text in enumerate(sample.articles()[3:16:2])]
+            return Trial([embeddings(self.ids(texts))], TEXT_TRIAL_COSINE, free_axis=0)
+
+        return embeddings, best_engine(Applied(model, _text_vectors), trial, self.siglip.hardware)
 
     @property
     def runs_on(self) -> str:
-        return self.engine.name
+        _, engine = self._embeddings_and_engine
+        return engine.name
 
     @cached_property
     def _length(self) -> int:
@@ -199,11 +215,18 @@ class PassageEncoder:
     def ids(self, texts: Sequence[str]) -> Tensor:
         return torch.tensor([encoding.ids for encoding in self._tokenise(texts)])
 
-    def vectors(self, texts: Sequence[str]) -> Tensor:
-        """Return a vector of length 1 for each text, as float16 [texts, width]."""
-        batch_size = _PASSAGES_FOR_TORCH if self.engine.wants_batches else _PASSAGES_FOR_A_CORE
-        vectors = torch.cat(self.engine.map(self.ids(texts).split(batch_size)))
+    def vectors(self, ids: Tensor) -> Tensor:
+        """Return a vector of length 1 for each text's `ids`, as float16 [texts, width]."""
+        embeddings, engine = self._embeddings_and_engine
+        batch_size = _PASSAGES_FOR_TORCH if engine.wants_batches else _PASSAGES_FOR_A_CORE
+        vectors = torch.cat(engine.map(ids.split(batch_size), embeddings))
         return F.normalize(vectors, dim=-1).half().cpu()
+
+    def scene_vectors(self) -> np.ndarray:
+        """Return the vectors of `SCENE_TEXTS`. They take seconds and never change, so they are remembered."""
+        question = digest(SCENES_KEY, self.identity(), self.siglip.hardware.describe())
+        answer = remembered(self.siglip.files[-1], question, lambda: self([("\n".join(SCENE_TEXTS), None)])[0])
+        return PassageFeatures.unpack(answer).vectors
 
     def _passages(self, text: str, labels: ArticleLabels | None) -> list[Span]:
         if labels is None:
@@ -219,7 +242,7 @@ class PassageEncoder:
         for text, labels in articles:
             spans_by_article.append(self._passages(text, labels))
             texts += [text[start:end] for start, end in spans_by_article[-1]]
-        vectors_by_article = self.vectors(texts).split([len(spans) for spans in spans_by_article])
+        vectors_by_article = self.vectors(self.ids(texts)).split([len(spans) for spans in spans_by_article])
         return [
             PassageFeatures(vectors.numpy(), np.array(spans, np.int32)).pack()
             for vectors, spans in zip(vectors_by_article, spans_by_article, strict=True)

@@ -14,12 +14,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pipeline.runtime.hardware import Hardware, dtype_name, processor_features
+from warehouse.errors import JoganicError
+from warehouse.items.features import LEVELS, Quantised
 
 log = logging.getLogger(__name__)
 
-# An engine's features must have at least this centred cosine with those of float32.
+# An engine's features must have at least this centred cosine with those of float32. `make bench` checks that they do.
 TEXT_COSINE = 0.999
 IMAGE_COSINE = 0.995
+# A trial asks for more, since rounding harms real articles and photos more than the few that it has.
+TEXT_TRIAL_COSINE = 0.9991
+IMAGE_TRIAL_COSINE = 0.9965
 _LEAST_PARAMETERS = 5_000_000  # A smaller network would take longer to convert than to run.
 _OPENVINO_PRECISIONS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 
@@ -90,13 +95,69 @@ def _quietly() -> Iterator[None]:
     filters = list(root.filters)
     placeholder = logging.NullHandler()  # The converter adds a handler of its own if the root has none.
     root.addHandler(placeholder)
+    disabled_level = root.manager.disable
+    logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
+        logging.disable(disabled_level)
         root.removeHandler(placeholder)
         root.setLevel(level)
         root.filters = filters
+
+
+class _EightBitWeights(nn.Module):
+    """A linear layer whose weights are stored as 8-bit codes, with a step and a zero point for each output.
+
+    OpenVINO recognises this form. It then rounds the inputs too, and multiplies integers.
+    """
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        low = layer.weight.amin(1, keepdim=True).clamp_max(0)
+        high = layer.weight.amax(1, keepdim=True).clamp_min(0)
+        self.step = (high - low).clamp_min(1e-8) / 255
+        self.zero = (-low / self.step).round().to(torch.uint8)
+        self.codes = (layer.weight / self.step + self.zero).round().clamp(0, 255).to(torch.uint8)
+        self.bias = layer.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.linear(x, (self.codes.float() - self.zero.float()) * self.step, self.bias)
+
+
+def _linear_layers(network: nn.Module) -> list[tuple[str, nn.Linear]]:
+    # A subclass is left out, since torch's own attention reads the weights of its output layer directly.
+    return [(name, module) for name, module in network.named_modules() if type(module) is nn.Linear]
+
+
+class Precision(NamedTuple):
+    """How OpenVINO computes. With a `group`, the linear layers multiply in 8 bits and the rest in `dtype`."""
+
+    dtype: torch.dtype
+    group: int = 0  # The number of input channels that are rounded on one scale. Smaller groups are slower and closer.
+    spares_first_layers: bool = False  # An error in the first sixth of the layers grows through all the others.
+
+    def __str__(self) -> str:
+        if not self.group:
+            return dtype_name(self.dtype)
+        layers = "most" if self.spares_first_layers else "all"
+        return f"{dtype_name(self.dtype)} with {layers} layers in int8 (groups of {self.group})"
+
+
+@contextmanager
+def _rounding_weights(network: nn.Module, precision: Precision) -> Iterator[None]:
+    """Give the network 8-bit weights for a while, in the layers where `precision` asks for them."""
+    layers = _linear_layers(network) if precision.group else []
+    if precision.spares_first_layers:
+        layers = layers[len(layers) // 6 :]
+    try:
+        for name, layer in layers:
+            network.set_submodule(name, _EightBitWeights(layer))
+        yield
+    finally:
+        for name, layer in layers:
+            network.set_submodule(name, layer)
 
 
 class OpenVinoEngine:
@@ -104,16 +165,17 @@ class OpenVinoEngine:
 
     wants_batches = False
 
-    def __init__(self, network: nn.Module, example: Tensor, free_axis: int | None, dtype: torch.dtype) -> None:
+    def __init__(self, network: nn.Module, example: Tensor, free_axis: int | None, precision: Precision) -> None:
         openvino = import_openvino()
-        self.name = f"cpu {dtype_name(dtype)}, OpenVINO"
+        self.name = f"cpu {precision}, OpenVINO"
         self._streams = torch.get_num_threads()
         shape = [-1 if axis == free_axis else size for axis, size in enumerate(example.shape)]
-        with _quietly():
+        with _quietly(), _rounding_weights(network, precision):
             traced = torch.jit.trace(network, example, check_trace=False)
             graph = openvino.convert_model(traced, example_input=example, input=[openvino.PartialShape(shape)])
         config = {
-            "INFERENCE_PRECISION_HINT": _OPENVINO_PRECISIONS[dtype],
+            "INFERENCE_PRECISION_HINT": _OPENVINO_PRECISIONS[precision.dtype],
+            "DYNAMIC_QUANTIZATION_GROUP_SIZE": precision.group,
             "NUM_STREAMS": self._streams,
             "INFERENCE_NUM_THREADS": self._streams,
             "ENABLE_CPU_PINNING": False,  # Otherwise the workers that share a machine would all take its first cores.
@@ -150,6 +212,22 @@ def may_use_openvino(hardware: Hardware) -> bool:
     return hardware.wanted_engine == "auto" and hardware.device.type == "cpu" and "avx2" in processor_features()
 
 
+def _precisions(network: nn.Module, hardware: Hardware) -> list[Precision]:
+    """Return the precisions to try, the quickest first."""
+    dtype = hardware.dtype
+    features = processor_features()
+    precisions = []
+    # Integers are quicker only with VNNI's 8-bit dot product, and a processor with AMX is left to its bfloat16.
+    gains_from_integers = any(name.endswith("vnni") for name in features) and "amx_bf16" not in features
+    if gains_from_integers and hardware.wanted_precision == "auto" and _linear_layers(network):
+        precisions.append(Precision(dtype, group=128))
+        precisions.append(Precision(dtype, group=128, spares_first_layers=True))
+    precisions.append(Precision(dtype))
+    if dtype != torch.float32:
+        precisions.append(Precision(torch.float32))
+    return precisions
+
+
 @torch.no_grad()
 def best_engine(network: Applied, make_trial: Callable[[], Trial], hardware: Hardware) -> Engine:
     """Return OpenVINO at the quickest precision that passes the trial, or else torch. `network` must be in float32."""
@@ -158,16 +236,27 @@ def best_engine(network: Applied, make_trial: Callable[[], Trial], hardware: Har
         return TorchEngine(network, hardware)
     trial = make_trial()
     exact = torch.cat([network(batch) for batch in trial.batches])
-    for dtype in dict.fromkeys((hardware.dtype, torch.float32)):
+    for precision in _precisions(network, hardware):
         try:
-            engine = OpenVinoEngine(network, trial.example(), trial.free_axis, dtype)
+            engine = OpenVinoEngine(network, trial.example(), trial.free_axis, precision)
             cosine = centred_cosine(torch.cat(engine.map(trial.batches)), exact)
         except Exception as error:  # A converter has errors of many kinds, and torch still works.
-            reason = " ".join(str(error).split())[:200]
-            log.warning("Not using OpenVINO in %s, which failed: %s", dtype_name(dtype), reason)
+            log.warning("Not using OpenVINO in %s, which failed: %s", precision, " ".join(str(error).split())[:200])
             continue
         if cosine >= trial.least_cosine:
             log.info("Encoding on %s, with a cosine of %.5f to float32", engine.name, cosine)
             return engine
         log.info("Not using %s, whose cosine to float32 is only %.5f", engine.name, cosine)
+        del engine  # Its copy of the weights is freed before the next is made.
     return TorchEngine(network, hardware)
+
+
+def quantise(vectors: Tensor) -> list[Quantised]:
+    """Return `Quantised.of` each item of [items, rows, width]. It rounds on the device, so a GPU sends only bytes."""
+    bounds = torch.stack([vectors.amin(1), vectors.amax(1)], 1).half()
+    low, high = bounds.float().split(1, 1)
+    scale = torch.where(high > low, torch.full_like(low, LEVELS) / (high - low), 0)
+    codes = ((vectors - low) * scale).round().clamp(0, LEVELS).to(torch.uint8)
+    if not bounds.isfinite().all():
+        raise JoganicError("The encoder's output does not fit float16. Check its weights, or try --precision float32.")
+    return [Quantised(*arrays) for arrays in zip(codes.cpu().numpy(), bounds.cpu().numpy(), strict=True)]

@@ -6,8 +6,8 @@ import logging
 import os
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -54,11 +54,35 @@ def claim_card(cards: Sequence[str], folder: Path) -> tuple[int, FileLock]:
     raise AssertionError("The loop has no end.")
 
 
+def _card_names() -> list[str]:
+    """Return the GPUs' UUIDs, since an index means another card under another CUDA_VISIBLE_DEVICES."""
+    return [str(torch.cuda.get_device_properties(index).uuid) for index in range(torch.cuda.device_count())]
+
+
+def _lock_folder() -> Path:
+    return Path(tempfile.gettempdir(), f"joganic-gpus-{getpass.getuser()}")
+
+
 @cache  # The cache keeps the lock until the process ends. A forked process has another id, and claims its own card.
 def _held_card(process_id: int) -> tuple[int, FileLock]:
-    # Cards are known by their UUIDs, since an index means another card under another CUDA_VISIBLE_DEVICES.
-    cards = [str(torch.cuda.get_device_properties(index).uuid) for index in range(torch.cuda.device_count())]
-    return claim_card(cards, Path(tempfile.gettempdir(), f"joganic-gpus-{getpass.getuser()}"))
+    return claim_card(_card_names(), _lock_folder())
+
+
+@contextmanager
+def holding_cards(own: torch.device, count: int) -> Iterator[list[int]]:
+    """Yield the indices of `count` GPUs: this process's `own`, and then the least used others, which are held."""
+    if own.type != "cuda":
+        yield list(range(count))
+        return
+    names = _card_names()
+    cards = [own.index]
+    with ExitStack() as locks:
+        while len(cards) < count:
+            others = [index for index in range(len(names)) if index not in cards]
+            choice, lock = claim_card([names[index] for index in others], _lock_folder())
+            locks.callback(lock.release)
+            cards.append(others[choice])
+        yield cards
 
 
 @cache

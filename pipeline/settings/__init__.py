@@ -58,7 +58,7 @@ class BuildSettings(Group):
     )
     precision: str = setting(
         "auto",
-        "`auto` is mixed precision where the hardware has it",
+        "`auto` is mixed precision where the hardware has it, and 8 bits in a CPU's encoders",
         choices=("auto", "float32", "bfloat16", "float16"),
         fingerprinted=False,
     )

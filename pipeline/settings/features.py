@@ -94,7 +94,9 @@ class TextSettings(Group):
     text_layers: str = setting(
         "last", "Hidden states averaged into the cached vector: `last`, `all`, or numbers such as `0,6,12`"
     )
-    text_batch: int = setting(2048, "Tokens encoded at once", minimum=512, fingerprinted=False)
+    text_batch: int = setting(
+        0, "Tokens that torch encodes at once; 0 is 2,048, or 16,384 on a GPU", minimum=0, fingerprinted=False
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -68,12 +68,6 @@ class Registry:
         return {f"{self.what} {name}": _package(points[name]) for name in names if name in points and points[name].dist}
 
 
-def modules_of(package: str, names: str, attribute: str = "") -> dict[str, str]:
-    """Return entry points for the modules of a package whose `names` are given with spaces between."""
-    suffix = f":{attribute}" if attribute else ""
-    return {name: f"{package}.{name}{suffix}" for name in names.split()}
-
-
 DECODERS = Registry(
     "joganic.decoders", "decoder", {"paper": "pipeline.writers.kinds:PAPER", "bart": "pipeline.writers.kinds:BART"}
 )

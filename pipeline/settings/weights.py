@@ -1,17 +1,23 @@
-"""Finding the pretrained weights that a setting names. If they cannot be found, no others are swapped in."""
+"""Finding and loading the pretrained weights that a setting names. If they are missing, no others are swapped in."""
 
 import json
+import os
 import re
 import shlex
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pipeline.settings.features import RANDOM
+from warehouse.atomic import replacing
 from warehouse.errors import JoganicError
+from warehouse.hashing import digest, digest_bytes, digest_file, stamp
 
 WEIGHTS_FILE = "model.safetensors"
 TEXT_MODEL_FILES = ("config.json", "tokenizer.json", WEIGHTS_FILE)
 _REPOSITORY = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@\w[\w./-]*)?")  # "facebook/bart-base@4f3d69f"
+LARGE_FILE_BYTES = 10**7  # What is computed from a smaller file is not worth remembering.
 _FILE_ENDINGS = (".pth", ".pt", ".bin", ".safetensors")
 
 
@@ -99,3 +105,46 @@ def model_files(name: str, files: tuple[str, ...], flag: str) -> list[Path]:
         return local_files(name)
     folder = model_folder(name, files, flag)
     return [folder / file for file in files]
+
+
+def load_pretrained(model_class: Any, folder: Path, flag: str, dtype: Any = "float32") -> Any:
+    """Return a model of transformers. The file may hold other parts too, which are not read.
+
+    The library would fill in missing weights at random, with a warning among many others. Here that is an error.
+    """
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        model, report = model_class.from_pretrained(folder, output_loading_info=True, dtype=dtype)
+    finally:
+        logging.set_verbosity(verbosity)
+    if missing := [name for name in report["missing_keys"] if "pooler" not in name]:  # No feature uses the pooler.
+        raise JoganicError(f"{folder / WEIGHTS_FILE} lacks {min(missing)}. Give {flag} a whole model.")
+    return model
+
+
+def remembered(weights: Path, question: str, compute: Callable[[], bytes]) -> bytes:
+    """Return `compute()`, which answers a `question` about a file of weights, or the answer of an earlier process.
+
+    Answers are kept in the user's cache folder, each after its own checksum, until the file is changed or moved.
+    """
+    if weights.stat().st_size < LARGE_FILE_BYTES:
+        return compute()
+    cache_home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
+    path = Path(cache_home, "joganic", digest(weights.resolve(), stamp(weights), question))
+    with suppress(OSError):
+        checksum, _, answer = path.read_bytes().partition(b"\n")
+        if checksum == digest_bytes(answer).encode():
+            return answer
+    answer = compute()
+    with suppress(OSError), replacing(path) as temporary:  # Without a cache folder, every process computes it.
+        temporary.write_bytes(digest_bytes(answer).encode() + b"\n" + answer)
+    return answer
+
+
+def weights_digest(path: Path) -> str:
+    """Return the digest of a model's file. Reading a large one takes seconds, so that is done only once."""
+    return remembered(path, "digest", lambda: digest_file(path).encode()).decode()

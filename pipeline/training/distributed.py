@@ -19,7 +19,7 @@ from torch import distributed
 
 from models.decoder import Decoder
 from pipeline.runtime.cores import cores
-from pipeline.runtime.hardware import Hardware
+from pipeline.runtime.hardware import Hardware, holding_cards
 from pipeline.settings.training import TrainingSettings
 from pipeline.training.checkpoint import History
 from pipeline.training.examples import Examples
@@ -41,6 +41,7 @@ class _Work(NamedTuple):
     settings: TrainingSettings
     hardware: Hardware
     run: RunFolder
+    cards: list[int]  # The GPU of each process.
     rendezvous: Path  # The processes find each other through this file.
 
 
@@ -56,8 +57,8 @@ def fit(
     torch_threads = torch.get_num_threads()
     finished = threading.Event()
     spawn = multiprocessing.get_context("spawn")
-    with tempfile.TemporaryDirectory(prefix="joganic-") as scratch:
-        work = _Work(train, val, settings, hardware, run, Path(scratch) / "rendezvous")
+    with tempfile.TemporaryDirectory(prefix="joganic-") as scratch, holding_cards(hardware.device, count) as cards:
+        work = _Work(train, val, settings, hardware, run, cards, Path(scratch) / "rendezvous")
         packed = pickle.dumps((decoder.config, work))
         others = [spawn.Process(target=_start_rank, args=(rank, packed)) for rank in range(1, count)]
         try:
@@ -94,7 +95,7 @@ def _start_rank(rank: int, packed: bytes) -> None:
 
 def _train_rank(rank: int, decoder: Decoder, work: _Work) -> History:
     count = work.settings.train_processes
-    hardware = dataclasses.replace(work.hardware, card=rank)
+    hardware = dataclasses.replace(work.hardware, card=work.cards[rank])
     backend = "nccl" if hardware.device.type == "cuda" else "gloo"
     torch.set_num_threads(max(1, cores() // count))
     distributed.init_process_group(backend, work.rendezvous.as_uri(), _TIMEOUT, world_size=count, rank=rank)

@@ -18,7 +18,7 @@ import luigi
 from luigi.cmdline_parser import CmdlineParser
 
 from pipeline.disk_estimates import check_free_space
-from pipeline.runtime.cores import share_cores
+from pipeline.runtime.cores import explaining_lack_of_memory, share_cores
 from pipeline.runtime.workspace import Workspace
 from pipeline.settings import Settings, resolve
 from tasks.engine.options import build_options
@@ -301,7 +301,7 @@ class Stage(luigi.Task, Generic[D]):
         started = datetime.datetime.now(datetime.UTC)
         clock = time.monotonic()
         folder = slot.begin(resume=self.resumable and not self.forced_at)
-        with blaming_damage(self._folders_read):
+        with blaming_damage(self._folders_read), explaining_lack_of_memory():
             summary = self.work(Workspace(folder, self.data, self.settings, self.item_version, self.forced_at))
         seconds = time.monotonic() - clock
         output = slot.finish(summary, [task.result for task in self.requires()])

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from transformers import SiglipModel
 
 from pipeline import sample
+from pipeline.features.passages import SCENE_TEXTS
 from pipeline.features.registry import FEATURES
 from pipeline.features.transformers_encoders import PassageEncoder, SiglipEncoder, join_sentences
 from pipeline.photos.prepare import prepare_photo
@@ -46,6 +47,17 @@ def test_both_halves_give_what_transformers_gives(siglip):
     np.testing.assert_allclose(PassageFeatures.unpack(item).vectors, theirs.text_embeds, atol=1e-3)
 
 
+def test_the_scenes_are_encoded_once_for_a_machine(siglip, tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.settings.weights.LARGE_FILE_BYTES", 0)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    settings = resolve({"image_encoder": "siglip", "image_weights": siglip})
+    encoder = FEATURES["passages"].encoder(settings, None)
+    expected = encoder.vectors(encoder.ids(SCENE_TEXTS))
+    np.testing.assert_array_equal(encoder.scene_vectors(), expected)
+    monkeypatch.delattr(PassageEncoder, "load")
+    np.testing.assert_array_equal(FEATURES["passages"].encoder(settings, None).scene_vectors(), expected)
+
+
 def test_another_model_is_refused_by_name(bart):
     for weights in (bart, bart / "model.safetensors"):
         with pytest.raises(JoganicError, match=r"is no SigLIP model.*--image-encoder resnet50"):
@@ -57,7 +69,7 @@ def test_a_photos_own_vector_is_copied_from_its_cached_patches(desk, siglip):
         options |= {"image_encoder": "siglip", "image_weights": siglip, "precision": "float32"}
         computed = desk.build("EncodeImages", force=force, **options)["EncodeImages"]
         store = desk.data.store(IMAGE_FEATURES, desk.task("EncodeImages", **options).result.stores[IMAGE_FEATURES])
-        return computed, np.stack([Quantised.unpack(store[key]).vectors for key in store.keys()])  # noqa: SIM118
+        return computed, np.stack([Quantised.unpack(store[key.decode()]).vectors for key in store.all_keys])
 
     photos, grids = build(image_patches=True)
     computed, copied = build(image_patches=False)

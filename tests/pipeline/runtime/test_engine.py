@@ -4,6 +4,7 @@ import logging
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -13,9 +14,11 @@ from pipeline.features.image_encoders import ResNetEncoder
 from pipeline.features.text_encoder import TextEncoder
 from pipeline.features.transformers_encoders import PassageEncoder, SiglipEncoder
 from pipeline.runtime import engine
-from pipeline.runtime.engine import IMAGE_COSINE, TEXT_COSINE, Applied, Trial, best_engine, centred_cosine
+from pipeline.runtime.engine import IMAGE_COSINE, TEXT_COSINE, Applied, Trial, best_engine, centred_cosine, quantise
 from pipeline.runtime.hardware import Hardware, processor_features
 from pipeline.settings import resolve
+from warehouse.errors import JoganicError
+from warehouse.items.features import Quantised
 
 pytestmark = pytest.mark.skipif("avx2" not in processor_features(), reason="needs an x86 processor")
 needs_bfloat16 = pytest.mark.skipif(Hardware("cpu").dtype != torch.bfloat16, reason="needs a processor with bfloat16")
@@ -47,6 +50,40 @@ def test_the_quickest_precision_that_is_close_enough_is_chosen(least_cosine, pre
     assert centred_cosine(torch.cat(chosen.map(inputs), 1), network()(torch.cat(inputs, 1))) >= least_cosine
 
 
+@pytest.mark.parametrize(
+    ("features", "precision", "least_cosine", "expected"),
+    [
+        (["avx512_vnni"], "auto", 0.99, "all layers in int8"),
+        (["avx512_vnni"], "auto", 0.999999, "cpu float32, OpenVINO"),
+        (["avx512_vnni"], "float32", 0.99, "cpu float32, OpenVINO"),
+        (["avx512_vnni", "amx_bf16"], "auto", 0.99, f"{Hardware('cpu').describe()}, OpenVINO"),
+        ([], "auto", 0.99, f"{Hardware('cpu').describe()}, OpenVINO"),
+    ],
+)
+def test_eight_bits_are_used_only_where_they_are_quicker_allowed_and_close_enough(
+    features, precision, least_cosine, expected, monkeypatch
+):
+    monkeypatch.setattr(engine, "processor_features", lambda: ["avx2", *features])
+    given, x = network(), torch.randn(1, 33, 128)
+    chosen = best_engine(given, trial(least_cosine), Hardware("cpu", precision))
+    assert expected in chosen.name
+    assert centred_cosine(chosen.map([x])[0], network()(x)) >= least_cosine
+    assert torch.equal(given(x), network()(x)), "the network that was given is not rounded"
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_rounding_on_the_device_equals_the_warehouses(device):
+    torch.manual_seed(0)
+    vectors = torch.randn(3, 40, 9) * torch.tensor([0, 1e-3, 1, 1, 1, 5, 30, 300, 1]) + 2
+    for rows in (1, 40):
+        for ours, item in zip(quantise(vectors[:, :rows].to(device)), vectors[:, :rows].numpy(), strict=True):
+            np.testing.assert_array_equal(ours.as_array(), Quantised.of(item).as_array())
+    for value in (torch.nan, 1e6):
+        vectors[1, 2, 3] = value
+        with pytest.raises(JoganicError, match="does not fit"):
+            quantise(vectors.to(device))
+
+
 def test_torch_takes_over_with_a_warning_where_openvino_is_missing(monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "openvino", None)
     chosen = best_engine(network(), trial(0.9), FLOAT32)
@@ -76,7 +113,7 @@ def test_each_encoder_stays_within_its_bound_of_torchs_float32(model, hardware, 
             return encoder, torch.cat(encoder.read([encoder.tokenise(text).ids for text in texts]))
         if model == "passages":
             encoder = PassageEncoder(SiglipEncoder(settings.images, hardware))
-            return encoder, encoder.vectors([*texts, "A", "Two"]).float()
+            return encoder, encoder.vectors(encoder.ids([*texts, "A", "Two"])).float()
         if model.startswith("siglip"):
             encoder = SiglipEncoder(settings.images, hardware)
         else:
@@ -98,8 +135,8 @@ def test_openvino_reports_no_usage_and_leaves_logging_alone(tmp_path):
     code = """
 import logging, sys, torch
 sys.addaudithook(lambda event, _: event.startswith(("socket.connect", "socket.getaddr", "os.fork")) and print(event))
-from pipeline.runtime.engine import OpenVinoEngine
-OpenVinoEngine(torch.nn.ReLU(), torch.ones(2), None, torch.float32)
+from pipeline.runtime.engine import OpenVinoEngine, Precision
+OpenVinoEngine(torch.nn.ReLU(), torch.ones(2), None, Precision(torch.float32))
 print(logging.getLogger().handlers, logging.getLogger().level, sys.modules["openvino_telemetry"])
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env={"HOME": str(tmp_path)})

@@ -54,6 +54,38 @@ def test_a_gpu_gets_its_own_card_and_no_attention_plans(monkeypatch):
     assert chosen == [1, False, 2, False]
 
 
+def test_two_trainings_on_two_cards_each_take_all_four(monkeypatch, tmp_path):
+    monkeypatch.setattr(hardware, "_card_names", lambda: ["a", "b", "c", "d"])
+    monkeypatch.setattr(hardware, "_lock_folder", lambda: tmp_path)
+    first, _first_lock = hardware.claim_card("abcd", tmp_path)
+    with hardware.holding_cards(torch.device("cuda", first), 2) as cards:
+        second, _second_lock = hardware.claim_card("abcd", tmp_path)
+        with hardware.holding_cards(torch.device("cuda", second), 2) as other_cards:
+            assert (cards, other_cards) == ([0, 1], [2, 3])
+    assert hardware.claim_card("abcd", tmp_path)[0] == 1
+
+
+def test_a_memory_limit_that_stops_a_model_from_loading_is_named(tmp_path):
+    code = """
+import resource, sys, torch
+from pipeline.runtime.cores import explaining_lack_of_memory
+from warehouse.errors import JoganicError
+resource.setrlimit(resource.RLIMIT_DATA, (4 * 10**9, 4 * 10**9))
+for load in (lambda: torch.UntypedStorage.from_file(sys.argv[1], False, 5 * 10**9), lambda: torch.empty(2 * 10**9)):
+    try:
+        with explaining_lack_of_memory():
+            load()
+    except JoganicError as error:
+        print(error)
+"""
+    with (tmp_path / "weights").open("wb") as file:
+        file.truncate(5 * 10**9)  # It is sparse, and takes no room.
+    done = subprocess.run([sys.executable, "-c", code, tmp_path / "weights"], capture_output=True, text=True)
+    assert done.stdout.count("`ulimit -d` allows only 4.0 GB") == 2, done.stderr
+    with pytest.raises(RuntimeError, match="another fault"), cores.explaining_lack_of_memory():
+        raise RuntimeError("another fault")
+
+
 def test_a_gpu_that_cannot_be_used_is_never_passed_over_in_silence(monkeypatch, tmp_path, caplog):
     monkeypatch.setattr(hardware, "NVIDIA_DEVICE", tmp_path)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
@@ -117,6 +149,7 @@ def test_the_doctor_tries_everything_and_says_how_to_mend_it(tmp_path, capsys, m
     assert {"device", "precision", "disk", "models"} < {each["check"] for each in json.loads(capsys.readouterr().out)}
 
     (tmp_path / "data").write_text("A file")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr(doctor, "has_java", lambda: False)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -125,4 +158,5 @@ def test_the_doctor_tries_everything_and_says_how_to_mend_it(tmp_path, capsys, m
     output = capsys.readouterr().out
     found = {each["check"]: each for each in json.loads(output)}
     assert {name for name, each in found.items() if each["state"] == "failed"} == {"disk", "proxy", "models", "spaCy"}
+    assert found["desk's models"]["state"] == "warning" and "siglip2" in found["desk's models"]["detail"]
     assert found["Java"]["state"] == "warning" and "secret" not in output
