@@ -27,18 +27,18 @@ from warehouse.tables.schemas import CAPTIONS, SCORES, TABLES
 from warehouse.upkeep.verify import verify
 
 OPTIONS = {"steps": 12, "batch_size": 4, "image_batch": 2, "candidates": 2}
-# Loaded once, so that a round's time is the pipeline's own.
+# These are loaded once, so that a round's time is the pipeline's own.
 _PRELOADED = ["spacy", "gensim", "torch._dynamo", "transformers.models.roberta.modeling_roberta", "tests.building"]
 _PRELOADED += ["pipeline.features.text_encoder", "pipeline.training.stage", "pipeline.scoring.baselines"]
 _PRELOADED += ["pipeline.features.image_encoders", "pipeline.captioner"]
 
 
-def _build(desk: Desk, stage: str | None, delay: float, sent: int) -> None:
+def _build(desk: Desk, stage: str | None, delay: float, sent: int, options: dict[str, Any]) -> None:
     from pipeline.training import loop
     from warehouse.items import store as items
 
     os.dup2(os.open(desk.folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
-    items.SHARD_SECONDS = loop.CHECKPOINT_SECONDS = 0.01  # so that kills meet shards and checkpoints being written
+    items.SHARD_SECONDS = loop.CHECKPOINT_SECONDS = 0.01  # Kills then meet shards and checkpoints being written.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
     @luigi.Task.event_handler(luigi.Event.START)
@@ -46,13 +46,16 @@ def _build(desk: Desk, stage: str | None, delay: float, sent: int) -> None:
         if task.task_family == stage:
             threading.Timer(delay, os.kill, (os.getpid(), sent)).start()
 
-    desk.build(**OPTIONS)
+    desk.build(**options)
 
 
-def build_in_a_process(desk: Desk, stage: str | None = None, delay: float = 0, sent: int = 0) -> int | None:
+def build_in_a_process(
+    desk: Desk, stage: str | None = None, delay: float = 0, sent: int = 0, options: dict[str, Any] = OPTIONS
+) -> int | None:
+    """Build in another process, which is `sent` a signal `delay` seconds into a stage. Return its exit status."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(_PRELOADED)
-    process = context.Process(target=_build, args=(desk, stage, delay, sent))
+    process = context.Process(target=_build, args=(desk, stage, delay, sent, options))
     process.start()
     process.join()
     return process.exitcode
@@ -70,39 +73,44 @@ def _results(desk: Desk) -> dict[str, Any]:
 
 def rounds(folder: Path, kills: int, seed: int, only: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
     """Yield what was done in each round, with whatever differs from the unbroken build."""
-    desk, chance = Desk(folder).furnish(), random.Random(seed)
+    desk = Desk(folder).furnish()
+    chance = random.Random(seed)
     if build_in_a_process(desk):
         raise RuntimeError((folder / "log").read_text())
     expected = _results(desk)
     seconds = {row.stage: row.seconds for row in desk.executions()}
     stages = only or sorted(seconds)
     for number in range(kills):
-        stage, sent = stages[number % len(stages)], chance.choice([signal.SIGKILL] * 3 + [signal.SIGINT])
-        delay, status = chance.uniform(0, seconds[stage]), 0
-        while status == 0:  # the build ended before the signal came
+        stage = stages[number % len(stages)]
+        sent = chance.choice([signal.SIGKILL] * 3 + [signal.SIGINT])
+        delay = chance.uniform(0, seconds[stage])
+        shutil.rmtree(desk.data.root)
+        while build_in_a_process(desk, stage, delay, sent) == 0:  # The build ended before the signal came.
             shutil.rmtree(desk.data.root)
-            status, delay = build_in_a_process(desk, stage, delay, sent), delay / 2
-        for table in TABLES.values():  # an analyst who reads now must meet no half-written file
+            delay /= 2
+        for table in TABLES.values():  # An analyst who reads now must meet no half-written file.
             list(table.read(desk.data.tables))
         faults = [f"damaged {fault.path}" for fault in verify(desk.data).faults]
         if build_in_a_process(desk):
             faults.append("did not resume: " + (folder / "log").read_text()[-2000:])
         else:
-            faults += [name for name, found in _results(desk).items() if found != expected[name]]
-        yield f"{sent.name} {2 * delay:.3f} s into {stage}", faults
+            faults += [name for name, result in _results(desk).items() if result != expected[name]]
+        yield f"{sent.name} {delay:.3f} s into {stage}", faults
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
-    arguments, failed = parser.parse_args(), 0
+    arguments = parser.parse_args()
+    failed = 0
     with tempfile.TemporaryDirectory() as scratch:
         for moment, faults in rounds(Path(scratch), arguments.kills, arguments.seed):
             print(f"{moment}: {'differs in ' + ', '.join(faults) if faults else 'same results'}", flush=True)
-            failed += bool(faults)
+            if faults:
+                failed += 1
     print(f"{arguments.kills - failed} of {arguments.kills} killed builds resumed to the unbroken build's results")
-    return int(bool(failed))
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":

@@ -93,6 +93,8 @@ def default_run(data: DataDir) -> str:
     """Return the newest run that has beaten the rules on the newsroom's own held-out captions, or else the rules."""
     catalog = Catalog.read(data)
     for name, run in run_folders(data, catalog).items():
-        if run.name not in catalog.trials and not _is_throwaway(run) and _beats_the_rules(data, run.name):
+        if run.name in catalog.trials or run.retraction.exists():
+            continue
+        if not _is_throwaway(run) and _beats_the_rules(data, run.name):
             return name
     return RULES

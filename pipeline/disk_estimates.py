@@ -79,14 +79,13 @@ def for_article_feature(feature: Feature, ingested: Path, stored: Container[str]
     return sum(_item_bytes(feature, size, length) + _PAGE // 2 for length in _new_lengths(ingested, stored))
 
 
-def for_articles(limits: TokenLimits, stored: Container[str], settings: Settings, lower_limit: int) -> int:
-    """Articles of at most `lower_limit` tokens do not count, since another task of the build encodes them."""
+def for_articles(limits: TokenLimits, stored: Container[str], settings: Settings) -> int:
     size = FEATURES["text"].size(settings)
     token_bytes = size.width + 16  # A token also has its id, two offsets and its line, at four bytes each.
     total = 0.0
     for key, (text, limit) in limits.articles():
         tokens = min(len(text) / size.characters_per_row, limit or math.inf)
-        if key not in stored and tokens > lower_limit:
+        if key not in stored:
             total += tokens * token_bytes + 4 * size.width + _PAGE // 2
     return int(total)
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from pipeline import disk_estimates as disk
 from pipeline.features.base import Feature
 from pipeline.features.build import build_features, build_summary
-from pipeline.features.collapse import OVERRIDE, Succession
+from pipeline.features.collapse import OVERRIDE, Succession, refuse_sample_over_archive
 from pipeline.features.image import encode_images
 from pipeline.features.passages import SCENES_KEY, encode_passages
 from pipeline.features.registry import FEATURES
@@ -20,7 +20,8 @@ from pipeline.settings.fields import flag
 from pipeline.settings.plugins import IMAGE_ENCODERS
 from pipeline.settings.training import PASSAGES
 from pipeline.settings.weights import check_weights, local_files
-from tasks.engine.stage import Stage, graph
+from tasks.engine.options import remember_options
+from tasks.engine.stage import Stage
 from tasks.entities import TrainEntityPredictor, TrainWikipedia2Vec
 from tasks.ingest import Ingest
 from tasks.labels import LabelComponents, labelled_articles
@@ -149,19 +150,12 @@ class EncodeArticles(_FeatureStage):
         inputs = {name: value for name, value in recipe.inputs.items() if name != "lengths only"}
         return self.data.slot(recipe.with_inputs(inputs)).read()
 
-    def _lower_limit(self) -> int:
-        """Return the next lower token limit in this build. The articles that fit it are encoded for that task."""
-        own = self.settings.text
-        others = [task.settings.text for task in graph(self.goal_task) if isinstance(task, EncodeArticles)]
-        limits = [other.text_tokens for other in others if other.text_encoder == own.text_encoder]
-        return max((limit for limit in limits if limit < own.text_tokens), default=0)
-
     def estimated_bytes(self, ingested: Path) -> int:
         if not self.encodes:
             return 0
         limits = TokenLimits(ingested, self.settings, self.stored_items(ARTICLE_LENGTHS))
         stored = self.stored_items(self.feature.item_kind)
-        return disk.for_articles(limits, stored, self.settings, self._lower_limit())
+        return disk.for_articles(limits, stored, self.settings)
 
     def work(self, workspace: Workspace) -> WorkSummary:
         from pipeline.features.text_encoder import encode_articles
@@ -244,6 +238,10 @@ class BuildFeatures(Stage[Build]):
     upstream = (Ingest, DownloadImages, LabelComponents)
     groups = ("division",)
 
+    def check(self) -> None:
+        if not self.settings.source.source:
+            refuse_sample_over_archive(self.data)
+
     def requires(self) -> list[Stage]:
         features = [feature for name, feature in FEATURES.items() if name in ("text", *self.settings.feature_names)]
         return [*super().requires(), *(self.clone(Stage.known[feature.task]) for feature in features)]
@@ -278,7 +276,12 @@ class BuildFeatures(Stage[Build]):
             self.clone(Ingest).check_unchanged(ingested.recipe.inputs.get("files"), OVERRIDE)
             succession.check_loss()
         publish_build(self.data, output, ingested, entry, succession.previous, succession.superseded())
+        remember_options(self.data, self.given)
         log.info("%s", build_summary(self.data, output))
+
+    def reused(self, output: Output[Build]) -> None:
+        if not self.is_trial and Catalog.read(self.data).current == output.folder.name:
+            remember_options(self.data, self.given)
 
     def is_published(self, output: Output[Build]) -> bool:
         if self.is_trial:

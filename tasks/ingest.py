@@ -14,7 +14,9 @@ from pipeline.runtime.workspace import Workspace
 from tasks.engine.stage import Stage
 from warehouse.errors import JoganicError
 from warehouse.file_digests import digest_names, files_under
+from warehouse.hashing import digest
 from warehouse.stages.manifest import Ingested, Output, WorkSummary
+from warehouse.upkeep.usage import forgotten_articles
 
 log = logging.getLogger(__name__)
 _SMALL_BYTES = 20 * 2**20
@@ -34,7 +36,11 @@ class Ingest(Stage[Ingested]):
     @cached_property
     def _source(self) -> Source:
         request = ImportRequest(
-            path=self._path, settings=self.settings.source, download=self.settings.download, fetched=self.data.fetched
+            path=self._path,
+            settings=self.settings.source,
+            download=self.settings.download,
+            fetched=self.data.fetched,
+            forgotten=forgotten_articles(self.data),
         )
         return recognise(request)
 
@@ -56,6 +62,8 @@ class Ingest(Stage[Ingested]):
             inputs["format"] = source.format
         else:  # an API's replies are in the data directory, which may move
             inputs = {"source": self.settings.source.source}
+        if source.forgotten:
+            inputs["forgotten"] = digest(sorted(source.forgotten))
         if source.plugin:
             inputs["plug-in"] = source.plugin
         if source.listed_folder:

@@ -7,12 +7,13 @@ from pipeline import disk_estimates as disk
 from pipeline.features.registry import FEATURES, cache_versions_read
 from pipeline.runtime.workspace import Workspace
 from pipeline.settings.plugins import DECODERS
+from pipeline.settings.presets import PRESETS
 from pipeline.writers.kinds import decoder_kind
 from tasks.engine.stage import Stage
 from tasks.features import BuildFeatures, EmbedEntities, EncodeArticles
 from tasks.ingest import Ingest
 from warehouse.errors import JoganicError
-from warehouse.stages.manifest import Output, Trained, WorkSummary
+from warehouse.stages.manifest import Output, Recipe, Trained, WorkSummary
 from warehouse.tables.schemas import CURVES, RUNS
 from warehouse.trained.names import find_run, is_listed, new_run_name, use_run
 from warehouse.trained.runs import RunFolder, tokenizer_path
@@ -32,6 +33,8 @@ class TrainDecoder(Stage[Trained]):
         if self.settings.selection.run:
             raise JoganicError("--run applies a finished run and trains nothing. To train from it, use --warm-start.")
         decoder_kind(self.settings.decoder.decoder).check(self.settings)
+        if self.start:
+            self.start.refuse_if_retracted("be a warm start")
 
     @property
     def start(self) -> RunFolder | None:
@@ -41,15 +44,22 @@ class TrainDecoder(Stage[Trained]):
     def inputs(self) -> dict[str, str]:
         build = self.of(BuildFeatures)
         reads_photos = any(FEATURES[name].key_column == "photo_key" for name in self.settings.decoder.input_names)
-        inputs = {
+        return {
             "train and val samples": build.digests["training" if reads_photos else "training without photos"],
             "warm start": self.start.card.weights if self.start else "",
             **cache_versions_read(build, self.settings),
             **DECODERS.stamps(self.settings.decoder.decoder),
         }
-        if self.settings.decoder.finds_subject:
-            inputs["dates"] = build.digests["training dates"]
-        return inputs
+
+    def find_substitute(self, recipe: Recipe) -> Output[Trained] | None:
+        """Return the run that this very command has made, if `--warm-start PRESET` now means that run."""
+        if not self.start or self.given.get("warm_start") not in PRESETS:
+            return None
+        for run in self.data.outputs(self.task_family):
+            own_start = run.recipe.inputs["warm start"]
+            if run.folder == self.start.path and own_start:
+                return run if run.recipe == recipe.with_inputs(recipe.inputs | {"warm start": own_start}) else None
+        return None
 
     def estimated_bytes(self, ingested: Path) -> int:
         return disk.for_training(self.settings)

@@ -129,7 +129,7 @@ def _known_value(data: DataDir, column: str, value: str, build: str | None) -> s
         if value == CURRENT and CURRENT not in Catalog.read(data).names:
             return name_in_tables(data, "", build)
         with suppress(JoganicError):
-            return find_run(data, value).name
+            return find_run(data, value, for_its_rows=True).name
     raise JoganicError(f"The tables have no {column} {value!r}. {suggest(value, known)}")
 
 

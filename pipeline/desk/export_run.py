@@ -37,6 +37,7 @@ def export_run(run: RunFolder, target: Path) -> int:
     """Copy a run with its encoders and entity vectors, and return the size of the copy in bytes."""
     if target.is_file() or (target.is_dir() and any(target.iterdir())):
         raise JoganicError(f"{target} already exists. Name a new folder.")
+    run.refuse_if_retracted("be exported")
     for damage in folder_damage(run.path):  # An export has no checksums, so damage would go unnoticed from here on.
         raise damage
     settings = settings_of(run)

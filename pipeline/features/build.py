@@ -100,22 +100,10 @@ class _DownloadIndex:
         self._database.close()
 
 
-class _TrainingDigests:
-    """Digests of all that training reads of the samples. A run is stale only when one that it depends on changes."""
-
-    def __init__(self) -> None:
-        self._digests = {name: SetDigest() for name in ("training", "training without photos", "training dates")}
-
-    def add(self, sample: Sample) -> None:
-        if not sample.caption or sample.split == "test":
-            return
-        self._digests["training dates"].add(sample.sample_id, sample.date)
-        for name, photo_key in (("training", sample.photo_key), ("training without photos", None)):
-            features = (sample.text_key, photo_key, sample.position, bool(sample.headline))
-            self._digests[name].add(sample.sample_id, sample.split, sample.caption, sample.template, features)
-
-    def hex(self) -> dict[str, str]:
-        return {name: examples.hex() for name, examples in self._digests.items()}
+def _training_values(sample: Sample, photo_key: str | None) -> tuple[object, ...]:
+    """Return all that training reads of a sample. A run is stale only when that changes."""
+    features = (sample.text_key, photo_key, sample.position, bool(sample.headline))
+    return sample.sample_id, sample.split, sample.caption, sample.template, features
 
 
 class _Joiner:
@@ -180,7 +168,8 @@ def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Outpu
     DOWNLOADS.write(folder, (row for output in earlier.values() for row in DOWNLOADS.read(output.folder)))
     NOTICES.write(folder, (row for output in earlier.values() for row in NOTICES.read(output.folder)))
 
-    training = _TrainingDigests()
+    training = SetDigest()
+    training_without_photos = SetDigest()
     splits = Counter[str]()
     article_tokens: dict[tuple[str, str], int] = {}  # The key is an article's id and the key of its text.
     extra_columns: set[str] = set()
@@ -202,7 +191,9 @@ def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Outpu
                 continue
             sample = joiner.sample(record, photo)
             samples.add(sample)
-            training.add(sample)
+            if sample.caption and sample.split != "test":
+                training.add(*_training_values(sample, sample.photo_key))
+                training_without_photos.add(*_training_values(sample, None))
             splits[sample.split] += 1
             extra_columns.update(json.loads(sample.extra or "{}"))
             if (record.article_id, record.article_key) not in article_tokens:
@@ -222,7 +213,11 @@ def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Outpu
         if isinstance(details, Encoded):
             encoders[name] = details.encoder
     return WorkSummary(
-        digests=training.hex() | {"samples": samples.digest},
+        digests={
+            "training": training.hex(),
+            "training without photos": training_without_photos.hex(),
+            "samples": samples.digest,
+        },
         computed=samples.count,
         rejected=rejects.count,
         stores=stores,

@@ -8,10 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline import sample
 from warehouse.catalog import Catalog, KeptBuild
 from warehouse.errors import JoganicError
 from warehouse.formats import DamagedFile
 from warehouse.layout import BUILDS, DataDir
+from warehouse.stages.current_build import source_of
+from warehouse.stages.manifest import OWN_MANIFEST, read_manifest
 from warehouse.tables.records import REJECTS
 from warehouse.tables.schemas import SAMPLES
 
@@ -22,6 +25,19 @@ _CAUSES = {
     "photos": "that their records no longer name a photo",
     "captions": "that their records no longer have a caption",
 }
+
+
+def refuse_sample_over_archive(data: DataDir) -> None:
+    """Stop a build of the built-in sample in a directory that holds a real source, since `--source` was forgotten."""
+    kept = Catalog.read(data).kept
+    invented = sample.article_keys() if kept else set()
+    for folder in [data.stages / BUILDS / build.folder for build in reversed(kept)]:
+        if SAMPLES.parts(folder) and invented.isdisjoint(key for (key,) in SAMPLES.values(folder, "article_key")):
+            source = source_of(data, read_manifest(folder / OWN_MANIFEST))
+            raise JoganicError(
+                f"No --source was given, and {data.root} holds {source}. Give --source, here or in luigi.cfg. "
+                "To build the invented sample, choose another --data-dir."
+            )
 
 
 def _record_hashes(folder: Path) -> np.ndarray:

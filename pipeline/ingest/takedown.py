@@ -1,20 +1,22 @@
-"""The parts of `joganic forget` that need a source's format."""
+"""The parts of `joganic forget` that need a source's format: what it has fetched, and what was added to it."""
 
 import json
 import logging
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
+from pipeline.ingest.added import FOLDER, added_files, added_folder
 from pipeline.ingest.formats import recognise
 from pipeline.ingest.formats.nyt_replies import page_path
 from pipeline.ingest.source import NYT_API, ImportRequest, Unusable
 from pipeline.ingest.stage import results_of
 from pipeline.reading.json_files import objects_at
 from pipeline.settings import resolve
-from warehouse.atomic import replacing
+from warehouse.atomic import locked, replacing
 from warehouse.formats import parsing
 from warehouse.layout import DataDir, embedded_path
-from warehouse.stages.manifest import Output
+from warehouse.stages.manifest import Ingested, Output
 
 
 def erase_fetched(data: DataDir, urls: Collection[str], images: Collection[str]) -> None:
@@ -33,6 +35,48 @@ def erase_fetched(data: DataDir, urls: Collection[str], images: Collection[str])
         if erased:
             with replacing(path) as temporary:
                 temporary.write_text(json.dumps(reply))
+
+
+def erase_added(ingested: Output[Ingested], article_ids: Collection[str], sample_ids: Collection[str]) -> list[Path]:
+    """Erase these articles' lines and photos from a source's `added/`, and return the files that changed."""
+    folder = added_folder(Path(ingested.recipe.inputs["source"]))
+    if not added_files(folder):
+        return []
+    with locked(folder / ".lock", "adding captions"):
+        kept_lines: dict[Path, list[bytes]] = {}
+        kept_images = set()
+        erased_images = set()
+        changed = []
+        for path in added_files(folder):
+            lines = path.read_bytes().splitlines(keepends=True)
+            kept_lines[path] = []
+            for line in lines:
+                record = _added_record(line)
+                is_broken_and_theirs = not record and any(f'"{name}"'.encode() in line for name in article_ids)
+                if record.get("article_id") in article_ids or record.get("id") in sample_ids or is_broken_and_theirs:
+                    erased_images.add(record.get("image", ""))
+                else:
+                    kept_images.add(record.get("image", ""))
+                    kept_lines[path].append(line)
+            if kept_lines[path] != lines:
+                changed.append(path)
+        # The photos go first, since only the lines tell which they are. Any that `add` did not copy are the user's own.
+        for image in erased_images - kept_images:
+            for root in (folder.parent, Path(ingested.details.root)):
+                photo = (root / image).resolve()
+                if photo.is_relative_to(root.resolve() / FOLDER) and photo.is_file():
+                    photo.unlink()
+        for path in changed:
+            with replacing(path) as temporary:
+                temporary.write_bytes(b"".join(kept_lines[path]))
+    return changed
+
+
+def _added_record(line: bytes) -> dict[str, str]:
+    """Return a line's values as text, or nothing if it is broken."""
+    with suppress(ValueError, AttributeError):
+        return {name: str(value) for name, value in json.loads(line).items() if value is not None}
+    return {}
 
 
 def ids_in_source(data: DataDir, ingested: Output, ids: Collection[str]) -> set[str]:

@@ -75,7 +75,7 @@ def failure_receipt(reason: str, detail: str) -> Receipt:
     return Receipt(status=reason, detail=storable_detail)
 
 
-def _photo_receipt(download_key: str, photo: Photo) -> Receipt:
+def photo_receipt(download_key: str, photo: Photo) -> Receipt:
     return Receipt(
         status=OK,
         download_key=download_key,
@@ -91,11 +91,11 @@ def save(writer: PhotoWriter, key: str, result: Result) -> Receipt:
     if isinstance(result, BadPhoto):
         receipt = failure_receipt(result.reason, result.detail)
     elif isinstance(result, LocalPhoto):
-        receipt = _photo_receipt(result.content_key, result.photo)
+        receipt = photo_receipt(result.content_key, result.photo)
         if not result.is_stored:
             writer.put(result.content_key, result.photo.pack())
     else:
-        receipt = _photo_receipt(key, result)
+        receipt = photo_receipt(key, result)
         writer.put(key, result.pack())
     writer.put(Receipt.key(key), receipt.pack())
     return receipt
@@ -105,7 +105,7 @@ def cached_receipt(store: PhotoStore, key: str, settings: DownloadSettings) -> R
     """Return the receipt of an earlier attempt, or None if there was none or if it should be repeated."""
     if Receipt.key(key) not in store:
         # A download may have outlived its receipt, since the two can be in different shards.
-        return _photo_receipt(key, Photo.unpack(store[key])) if key in store else None
+        return photo_receipt(key, Photo.unpack(store[key])) if key in store else None
     receipt = Receipt.unpack(store[Receipt.key(key)])
     if receipt.download_key:
         return receipt if receipt.download_key in store else None

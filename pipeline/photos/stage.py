@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 from pipeline.http.hosts import origin_of
 from pipeline.photos.backlog import LOCAL, Backlog, PendingPhoto
 from pipeline.photos.folder import Folder, is_url
-from pipeline.photos.results import PhotoStore, cached_receipt, failure_receipt
+from pipeline.photos.results import PhotoStore, cached_receipt, failure_receipt, photo_receipt
 from pipeline.photos.scheduler import Scheduler
 from pipeline.photos.tar import TarArchive
 from pipeline.runtime.cluster import connect
@@ -20,7 +21,8 @@ from pipeline.settings.download import DownloadSettings
 from pipeline.text_tables import counted
 from warehouse.errors import ItemFailure, JoganicError
 from warehouse.hashing import SetDigest, digest
-from warehouse.items.photos import OK, Receipt
+from warehouse.items.photos import OK, Photo, Receipt
+from warehouse.items.store import key_array, write_keys
 from warehouse.layout import PHOTOS, DataDir
 from warehouse.stages.manifest import Ingested, Output, WorkSummary
 from warehouse.tables.records import DOWNLOADS, Download, record_images
@@ -31,12 +33,11 @@ Files = Folder | TarArchive
 
 def download_images(workspace: Workspace, ingested: Output[Ingested]) -> WorkSummary:
     """Store the photo of each record, and write a row for each distinct image. Stop if no photo is usable."""
-    from warehouse.items.store import key_array, write_keys
-
     settings = workspace.settings.download
     build = workspace.settings.build
     root = Path(ingested.details.root)
     store = workspace.store(PHOTOS, settings)
+    all_stored = workspace.data.store(PHOTOS, store.name)  # Unlike `store`, it shows older photos under `--force` too.
     needs_photos = all(record_images(ingested.folder))  # Text-only records can make a build without any photo.
 
     with ExitStack() as stack:
@@ -48,7 +49,8 @@ def download_images(workspace: Workspace, ingested: Output[Ingested]) -> WorkSum
             if needs_photos and not any(_is_stored(image, files, store, settings) for image in backlog.images()):
                 # If there are cached failures, the last build stopped and told the user to mend their cause.
                 settings = replace(settings, retry_failed=True)
-            reused = _obtain_photos(backlog, files, store, settings, build)
+            reused = _obtain_photos(backlog, files, store, all_stored, settings, build)
+            reused += _fall_back_on_stored(backlog, all_stored)
 
         table_digest = DOWNLOADS.write(workspace.folder, backlog.rows())
         write_keys(workspace.folder, PHOTOS, store.name, key_array(backlog.item_keys()))
@@ -76,10 +78,17 @@ def download_images(workspace: Workspace, ingested: Output[Ingested]) -> WorkSum
 
 
 def _obtain_photos(
-    backlog: Backlog, files: Files, store: PhotoStore, settings: DownloadSettings, build: BuildSettings
+    backlog: Backlog,
+    files: Files,
+    store: PhotoStore,
+    all_stored: PhotoStore,
+    settings: DownloadSettings,
+    build: BuildSettings,
 ) -> int:
     """Finish every image of the backlog, and return how many photos were stored already."""
-    cached, queued = _queue_uncached(backlog, files, store, settings, build.allow_shrink)
+    cached, queued = _queue_uncached(
+        backlog, files, store, settings, lambda key: build.allow_shrink or key in all_stored
+    )
     with progress("Getting photos", queued, "photos") as advance, store.writer() as writer:
         scheduler = Scheduler(backlog, store, writer, settings, advance)
         if isinstance(files, TarArchive) and backlog.has_files():
@@ -100,8 +109,23 @@ def _obtain_photos(
     return cached + scheduler.reused
 
 
+def _fall_back_on_stored(backlog: Backlog, all_stored: PhotoStore) -> int:
+    """Give each URL that has failed its stored photo, if it has one, and return how many had."""
+    all_stored.refresh()
+    urls = [row.image for row in backlog.rows() if row.status != OK and digest(row.image) in all_stored]
+    with all_stored.writer() as writer:
+        for url in urls:
+            key = digest(url)
+            receipt = photo_receipt(key, Photo.unpack(all_stored[key]))
+            writer.put(Receipt.key(key), receipt.pack())
+            backlog.finish(url, receipt, Receipt.key(key))
+    if urls:
+        log.warning("%s photos could not be fetched again, so their stored copies stay in use", f"{len(urls):,}")
+    return len(urls)
+
+
 def _queue_uncached(
-    backlog: Backlog, files: Files, store: PhotoStore, settings: DownloadSettings, allow_shrink: bool
+    backlog: Backlog, files: Files, store: PhotoStore, settings: DownloadSettings, may_fail: Callable[[str], bool]
 ) -> tuple[int, int]:
     """Finish the images that need no work, and queue the others. Return the numbers of photos cached and queued."""
     cached = 0
@@ -122,8 +146,8 @@ def _queue_uncached(
             continue
         if queue == LOCAL and isinstance(files, TarArchive):
             files.want(photo.address)
-        # Only a URL that was never tried fails the stage when its host is down. `--allow-shrink` waives that.
-        backlog.enqueue(queue, photo._replace(tried_before=has_receipt or allow_shrink))
+        # Only a URL that was never tried fails the stage when its host is down, and only unless it `may_fail`.
+        backlog.enqueue(queue, photo._replace(tried_before=has_receipt or may_fail(photo.key)))
         queued += 1
     return cached, queued
 

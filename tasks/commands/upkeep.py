@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import shlex
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +15,12 @@ from pipeline.settings.fields import flag
 from pipeline.settings.of_run import stored_values
 from pipeline.text_tables import aligned, readable_bytes
 from tasks.commands.base import Arguments, command, data_of, json_rows, options_of
-from tasks.engine.options import commented_config
+from tasks.engine.options import commented_config, current_options
 from tasks.engine.stage import Stage, graph
 from tasks.ingest import Ingest
 from warehouse.errors import JoganicError, suggest
 from warehouse.stages.manifest import Recipe
-from warehouse.upkeep.forget import Forgotten, forget
+from warehouse.upkeep.forget import Forgotten, allow_again, forget
 from warehouse.upkeep.gc import Rules, collect
 from warehouse.upkeep.upgrade import needs_upgrade
 from warehouse.upkeep.verify import verify
@@ -109,10 +110,19 @@ def _differences(task: Stage, inputs: dict[str, str], earlier: Recipe) -> list[s
 
 
 def _status(arguments: Arguments) -> None:
-    """Say what a build would redo, why, and the disk that it needs."""
+    """Say what a build would redo, why, and the disk that it needs. With no --source, it is the current build."""
     if arguments.task not in Stage.known:
         raise JoganicError(f"There is no task {arguments.task!r}. {suggest(arguments.task, Stage.known)}")
-    goal = Stage.known[arguments.task](**options_of(arguments))
+    options = options_of(arguments)
+    if "source" not in options:
+        # The build's own flags override luigi.cfg now as they did then.
+        current = current_options(data_of(arguments))
+        implied = {name: value for name, value in current.items() if getattr(arguments, name) is None}
+        if implied:
+            flags = shlex.join(f"{flag(name)}={value}" for name, value in implied.items())
+            log.info("With no --source, these settings of the current build apply: %s", flags)
+        options |= implied
+    goal = Stage.known[arguments.task](**options)
     if goal.data.folders() and needs_upgrade(goal.data):
         log.warning("The build will first upgrade %s. It may then have less to do than is shown here.", goal.data.root)
     stages = status(goal)
@@ -165,7 +175,7 @@ def _gc(arguments: Arguments) -> None:
     result = collect(data_of(arguments, must_exist=True), rules, dry_run=arguments.dry_run)
     dropped, freed = ("to drop", "Would free") if arguments.dry_run else ("dropped", "Freed")
     for build, source in result.kept_builds.items():
-        print(f"Build kept: {build} {source}".rstrip())
+        print(f"Build kept: {build}, of {source}")
     print(f"Runs kept: {', '.join(result.kept_runs) or 'none'}")
     print(f"Runs {dropped}: {', '.join(result.dropped_runs) or 'none'}")
     if rules.drop_photos:
@@ -182,18 +192,28 @@ def _gc(arguments: Arguments) -> None:
 
 
 def _forget(arguments: Arguments) -> None:
-    """Erase articles, with their captions, photos, features and drafts, from the data directory."""
-    from pipeline.ingest.takedown import erase_fetched, ids_in_source
+    """Erase articles, with their captions, photos, features and drafts, and have every later build reject them."""
+    from pipeline.ingest.takedown import erase_added, erase_fetched, ids_in_source
 
     data = data_of(arguments, must_exist=True)
+    if arguments.undo and arguments.dry_run:
+        arguments.parser.error("--undo erases nothing, so it has no --dry-run")
+    if arguments.undo:
+        allow_again(data, arguments.ids)
+        print("The next build takes them in again, if the source has them.")
+        return
 
     def erase_more(result: Forgotten) -> None:
-        erase_fetched(data, result.articles.values["url"], result.articles.values["image"])
+        values = result.articles.values
+        erase_fetched(data, values["url"], values["image"])
+        for ingested in result.sources:
+            for path in erase_added(ingested, result.articles.ids, values["sample_id"]):
+                print(f"Erased their added captions and photos from {path}.")
 
     result = forget(data, arguments.ids, erase_more, dry_run=arguments.dry_run)
     counts = f"{result.rows:,} rows, {result.items:,} cached items and {result.reports:,} reports"
     print(f"{'Would erase' if arguments.dry_run else 'Erased'} {counts}, for {len(result.articles.ids):,} articles.")
-    print(f"Runs that were trained on them, and may repeat their words: {', '.join(result.runs) or 'none'}")
+    print(f"Runs that were trained on them, and are no longer chosen or exported: {', '.join(result.runs) or 'none'}")
     print(f"Entity vectors that were trained on them: {', '.join(map(str, result.predictors)) or 'none'}")
     print("Exports, spreadsheets, surveys and backups outside the data directory are not touched.")
     if result.articles.shared_with:
@@ -206,7 +226,7 @@ def _forget(arguments: Arguments) -> None:
             log.warning("Check that the source no longer has them. It could not be read: %s", error)
             continue
         if ids:
-            log.warning("%s still has %s. The next build would bring that back.", source, ", ".join(sorted(ids)))
+            log.warning("%s still has %s. Builds reject that, but remove it there too.", source, ", ".join(sorted(ids)))
 
 
 def register(commands: Any) -> None:
@@ -231,4 +251,5 @@ def register(commands: Any) -> None:
 
     add = command(commands, _forget, "data_dir")
     add("ids", nargs="+", metavar="ARTICLE_ID")
+    add("--undo", action="store_true", help="Let builds take in these forgotten articles again")
     add("--dry-run", action="store_true", help="Only say what would go")

@@ -4,6 +4,7 @@ import configparser
 import dataclasses
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -17,13 +18,17 @@ from pipeline.settings.fields import flag, shown
 from pipeline.settings.of_run import options_with
 from pipeline.text_tables import aligned
 from tasks.engine.process import stop_cleanly_on_signals
+from warehouse.catalog import Catalog
 from warehouse.errors import JoganicError, suggest
+from warehouse.formats import MARKER, DamagedFile
 from warehouse.layout import DataDir
+from warehouse.stages.current_build import current_output, source_of
 from warehouse.trained.names import find_run
 from warehouse.trained.runs import RunFolder
 
 SECTION = "joganic"
 _UNSET = "\0"
+_FOR_ONE_BUILD = ("data_dir", "force", "retry_failed", "allow_shrink")
 _USAGE = "usage: luigi --module tasks TASK [--source PATH] [--data-dir DIR] [--preset NAME] [--SETTING VALUE ...]"
 
 # Without these, and without a luigi.cfg in the working directory, Luigi seeks luigid and exits with 0 on failure.
@@ -70,9 +75,9 @@ def given_options() -> dict[str, str]:
     return {name: value for name, value in _Flags().param_kwargs.items() if value != _UNSET}
 
 
-def build_options(keywords: Mapping[str, object]) -> dict[str, str]:
+def build_options(given: Mapping[str, str]) -> dict[str, str]:
     """Return all the settings of one build: those that are given, and with `--run` those that come with the run."""
-    options = given_options() | {name: str(value) for name, value in keywords.items()}
+    options = dict(given)
     where = {name: value for name, value in options.items() if name in ("data_dir", "preset")}
     data = DataDir.at(resolve(where).build.data_dir)
     data.check()
@@ -83,6 +88,34 @@ def build_options(keywords: Mapping[str, object]) -> dict[str, str]:
     if options.get("run"):
         return options_with(RunFolder(Path(options["run"])), options)
     refuse_ineffective(options)
+    return options
+
+
+def remember_options(data: DataDir, given: Mapping[str, str]) -> None:
+    """Note the settings that the current build was last asked for with, for `joganic status`."""
+    options = {name: value for name, value in given.items() if name not in _FOR_ONE_BUILD}
+    for name in ("source", "images"):
+        if options.get(name) and Path(options[name]).expanduser().exists():
+            options[name] = str(Path(options[name]).expanduser().resolve())
+    with suppress(OSError):  # The directory may be a read-only snapshot.
+        if options != _noted_options(data):
+            MARKER.write(data.stages / ".options", {"options": options})
+
+
+def _noted_options(data: DataDir) -> dict[str, str] | None:
+    with suppress(FileNotFoundError, DamagedFile, KeyError):
+        return MARKER.read(data.stages / ".options")["options"]
+    return None
+
+
+def current_options(data: DataDir) -> dict[str, str]:
+    """Return the settings of the current build. If none were noted, take its source and the newest run's preset."""
+    noted = _noted_options(data)
+    if noted is not None or not Catalog.read(data).current:
+        return {name: value for name, value in (noted or {}).items() if name in FIELDS}
+    options = {"source": source_of(data, current_output(data))}
+    with suppress(JoganicError):
+        options["preset"] = find_run(data, "").card.settings["preset"]
     return options
 
 

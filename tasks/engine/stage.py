@@ -21,7 +21,7 @@ from pipeline.disk_estimates import check_free_space
 from pipeline.runtime.cores import explaining_lack_of_memory, share_cores
 from pipeline.runtime.workspace import Workspace
 from pipeline.settings import Settings, resolve
-from tasks.engine.options import build_options
+from tasks.engine.options import build_options, given_options
 from tasks.engine.process import ending_worker_on_signal
 from warehouse.atomic import join_lease, leave_lease
 from warehouse.errors import JoganicError, suggest
@@ -45,7 +45,8 @@ class Stage(luigi.Task, Generic[D]):
     does its `work`. `D` is the type of its output's details. The task that the user asked for is the goal.
     """
 
-    options = luigi.DictParameter(description="Internal: the settings given")
+    given = luigi.DictParameter(significant=False, description="Internal: the settings as the user gave them")
+    options = luigi.DictParameter(description="Internal: those settings, with each run's name made its folder")
     overrides = luigi.DictParameter(default={}, description="Internal: settings that Ablation or Report overrides")
     # Luigi and luigid remember tasks by their parameters. This gives each build its own, and dates `--force`.
     invoked = luigi.IntParameter(description="Internal: when the build was asked for")
@@ -320,7 +321,8 @@ def _forced_names(settings: Settings) -> set[str]:
 def _goal_parameters(goal: type[Stage], keywords: Mapping[str, object]) -> dict[str, Any]:
     """Return Luigi's parameters for the task that the user asked for. A wrong setting or file stops it here."""
     try:
-        parameters = {"options": build_options(keywords), "invoked": time.time_ns(), "goal": goal.__name__}
+        given = given_options() | {name: str(value) for name, value in keywords.items()}
+        parameters = {"given": given, "options": build_options(given), "invoked": time.time_ns(), "goal": goal.__name__}
         share_cores(luigi.interface.core().workers)
         goal_task = goal(**parameters)
         tasks = graph(goal_task)

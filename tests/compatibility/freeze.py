@@ -1,9 +1,9 @@
 """Freeze what this commit stores, from the sample's invented stories.
 
-    python -m tests.compatibility.freeze subjects version-2
+    python -m tests.compatibility.freeze version-3
 
 Once it is released, a fixture never changes. Each has weights of its own, since another release of torch may draw
-other random ones.
+other random ones. The settings that each was built with stay here, so that its test can build on it.
 """
 
 import json
@@ -16,15 +16,14 @@ from contextlib import chdir
 from pathlib import Path
 
 import torch
-from safetensors.torch import save_file
 from tokenizers import ByteLevelBPETokenizer
 from transformers import BartConfig, BartModel
 
 from pipeline.captioner import Captioner, caption
-from pipeline.features.image_encoders import build_resnet
-from tasks.engine.stage import graph
-from tests.building import Desk, stories, write_bart, write_siglip
+from tests.building import Desk, stories, write_siglip, write_vision_model
+from warehouse.hashing import digest_bytes
 from warehouse.tables.schemas import TABLES
+from warehouse.trained.names import run_names
 
 WEIGHTS = {"text_encoder": "bart", "image_weights": "photo.safetensors"}
 PAPER = {**WEIGHTS, "width": 8, "steps": 30, "learning_rate": 0.01}
@@ -44,6 +43,13 @@ BUILDS = [
 ]
 SUBJECTS = NEWSROOM | {"image_encoder": "siglip", "image_weights": "siglip", "guidance": "auto"}
 SUBJECTS |= {"find_subject": True, "hide_position": 0.3, "choice_captions": 200}
+# This is what `version-3` was built with.
+WITNESSED = SUBJECTS | {
+    "inputs": "image,text",
+    "features": "entities",
+    "image_patches": False,
+    "vision_model": "vision",
+}
 
 
 def drafted(desk, run):
@@ -64,6 +70,16 @@ def drafts_with_log_probs(desk, run, photos=None):
     return drafts
 
 
+def inventory(desk):
+    """Return the number of rows in each table, the runs, and a digest of each store's items."""
+    items = {}
+    for store in desk.data.stores():
+        contents = (key + bytes(store[key.decode()]) for key in store.all_keys)
+        items[f"{store.kind}/{store.name}"] = digest_bytes(b"".join(contents))
+    rows = {name: table.count(desk.data.tables) for name, table in TABLES.items()}
+    return {"rows": rows, "runs": run_names(desk.data), "items": items}
+
+
 def _write_bart_of_words(folder, records):
     """Like `write_bart`, but its tokens are whole words, so that a short training is enough to write some."""
     tokenizer, texts = ByteLevelBPETokenizer(), [" " + row[name] for row in records for name in ("article", "caption")]
@@ -78,52 +94,41 @@ def _write_bart_of_words(folder, records):
     tokenizer.save(str(folder / "tokenizer.json"))
 
 
-def paper(desk):
-    desk.write([*desk.records(), {"id": "unusable", "article": ""}])
-    write_bart(Path("bart"))
-    desk.build("Ablation", **PAPER, variants="full:1")
-    assert desk.command("export", "tiny", "exported") == 0
-    draft = drafted(desk, "exported")
-    return {"caption": draft.caption, "confidence": draft.confidence}
-
-
-def newsroom(desk):
-    _write_bart_of_words(Path("bart"), desk.records())
-    outputs = []
-    for task, options in BUILDS:
-        desk.build(task, **options)
-        outputs.append({each.task_family: each.result.folder.name for each in graph(desk.task(task, **options))})
-    assert desk.command("export", "newsroom", "exported") == 0
-    return {"outputs": outputs, "drafts": drafts_with_log_probs(desk, "exported")}
-
-
-def subjects(desk):
-    desk.write([*desk.records(), *({**row, "section": "Local"} for row in stories(10, 7))])
-    _write_bart_of_words(Path("bart"), desk.records())
+def _build(desk):
+    """Make a directory that has every kind of file: two sources, a takedown, a retracted and a named run, a report."""
+    records = [*desk.records(), *({**row, "section": "Local", "date": "2024-03-05"} for row in stories(10, 7))]
+    _write_bart_of_words(Path("bart"), records)
     write_siglip(Path("siglip"))
-    desk.build("Report", **SUBJECTS)
+    write_vision_model(Path("vision"))
+    other_source = desk.source.with_name("other.jsonl")
+    other_source.write_text("".join(json.dumps(row) + "\n" for row in stories(1, 20)))
+    desk.build("BuildFeatures", **WITNESSED, source=other_source)
+
+    desk.write(records)
+    desk.build("TrainDecoder", **WITNESSED | {"steps": 1, "choice_captions": 0})
+    forgotten = [row for row in records if row["split"] == "train"][-1]["article_id"]
+    assert desk.command("forget", forgotten) == 0
+    desk.build("Report", **WITNESSED)
+    assert desk.command("name", "newsroom", "favourite") == 0
     assert desk.command("export", "newsroom", "exported") == 0
-    return {"drafts": drafts_with_log_probs(desk, "exported", 7)}
+    return {"forgotten": forgotten, "drafts": drafts_with_log_probs(desk, "exported", 7), **inventory(desk)}
 
 
 def _anonymous(member):
     return member.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
-def main(kind, name):
+def main(name):
     target = Path(__file__).resolve().with_name(f"{name}.tar.xz")
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         desk = Desk(Path()).furnish()
-        torch.manual_seed(0)
-        save_file(build_resnet("tiny").state_dict(), WEIGHTS["image_weights"])
-        expected = {"paper": paper, "newsroom": newsroom, "subjects": subjects}[kind](desk)
+        Path("expected.json").write_text(json.dumps(_build(desk)))
+        sources = "".join(path.read_text() for path in desk.source.parent.glob("*.jsonl"))
         for path in desk.source.parent.glob("pictures/*"):
-            if not any(path.name in record["image"] for record in desk.records()):
+            if path.name not in sources:
                 path.unlink()
         for board in Path().glob("data/stages/*/*/tensorboard"):
-            shutil.rmtree(board)  # its files are named after the machine
-        rows = {name: table.count(desk.data.tables) for name, table in TABLES.items()}
-        Path("expected.json").write_text(json.dumps({"rows": rows, **expected}))
+            shutil.rmtree(board)  # Its files are named after the machine.
         with tarfile.open(target, "x:xz") as archive:
             archive.add(".", filter=_anonymous)
 

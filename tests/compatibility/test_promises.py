@@ -12,7 +12,16 @@ import pytest
 from pipeline.settings import FIELDS
 from pipeline.training.loop import Trainer
 from tests.building import Desk, EditedSource
-from tests.compatibility.freeze import BUILDS, NEWSROOM, PAPER, SUBJECTS, drafted, drafts_with_log_probs
+from tests.compatibility.freeze import (
+    BUILDS,
+    NEWSROOM,
+    PAPER,
+    SUBJECTS,
+    WITNESSED,
+    drafted,
+    drafts_with_log_probs,
+    inventory,
+)
 from warehouse.frames import open_features, open_table
 from warehouse.hashing import digest_file, stamp
 from warehouse.tables.schemas import CAPTIONS, CURVES, TABLES
@@ -75,6 +84,20 @@ def test_a_released_run_that_finds_subjects_opens_whole_and_drafts_as_it_did(unp
     assert_drafts_as_frozen(desk, expected, photos=7, least_greedy=12)
     done = desk.build("Report", **SUBJECTS)
     assert not any(done.get(stage) for stage in COSTLY)
+
+
+@pytest.mark.skipif(not Path(__file__).with_name("version-3.tar.xz").exists(), reason="it is frozen at the release")
+def test_a_released_directory_with_two_sources_and_a_takedown_opens_whole(unpack):
+    desk, expected = unpack("version-3")
+    assert desk.command("verify") == 0
+    assert inventory(desk) == {name: expected[name] for name in ("rows", "runs", "items")}
+    assert_drafts_as_frozen(desk, expected, photos=7, least_greedy=12)
+    assert desk.command("gc", "--grace=0") == 0
+    for task, source in (("BuildFeatures", desk.source.with_name("other.jsonl")), ("Report", desk.source)):
+        done = desk.build(task, **WITNESSED, source=source)
+        assert not any(done.get(stage) for stage in (*COSTLY, "DownloadImages", "DescribePhotos"))
+    assert expected["forgotten"] not in {sample.article_id for sample in desk.samples().values()}
+    assert run_names(desk.data) == [find_run(desk.data, "favourite").name, "favourite"]
 
 
 def test_a_plain_build_on_released_data_trains_and_encodes_nothing(unpack):

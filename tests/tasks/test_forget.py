@@ -1,10 +1,16 @@
 """`joganic forget`."""
 
+import json
+import shutil
 from itertools import count
 from pathlib import Path
 
+import pytest
+
 from tests.remains import probes, remains
-from warehouse.trained.names import find_run
+from warehouse.errors import JoganicError
+from warehouse.trained.names import find_run, run_names
+from warehouse.trained.runs import PHRASES
 
 
 def without(desk, *articles):
@@ -41,6 +47,48 @@ def test_an_article_that_left_the_source_long_ago_is_still_known(desk):
     desk.build()
     assert desk.command("gc") == 0 and remains(desk.data, pieces)
     assert desk.command("forget", article) == 0 and remains(desk.data, pieces) == set()
+
+
+def test_a_takedown_stays_down_until_it_is_undone(desk, tmp_path):
+    first, *_, other = records = desk.records()
+    added = desk.source.with_name("added")
+    (added / "photos").mkdir(parents=True)
+    lines = []
+    for name, record in (("theirs", first), ("other", other)):
+        shutil.copyfile(desk.source.parent / record["image"], added / "photos" / f"{name}.jpg")
+        lines.append(record | {"id": name, "image": f"added/photos/{name}.jpg", "caption": "Quentin Vasko leaves."})
+    lines.append({**lines[0], "id": first["id"], "article_id": None})
+    (added / "records.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    desk.build("TrainDecoder")
+    run = find_run(desk.data, "tiny")
+    assert "vasko" in {phrase.words.lower() for phrase in PHRASES.read(run.path)}
+
+    assert desk.command("forget", first["article_id"]) == 0
+    assert {path.name for path in added.rglob("*.j*")} == {"records.jsonl", "other.jpg"}
+    assert [json.loads(line)["id"] for line in (added / "records.jsonl").read_text().splitlines()] == ["other"]
+    assert PHRASES.count(run.path) == 0 and desk.command("verify") == 0
+    assert desk.command("export", run.name, tmp_path / "export") == 1
+    assert "cannot be a warm start" in desk.failure(warm_start=run.name)
+    with pytest.raises(JoganicError, match="learned from a forgotten article"):
+        find_run(desk.data, "tiny")
+
+    desk.build("TrainDecoder")
+    assert desk.records() == records and first["id"] not in desk.samples()
+    assert desk.command("gc") == 0 and run_names(desk.data) == [find_run(desk.data, "tiny").name]
+    assert desk.command("forget", "--undo", first["article_id"]) == 0
+    desk.build("BuildFeatures")
+    assert first["id"] in desk.samples()
+
+
+def test_the_photos_of_other_former_articles_stay(desk):
+    records = desk.records()
+    without(desk, records[0]["article_id"])
+    desk.build("BuildFeatures")
+    assert desk.command("gc", "--grace=0") == 0
+    (desk.data.root / "former_articles" / "part.parquet").unlink()  # Its copy must do.
+    assert desk.command("forget", records[-1]["article_id"]) == 0
+    desk.write(records)
+    assert desk.build("BuildFeatures")["DownloadImages"] == 0
 
 
 def test_an_unknown_id_erases_nothing(desk, capsys):

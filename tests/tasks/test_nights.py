@@ -24,7 +24,7 @@ def contents(desk):
 
 
 def test_after_random_nights_the_tables_are_a_clean_builds(tmp_path):
-    events = ["kill", "copy", "damage", "forget", "gc"]
+    events = ["kill", "links_die", "flip_a_photo", "forget"]
     assert list(played(tmp_path, events, seed=0)) == events
 
 
@@ -91,6 +91,22 @@ def test_a_renamed_export_supersedes_the_last_and_a_small_part_of_it_does_not(de
     assert kept_sizes(desk) == [13]
     desk.build("BuildFeatures", source=write_source(desk, "part.jsonl", records[:4]), allow_shrink=True)
     assert kept_sizes(desk) == [13, 4]
+
+
+def test_the_sample_never_replaces_a_real_source(desk, tmp_path):
+    before = desk.executions()
+    assert f"holds {desk.source}" in desk.failure(source="", allow_shrink=True) and desk.executions() == before
+    sample_only = {"source": "", "limit": 1, "inputs": "text", "data_dir": tmp_path / "data"}
+    assert desk.failure("BuildFeatures", **sample_only) is desk.failure("BuildFeatures", **sample_only) is None
+
+
+def test_a_warm_start_from_a_presets_newest_run_trains_once_for_the_same_captions(desk):
+    assert "TrainDecoder" in desk.build("TrainDecoder", warm_start="tiny")
+    assert desk.build("TrainDecoder", warm_start="tiny") == {}
+    assert "TrainDecoder" in desk.build("TrainDecoder", warm_start=find_run(desk.data, "tiny").name)
+    first, *rest = desk.records()
+    desk.write([first | {"caption": "A correction."}, *rest])
+    assert "TrainDecoder" in desk.build("TrainDecoder", warm_start="tiny")
 
 
 def test_photos_that_were_away_for_a_moment_are_picked_up(desk, monkeypatch):

@@ -53,6 +53,16 @@ def test_status_names_the_setting_or_input_and_writes_nothing(desk, capsys):
         assert found["EncodeImages"]["room"] == file["grids"].nbytes
 
 
+def test_status_defaults_to_the_current_builds_settings(desk, capsys):
+    def reasons(*flags):
+        assert joganic(desk, "status", "--json", *flags) == 0
+        return [row["reasons"] for row in json.loads(capsys.readouterr().out) if not row["fresh"]]
+
+    desk.build(seed=1, force="ScoreCaptions")
+    assert reasons() == []
+    assert reasons("--text-tokens=600")[0] == ["--text-tokens was 1000, is 600"]
+
+
 def test_a_build_that_cannot_fit_stops_before_it_starts(tmp_path, monkeypatch):
     desk = Desk(tmp_path).furnish()
     monkeypatch.setattr("pipeline.disk_estimates.free_bytes", lambda root: 100_000)

@@ -28,6 +28,11 @@ def input_of(data: DataDir, build: Output[Build], stage: str) -> Output:
     return outputs[-1]
 
 
+def source_of(data: DataDir, build: Output[Build]) -> str:
+    """Return the file or folder from which a build's records were last read."""
+    return input_of(data, build, INGEST).recipe.inputs["source"]
+
+
 class CurrentBuild:
     def __init__(self, data: DataDir) -> None:
         self.output = current_output(data)

@@ -1,6 +1,7 @@
 """Which run a name means: among the trained runs' folders, and in the tables."""
 
 import json
+import logging
 import re
 from collections.abc import Iterable
 from itertools import count
@@ -17,6 +18,7 @@ from warehouse.tables.schemas import CAPTIONS, RUNS, Run
 from warehouse.tables.table import part_keys, part_name
 from warehouse.trained.runs import RunFolder
 
+log = logging.getLogger(__name__)
 _RUN_ID = re.compile(r"-[0-9a-f]{8}$")  # It matches the end of "base-1a2b3c4d".
 _USERS_NAME = re.compile(r"\w[\w.-]{0,99}")  # It matches "desk-2026".
 
@@ -33,20 +35,27 @@ def run_names(data: DataDir) -> list[str]:
     return list(run_folders(data, Catalog.read(data)))
 
 
-def find_run(data: DataDir, name: str) -> RunFolder:
+def find_run(data: DataDir, name: str, *, for_its_rows: bool = False) -> RunFolder:
     """Return the run of this name or in this exported folder.
 
-    A preset's name means its newest run, and no name means the newest of all.
+    A preset's name means its newest run, and no name means the newest of all. Those pass over a run that has learned
+    from a forgotten article, unless the run is wanted only `for_its_rows`.
     """
     exported = RunFolder(Path(name).expanduser().resolve())
     if name and exported.card_path.exists():
         return exported
     known = run_folders(data, Catalog.read(data))
-    matches = [name] if name in known else [run for run in known if not name or _RUN_ID.sub("", run) == name]
+    matches = [run for other, run in known.items() if name in ("", other, _RUN_ID.sub("", other))]
+    if name in known:
+        matches = [known[name]]
+        if known[name].retraction.exists() and not for_its_rows:
+            log.warning("%s has learned from a forgotten article, and may repeat its words. Train a new run.", name)
+    elif matches and not for_its_rows:
+        matches = [run for run in matches if not run.retraction.exists()] or matches
+        matches[0].refuse_if_retracted("be used unless its whole name is given")
     if matches:
-        run = known[matches[0]]
-        read_manifest(run.path / OWN_MANIFEST).check_sizes()
-        return run
+        read_manifest(matches[0].path / OWN_MANIFEST).check_sizes()
+        return matches[0]
     exported = RunFolder((data.runs / name).resolve())
     if name and exported.card_path.exists():
         return exported
@@ -131,7 +140,7 @@ def name_in_tables(data: DataDir, name: str, build: str | None = None) -> str:
     A run that has drafted (this `build`) only under other decoding settings goes by the newest of those.
     """
     try:
-        run = find_run(data, name).name
+        run = find_run(data, name, for_its_rows=True).name
     except JoganicError:
         if not name:
             raise

@@ -100,6 +100,18 @@ class RunFolder:
     def house_style(self) -> Path:
         return self.path / "house_style.json"
 
+    @property
+    def retraction(self) -> Path:
+        """`joganic forget` writes this file if the run has learned from a forgotten article."""
+        return self.path / "retracted.json"
+
+    def refuse_if_retracted(self, purpose: str) -> None:
+        if self.retraction.exists():
+            raise JoganicError(
+                f"{self.name} has learned from a forgotten article and may repeat its words, so it cannot {purpose}. "
+                "Train a new run, which the next build does."
+            )
+
     def encoder(self, feature: str) -> Path:
         """Return the folder in which an export has its copy of an encoder."""
         return self.path / f"{feature}_encoder"

@@ -15,6 +15,7 @@ import numpy as np
 from warehouse.atomic import delete, sole_lease
 from warehouse.catalog import Catalog, relink
 from warehouse.errors import JoganicError
+from warehouse.formats import MARKER
 from warehouse.hashing import digest
 from warehouse.items.photos import Receipt, is_receipt
 from warehouse.items.shards import close_shards
@@ -24,7 +25,7 @@ from warehouse.stages.manifest import Derived, Output, Trained
 from warehouse.tables.records import ARTICLES, DOWNLOADS, NOTICES, RECORDS, REJECTS
 from warehouse.tables.schemas import CAPTIONS, ENTITIES, SAMPLES, TRACES
 from warehouse.tables.table import Table
-from warehouse.trained.runs import TRAINING_ARTICLES
+from warehouse.trained.runs import PHRASES, TRAINING_ARTICLES, RunFolder
 from warehouse.upkeep import compact, usage
 from warehouse.upkeep.upgrade import upgrade
 from warehouse.upkeep.usage import FORMER_ARTICLES, FormerArticle
@@ -154,16 +155,19 @@ class _Takedown:
                 )
         self.result = Forgotten(self.articles, sources=[output for output in in_use if output.recipe.stage == INGEST])
 
-    def list_trained(self) -> None:
+    def _has_learned_them(self, folder: Path) -> bool:
         texts = {version.article_key for version in self.articles.versions}
-        for output in self.outputs:
-            if not any(text in texts for (text,) in TRAINING_ARTICLES.values(output.folder, "article_key")):
-                continue
-            if output.recipe.stage == PREDICTOR:
-                self.result.predictors.append(output.folder)
-            elif isinstance(output.details, Trained):
-                names = [name for name, named in self.catalog.names.items() if named.folder == output.folder.name]
-                self.result.runs.append(output.details.run + "".join(f" (named {name})" for name in names))
+        return any(text in texts for (text,) in TRAINING_ARTICLES.values(folder, "article_key"))
+
+    def list_trained(self) -> list[Output[Trained]]:
+        """Note what was trained on the articles, and return the runs among that."""
+        trained = [output for output in self.outputs if self._has_learned_them(output.folder)]
+        self.result.predictors = [output.folder for output in trained if output.recipe.stage == PREDICTOR]
+        runs = [output for output in trained if output.recipe.stage == RUNS]
+        for run in runs:
+            names = [name for name, named in self.catalog.names.items() if named.folder == run.folder.name]
+            self.result.runs.append(run.details.run + "".join(f" (named {name})" for name in names))
+        return runs
 
     def unlist_items(self) -> None:
         """Take the articles' items out of each output's lists of keys. `sweep_items` then deletes them."""
@@ -189,8 +193,10 @@ class _Takedown:
             report.withdraw()
             delete([report.folder])
             self.outputs.remove(report)
-        # The unfinished work of these two stages holds no article, and may have taken days.
-        partials = [partial for partial in data.partials() if partial.parent.name not in (VECTORS, RUNS)]
+        # The unfinished work of these two stages may have taken days, and holds no words until a training ends.
+        partials = [
+            path for path in data.partials() if path.parent.name not in (VECTORS, RUNS) or self._has_learned_them(path)
+        ]
         delete([*documents, data.retired, data.damaged, *partials, *data.temporaries()])
 
     def erase_rows(self) -> None:
@@ -237,6 +243,30 @@ class _Takedown:
         self.result.items = sum(rewrite.dropped for rewrite in rewrites)
 
 
+def _retract(run: Output[Trained]) -> None:
+    """Mark a run whose weights may repeat forgotten words, and erase its table of the training captions' phrases."""
+    retraction = RunFolder(run.folder).retraction
+    run.withdraw()
+    with run.editing(retraction):
+        MARKER.write(retraction, {})
+    for part in PHRASES.parts(run.folder):
+        with run.editing(part):
+            PHRASES.write_part(part, [])
+
+
+def allow_again(data: DataDir, ids: Collection[str]) -> None:
+    """Let builds take in these forgotten articles again."""
+    upgrade(data)
+    with sole_lease(data.lease):
+        forgotten = usage.forgotten_articles(data)
+        for article_id in ids:
+            if digest(article_id) not in forgotten:
+                raise JoganicError(f"{data.root} has not forgotten any article {article_id!r}.")
+        digests = {digest(article_id) for article_id in ids}
+        rows = FORMER_ARTICLES.read(data.root)
+        usage.write_former(data, {replace(row, forgotten=None) if row.article in digests else row for row in rows})
+
+
 def forget(
     data: DataDir, ids: Iterable[str], erase_more: Callable[[Forgotten], object], *, dry_run: bool = False
 ) -> Forgotten:
@@ -245,12 +275,14 @@ def forget(
         upgrade(data)
     with nullcontext() if dry_run else sole_lease(data.lease):
         takedown = _Takedown(data, set(ids), dry_run)
-        takedown.list_trained()
+        runs = takedown.list_trained()
         if not dry_run:
             compact.relist_photos(data)
             relink(data, takedown.catalog)  # A copy may have turned the links into folders.
             usage.note_former(data, (replace(version, forgotten=True) for version in takedown.articles.versions))
             erase_more(takedown.result)
+            for run in runs:
+                _retract(run)
         takedown.unlist_items()
         takedown.delete_unsearchable()
         takedown.erase_rows()

@@ -20,8 +20,9 @@ from warehouse.formats import MARKER, DamagedFile
 from warehouse.hashing import DIGEST_GLOB, digest
 from warehouse.items.photos import is_receipt
 from warehouse.items.shards import close_shards
-from warehouse.items.store import ItemStore, key_array
+from warehouse.items.store import ItemStore, key_array, read_keys
 from warehouse.layout import PHOTOS, DataDir, inputs_of, knowledge_outputs
+from warehouse.stages.current_build import source_of
 from warehouse.stages.manifest import BEGUN, Build, Derived, Drafted, Ingested, Output, Trained, read_manifest
 from warehouse.tables import history
 from warehouse.tables.records import DOWNLOADS
@@ -136,6 +137,7 @@ def _kept_runs(catalog: Catalog, outputs: Outputs, builds: Iterable[Output[Build
         if named.folder not in outputs:
             raise doubt(f"the run named {name} is missing", f"Restore it, or run `joganic name --remove {name}`")
     runs = [outputs[catalog.runs[name]] for name in catalog.newest_runs() if catalog.runs[name] in outputs]
+    runs = [run for run in runs if not RunFolder(run.folder).retraction.exists()]
     kept = runs[:newest]
     for build in builds:
         drafters = {drafts.details.trained for drafts in outputs.values() if _is_drafted_on(drafts, build)}
@@ -244,6 +246,9 @@ class _Plan:
         kept |= reachable((outputs[name] for name in in_grace), outputs)
         self.outputs = [output for name, output in outputs.items() if name not in kept]
 
+        check_key_lists(
+            [*reachable(builds, outputs).values(), *(output for output in kept.values() if output.is_found())]
+        )
         abandoned = [partial for partial in data.partials() if _is_abandoned(catalog, partial)]
         self.rewrites = self._plan_rewrites(kept.values(), set(data.partials()).difference(abandoned))
         self.garbage = [path for path in data.manifests() if read_manifest(path).folder.name not in kept]
@@ -253,7 +258,7 @@ class _Plan:
         if self.former_articles:
             self.former_articles.difference_update(articles_in(kept.values()))
 
-        self.result.kept_builds = {build.details.build: build.figures.get("source", "") for build in builds}
+        self.result.kept_builds = {build.details.build: source_of(data, build) for build in builds}
         for name, run in run_folders(data, catalog).items():
             names = self.result.kept_runs if run.path.name in runs else self.result.dropped_runs
             names.append(name)
@@ -264,10 +269,14 @@ class _Plan:
         self.result.freed = _size([*self.garbage, *(output.folder for output in self.outputs)])
 
     def _plan_rewrites(self, kept: Collection[Output], partials: Iterable[Path]) -> list[compact.Rewrite]:
-        check_key_lists(kept)
         if lacks_items(self.data, (output.folder for output in kept if output.is_found())):
             raise doubt("a shard or its listing is missing")
-        used = listed_keys([*(output.folder for output in kept), *partials])
+        readable_partials = []
+        for partial in partials:
+            with suppress(DamagedFile):  # The stage writes its lists again when it is resumed.
+                list(read_keys(partial))
+                readable_partials.append(partial)
+        used = listed_keys([*(output.folder for output in kept), *readable_partials])
         second_copies = _second_copies(self.outputs, kept)
         rewrites = []
         for store in self.data.stores():

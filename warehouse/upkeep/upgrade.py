@@ -213,11 +213,11 @@ def _training_digest_without_photos(build: Output[Build]) -> str:
 
 
 def _refile_runs(data: DataDir) -> Iterator[Output]:
-    """Layout 1 listed the photos and every feature among a run's inputs, whether it read them or not."""
+    """A run's inputs listed what it does not read: in layout 1 the photos and every feature, and in 2 the dates."""
     builds = {build.digests["training"]: build for build in data.readable_outputs(BUILDS)}
     for run in data.outputs(RUNS):
         features_read = {name.strip().lower() for name in run.recipe.settings["inputs"].split(",")}
-        inputs = dict(run.recipe.inputs)
+        inputs = {name: value for name, value in run.recipe.inputs.items() if name != "dates"}
         if "image" not in features_read:
             inputs.pop("image_features", None)
         if "entities" not in features_read:
@@ -303,7 +303,7 @@ _LAYOUT_STEPS: dict[str, Callable[[DataDir], Iterator[object]]] = {
     "Builds that the catalog now keeps from gc": _write_catalog,
     "Downloads whose photos were listed": _list_downloads,
     "Files that were given checksums": _add_file_checksums,
-    "Runs that were filed under the features that they read": _refile_runs,
+    "Runs that were filed under just what they read": _refile_runs,
     "Entity predictors that were filed under the archive's size": _refile_predictors,
     "Tables that were links and are now folders": _unlink_tables,
 }

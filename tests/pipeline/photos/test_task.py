@@ -123,9 +123,12 @@ def test_what_is_requested_again_and_when(tmp_path, server):
     assert requested(retry_failed=True) == ("/down /gone /page", (1, 2, 2))
     assert requested() == ("/down", (0, 3, 2))
     del server.routes["/good"]
-    assert requested(force="DownloadImages") == ("/down /gone /good /new /page", (2, 0, 3))
+    # A stored photo stays until a new download succeeds.
+    assert requested(force="DownloadImages") == ("/down /gone /good /new /page", (2, 1, 2))
     write_source(source, urls[::3])
-    assert requested() == ("", (0, 1, 1))
+    assert requested() == ("", (0, 2, 0))
+    server.routes["/good"] = reply(grey(200))
+    assert build(source, force="DownloadImages", **WEB).level(urls[0]) == 200
 
 
 def test_an_interrupted_download_resumes(tmp_path, server, monkeypatch):
