@@ -60,11 +60,14 @@ def _words(doc: Any) -> list[Any]:
     return [token for token in doc if not (token.is_punct or token.is_space)]
 
 
+def caption_labels(doc: Any) -> CaptionLabels:
+    words = _words(doc)
+    entity_words = [word for word in words if word.ent_type_]
+    return CaptionLabels(_mentions(doc), [word.pos_ for word in words], len(entity_words))
+
+
 def label_captions(captions: Iterable[str], model: str) -> Iterator[CaptionLabels]:
-    for doc in load_spacy(model).pipe(captions, batch_size=128, disable=["senter"]):
-        words = _words(doc)
-        entity_words = [word for word in words if word.ent_type_]
-        yield CaptionLabels(_mentions(doc), [word.pos_ for word in words], len(entity_words))
+    return map(caption_labels, load_spacy(model).pipe(captions, batch_size=128, disable=["senter"]))
 
 
 def verb_spans(captions: Iterable[str], model: str) -> Iterator[list[tuple[int, int]]]:

@@ -32,6 +32,8 @@ _NOT_ALONE = re.compile(
     r"|^(?:\w+,? )?(?i:he|she|it|they|his|her|its|their|this|that|these|those|there|here|but|and|so|or|yet|then|still"
     r"|both|another|others?|such|instead|meanwhile|now|later|plus)\b"
 )
+# "TULSA, Okla. (AP) — "
+_DATELINE = re.compile(r"^[A-Z][A-Z .'’-]{2,30}(?:, [A-Z][\w. ]{1,20})?(?: \(\w+\))?(?: ?[—–] ?| --? )(?=[A-Z])")
 _OPENING = 10  # sentences, in which a story says why it matters
 _PRONOUN = re.compile(r"\b(?:he|she|him|his|her)\b")
 _REFERS_BACK = re.compile(r"The [a-z]+ (?:is|was|has|had|will|would|[a-z]+ed)\b")  # "The plan would", but which plan?
@@ -82,10 +84,18 @@ def _introduced(known: Known, story: Story, source: str, *, is_brief: bool) -> l
         title, title_source, sentence = found
         part = Part(title.words, "title", title_source, sentence)
         if title.before_name and not (is_brief and len(title.words.split()) > _SHORT_TITLE):
-            return [part, Part(" "), name]
+            return [_in_lower_case(part, story), Part(" "), name]
         if not title.before_name and not is_brief:
             return [name, Part(", "), part, Part(",")]
     return [name]
+
+
+def _in_lower_case(title: Part, story: Story) -> Part:
+    """Undo the capital that "Ferry captain" has only because it opens the story's sentence."""
+    first, *others = title.text.split()
+    opens_sentence = bool(title.sentence and title.sentence.startswith(title.text))
+    is_common = bool(others) and others[0].islower() and re.search(rf"\b{re.escape(first.lower())}\b", story.text)
+    return title._replace(text=" ".join([first.lower(), *others])) if opens_sentence and is_common else title
 
 
 def subject_of(evidence: Evidence, story: Story) -> Subject:
@@ -179,7 +189,7 @@ def context_sentences(story: Story, passages: Sequence[Span], people: Sequence[i
     first = story.offset_after(0)
     scored = []
     for order, span in enumerate(span for span in story.labels.sentences if span[0] >= first):
-        sentence = story.text[slice(*span)]
+        sentence = _DATELINE.sub("", story.text[slice(*span)])
         is_about_them = _overlaps(surnames, span)
         if not _can_stand_alone(sentence) or _overlaps(other_names, span):
             continue

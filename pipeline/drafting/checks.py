@@ -12,7 +12,7 @@ from pipeline.drafting.trace import BLANK, DATED, UNTRACED, contains, trace
 from pipeline.metric_protocol import prepare
 from pipeline.subjects.evidence import FILE_NAME, KEYWORD, NOTE, Evidence
 from pipeline.subjects.names import Span, folded, name_words, named_in
-from pipeline.subjects.parsing import Doc, parse
+from pipeline.subjects.parsing import Doc, label_and_parse
 from pipeline.subjects.people import Sentence, Story
 from pipeline.subjects.titles import claims_about
 from pipeline.writers.brief import VISION_MODEL, Brief, Part, Written, joined
@@ -93,14 +93,18 @@ def basic_draft(text: str, labels: CaptionLabels, brief: Brief, parts: Sequence[
     )
 
 
-def check_written(written: Written, labels: CaptionLabels, brief: Brief, writer: str) -> Checked:
-    """Find the faults of a caption that a model wrote."""
+def check_written(captions: Sequence[tuple[Written, Brief]], writer: str, spacy_model: str) -> list[Checked]:
+    """Find the faults of captions that a model wrote. spaCy is several times as quick on many as on one."""
+    labelled = label_and_parse([written.text for written, _ in captions], spacy_model)
+    return [_check(*caption, *parsed, writer) for caption, parsed in zip(captions, labelled, strict=True)]
+
+
+def _check(written: Written, brief: Brief, labels: CaptionLabels, doc: Doc, writer: str) -> Checked:
     text, story, subject = written.text, brief.story, brief.subject
     opening = joined(subject.parts) if subject.is_given and text.startswith(joined(subject.parts)) else ""
     parts = [*(subject.parts if opening else ()), Part(text[len(opening) :], "action", writer)]
     draft = basic_draft(text, labels, brief)
     named = named_in(text, labels.mentions, story.people)
-    (doc,) = parse([text], story.spacy_model)
     unsupported = list(_unsupported_claims(doc, labels, named, story, opening))
 
     own_traces = [traced for traced in draft.traces if traced.start >= len(opening)]

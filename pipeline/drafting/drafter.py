@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from more_itertools import chunked
+from more_itertools import chunked, unique_everseen
 
 from pipeline.drafting import briefs
 from pipeline.drafting.baselines import UNTRAINED_WRITERS
@@ -25,7 +25,7 @@ from pipeline.drafting.editing import PhotoWork, finish_photo
 from pipeline.drafting.phrases import Consensus
 from pipeline.drafting.style import HouseStyle
 from pipeline.features.descriptions import Description
-from pipeline.labels import label_captions, spacy_version
+from pipeline.labels import spacy_version
 from pipeline.settings import Settings
 from pipeline.settings.training import DESCRIPTIONS, PASSAGES
 from pipeline.subjects.evidence import FILE_NAME, KEYWORD, Cast, RosterEntry
@@ -130,6 +130,7 @@ class Drafter:
                 descriptions = [photo.request.features.items.get(DESCRIPTIONS) for photo in chunk]
             photos = list(map(self._hear_witnesses, chunk, descriptions))
             self._write_samples(photos, count)
+            self._check_samples(photos)
             for photo in photos:
                 self._rank_candidates(photo)
             yield from photos
@@ -215,15 +216,22 @@ class Drafter:
         least = _WORTH_WRITING * ranking.probabilities[options[0]]
         return [photo.subject_for(option) for option in options if ranking.probabilities[option] >= least]
 
+    def _check_samples(self, photos: Sequence[PhotoWork]) -> None:
+        """Make a candidate of each distinct caption. One that is made of parts has its sources, and needs no check."""
+        jobs = []
+        for photo in photos:
+            distinct = unique_everseen(photo.samples, key=lambda sample: sample.written.text)
+            jobs += [(photo, sample) for sample in distinct if not sample.written.parts]
+        captions = [(sample.written, sample.brief) for _, sample in jobs]
+        checked = check_written(captions, self.name, self.settings.labels.spacy_model)
+        for (photo, sample), result in zip(jobs, checked, strict=True):
+            photo.candidates.append(Candidate(sample, result))
+
     def _rank_candidates(self, photo: PhotoWork) -> None:
-        """Check each distinct caption, and order them: the soundest first, and then by the template and the score."""
-        distinct = {sample.written.text: sample for sample in reversed(photo.samples) if not sample.written.parts}
-        if not distinct:
+        """Order a photo's candidates: the soundest first, and then by the template and the score."""
+        candidates = photo.candidates
+        if not candidates:
             return
-        candidates = []
-        labelled = label_captions(distinct, self.settings.labels.spacy_model)
-        for sample, labels in zip(distinct.values(), labelled, strict=True):
-            candidates.append(Candidate(sample, check_written(sample.written, labels, sample.brief, self.name)))
         features = candidate_features(candidates, photo.samples, photo.ranking, self.consensus)
         scores, confidences = self.chooser.scores(features), self.chooser.confidences(features)
 

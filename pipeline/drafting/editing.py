@@ -20,7 +20,7 @@ from pipeline.subjects.names import has_surname
 from pipeline.subjects.ranker import NOBODY, STRANGER, Ranking
 from pipeline.subjects.scene import GROUP, PAIR
 from pipeline.writers.brief import Brief, Part, Subject, joined
-from pipeline.writers.rules import RulesWriter, with_phrases
+from pipeline.writers.rules import RulesWriter, labels_of, with_phrases
 
 SURE = 0.9  # the calibrated probability at which a person is named without a witness
 _UNSURE = 0.6  # the probability of its subject below which a best guess says that it is unsure
@@ -99,7 +99,10 @@ class _Editor:
             context = [*introductions(self.brief.story, about), *context]
         brief = dataclasses.replace(self.brief, subject=subject, context=context, for_editor=for_editor)
         ((written,),) = RulesWriter().write([brief], 1)
-        draft = self._draft_of(written.parts, brief)
+        if any(part.source == EDITOR for part in written.parts):
+            draft = self._draft_of(written.parts, brief)  # The editor's own words may be anything.
+        else:
+            draft = checks.basic_draft(written.text, labels_of(written.parts, brief.story), brief, written.parts)
         return self._told(dataclasses.replace(draft, unsupported=[]), list(checks.source_checks(draft.parts)))
 
     def _told(self, draft: Draft, warnings: Sequence[str], confidence: float | None = None) -> Draft:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pipeline.labels import load_spacy
+from pipeline.labels import caption_labels, load_spacy
+from warehouse.items.labels import CaptionLabels
 
 # spaCy's types are not followed by mypy, since that takes minutes.
 Doc = Any
@@ -14,7 +15,17 @@ NOUNS = ("NOUN", "PROPN")
 def parse(sentences: Iterable[str], spacy_model: str) -> list[Doc]:
     """Return each text as one sentence, with parts of speech, dependencies and lemmas, and without entities."""
     nlp = load_spacy(spacy_model)
-    docs = list(nlp.pipe(sentences, disable=["senter", "ner"]))
+    return _with_syntax(list(nlp.pipe(sentences, disable=["senter", "ner"])), nlp)
+
+
+def label_and_parse(captions: Iterable[str], spacy_model: str) -> list[tuple[CaptionLabels, Doc]]:
+    """Return what `label_captions` and `parse` would, for little more than the work of one."""
+    nlp = load_spacy(spacy_model)
+    docs = list(nlp.pipe(captions, disable=["senter"]))
+    return list(zip(list(map(caption_labels, docs)), _with_syntax(docs, nlp), strict=True))
+
+
+def _with_syntax(docs: list[Doc], nlp: Any) -> list[Doc]:
     for doc in docs:
         for token in doc[1:]:
             token.is_sent_start = False

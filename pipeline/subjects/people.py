@@ -20,6 +20,8 @@ _NO_NAME = re.compile(r"[\d@/(,:]|^[A-Z ]+$")  # such as "Ward 2" or a heading i
 _OPENERS = ("later", "earlier", "then", "now", "but", "and", "when", "while", "after", "before", "today", "meanwhile")
 # spaCy ends a sentence at these.
 _RANKS = ("Pfc.", "Pvt.", "Spc.", "Cpl.", "Sgt.", "Lt.", "Capt.", "Maj.", "Col.", "Cmdr.", "Det.", "Supt.")
+_WORD = re.compile(r"[^\W\da-z]\w+")  # a capitalised one
+_SPEAKER = re.compile(r"\b([A-Z]\w+) (?:said|says|told|added|explained)|said ([A-Z]\w+)")  # "Lund said" or "said Lund"
 _SPEECH = {"say", "tell", "add", "explain", "ask", "recall", "note", "argue", "write", "believe", "think"}
 _PLACE_PREPOSITIONS = ("at", "in", "near", "inside", "outside", "through", "along")
 # "By Bo Finch", "Photos by Di Marsh" and "Di Marsh contributed to this report".
@@ -210,12 +212,16 @@ def _parse_story(text: str, labels: ArticleLabels, spacy_model: str) -> list[Sen
         if spans and text.endswith(_RANKS, *spans[-1]):
             start, _ = spans.pop()
         spans.append((start, end))
+    # A sentence is worth parsing if it has a word of someone's name. spaCy misses some names, even of those who speak.
+    clues = {word for mention in labels.mentions if mention.label == "PERSON" for word in _WORD.findall(mention.text)}
+    speakers = _SPEAKER.findall(text)
+    clues |= {before or after for before, after in speakers}
     wanted = []
     for start, end in spans:
         mentions = [mention for mention in labels.mentions if start <= mention.start and mention.end <= end]
         words = [word for word in text[start:end].split() if len(word) > 3]
         is_heading = len(words) > 2 and all(not word.islower() for word in words) and text[end - 1] != "."
-        if (mentions or not text[start + 1 : end].islower()) and not is_heading:
+        if not is_heading and clues.intersection(_WORD.findall(text, start, end)):
             wanted.append((start, end, mentions))
     docs = parse((text[start:end] for start, end, _ in wanted), spacy_model)
     return [Sentence(doc, start, mentions) for doc, (start, _, mentions) in zip(docs, wanted, strict=True)]

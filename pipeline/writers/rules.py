@@ -3,15 +3,20 @@
 Every slot has a witness or stays a blank, so nothing here guesses.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 
 from pipeline.subjects.evidence import NOTE
+from pipeline.subjects.people import Story
 from pipeline.subjects.scene import GRAPHIC, GROUP, PAIR, PICTURED, Action
 from pipeline.writers.brief import STORY, VISION_MODEL, Brief, Part, Written, joined
+from warehouse.items.labels import CaptionLabels, Mention
 
 _USUAL_LIMIT = 300  # characters, where the house style sets none
 _BLANKS = {"where": Part("in [place]", "where"), "when": Part("on [date]", "when")}
 _SPACE = Part(" ")
+_LABEL_OF_KIND = {"who": "PERSON", "event": "EVENT", "where": "GPE", "when": "DATE"}
+_AFTER_PREPOSITION = re.compile(r"\b(?![a-z]|From left)\w.*")  # the "Fen, Ohio" of "in Fen, Ohio"
 
 
 class RulesWriter:
@@ -87,3 +92,27 @@ def with_phrases(opening: Sequence[Part], phrases: Sequence[Part]) -> list[Part]
     if not parts[-1].text.endswith((".", "!", "?")):
         parts.append(Part("."))
     return parts
+
+
+def labels_of(parts: Sequence[Part], story: Story) -> CaptionLabels:
+    """Label a caption by the rules. Its parts say what they are, which is quicker and surer than spaCy."""
+    mentions = []
+    offset = 0
+    for part in parts:
+        for label, words in _entities_in(part, story):
+            start = offset + part.text.index(words)
+            mentions.append(Mention(start, start + len(words), label, words))
+        offset += len(part.text)
+    has_verb = any(part.kind in ("action", "context") for part in parts)
+    return CaptionLabels(sorted(set(mentions)), ["VERB"] if has_verb else [], 0)
+
+
+def _entities_in(part: Part, story: Story) -> Iterator[tuple[str, str]]:
+    """Yield each one's label and words."""
+    if part.sentence:
+        start = story.text.index(part.sentence)
+        for mention in story.labels.mentions:
+            if start <= mention.start < start + len(part.sentence) and mention.text in part.text:
+                yield mention.label, mention.text
+    elif part.kind in _LABEL_OF_KIND and part.source not in ("", VISION_MODEL):
+        yield from ((_LABEL_OF_KIND[part.kind], words) for words in _AFTER_PREPOSITION.findall(part.text))

@@ -11,13 +11,14 @@ from pipeline.drafting.style import HouseStyle
 from pipeline.drafting.trace import contains
 from pipeline.writers.brief import Brief, Part, Subject, Written
 from tests.pipeline.drafting.drafting import STORY, photo_of
-from tests.pipeline.subjects.stories import labels_of, story_of
+from tests.pipeline.subjects.stories import MODEL, story_of
 
 
 def checked(caption, text=STORY, date=None, **brief):
     story = story_of(text, True, date)
     brief = Brief(story, photo_of(story).features, **brief)
-    return check_written(Written(caption), labels_of(caption), brief, "a run").draft
+    (result,) = check_written([(Written(caption), brief)], "a run", MODEL)
+    return result.draft
 
 
 def test_each_name_is_traced_to_its_span_and_sentence():

@@ -42,6 +42,14 @@ def test_a_whole_caption_has_a_source_for_each_part():
         ("when", "the metadata"),
         ("context", "the story"),
     ]
+    assert [(trace.text, trace.source) for trace in draft.traces] == [
+        ("Maria Lopez", "article"),
+        ("Fen, Ohio", "supplied"),
+        ("May 4, 2019", "supplied"),
+        ("about 1,500", "article"),
+        ("next spring", "article"),
+    ]
+    assert all(draft.caption[trace.start : trace.end] == trace.text for trace in draft.traces)
     assert drafts.alt_text == SPEAKER.scene
     assert PhotoDrafts.unpack(drafts.pack()) == drafts
 
@@ -125,6 +133,13 @@ def test_the_second_sentence_names_nobody_else():
     text = "Ferry returns\nDavid Chen said that the ferry returns to the island next week.\nMaria Lopez said so."
     draft = drafted(text=text, tags=tags("Maria Lopez"), **KNOWN).drafts[0]
     assert draft.caption == f"Maria Lopez is pictured {SETTING}"
+
+
+def test_a_dateline_and_a_sentences_capital_stay_in_the_story():
+    lead = "The ferry returns to the island after a year in dry dock."
+    text = f"Ferry returns\nFEN, Ohio (AP) — {lead}\nFerry captain David Chen said so.\nMaria Lopez said no."
+    draft = drafted(text=text, tags=tags("Maria Lopez", "David Chen"), **KNOWN).drafts[0]
+    assert draft.caption == f"Maria Lopez and ferry captain David Chen are pictured {SETTING} {lead}"
 
 
 def test_a_storys_photos_do_not_all_read_the_same():
