@@ -209,5 +209,9 @@ def unsure_check(people: Sequence[tuple[str | None, float]]) -> str:
     return f"Unsure who is shown: {ranked}"
 
 
+def note_check(note: str) -> str:
+    return f"The photographer notes: {note}"
+
+
 def likely_check(name: str, probability: float) -> str:
     return f"No witness names {name}, who is {probability:.0%} likely"

@@ -187,6 +187,7 @@ class Drafter:
             evidence=evidence,
             is_about=is_about,
             own_caption=own_caption,
+            rough_note=None if own_caption else witnesses.note,
             alt_text=(description.scene or description.action) if description else "",
             taken=photo.taken,
         )

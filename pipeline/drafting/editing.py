@@ -41,6 +41,7 @@ class PhotoWork:
     evidence: Evidence | None
     is_about: Evidence | None  # the people whom a witness names, on a photo that shows no one
     own_caption: str | None  # the photographer's note, if it is a caption already
+    rough_note: str | None  # the note, if it is not
     alt_text: str
     taken: set[str]  # the captions and sentences of the story's earlier photos
     samples: list[Sample] = field(default_factory=list)
@@ -194,6 +195,8 @@ class _Editor:
             drafts = [self._by_rules(Subject(STRANGER, names, is_plural=is_pair))]
         else:
             drafts = [self._draft_for(Subject()), self._by_rules(Subject())]
+        if photo.rough_note:  # It may say more than a draft can take from it, such as "not before Friday".
+            drafts = [self._told(draft, [checks.note_check(photo.rough_note)]) for draft in drafts]
         if photo.own_caption:
             # The tags and the editor are surer of the names than an old or borrowed description is.
             named = photo.evidence.people if photo.evidence and photo.evidence.source != NOTE else ()

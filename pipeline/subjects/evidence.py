@@ -103,6 +103,12 @@ class Cast:
             return None
         return matches[0]
 
+    def _by_first_name(self, word: str) -> Known | None:
+        matches = [
+            known for known in self.known if known.person is not None and _key(known.name).startswith(f"{word} ")
+        ]
+        return matches[0] if len(matches) == 1 else None
+
     def _named(self, name: str) -> Known:
         """Take a name at its word. It keeps its own spelling if the story has nearly the same."""
         if known := self.by_name(name) or self._by_surname(folded(name)):
@@ -150,12 +156,12 @@ class Cast:
         return Evidence(self.in_text(who), EDITOR, words=who)
 
     def in_text(self, text: str) -> tuple[Known, ...]:
-        """Return those whom a note names by full name, surname or shirt number, in any case and in its order."""
+        """Return those whom a note names in full, by one name or by a shirt number, in any case and in its order."""
         words = folded(re.sub(r"['’][sS]\b", "", text))
         found = list(self._full_names(words))
         taken = {word for _, known in found for word in _key(known.name).split()}
         for match in re.finditer(r"\w+", words):
-            known = self._by_surname(match.group())
+            known = self._by_surname(match.group()) or self._by_first_name(match.group())
             if known and match.group() not in taken and self._is_used_as_a_name(match.group(), text):
                 found.append((match.start(), known))
         for number in re.finditer(r"(?:#|\b[Nn]o\. ?)(\d{1,3})\b", text):  # "#18" or "No. 18"

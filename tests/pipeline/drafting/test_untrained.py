@@ -189,6 +189,7 @@ def test_the_tags_come_before_a_description_of_someone_else():
 def test_a_message_to_the_desk_is_not_published():
     draft = drafted(note="Maria Lopez cuts the ribbon, CHECK spelling, do not use before Friday.").drafts[0]
     assert draft.caption.startswith("Mayor Maria Lopez cuts the ribbon in [place]") and "Friday" not in draft.caption
+    assert "do not use before Friday" in draft.checks[0]
 
 
 @pytest.mark.parametrize(

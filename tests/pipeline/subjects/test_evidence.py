@@ -45,6 +45,8 @@ def test_a_tag_is_taken_at_its_word(cast, tags, people):
         ("L-R: chen, LOPEZ at ribbon", ["David Chen", "Maria Lopez"], True),
         ("lopez w/ scissors", ["Maria Lopez"], False),
         ("#18 at the wheel", ["Cy Orr"], False),
+        ("David is talking to regulars", ["David Chen"], False),
+        ("David Holm waves", [], False),
         ("Brown speaks", ["Tom Brown"], False),
         ("Brown water at the pier", [], False),
         ("Protesters march through Jackson", [], False),
