@@ -41,7 +41,6 @@ endif
 # The default preset goes last, so that its build is left current.
 demo: env
 	"$(BIN)/luigi" --module tasks Report --preset newsroom
-	"$(BIN)/luigi" --module tasks Report
 	"$(BIN)/python" -m tasks.commands.demo
 
 bench: env

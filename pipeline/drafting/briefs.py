@@ -1,13 +1,12 @@
-"""Makes a photo's brief from its witnesses: who is shown and with what title, where and when, and why it matters."""
+"""Makes a photo's brief from its witnesses: who is shown and with what title, and where and when."""
 
 import datetime
 import re
-from collections.abc import Sequence
 
 from pipeline.drafting.draft import Witnesses
 from pipeline.drafting.style import MONTHS, HouseStyle
 from pipeline.subjects.evidence import EDITOR, TAGS, Cast, Evidence, Known
-from pipeline.subjects.names import Span, folded, name_words
+from pipeline.subjects.names import name_words
 from pipeline.subjects.parsing import children, is_finite_verb, parse
 from pipeline.subjects.people import Story
 from pipeline.subjects.ranker import STRANGER
@@ -18,7 +17,6 @@ from warehouse.items.labels import COMPONENTS, Template
 METADATA = "the metadata"
 _FEW = 2  # people; a longer list has no appositions, and only short titles
 _SHORT_TITLE = 3  # words
-_CONTEXT_WORDS = range(8, 41)
 _HAS_PREPOSITION = re.compile(r"(?i:on|in|at|near|outside|inside|during|before|after|last|this|next|earlier) ")
 # "Monday", "Nov. 5" and "5 November", but not "November 2024".
 _DAY = re.compile(r"(?i:(?:mon|tues|wednes|thurs|fri|satur|sun)day)|^[A-Z][a-z]{2,8}\.? \d\d?(?!\d)|^\d\d? [A-Z]")
@@ -26,17 +24,6 @@ _VENUE = re.compile(
     r"\b(?:Hall|Cent(?:er|re)|School|Church|Park|Stadium|Arena|Library|Museum|Capitol|Court(?:house)?|University|Hotel"
     r"|College|Theat(?:er|re)|Hospital|Station|Airport|Harbou?r|Pier|Terminal|Market)\b"
 )
-# A sentence that quotes, asks or leans on the one before it cannot stand alone: "He said that…", "But the plan…".
-_NOT_ALONE = re.compile(
-    r"[“”\"?!:\[\]]|http|\b(?:I|[Ww]e|[Oo]ur|[Yy]our?|me|my|us|also|however|(?:he|she|they) (?:said|says|added))\b"
-    r"|^(?:\w+,? )?(?i:he|she|it|they|his|her|its|their|this|that|these|those|there|here|but|and|so|or|yet|then|still"
-    r"|both|another|others?|such|instead|meanwhile|now|later|plus)\b"
-)
-# "TULSA, Okla. (AP) — "
-_DATELINE = re.compile(r"^[A-Z][A-Z .'’-]{2,30}(?:, [A-Z][\w. ]{1,20})?(?: \(\w+\))?(?: ?[—–] ?| --? )(?=[A-Z])")
-_OPENING = 10  # sentences, in which a story says why it matters
-_PRONOUN = re.compile(r"\b(?:he|she|him|his|her)\b")
-_REFERS_BACK = re.compile(r"The [a-z]+ (?:is|was|has|had|will|would|[a-z]+ed)\b")  # "The plan would", but which plan?
 # Words that mark a note as meant for the desk: "CHECK SPELLING", "do not use before Friday", "name TK", "w/ sign".
 _FOR_THE_DESK = re.compile(
     r"\b(?:CHECK|TK|TBC|TBD|XX+|CQ|NB)\b|\?\?|\bw/|(?i:\b(?:do not|don['’]t|please|pls|embargo(?:ed)?|not for"
@@ -170,60 +157,3 @@ def is_a_caption(note: str, spacy_model: str) -> bool:
     has_clause = any(is_finite_verb(token) for token in doc) and any(token.dep_.startswith("nsubj") for token in doc)
     # A caption's verb is often taken for a noun, as "march" is in "Protesters march through Jackson."
     return has_clause or note.endswith((".", ".”", '."'))
-
-
-def context_sentences(story: Story, passages: Sequence[Span], people: Sequence[int], used: set[str]) -> list[str]:
-    """Return the story's sentences that could follow a caption of these people, the best first.
-
-    A good one stands in the story's opening or goes on about these people, shares words with the headline, and is like
-    the photo. None names anyone else, whom a reader would look for in the photo, or repeats a whole name and title.
-    Those that other photos have `used` come last.
-    """
-    mentions = [span for index in people for span in story.people[index].mentions]
-    surnames = [(start, end) for start, end in mentions if " " not in story.text[start:end]]
-    names = [span for person in story.people for span in person.mentions]
-    names += [mention[:2] for mention in story.labels.mentions if mention.label == "PERSON"]
-    other_names = [name for name in names if not _overlaps(surnames, name)]
-    headline = _topic_words(story.text.partition("\n")[0])
-
-    first = story.offset_after(0)
-    scored = []
-    for order, span in enumerate(span for span in story.labels.sentences if span[0] >= first):
-        sentence = _DATELINE.sub("", story.text[slice(*span)])
-        is_about_them = _overlaps(surnames, span)
-        if not _can_stand_alone(sentence) or _overlaps(other_names, span):
-            continue
-        if not is_about_them and (order >= _OPENING or _PRONOUN.search(sentence)):
-            continue
-        score = min(3, len(headline & _topic_words(sentence))) - 0.3 * min(order, _OPENING)
-        if is_about_them:
-            score += 1.5
-        if order > 0 and _REFERS_BACK.match(sentence):
-            score -= 1.5
-        score += sum(1 / (1 + rank) for rank, passage in enumerate(passages) if _overlaps([passage], span))
-        scored.append((sentence in used, -score, sentence))
-    return [sentence for *_, sentence in sorted(scored)]
-
-
-def introductions(story: Story, people: Sequence[int]) -> list[str]:
-    """Return the story's sentences that name the first of these people in full, can stand alone and name no others."""
-    others = [span for index, person in enumerate(story.people) if index not in people for span in person.mentions]
-    full_names = [
-        span for index in people[:1] for span in story.people[index].mentions if " " in story.text[slice(*span)]
-    ]
-    spans = [span for span in story.labels.sentences if _overlaps(full_names, span) and not _overlaps(others, span)]
-    return [story.text[start:end] for start, end in spans if _can_stand_alone(story.text[start:end])]
-
-
-def _topic_words(text: str) -> set[str]:
-    """Return the longer words, cut short so that "schools" matches "school"."""
-    return {word[:5] for word in folded(text).split() if len(word) > 4}
-
-
-def _can_stand_alone(sentence: str) -> bool:
-    is_whole = sentence[0].isupper() and sentence.endswith(".") and sentence.count("(") == sentence.count(")")
-    return is_whole and len(sentence.split()) in _CONTEXT_WORDS and not _NOT_ALONE.search(sentence)
-
-
-def _overlaps(spans: Sequence[Span], other: Span) -> bool:
-    return any(start < other[1] and other[0] < end for start, end in spans)

@@ -8,6 +8,7 @@ import dataclasses
 import json
 import logging
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,7 +51,7 @@ class _Ranked(NamedTuple):
     request: PhotoRequest
     ranking: Ranking
     cast: Cast
-    taken: set[str]
+    taken: Counter[str]
 
 
 @dataclass(frozen=True)
@@ -146,7 +147,7 @@ class Drafter:
             )
         rankings = self.ranker.rank(StoryClues(request.story, items.get("text"), items.get(PASSAGES)), clues)
         cast = Cast.of(request.story, roster)
-        taken: set[str] = set()
+        taken: Counter[str] = Counter()
         return [_Ranked(photo, ranking, cast, taken) for photo, ranking in zip(request.photos, rankings, strict=True)]
 
     def _hear_witnesses(self, photo: _Ranked, description: Description | None) -> PhotoWork:

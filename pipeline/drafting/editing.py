@@ -6,13 +6,15 @@ changes a sentence, though a sentence of our own may follow it.
 
 import dataclasses
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from pipeline.drafting import checks
-from pipeline.drafting.briefs import context_sentences, introductions, subject_of
+from pipeline.drafting.briefs import subject_of
 from pipeline.drafting.chooser import Candidate, Features, Sample
 from pipeline.drafting.draft import Choice, Draft, PhotoDrafts
+from pipeline.drafting.second_sentence import context_sentences, introductions
 from pipeline.drafting.trace import contains
 from pipeline.labels import label_captions
 from pipeline.subjects.evidence import EDITOR, NOTE, TAGS, Cast, Evidence
@@ -43,7 +45,7 @@ class PhotoWork:
     own_caption: str | None  # the photographer's note, if it is a caption already
     rough_note: str | None  # the note, if it is not
     alt_text: str
-    taken: set[str]  # the captions and sentences of the story's earlier photos
+    taken: Counter[str]  # the captions and sentences of the story's earlier photos
     samples: list[Sample] = field(default_factory=list)
     candidates: list[Candidate] = field(default_factory=list)  # the best first; the next two lists go with it
     features: list[Features] = field(default_factory=list)
@@ -74,7 +76,7 @@ def finish_photo(photo: PhotoWork, choices: int, *, is_choosing: bool) -> PhotoD
     drafts += editor.alternatives()
     best_guess = editor.best_guess(is_choosing=is_choosing)
 
-    photo.taken.add(best_guess.caption)
+    photo.taken[best_guess.caption] += 1
     photo.taken.update(part.text for part in drafts[0].parts if part.kind == "context")
     distinct = {draft.caption: draft for draft in reversed(drafts)}
     drafts = [distinct[caption] for caption in dict.fromkeys(draft.caption for draft in drafts)]
@@ -94,7 +96,7 @@ class _Editor:
 
     def _by_rules(self, subject: Subject, *, for_editor: bool = True) -> Draft:
         people = [known.person for known in subject.people if known.person is not None]
-        context = context_sentences(self.brief.story, self.brief.passages, people, self.taken) if for_editor else []
+        context = context_sentences(self.brief, people, self.taken) if for_editor else []
         if self.photo.is_about and not subject.parts:
             about = [known.person for known in self.photo.is_about.people if known.person is not None]
             context = [*introductions(self.brief.story, about), *context]

@@ -6,6 +6,7 @@ from pathlib import Path
 from warehouse.hashing import digest
 
 RECORDS: Path = Path(__file__).with_name("records.jsonl")
+STORY: Path = Path(__file__).with_name("story")  # It has real photos, for the desk.
 
 
 def articles() -> list[str]:

@@ -148,6 +148,11 @@ def test_a_storys_photos_do_not_all_read_the_same():
     assert drafts[0].drafts[0].caption != drafts[1].drafts[0].caption
 
 
+def test_a_photo_of_a_thing_gets_the_sentence_about_that_thing():
+    seen = Description("A stack of planks is lying on a beach.", "")
+    assert drafted(seen=seen).drafts[0].caption.endswith(STORY.splitlines()[-1])
+
+
 @pytest.mark.parametrize(
     ("template", "caption"),
     [("who", "Mayor Maria Lopez."), ("who+when", "Mayor Maria Lopez on May 4, 2019.")],
