@@ -18,7 +18,7 @@ class SelectionSettings(Group):
 
     run: str = setting("", "Caption with this run or exported folder, and train nothing", fingerprinted=False)
     splits: str = setting("test", "Splits to caption; photos without a caption are always included")
-    guidance: str = setting("auto,oracle", "A list of `auto`, `oracle` and templates such as `who+when`")
+    guidance: str = setting("auto", "A list of `auto`, `oracle` and templates such as `who+when`")
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -16,7 +16,6 @@ PRESETS: dict[str, dict[str, object]] = {
         "steps": 412_500,  # 6.6 million examples in batches of 16
         "patience": 0,
         "learning_rate": 1e-4,
-        "guidance": "auto",
     },
     "newsroom": {
         "text_encoder": "facebook/bart-base",
@@ -36,6 +35,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "photo_metadata": True,
     },
     "tiny": {
+        "guidance": "auto,oracle",
         "spacy_model": "en_core_web_sm",
         "entity_width": 16,
         "wikipedia_iterations": 1,
