@@ -88,7 +88,9 @@ class ImageEncoder(ABC):
         return self.hardware
 
     def _trial(self) -> Trial:
-        return Trial([self.pixels([path.read_bytes()]) for path in _TRIAL_PHOTOS], IMAGE_TRIAL_COSINE)
+        # Rounding a vision transformer's first layers harms a few photos badly, which two photos would not show.
+        batches = [self.pixels([path.read_bytes()]) for path in _TRIAL_PHOTOS]
+        return Trial(batches, IMAGE_TRIAL_COSINE, spares_first_layers=True)
 
     @cached_property
     def engine(self) -> Engine:

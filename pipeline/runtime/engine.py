@@ -48,6 +48,7 @@ class Trial(NamedTuple):
     batches: list[Tensor]
     least_cosine: float
     free_axis: int | None = None  # The axis on which later inputs may differ in size.
+    spares_first_layers: bool = False  # Whether 8 bits must stay out of the first layers, even if the trial passes.
 
     def example(self) -> Tensor:
         """Return other inputs to trace with, so that the check catches a graph that is right only for what it saw."""
@@ -212,7 +213,7 @@ def may_use_openvino(hardware: Hardware) -> bool:
     return hardware.wanted_engine == "auto" and hardware.device.type == "cpu" and "avx2" in processor_features()
 
 
-def _precisions(network: nn.Module, hardware: Hardware) -> list[Precision]:
+def _precisions(network: nn.Module, trial: Trial, hardware: Hardware) -> list[Precision]:
     """Return the precisions to try, the quickest first."""
     dtype = hardware.dtype
     features = processor_features()
@@ -220,7 +221,8 @@ def _precisions(network: nn.Module, hardware: Hardware) -> list[Precision]:
     # Integers are quicker only with VNNI's 8-bit dot product, and a processor with AMX is left to its bfloat16.
     gains_from_integers = any(name.endswith("vnni") for name in features) and "amx_bf16" not in features
     if gains_from_integers and hardware.wanted_precision == "auto" and _linear_layers(network):
-        precisions.append(Precision(dtype, group=128))
+        if not trial.spares_first_layers:
+            precisions.append(Precision(dtype, group=128))
         precisions.append(Precision(dtype, group=128, spares_first_layers=True))
     precisions.append(Precision(dtype))
     if dtype != torch.float32:
@@ -236,7 +238,7 @@ def best_engine(network: Applied, make_trial: Callable[[], Trial], hardware: Har
         return TorchEngine(network, hardware)
     trial = make_trial()
     exact = torch.cat([network(batch) for batch in trial.batches])
-    for precision in _precisions(network, hardware):
+    for precision in _precisions(network, trial, hardware):
         try:
             engine = OpenVinoEngine(network, trial.example(), trial.free_axis, precision)
             cosine = centred_cosine(torch.cat(engine.map(trial.batches)), exact)

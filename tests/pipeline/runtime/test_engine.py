@@ -71,6 +71,13 @@ def test_eight_bits_are_used_only_where_they_are_quicker_allowed_and_close_enoug
     assert torch.equal(given(x), network()(x)), "the network that was given is not rounded"
 
 
+def test_an_image_encoders_first_layers_are_never_rounded(siglip, monkeypatch):
+    monkeypatch.setattr(engine, "processor_features", lambda: ["avx2", "avx512_vnni"])
+    monkeypatch.setattr("pipeline.features.image_encoders.IMAGE_TRIAL_COSINE", 0)
+    settings = resolve({"image_encoder": "siglip", "image_weights": siglip})
+    assert "most layers in int8" in SiglipEncoder(settings.images, Hardware("cpu")).runs_on
+
+
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_rounding_on_the_device_equals_the_warehouses(device):
     torch.manual_seed(0)
