@@ -4,6 +4,7 @@ import os
 
 from selenium import webdriver
 from selenium.webdriver.common.by import By
+from selenium.webdriver.support.wait import WebDriverWait
 
 # None of this is a tag that Ingest strips.
 MARKUP = "</script><script>document.title='run'</script><svg onload=\"document.title='run'\"> <!-- {{ 7*7 }} 😀"
@@ -26,7 +27,18 @@ def find(within, selector):
     return within.find_elements(By.CSS_SELECTOR, selector)
 
 
+def downloaded(browser, folder, count=1):
+    """Wait until the folder has this many CSV files, and return them. A download may show as an empty file at first."""
+
+    def whole_files():
+        return sorted(path for path in folder.glob("*.csv") if path.stat().st_size)
+
+    WebDriverWait(browser, 30, 0.02, [FileNotFoundError]).until(lambda _: len(whole_files()) == count)
+    return whole_files()
+
+
 def assert_fits_and_is_inert(browser):
     assert browser.title != "run" and not find(browser, "svg")
     assert browser.execute_script("const page = document.documentElement; return page.scrollWidth <= page.clientWidth")
-    assert browser.execute_script("return [...document.images].every(image => image.naturalWidth > 0)")
+    have_loaded = "return [...document.images].every(image => image.naturalWidth > 0)"
+    WebDriverWait(browser, 20, 0.02).until(lambda _: browser.execute_script(have_loaded), "an image does not load")

@@ -61,7 +61,7 @@ def _time_of(row: Row) -> float:
 def read_ratings(
     paths: Sequence[Path], key: Mapping[str, Any], encoding: str
 ) -> tuple[list[Rating], list[RejectedRow]]:
-    """Return the ratings, and the rows that do not count.
+    """Return the ratings in the order of item, rater and question, and the rows that do not count.
 
     Of a rater's two answers that differ, the one given later counts. Where no time tells, it is the later file's.
     """
@@ -88,7 +88,9 @@ def read_ratings(
                 rejects.append(RejectedRow(str(earlier_path), earlier_line, reason))
             answers[item, rater, question] = (value, path, row.line)
     ratings = []
-    for (item, rater, question), (value, _, _) in answers.items():
+    question_numbers = {question: number for number, question in enumerate(QUESTIONS)}
+    for item, rater, question in sorted(answers, key=lambda about: (*about[:2], question_numbers[about[2]])):
+        value, _, _ = answers[item, rater, question]
         caption = key["items"][item]
         ids = {"sample_id": caption["sample_id"], "article_id": caption["article_id"], "item": item}
         for system in caption["systems"]:  # systems that wrote the same caption share its rating

@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image, ImageEnhance
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
-from selenium.webdriver.support.wait import WebDriverWait
 
 from pipeline.desk.spreadsheet import read_rows
 from pipeline.photos.originals import read_original
+from tests.pages import downloaded
 from tests.pipeline.photos.making import encoded, exiftool, tagged
 
 STORY = (
@@ -125,7 +125,7 @@ class Page:
 
     def downloaded(self):
         """Wait for the sheet that is being saved, and move it out of the way of the next."""
-        (sheet,) = WebDriverWait(self.driver, 30, 0.02).until(lambda _: list(self.downloads.glob("*.csv")))
+        (sheet,) = downloaded(self.driver, self.downloads)
         folder = self.path.parents[1] / "far" / "Downloads"
         folder.mkdir(parents=True, exist_ok=True)
         return sheet.replace(folder / sheet.name)

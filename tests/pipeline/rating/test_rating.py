@@ -13,7 +13,7 @@ from pipeline.rating.answers import read_ratings
 from pipeline.rating.results import agreement
 from pipeline.rating.survey import QUESTIONS
 from tasks.cli import main
-from tests.pages import MARKUP, assert_fits_and_is_inert, find
+from tests.pages import MARKUP, assert_fits_and_is_inert, downloaded, find
 from warehouse.tables.schemas import RATINGS, SurveyFolder
 
 
@@ -49,7 +49,7 @@ def test_a_rater_can_stop_come_back_and_save(desk, browser, tmp_path):
         "3 of 12 captions rated.",
     )
     find(browser, "#save")[0].click()
-    (saved,) = WebDriverWait(browser, 20).until(lambda _: list(tmp_path.glob("saved/*.csv")))
+    (saved,) = downloaded(browser, tmp_path / "saved")
     assert '"\'=Al ""x"""' in saved.read_text()
     assert main(["ratings", str(folder.path), str(saved)]) == 0
     assert sorted((each.rater, each.value) for each in RATINGS.read(folder.path)) == [('=al "x"', 2)] * 9 + [
@@ -76,7 +76,7 @@ def test_tabs_share_one_raters_answers_and_never_anothers(desk, browser, tmp_pat
     first = tab("Cy")
     rate()
     tab(" cy")
-    assert progress() == "3 of 12 captions rated."
+    WebDriverWait(browser, 20, 0.02).until(lambda _: progress() == "3 of 12 captions rated.")
     for _ in range(2):
         rate()
         find(browser, "#next")[0].click()
@@ -91,8 +91,9 @@ def test_tabs_share_one_raters_answers_and_never_anothers(desk, browser, tmp_pat
     assert progress() == "0 of 12 captions rated."
     rate()
     browser.switch_to.window(first)
+    WebDriverWait(browser, 20, 0.02).until(lambda _: progress().startswith("12 of 12"))  # Tabs hear of changes late.
     find(browser, "#save")[0].click()
-    (saved,) = WebDriverWait(browser, 20).until(lambda _: list(tmp_path.glob("saved/*.csv")))
+    (saved,) = downloaded(browser, tmp_path / "saved")
     assert len(saved.read_text().splitlines()) == 1 + len(key["items"])
     browser.refresh()
     assert find(browser, "#rater")[0].get_property("value") == "Cy" and progress().startswith("12 of 12")
@@ -115,8 +116,7 @@ def answer(page, value, count=6):
 
 def saved_files(page, folder, count):
     find(page, "#save")[0].click()
-    WebDriverWait(page, 20).until(lambda _: len(list(folder.glob("saved/*.csv"))) == count)
-    return sorted(folder.glob("saved/*.csv"))
+    return downloaded(page, folder / "saved", count)
 
 
 def read(paths):
@@ -137,6 +137,16 @@ def test_a_correction_wins_whatever_the_order_of_the_files_and_with_the_storage_
     for order in (files, files[::-1]):
         ratings, reasons = read(order)
         assert ratings == [("ann", 4)] * 2 + [("ann", 2)] * 4 and len(reasons) == 2
+
+
+def test_the_order_of_the_ratings_does_not_depend_on_their_times(tmp_path):
+    path = tmp_path / "ratings.csv"
+    for first, second in ("12", "21"):
+        path.write_text(
+            "survey,rater,item,image,article,sentence,time\n"
+            f"s1,Ann,c2,4,,,2024-03-05T10:00:0{first}Z\ns1,Ann,c1,1,2,3,2024-03-05T10:00:0{second}Z\n"
+        )
+        assert read([path]) == ([("ann", 1), ("ann", 2), ("ann", 3), ("ann", 4)], [])
 
 
 def test_a_corrected_name_keeps_its_answers_and_nothing_empty_is_saved(page, tmp_path):
