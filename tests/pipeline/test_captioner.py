@@ -161,7 +161,8 @@ def test_a_run_is_compared_with_a_baseline(desk, capsys):
     desk.build(max_caption_tokens=40)  # the preset's own, which leaves the run's name plain
     assert main(["compare", "tiny", "headline", "--data-dir", str(desk.data.root)]) == 0
     printed = capsys.readouterr().out
-    assert find_run(desk.data, "tiny").name in printed and "4 captions of 2 articles" in printed
+    assert find_run(desk.data, "tiny").name in printed
+    assert "Captions compared: 4, of 4 and 4. Articles: 2." in printed
 
 
 def test_a_late_photo_is_the_only_one_encoded_and_damage_is_mended(desk, tmp_path, vision_model, monkeypatch):
