@@ -571,8 +571,10 @@ function enlarge() {
   dialog.showModal();
 }
 
+// Go to the story from anywhere above it, and from the story back to the caption.
 function toggleStory() {
-  if (isCaptionInView()) byId("story-heading").scrollIntoView();
+  const distance = byId("story-section").getBoundingClientRect().top - byId("editor").getBoundingClientRect().top;
+  if (distance > 20) byId("story-section").scrollIntoView();
   else byId("editor").scrollTop = 0;
 }
 

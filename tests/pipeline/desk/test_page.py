@@ -64,6 +64,21 @@ def test_only_a_deliberate_act_approves_and_only_the_photo_on_screen(run_desk, p
     assert page.approved() == {}
 
 
+@pytest.mark.parametrize(("width", "height"), [(1280, 400), (1280, 720), (1920, 1400)])
+def test_the_story_takes_the_caption_s_place_in_any_window(run_desk, page, width, height):
+    run_desk(who="Ada Lund", **KNOWN)
+    page.resize(width, height)
+    page.open()
+    page.press("s", Keys.ENTER)
+    assert page.text("progress") == "0 of 3 approved"
+    page.press("s", "s", Keys.ENTER)
+    assert page.text("progress") == "1 of 3 approved"
+
+    page.driver.execute_script("byId('others').scrollIntoView()")
+    page.press("s", Keys.ENTER)  # From halfway down, too, the key goes to the story.
+    assert page.text("progress") == "1 of 3 approved"
+
+
 def test_a_blank_whole_or_half_filled_cannot_be_approved(run_desk, page):
     run_desk()
     page.open()
