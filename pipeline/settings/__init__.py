@@ -37,28 +37,30 @@ from warehouse.errors import JoganicError, suggest
 class BuildSettings(Group):
     """The build"""
 
-    data_dir: str = setting("data", "Where everything is stored", fingerprinted=False)
+    data_dir: str = setting("data", "The folder for the tables, the cache and the trained runs", fingerprinted=False)
     preset: str = setting("base", "A set of defaults", choices=tuple(PRESETS), fingerprinted=False)
-    force: str = setting("", "Tasks to rebuild although they are up to date, with commas between", fingerprinted=False)
+    force: str = setting("", "Tasks to redo although they are up to date, separated by commas", fingerprinted=False)
     allow_shrink: bool = setting(
-        False, "Let a build become current although it has lost much, or its source is cut off", fingerprinted=False
+        False,
+        "Let a build become current although it has lost over a quarter of its records, or its source is cut off",
+        fingerprinted=False,
     )
     features: str = setting("", "Features to cache besides those of `--inputs`", fingerprinted=False)
     device: str = setting(
         "auto",
-        "`auto` is CUDA where present; `mps` is Apple's GPU",
+        "Where models run. `auto` takes CUDA if there is any, and `mps` is Apple's GPU",
         choices=("auto", "cpu", "cuda", "mps"),
         fingerprinted=False,
     )
     engine: str = setting(
         "auto",
-        "What runs the encoders on a CPU; `auto` is the quickest",
+        "What runs the encoders on a CPU. `auto` takes OpenVINO where it can",
         choices=("auto", "torch"),
         fingerprinted=False,
     )
     precision: str = setting(
         "auto",
-        "`auto` is mixed precision where the hardware has it, and 8 bits in a CPU's encoders",
+        "`auto` is mixed precision where the hardware has it, and 8 bits in a CPU's encoders if they stay accurate",
         choices=("auto", "float32", "bfloat16", "float16"),
         fingerprinted=False,
     )

@@ -27,7 +27,11 @@ class DownloadSettings(Group):
     download_attempts: int = setting(
         3, "Tries of a URL that times out, breaks off or gets 429 or 5xx", minimum=1, maximum=20, fingerprinted=False
     )
-    retry_failed: bool = setting(False, "Try every photo that failed again, and keep the rest", fingerprinted=False)
+    retry_failed: bool = setting(False, "Try again every photo that has failed", fingerprinted=False)
     obey_robots: bool = setting(True, "Follow robots.txt and X-Robots-Tag; turn off only for a site of your own")
-    allow_private_hosts: bool = setting(False, "Fetch from private, loopback and link-local addresses too")
-    allow_outside_paths: bool = setting(False, "Read photos whose path or link leads out of the source's folder")
+    allow_private_hosts: bool = setting(
+        False, "Fetch from private, loopback and link-local addresses too; only for a source that you trust"
+    )
+    allow_outside_paths: bool = setting(
+        False, "Read photos whose path or link leads out of the source's folder; only for a source that you trust"
+    )

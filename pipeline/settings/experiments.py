@@ -58,7 +58,7 @@ class AblationSettings(Group):
     """Ablation"""
 
     variants: str = setting(
-        "all", "`all` that apply, or a list in which `full:3` gives a variant its own number of seeds"
+        "all", "The variants to run: `all` that apply, or a list. `full:3` gives a variant its own number of seeds"
     )
     seeds: int = setting(3, "Runs of each variant, with seeds from `--seed` up", minimum=1, maximum=100)
     long_encoder: str = setting("", "A Longformer, as a hub repository or local folder, for the variant `longformer`")
@@ -69,7 +69,7 @@ class ReportSettings(Group):
     """Report"""
 
     report_templates: str = setting(
-        "who+context,who+when+where+context", "Templates that the gallery shows beside those of `--guidance`"
+        "who+context,who+when+where+context", "Further templates to draft for the report, besides those of `--guidance`"
     )
 
     def __post_init__(self) -> None:

@@ -26,14 +26,18 @@ class LabelSettings(Group):
 
     not_in_store_name = ("spacy_model",)
 
-    spacy_model: str = setting("en_core_web_lg", "The spaCy model that labels, checks and scores")
+    spacy_model: str = setting("en_core_web_lg", "The spaCy model that finds names in articles, captions and drafts")
 
 
 @dataclass(frozen=True, kw_only=True)
 class WikipediaSettings(Group):
     """Wikipedia2Vec"""
 
-    wikipedia: str = setting("excerpt", "A Wikipedia dump, or `excerpt` for gensim's", fingerprinted=False)
+    wikipedia: str = setting(
+        "excerpt",
+        "A Wikipedia dump to train entity vectors on, or `excerpt` for the 106 articles that gensim installs",
+        fingerprinted=False,
+    )
     entity_vectors: str = setting("", "Published Wikipedia2Vec vectors, used instead of a dump", fingerprinted=False)
     entity_width: int = setting(300, "Dimensions of the vectors trained on a dump", minimum=1)
     wikipedia_iterations: int = setting(5, "Passes over the dump", minimum=1)
@@ -53,7 +57,7 @@ class EntitySettings(Group):
 
     not_in_store_name = ("max_entities",)  # EmbedEntities puts it into the name itself.
 
-    max_entities: int = setting(70, "Mentions of an article that get a vector, from its start", minimum=1)
+    max_entities: int = setting(70, "How many of an article's first entity mentions get a vector", minimum=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +68,8 @@ class ImageSettings(Group):
 
     image_encoder: str = setting(
         "resnet50",
-        "Also a plug-in's, or a `timm` architecture. `timm` and `transformers` take it from the weights' config.json",
+        "The model that encodes photos, which may also be a plug-in's or any architecture of timm. "
+        "`timm` and `transformers` take the architecture from the weights' config.json",
         choices=(*RESNETS, SIGLIP, TIMM, TRANSFORMERS),
         other_values=True,
     )
@@ -90,7 +95,7 @@ class TextSettings(Group):
         "A RoBERTa or BART model: a hub repository, a local folder, or `random`",
         weights_of="text",
     )
-    text_tokens: int = setting(1000, "Tokens read of an article, in spans of 512 (MSTR)", minimum=512)
+    text_tokens: int = setting(1000, "How many of an article's tokens are read, in spans of 512", minimum=512)
     text_layers: str = setting(
         "last", "Hidden states averaged into the cached vector: `last`, `all`, or numbers such as `0,6,12`"
     )

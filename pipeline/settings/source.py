@@ -10,16 +10,20 @@ class SourceSettings(Group):
     """Source"""
 
     source: str = setting(
-        "", "File or folder to import, or `nyt-api`; the built-in sample if empty", fingerprinted=False
+        "",
+        "The file or folder to import, or `nyt-api`. If empty, it is the built-in sample of invented stories",
+        fingerprinted=False,
     )
     format: str = setting(
         "", "The source's format, as in `csv` or `wordpress`; recognised from its content if empty", fingerprinted=False
     )
     images: str = setting("", "Folder or tar archive of the photos, if not beside the source", fingerprinted=False)
     limit: int = setting(0, "Take a stable subset of this many articles; 0 takes all", minimum=0)
-    columns: str = setting("", "Which of a table's columns is which, as in `article=Story,caption=Cutline`")
+    columns: str = setting("", "The table's column for each field, as in `article=Story,caption=Cutline`")
     encoding: str = setting(
-        "", "Of text files that are not in UTF-8, UTF-16 or Windows-1252, as in `cp1250` or `mac-roman`", before=""
+        "",
+        "The encoding of text files that are not in UTF-8, UTF-16 or Windows-1252, as in `cp1250` or `mac-roman`",
+        before="",
     )
     date_order: str = setting(
         "auto", "How to read 01/02/2024; `auto` leaves such a date empty", choices=("auto", "mdy", "dmy")

@@ -18,20 +18,26 @@ class DecoderSettings(Group):
 
     decoder: str = setting(
         "paper",
-        "The paper's, trained from scratch, that of the BART text encoder, or a plug-in's",
+        "What writes captions: the paper's decoder, trained from scratch; BART's pretrained one; or a plug-in's",
         choices=tuple(DECODERS.built_in),
         other_values=True,
     )
-    inputs: str = setting("image,text,entities", "What the decoder attends to")
-    template_guidance: bool = setting(True, "Use the component head and blocks; false is Transform and Tell")
+    inputs: str = setting("image,text,entities", "The features that the decoder attends to")
+    template_guidance: bool = setting(
+        True, "Guide the decoder by a caption's components; false gives Transform and Tell's model"
+    )
     width: int = setting(256, "Width of the paper's decoder; its feed-forward layers are four times as wide", minimum=2)
     heads: int = setting(4, "Attention and convolution heads of the paper's decoder", minimum=1)
     dropout: float = setting(0.1, "Dropout throughout the decoder", minimum=0, maximum=0.9)
     copy_pointer: bool = setting(True, "Let the decoder copy tokens from the article")
-    use_position: bool = setting(False, "Favour the text near the photo, and read to its end an article that has one")
-    window: int = setting(256, "With `use_position`, tokens around the photo that the decoder reads", minimum=16)
+    use_position: bool = setting(
+        False, "Favour the text near the photo, and encode the whole of an article that has a photo inside it"
+    )
+    window: int = setting(256, "With `--use-position`, the tokens around the photo that the decoder reads", minimum=16)
     find_subject: bool = setting(
-        False, "With `use_position`, rank the article's people for each photo, and write of the likeliest", before=False
+        False,
+        "With `--use-position`, rank the article's people for each photo, and write about the likeliest",
+        before=False,
     )
 
     def __post_init__(self) -> None:
@@ -57,20 +63,24 @@ class TrainingSettings(Group):
 
     train_components: str = setting(
         "mixed",
-        "What guides the decoder while it trains: the head's prediction, the caption's own components, or either",
+        "The components that guide the decoder in training: its own prediction, the caption's, or a mix of both",
         choices=("predicted", "true", "mixed"),
     )
     hide_position: float = setting(
-        0.0, "With `use_position`, the share of examples shown with no position", minimum=0, maximum=1, before=0.0
+        0.0,
+        "With `--use-position`, the share of training examples that are shown without their position",
+        minimum=0,
+        maximum=1,
+        before=0.0,
     )
     choice_captions: int = setting(
         0,
-        "With `find_subject`, the most validation captions from which to learn choosing and confidence",
+        "With `--find-subject`, the most validation captions on which to learn which candidate to choose",
         minimum=0,
         before=0,
     )
     epochs: float = setting(5.0, "Passes over the training captions", minimum=0.001)
-    steps: int = setting(0, "Optimiser steps; if above 0, this replaces `epochs`", minimum=0)
+    steps: int = setting(0, "Optimiser steps; if above 0, this replaces `--epochs`", minimum=0)
     batch_size: int = setting(16, "Captions in a step", minimum=1)
     learning_rate: float = setting(1e-3, "Peak learning rate", minimum=0)
     warmup: float = setting(0.05, "Share of the steps over which the rate rises; then it falls", minimum=0, maximum=1)
@@ -87,5 +97,5 @@ class TrainingSettings(Group):
         fingerprinted=False,
     )
     train_processes: int = setting(
-        1, "Processes that share each batch, one a GPU", minimum=1, maximum=64, fingerprinted=False
+        1, "Processes that share each batch, one for each GPU", minimum=1, maximum=64, fingerprinted=False
     )
