@@ -2,13 +2,12 @@
 
 # ruff: noqa: F401
 from pipeline.runtime.cores import tune_memory
-from tasks.ablation import Ablation, PlanAblation
 from tasks.drafting import GenerateCaptions
 from tasks.engine.options import check_command_line, configure_luigi
 from tasks.engine.process import configure_logs
 from tasks.engine.stage import Stage
 from tasks.entities import TrainEntityPredictor, TrainWikipedia2Vec
-from tasks.experiments import CrossValidate, LearningCurve
+from tasks.experiments import Ablation, CrossValidate, LearningCurve, PlanAblation
 from tasks.features import BuildFeatures, EmbedEntities, EncodeArticles, EncodeImages, EncodePassages
 from tasks.ingest import Ingest
 from tasks.labels import LabelComponents

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from pipeline.runtime.cores import collect_rarely, explaining_lack_of_memory
-from tasks.commands import desk, evaluate, listing, preview, runs, upkeep
+from tasks.commands import desk, evaluate, runs, upkeep
 from tasks.engine.process import exit_status, stop_cleanly_on_signals
 from warehouse.errors import JoganicError, suggest
 
@@ -32,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="joganic", epilog="Builds are run with `luigi --module tasks TASK`.")
     parser.add_argument("--version", action="version", version=importlib.metadata.version("joganic"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (desk, preview, runs, listing, evaluate, upkeep):
+    for group in (desk, runs, evaluate, upkeep):
         group.register(commands)
     return parser
 

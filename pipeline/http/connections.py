@@ -17,8 +17,8 @@ from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from pipeline.http import replies
 from pipeline.http.replies import AGENT, FetchFailure, Reply
-from pipeline.settings.download import DownloadSettings
 from pipeline.settings.fields import flag
+from pipeline.settings.source import DownloadSettings
 from warehouse.errors import JoganicError
 
 _HEADERS = {"User-Agent": AGENT, "Accept": "*/*", "Accept-Encoding": "gzip"}

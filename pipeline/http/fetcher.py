@@ -11,7 +11,7 @@ from urllib.parse import urljoin
 from pipeline.http import replies
 from pipeline.http.hosts import MAX_WAIT_SECONDS, Host, origin_of
 from pipeline.http.replies import AGENT, FetchFailure, Reply
-from pipeline.settings.download import DownloadSettings
+from pipeline.settings.source import DownloadSettings
 
 log = logging.getLogger(__name__)
 

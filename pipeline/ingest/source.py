@@ -7,8 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pipeline.reading.files import PHOTO_SUFFIXES, InputFile
-from pipeline.settings.download import DownloadSettings
-from pipeline.settings.source import SourceSettings
+from pipeline.settings.source import DownloadSettings, SourceSettings
 from warehouse.errors import JoganicError
 
 NYT_API = "nyt-api"  # as --source, in place of a path

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from pipeline.settings.download import DownloadSettings
+from pipeline.settings.source import DownloadSettings
 from warehouse.errors import ItemFailure
 from warehouse.items.photos import Photo
 

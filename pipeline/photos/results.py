@@ -11,7 +11,7 @@ from pipeline.http import replies
 from pipeline.http.fetcher import Fetcher
 from pipeline.photos.folder import UNREADABLE
 from pipeline.photos.prepare import MAX_BYTES, BadPhoto, prepare_photo, with_current_metadata
-from pipeline.settings.download import DownloadSettings
+from pipeline.settings.source import DownloadSettings
 from warehouse.hashing import digest_bytes
 from warehouse.items.photos import OK, Photo, Receipt
 

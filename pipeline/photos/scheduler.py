@@ -28,7 +28,7 @@ from pipeline.photos.results import (
 )
 from pipeline.photos.tar import Member, TarArchive
 from pipeline.runtime.cluster import Cluster
-from pipeline.settings.download import DownloadSettings
+from pipeline.settings.source import DownloadSettings
 from warehouse.items.photos import OK, Receipt
 
 Job = TypeVar("Job")

@@ -17,7 +17,7 @@ from pipeline.runtime.cluster import connect
 from pipeline.runtime.progress import progress
 from pipeline.runtime.workspace import Workspace
 from pipeline.settings import BuildSettings
-from pipeline.settings.download import DownloadSettings
+from pipeline.settings.source import DownloadSettings
 from pipeline.text_tables import counted
 from warehouse.errors import ItemFailure, JoganicError
 from warehouse.hashing import SetDigest, digest

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.settings.download import DownloadSettings
 from pipeline.settings.drafting import (
     NO_VISION_MODEL,
     DecodingSettings,
@@ -27,7 +26,7 @@ from pipeline.settings.features import (
 )
 from pipeline.settings.fields import Group, flag, parse, setting
 from pipeline.settings.presets import PRESETS
-from pipeline.settings.source import SourceSettings
+from pipeline.settings.source import DownloadSettings, SourceSettings
 from pipeline.settings.templates import names
 from pipeline.settings.training import DESCRIPTIONS, INPUTS, PASSAGES, DecoderSettings, TrainingSettings
 from warehouse.errors import JoganicError, suggest

@@ -1,5 +1,7 @@
-"""The commands of a photo desk: from a story and its photos to captioned copies."""
+"""The commands of a photo desk: from a story and its photos to captioned copies, and a first look at its archive."""
 
+import json
+import logging
 import shlex
 import sys
 from collections.abc import Sequence
@@ -7,8 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipeline.drafting.baselines import RULES
+from pipeline.settings import resolve
 from pipeline.settings.drafting import STYLE_SETTINGS
-from tasks.commands.base import Arguments, command, data_of, options_of
+from tasks.commands import Arguments, command, data_of, options_of
 from warehouse.errors import JoganicError
 from warehouse.stages.manifest import blaming_damage
 from warehouse.trained.names import find_run
@@ -17,12 +20,15 @@ if TYPE_CHECKING:
     from pipeline.desk.job import Drafted
     from pipeline.desk.spreadsheet import Outcome
 
+log = logging.getLogger(__name__)
 _DESK_SETTINGS = (
     *("run", *STYLE_SETTINGS, "roster", "photo_metadata", "encoding"),
     *("vision_model", "image_weights", "spacy_model", "candidates", "device", "precision"),
 )
 _DESK_KEYWORDS = ("headline", "date", "template", "who", "when", "where")
 _SOURCE_SETTINGS = ("source", "images", "columns", "format", "encoding")
+_PREVIEW_RECORDS = 2_000
+_PREVIEW_SETTINGS = ("format", "columns", "encoding", "date_order", "keep_credits", "post_types", "images")
 
 
 def _given(arguments: Arguments, names: Sequence[str]) -> dict[str, Any]:
@@ -126,6 +132,26 @@ def _add(arguments: Arguments) -> int:
     return status
 
 
+def _preview(arguments: Arguments) -> None:
+    """Show how a source will be read, before any build."""
+    from pipeline.ingest.preview import preview
+    from pipeline.ingest.stage import TEXT_ONLY
+
+    if arguments.records < 0:
+        raise JoganicError(f"--records must be at least 0, not {arguments.records}.")
+    settings = resolve(options_of(arguments) | {"source": arguments.path})
+    shown = preview(Path(arguments.path).expanduser().resolve(), settings, arguments.records)
+    lines = map(json.dumps, shown.records + shown.rejects) if arguments.json else shown.lines()
+    for line in lines:
+        print(line)
+    if arguments.json and not shown.is_whole:
+        log.warning("These are the first %s records. `--records 0` gives them all.", f"{arguments.records:,}")
+    if not shown.records:
+        raise JoganicError(f"{arguments.path}, read as {shown.source.format}, has no usable records.")
+    if not shown.count("image") and not shown.count("caption"):
+        log.warning(TEXT_ONLY)
+
+
 def register(commands: Any) -> None:
     add = command(commands, _desk, "data_dir", *_DESK_SETTINGS)
     add("story", type=Path, help="Text, Markdown, .docx or a saved web page; or a folder with a folder for each story")
@@ -148,3 +174,13 @@ def register(commands: Any) -> None:
 
     add = command(commands, _add, *_SOURCE_SETTINGS, "data_dir")
     add("csv", type=Path)
+
+    add = command(commands, _preview, *_PREVIEW_SETTINGS, json=True)
+    add("path", metavar="source", help="A file or a folder, as for --source")
+    add(
+        "--records",
+        type=int,
+        default=_PREVIEW_RECORDS,
+        metavar="N",
+        help=f"Read only so many ({_PREVIEW_RECORDS:,}); 0 reads all",
+    )

@@ -1,19 +1,33 @@
-"""The commands that judge captions. Each function's docstring is its help."""
+"""The commands that list runs and builds, and judge their captions. Each function's docstring is its help."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 from pipeline.analysis import compare, difference_rows, scores_by, slice_rows
 from pipeline.drafting.baselines import BASELINES, UNTRAINED_WRITERS
+from pipeline.listing import builds_table, list_builds, list_runs, runs_table
 from pipeline.scoring.tables import score_table
 from pipeline.settings import resolve
 from pipeline.settings.presets import PRESETS
 from pipeline.text_tables import aligned
-from tasks.commands.base import Arguments, command, data_of, json_rows, options_of
+from tasks.commands import Arguments, command, data_of, json_rows, options_of
 from warehouse.errors import JoganicError
 from warehouse.frames import CURRENT
 from warehouse.tables.schemas import SurveyFolder
 from warehouse.trained.names import check_name, name_in_tables, run_names
+
+
+def _runs(arguments: Arguments) -> None:
+    """List the runs, with their settings, data, scores and size."""
+    runs = list_runs(data_of(arguments, must_exist=True))
+    print(json.dumps(runs, indent=1) if arguments.json else runs_table(runs))
+
+
+def _builds(arguments: Arguments) -> None:
+    """List the builds, with what each added, changed and lost."""
+    builds = list_builds(data_of(arguments, must_exist=True))
+    print(json.dumps(builds, indent=1) if arguments.json else builds_table(builds))
 
 
 def _compare(arguments: Arguments) -> None:
@@ -98,6 +112,9 @@ def _encoding(arguments: Arguments) -> str:
 
 
 def register(commands: Any) -> None:
+    for action in (_runs, _builds):
+        command(commands, action, "data_dir", json=True)
+
     # `--guidance` is stored as `guided`, since the setting of that name is a list, which luigi.cfg may give.
     add = command(commands, _compare, "data_dir", json=True)
     add("first", help="A run or a baseline")

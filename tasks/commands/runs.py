@@ -8,7 +8,7 @@ from typing import Any
 from pipeline.drafting.baselines import BASELINES, UNTRAINED_WRITERS
 from pipeline.settings.presets import PRESETS
 from pipeline.text_tables import readable_bytes
-from tasks.commands.base import RUN_HELP, Arguments, command, data_of, options_of
+from tasks.commands import RUN_HELP, Arguments, command, data_of, options_of
 from warehouse.catalog import Catalog
 from warehouse.errors import JoganicError
 from warehouse.stages.manifest import blaming_damage
@@ -78,7 +78,7 @@ def _drafts(arguments: Arguments) -> None:
 def _export(arguments: Arguments) -> None:
     """Copy a run, with its encoders and entity vectors, into one folder."""
     run = find_run(data_of(arguments), arguments.which)
-    from pipeline.desk.export_run import export_run
+    from pipeline.export import export_run
 
     size = export_run(run, arguments.folder.expanduser())
     print(f"Exported {run.name} to {arguments.folder} ({readable_bytes(size)}). Use it with --run.")

@@ -14,7 +14,7 @@ from pipeline.settings import FIELDS, resolve
 from pipeline.settings.fields import flag
 from pipeline.settings.of_run import stored_values
 from pipeline.text_tables import aligned, readable_bytes
-from tasks.commands.base import Arguments, command, data_of, json_rows, options_of
+from tasks.commands import Arguments, command, data_of, json_rows, options_of
 from tasks.engine.options import commented_config, current_options
 from tasks.engine.stage import Stage, graph
 from tasks.ingest import Ingest

@@ -14,7 +14,7 @@ from pipeline.http import connections, hosts
 from pipeline.http.fetcher import Fetcher
 from pipeline.http.replies import FetchFailure, Reply
 from pipeline.photos.results import fetch_photo
-from pipeline.settings.download import DownloadSettings
+from pipeline.settings.source import DownloadSettings
 from tests.pipeline.photos.making import grey
 from tests.servers import endless, fence, in_turn, raw, redirect, reply, reset, serve, stall
 

@@ -5,8 +5,7 @@ from statistics import fmean, stdev
 import luigi
 import pytest
 
-from pipeline.experiments.ablation import VariantRun, as_markdown, variant_scores
-from pipeline.experiments.forecast import operations
+from pipeline.experiments.ablation import VariantRun, as_markdown, operations, variant_scores
 from pipeline.experiments.variants import VARIANTS, chosen_variants, overrides_for, published_scores
 from pipeline.settings import resolve
 from tasks import TrainDecoder

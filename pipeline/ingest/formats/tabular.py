@@ -1,4 +1,7 @@
-"""Reads CSV and TSV files, and Excel workbooks. Of a workbook, every visible sheet with article text is read."""
+"""Reads tables: CSV and TSV files, Excel workbooks and Parquet.
+
+Of a workbook, every visible sheet with article text is read. Parquet may be a folder of parts, as dask and Spark write.
+"""
 
 import logging
 import re
@@ -17,7 +20,7 @@ from more_itertools import last, mark_ends
 from pipeline.ingest.columns import UNCOMPUTED, Columns, Linked
 from pipeline.ingest.source import Entries, ImportRequest, Source, Unusable, in_split
 from pipeline.reading.files import MAX_RECORD_BYTES, InputFile
-from pipeline.reading.json_files import CUT_OFF
+from pipeline.reading.json_files import CUT_OFF, TOO_LARGE
 from pipeline.reading.tables import EXCEL_MAX_CHARACTERS, GridRow, Table, delimited_table, likeliest_header
 from warehouse.errors import JoganicError
 
@@ -28,6 +31,7 @@ _HEADER_ROWS = 50  # the header must be within this many rows of the top
 # 'IMAGE("https://example.org/a.jpg")' or "_xlfn.IMAGE(E2)". Group 1 is the address, if it is written out.
 _ADDRESS_FORMULA = re.compile(r'(?i)(?:_xl\w{1,9}\.){0,3}(?:IMAGE|HYPERLINK)\( ?(?:"([^"]*+)" ?[,;)])?')
 _CELL_RANGE = re.compile(r"[A-Z]{1,3}\d{1,7}(?::[A-Z]{1,3}\d{1,7})?")  # "B3", "A3:A8"
+MAX_SWOLLEN_BYTES = 2**28  # that a Parquet column may unpack to
 
 
 def recognise_csv(request: ImportRequest) -> Source | None:
@@ -211,3 +215,52 @@ def _address_in(element: Element, targets: dict[str, str]) -> str | None:
         has_stored_value = element.findtext("{*}v")
         return formula[1] or (None if has_stored_value else UNCOMPUTED)
     return None
+
+
+def recognise_parquet(request: ImportRequest) -> Source | None:
+    columns = Columns(request.settings.columns)
+    parts = request.matching(lambda file: file.start(4) == b"PAR1" and not file.path.name.startswith("_"))
+
+    def read(part: InputFile) -> Entries:
+        name = part.path.name.partition(".")[0] if len(parts) > 1 else ""  # a lone `test.parquet` names no split
+        return in_split(_parquet_entries(part, columns), name)
+
+    return columns.source(request, parts, read) if parts else None
+
+
+def _parquet_entries(part: InputFile, columns: Columns) -> Entries:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with part.open_seekable() as content:
+        try:
+            table = pq.ParquetFile(content, buffer_size=2**20, pre_buffer=False)
+            columns.check_header(table.schema_arrow.names, part.path)
+            for number, row in enumerate(_parquet_rows(table, part.path), 1):
+                location = f"row {number} of {part.path.name}"
+                yield from [Unusable(location, TOO_LARGE)] if row is None else columns.entries(row, location)
+        except OverflowError:
+            raise JoganicError(f"{part.path} has a time past the year 9999. Check its timestamps' unit.") from None
+        except (pa.ArrowException, OSError) as error:
+            raise JoganicError(f"{part.path} is cut off or damaged ({error}). Copy or write it again.") from None
+
+
+def _parquet_rows(table: Any, path: Path) -> Iterator[dict[str, Any] | None]:
+    """Yield each row, or None for one that is too large.
+
+    A column that unpacks to far more than text does may have rows that share a huge value. They are read one at a time.
+    """
+    swollen_bytes = 0
+    for group in map(table.metadata.row_group, range(table.num_row_groups)):
+        for chunk in map(group.column, range(group.num_columns)):
+            if chunk.total_uncompressed_size > 100 * chunk.total_compressed_size:
+                swollen_bytes = max(swollen_bytes, chunk.total_uncompressed_size)
+    if swollen_bytes > MAX_SWOLLEN_BYTES:
+        raise JoganicError(
+            f"{path} has a column that unpacks a hundredfold, to over {MAX_SWOLLEN_BYTES >> 20} MiB. "
+            "Shorten its values, or write the file with smaller row groups."
+        )
+    for batch in table.iter_batches(1 if swollen_bytes > 2**20 else 32, use_threads=False):
+        for index in range(len(batch)):
+            row = batch.slice(index, 1)
+            yield None if row.nbytes > MAX_RECORD_BYTES else row.to_pylist()[0]

@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from pipeline.desk.export_run import write_notices
+from pipeline.export import write_notices
 from warehouse.trained.runs import RunFolder
 
 
