@@ -12,7 +12,8 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from pipeline.labels import label_captions
-from pipeline.reading.tables import MissingHeader, read_table
+from pipeline.reading.clean import SPREADSHEET_ERRORS, is_placeholder, one_line
+from pipeline.reading.tables import MissingHeader, Row, read_table
 from pipeline.subjects.names import folded, name_words
 from pipeline.subjects.parsing import is_ordinary_word, parse
 from pipeline.subjects.people import Story
@@ -34,19 +35,27 @@ class RosterEntry(NamedTuple):
     source: str = "the roster"
 
 
+def _roster_cell(row: Row, column: str) -> str:
+    """Return a cell as a caption may show it. One that stands for nothing, such as "N/A", is empty."""
+    text = one_line(row.cells.get(column)) or ""
+    return "" if is_placeholder(text) or text in SPREADSHEET_ERRORS else text
+
+
 def read_roster(path: Path, encoding: str = "") -> tuple[RosterEntry, ...]:
     entries = []
     try:
         for row in read_table(path, _ROSTER_COLUMNS, lambda names: "name" in names, encoding):
-            name, title, number, spellings = (" ".join(row.cells.get(column, "").split()) for column in _ROSTER_COLUMNS)
-            if not name or row.has_extra_cells:
-                raise JoganicError(f"Row {row.number} of {path} has no name, or more cells than the header. Mend it.")
+            name, title, number, spellings = (_roster_cell(row, column) for column in _ROSTER_COLUMNS)
+            if row.has_extra_cells:
+                raise JoganicError(f"Row {row.number} of {path} has more cells than the header. Quote its commas.")
+            if not any(letter.isalpha() for letter in name):
+                raise JoganicError(f"Row {row.number} of {path} has no name. Give it one, or delete the row.")
             others = tuple(filter(None, map(str.strip, re.split("[;|]", spellings))))
             entries.append(RosterEntry(name, title, number.removeprefix("#").removesuffix(".0"), others))
             if len(entries) > MAX_ROSTER:
                 raise JoganicError(f"--roster {path} has more than {MAX_ROSTER:,} rows. Give a shorter one.")
     except MissingHeader:
-        raise JoganicError(f"--roster {path} needs a header with the columns name and title.") from None
+        raise JoganicError(f"--roster {path} needs a header with the column name, and title for titles.") from None
     return tuple(entries)
 
 

@@ -84,9 +84,19 @@ def test_a_roster_is_read_as_a_spreadsheet_saves_it(tmp_path):
     assert read_roster(path) == ROSTER
 
 
+def test_no_placeholder_or_control_character_of_a_roster_reaches_a_caption(tmp_path):
+    (tmp_path / "roster.csv").write_text("name,title,number,spellings\nCy Orr\0,N/A,-,NULL\nBo\u200b Poe,#REF!,,\n")
+    assert read_roster(tmp_path / "roster.csv") == (RosterEntry("Cy Orr"), RosterEntry("Bo Poe"))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("person,job\nCy Orr,captain\n", "needs a header"), ("name,title\n,captain\n", "Row 2")],
+    [
+        ("person,job\nCy Orr,captain\n", "needs a header"),
+        ("name,title\n,captain\n", "Row 2"),
+        ("```\nname,title\nCy Orr,captain\n```\n", "Row 4 .* no name"),
+        ("name,title\nCy Orr,captain, retired\n", "Row 2 .* more cells"),
+    ],
 )
 def test_a_bad_roster_gets_a_message(tmp_path, text, message):
     (tmp_path / "roster.csv").write_text(text)
