@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,12 +20,14 @@ from pipeline.photos.originals import read_photo
 from pipeline.photos.prepare import jpeg_and_metadata
 from pipeline.reading.credits import photographers_words
 from pipeline.reading.story import StoryText, read_story
-from pipeline.settings import resolve
+from pipeline.settings import WEIGHTS, resolve
 from pipeline.settings.drafting import VISION_MODEL
 from pipeline.settings.of_run import settings_of
 from pipeline.settings.templates import AUTO, template_of
 from pipeline.settings.training import DESCRIPTIONS, PASSAGES
+from pipeline.settings.weights import download_size, needs_download
 from pipeline.subjects.people import Story
+from pipeline.text_tables import readable_bytes
 from pipeline.writers.cache import SampleFeatures
 from pipeline.writers.live import LiveFeatures
 from warehouse.errors import JoganicError
@@ -32,6 +35,8 @@ from warehouse.items.labels import Template
 from warehouse.layout import DataDir
 from warehouse.trained.names import find_run
 from warehouse.trained.runs import RunFolder
+
+log = logging.getLogger(__name__)
 
 CALL_KEYWORDS = ("headline", "position", "template", "alternatives", "who", "when", "where", "date", "best_guess")
 MAX_ALTERNATIVES = 20
@@ -97,11 +102,13 @@ class Captioner:
             self.settings = resolve(
                 {**_FOR_A_FEW, **settings, "preset": "newsroom", "image_encoder": "siglip", "candidates": 0}
             )
+            self._announce_downloads("image")
             self.encoders = self._encoders("image", PASSAGES)
         else:
             self.run = find_run(self.data, str(run))
             decoding = {name: value for name, value in settings.items() if name not in _OF_THE_RULES}
             self.settings = settings_of(self.run, {**_FOR_A_FEW, **decoding})
+            self._announce_downloads(*self.settings.features_read)
             self.encoders = encoders_of(self.run, self.settings)
         self.encoders |= self._encoders(*self.settings.description_features)
         self.roster = roster_of(self.settings)
@@ -117,6 +124,16 @@ class Captioner:
             if not settings_of(trained).description_features:
                 settings.setdefault("vision_model", VISION_MODEL)
         return cls(run, data_dir, **settings)
+
+    def _announce_downloads(self, *features: str) -> None:
+        """Say how much the models of these features and the vision model will download, if any is missing."""
+        used = {*features, *self.settings.description_features}
+        names = [self.settings.flat()[setting] for feature, setting in WEIGHTS.items() if feature in used]
+        missing = [name for name in names if needs_download(name)]
+        if missing:
+            size = download_size(missing)
+            amount = "the hub does not say how much" if size is None else f"about {readable_bytes(size)} in all"
+            log.info("Downloading %s, once: %s.", " and ".join(missing), amount)
 
     def _encoders(self, *names: str) -> dict[str, Encoder]:
         return {name: FEATURES[name].encoder(self.settings, None) for name in names}

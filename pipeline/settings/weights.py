@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,31 @@ def cached_revision(name: str) -> str | None:
     repository, _, revision = name.partition("@")
     path = try_to_load_from_cache(repository, WEIGHTS_FILE, revision=revision or None)
     return Path(path).parent.name if isinstance(path, str) else None
+
+
+def needs_download(name: str) -> bool:
+    """Return whether a setting names a hub repository whose weights this machine lacks."""
+    if name == RANDOM or local_path(name) or name.startswith("IMAGENET") or name.endswith(_FILE_ENDINGS):
+        return False  # "IMAGENET1K_V1" is torchvision's, and not on the hub.
+    return bool(_REPOSITORY.fullmatch(name)) and not cached_revision(name)
+
+
+def download_size(names: Iterable[str]) -> int | None:
+    """Return the bytes of these repositories' weights, which are nearly all of a download, or None if the hub fails."""
+    import httpx
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    total = 0
+    for name in names:
+        repository, _, revision = name.partition("@")
+        try:
+            size = get_hf_file_metadata(hf_hub_url(repository, WEIGHTS_FILE, revision=revision or None)).size
+        except (OSError, ValueError, httpx.HTTPError):
+            return None  # The download will name the cause.
+        if size is None:
+            return None
+        total += size
+    return total
 
 
 def check_weights(name: str, flag: str) -> None:

@@ -5,6 +5,7 @@ import json
 import shutil
 
 import pytest
+from huggingface_hub import constants
 
 from pipeline.captioner import Captioner, GivenPhoto, Wishes, caption
 from pipeline.ingest.normalise import record_of
@@ -14,6 +15,7 @@ from pipeline.reading.story import read_story
 from pipeline.settings.source import SourceSettings
 from tasks.cli import main
 from tests.building import Desk, stories
+from tests.servers import Handler, reply
 from warehouse.errors import JoganicError
 from warehouse.tables.schemas import CAPTIONS, SCORES
 from warehouse.trained.names import find_run
@@ -163,6 +165,36 @@ def test_a_run_is_compared_with_a_baseline(desk, capsys):
     printed = capsys.readouterr().out
     assert find_run(desk.data, "tiny").name in printed
     assert "Captions compared: 4, of 4 and 4. Articles: 2." in printed
+
+
+def test_the_desk_says_how_much_it_will_download_before_it_does(server, tmp_path, monkeypatch, caplog):
+    hub = tmp_path / "hub"
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(hub))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", server.url("/{repo_id}/{revision}/{filename}"))
+    monkeypatch.setattr(Handler, "do_HEAD", Handler.do_GET, raising=False)
+    server.routes["/lab/eyes/main/model.safetensors"] = reply(headers={"X-Linked-Size": "1500000000"})
+    server.routes["/lab/words/v2/model.safetensors"] = reply(headers={"X-Linked-Size": "900000000"})
+    server.fallback = reply(status=404)  # An answer to HEAD has no body.
+    caplog.set_level("INFO", "pipeline.captioner")
+
+    def said(vision_model):
+        caplog.clear()
+        Captioner.for_desk("rules", tmp_path, image_weights="lab/eyes", vision_model=vision_model)
+        return [record.message for record in caplog.records if record.name == "pipeline.captioner"]
+
+    assert said("lab/words@v2") == ["Downloading lab/eyes and lab/words@v2, once: about 2.4 GB in all."]
+    assert server.paths() == list(server.routes), "only the sizes have been asked for"
+    assert said("lab/gone") == ["Downloading lab/eyes and lab/gone, once: the hub does not say how much."]
+
+    cached = hub / "models--lab--eyes"
+    for folder in ("refs", "snapshots/abc"):
+        (cached / folder).mkdir(parents=True)
+    (cached / "refs/main").write_text("abc")
+    (cached / "snapshots/abc/model.safetensors").touch()
+    assert said("lab/words@v2") == ["Downloading lab/words@v2, once: about 900.0 MB in all."]
+    server.seen.clear()
+    assert said("none") == [] and not server.seen
 
 
 def test_a_late_photo_is_the_only_one_encoded_and_damage_is_mended(desk, tmp_path, vision_model, monkeypatch):
