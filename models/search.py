@@ -104,11 +104,14 @@ def greedy(decoder: Decoder, state: State, limit: int) -> list[Hypothesis]:
     return _write_every_slot(decoder, state, limit, lambda probabilities, rows, *_: probabilities.argmax(-1)[rows])
 
 
-def sample(decoder: Decoder, state: State, draws: Tensor, temperature: float) -> list[list[Hypothesis]]:
+def sample(
+    decoder: Decoder, state: State, draws: Tensor, temperature: float, prefixes: Tensor | None = None
+) -> list[list[Hypothesis]]:
     """Return each photo's captions, one for each of its slots, sampled from the likeliest tokens.
 
     `draws` [B, slots, limit] are uniform random numbers. The caller draws them for each photo, so that its captions do
-    not depend on the rest of the batch. A slot whose draws are 0 is written greedily.
+    not depend on the rest of the batch. A slot whose draws are 0 is written greedily. `prefixes` [B, slots, tokens]
+    are the padded tokens that each slot writes first. Unlike the state's openings, they count in its log-probability.
     """
     _, slots_of_photo, limit = draws.shape
 
@@ -118,7 +121,11 @@ def sample(decoder: Decoder, state: State, draws: Tensor, temperature: float) ->
         cumulative = (weights / weights[:, :1]).pow(1 / temperature).cumsum(-1)
         threshold = draws.flatten(0, 1)[slots, step, None] * cumulative[:, -1:]
         rank = (cumulative < threshold).sum(-1, keepdim=True)
-        return likeliest.indices[rows].gather(1, rank)[:, 0]
+        columns = likeliest.indices[rows].gather(1, rank)[:, 0]
+        if prefixes is None or step >= prefixes.shape[2]:
+            return columns
+        required = prefixes.flatten(0, 1)[slots, step]
+        return torch.where(required != PAD, state.columns(required), columns)
 
     captions = _write_every_slot(decoder, state, limit, pick)
     return [captions[start : start + slots_of_photo] for start in range(0, len(captions), slots_of_photo)]

@@ -9,6 +9,7 @@ from pipeline import disk_estimates as disk
 from pipeline.features.base import Feature
 from pipeline.features.build import build_features, build_summary
 from pipeline.features.collapse import OVERRIDE, Succession, refuse_sample_over_archive
+from pipeline.features.descriptions import images_outside_training
 from pipeline.features.image import encode_images
 from pipeline.features.passages import SCENES_KEY, encode_passages
 from pipeline.features.registry import FEATURES
@@ -18,7 +19,7 @@ from pipeline.settings import WEIGHTS
 from pipeline.settings.features import RESNETS, SIGLIP
 from pipeline.settings.fields import flag
 from pipeline.settings.plugins import IMAGE_ENCODERS
-from pipeline.settings.training import PASSAGES
+from pipeline.settings.training import DESCRIPTIONS, PASSAGES
 from pipeline.settings.weights import check_weights, local_files
 from tasks.engine.options import remember_options
 from tasks.engine.stage import Stage
@@ -38,7 +39,7 @@ log = logging.getLogger(__name__)
 
 
 class _FeatureStage(Stage):
-    """What the task of every feature does. It reads the rest from the feature's record."""
+    """What the task of every feature does. It reads the rest from the feature's entry in `FEATURES`."""
 
     feature_name: ClassVar[str]
 
@@ -96,8 +97,9 @@ class _ArticleFeature(_FeatureStage):
 
     def work(self, workspace: Workspace) -> WorkSummary:
         articles = labelled_articles(self)
-        encoder = self.feature.encoder(self.settings, None)
-        return self.feature.cache(workspace, encoder.identity(), articles, encoder, self.unit, articles.labels.name)
+        encoder = self.feature.encoder(self.settings, None)  # None, since it needs no entity vectors
+        label_store = articles.labels.name  # The encoder reads the labels, so its items depend on them too.
+        return self.feature.cache(workspace, encoder.identity(), articles, encoder, self.unit, label_store)
 
 
 class EncodeImages(_PhotoFeature):
@@ -113,7 +115,36 @@ class EncodeImages(_PhotoFeature):
     def check(self) -> None:
         super().check()
         if self.settings.images.image_encoder not in RESNETS and self.latest() is None:
-            self.feature.size(self.settings)  # This builds the model, which is too slow to do before every build.
+            # This builds the model, only to fail early if it cannot be built. That is too slow for every build.
+            self.feature.size(self.settings)
+
+
+class DescribePhotos(_PhotoFeature):
+    """Cache what the vision model says of each photo that can get a draft."""
+
+    feature_name = DESCRIPTIONS
+    upstream = (Ingest, DownloadImages)
+
+    @property
+    def _describes_all(self) -> bool:
+        """Describing is slow and no decoder reads it, so training photos are left out unless they may be drafted."""
+        is_divided_anew = bool(self.settings.division.fold)
+        return is_divided_anew or "train" in self.settings.selection.split_names
+
+    @cached_property
+    def lineage(self) -> str:
+        return digest(
+            self.task_family, self.own_settings(), self._describes_all, [task.lineage for task in self.requires()]
+        )
+
+    def inputs(self) -> dict[str, str]:
+        if self._describes_all:
+            return super().inputs()
+        return super().inputs() | {"records": self.of(Ingest).digests["records"]}
+
+    def work(self, workspace: Workspace) -> WorkSummary:
+        wanted = None if self._describes_all else images_outside_training(self.of(Ingest).folder)
+        return encode_images(workspace, self.feature, self.of(DownloadImages), wanted)
 
 
 class EncodeArticles(_FeatureStage):
@@ -127,11 +158,15 @@ class EncodeArticles(_FeatureStage):
 
     @property
     def encodes(self) -> bool:
-        """False in a build without this feature, which still needs the tokeniser and the articles' lengths."""
+        """Say whether the build has this feature, or the user asked for this task by name.
+
+        If not, the task only measures the articles' lengths in tokens, which every build needs.
+        """
         return self.feature_name in self.settings.feature_names or self.goal == self.task_family
 
     @cached_property
     def lineage(self) -> str:
+        """An experiment's variants share this task if they agree on these, so that it is scheduled only once."""
         return digest(self.task_family, self.own_settings(), self.encodes)
 
     def inputs(self) -> dict[str, str]:
@@ -139,7 +174,7 @@ class EncodeArticles(_FeatureStage):
         inputs = {"articles": digests["articles"], **self.weights_input()}
         if self.settings.decoder.use_position:
             inputs["photo positions"] = digests["records"]
-        if self.settings.decoder.finds_subject:
+        if self.settings.decoder.finds_subject:  # Every article that has a photo is then encoded to its end.
             inputs["whole for every photo"] = "true"
         if not self.encodes:
             inputs["lengths only"] = "true"
@@ -213,6 +248,7 @@ class EncodePassages(_ArticleFeature):
         return {name: value for name, value in settings.items() if name != "image_patches"}
 
     def inputs(self) -> dict[str, str]:
+        # The fixed texts that tell a photo of people from one of things are encoded here too. They are the scenes.
         return super().inputs() | {"records": self.of(Ingest).digests["records"], "scenes": SCENES_KEY}
 
     def work(self, workspace: Workspace) -> WorkSummary:
@@ -239,7 +275,7 @@ class BuildFeatures(Stage[Build]):
     groups = ("division",)
 
     def check(self) -> None:
-        if not self.settings.source.source:
+        if not self.settings.source.source:  # The built-in archive must not replace a build of real data.
             refuse_sample_over_archive(self.data)
 
     def requires(self) -> list[Stage]:
@@ -266,12 +302,16 @@ class BuildFeatures(Stage[Build]):
         return KeptBuild.of(output, self.of(Ingest), for_run=bool(self.given_run))
 
     def publish(self, output: Output[Build]) -> None:
+        """Make the build current, unless its source changed meanwhile or it has lost too many records.
+
+        An experiment's build only shows its rows in the tables, and never becomes current.
+        """
         if self.is_trial:
             list_build(self.data)
             return
         ingested = self.of(Ingest)
         entry = self._catalog_entry(output)
-        succession = Succession(self.data, entry)
+        succession = Succession(self.data, entry)  # This finds the earlier builds of the same source.
         if not self.settings.build.allow_shrink:
             self.clone(Ingest).check_unchanged(ingested.recipe.inputs.get("files"), OVERRIDE)
             succession.check_loss()
@@ -280,10 +320,12 @@ class BuildFeatures(Stage[Build]):
         log.info("%s", build_summary(self.data, output))
 
     def reused(self, output: Output[Build]) -> None:
+        """Note the settings that the user gave, which `joganic status` takes as its defaults."""
         if not self.is_trial and Catalog.read(self.data).current == output.folder.name:
             remember_options(self.data, self.given)
 
     def is_published(self, output: Output[Build]) -> bool:
+        """Say whether the build has been current at any time since this command began."""
         if self.is_trial:
             return True
         return was_current(self.data, output, self.of(Ingest), self._catalog_entry(output), since=self.invoked)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pipeline.drafting.draft import Draft
 from pipeline.drafting.phrases import ngrams
-from pipeline.drafting.trace import BLANK, DATED, UNTRACED, contains, trace
+from pipeline.drafting.trace import BLANK, DATED, UNTRACED, contains, spelled_out, trace
 from pipeline.metric_protocol import prepare
 from pipeline.subjects.evidence import FILE_NAME, KEYWORD, NOTE, Evidence
 from pipeline.subjects.names import Span, folded, name_words, named_in
@@ -140,6 +140,11 @@ def _stems(text: str) -> set[str]:
     return {word.removesuffix("s")[:7] for word in folded(text).split() if word not in _FILLER and word[1:2].isalnum()}
 
 
+def _says(text: str, words: str) -> bool:
+    """Say whether the text has each of these words, in any order, as it is or spelled out."""
+    return _stems(words) <= _stems(text) or _stems(spelled_out(words, text)) <= _stems(text)
+
+
 def _unsupported_claims(
     doc: Doc, labels: CaptionLabels, named: dict[int, Span], story: Story, opening: str
 ) -> Iterator[str]:
@@ -151,11 +156,10 @@ def _unsupported_claims(
     sentence = Sentence(doc, 0, labels.mentions)
     for index, span in named.items():
         person = story.people[index]
-        titles = _stems(" ".join(title.words for title, _ in person.titles))
-        nearby = _stems(" ".join(story.sentence_at(start) for start, _ in person.mentions))
+        titles = " ".join(title.words for title, _ in person.titles)
+        nearby = " ".join(story.sentence_at(start) for start, _ in person.mentions)
         for claim in claims_about(sentence.name_at(span, list(named.values()))):
-            words = _stems(claim.words)
-            is_supported = words <= nearby and (not claim.role or _stems(claim.role) <= titles)
+            is_supported = _says(nearby, claim.words) and _says(titles, claim.role)
             if not is_supported and not contains(opening, claim.words):
                 yield claim.words
 

@@ -17,6 +17,17 @@ _TRIMMED = re.compile(r"^(?:[Tt]he|[Aa]n?) |['’]s$")  # "the Senate's" is soug
 _WORD_OR_NUMBER = re.compile(r"\w+(?:[.,:]\d+)*")  # "Lund", "1,500" and "7:30"
 _SENTENCE_START = re.compile(r"(?:^|[.!?:]\s)[\s\"“‘'(]*$")
 _UNITS = {"$": r"\$|dollar", "€": "€|euro", "£": "£|pound", "%": "%|per ?cent"}
+# A caption often shortens a title or a state that its story spells out.
+_LONG_FORMS = dict(
+    pair.split("=")
+    for pair in """Gov=Governor Sen=Senator Rep=Representative Rev=Reverend Supt=Superintendent Prof=Professor
+    Sgt=Sergeant Lt=Lieutenant Capt=Captain Maj=Major Col=Colonel Gen=General Dept=Department Ala=Alabama Ariz=Arizona
+    Ark=Arkansas Calif=California Colo=Colorado Conn=Connecticut Fla=Florida Ill=Illinois Ind=Indiana Kan=Kansas
+    Ky=Kentucky Md=Maryland Mass=Massachusetts Mich=Michigan Minn=Minnesota Miss=Mississippi Mo=Missouri Mont=Montana
+    Neb=Nebraska Nev=Nevada Okla=Oklahoma Ore=Oregon Pa=Pennsylvania Tenn=Tennessee Va=Virginia Vt=Vermont
+    Wash=Washington Wis=Wisconsin Wyo=Wyoming""".split()
+)
+_SHORT_WORD = re.compile(r"\b([A-Z][a-z]{1,4})\b\.?")  # "Gov." or "Okla"
 
 
 class Traced(NamedTuple):
@@ -49,6 +60,16 @@ def occurrences(words: str, text: str) -> Iterator[re.Match[str]]:
 
 def contains(text: str, words: str) -> bool:
     return next(occurrences(words, text), None) is not None
+
+
+def spelled_out(words: str, text: str) -> str:
+    """Replace abbreviations by the longer words of `text` that they stand for: "Okla Gov." by "Oklahoma Governor"."""
+
+    def long_form(match: re.Match[str]) -> str:
+        word = _LONG_FORMS.get(match[1])
+        return word if word and contains(text, word) else match.group()
+
+    return _SHORT_WORD.sub(long_form, words)
 
 
 def _checkable(caption: str, labels: CaptionLabels) -> list[Mention]:
@@ -91,7 +112,9 @@ def trace(caption: str, labels: CaptionLabels, story: Story, supplied: Sequence[
     traces = []
     for mention in _checkable(caption, labels):
         span = (mention.text, mention.label, mention.start, mention.end)
-        matches = [match for match in occurrences(mention.text, story.text) if _means_the_same(mention, match)]
+        spellings = dict.fromkeys([mention.text, spelled_out(mention.text, story.text)])
+        matches = [match for words in spellings for match in occurrences(words, story.text)]
+        matches = [match for match in matches if _means_the_same(mention, match)]
         if matches:
             start, end = min(matches, key=lambda match: abs(match.start() - near)).span()
             traces.append(Traced(*span, ARTICLE, start, end, story.sentence_at(start)))

@@ -125,7 +125,10 @@ class VariantRun(NamedTuple):
 
 
 def _mean_estimates(runs: Sequence[VariantRun], split: str, resamples: int) -> dict[str, Estimate]:
-    """Average over seeds. All runs get the same draws of articles, so their resamples can be averaged too."""
+    """Return each metric's mean over the seeds, with its value in each bootstrap resample of the articles.
+
+    All runs are resampled alike, so their resamples can be averaged too.
+    """
     estimates = defaultdict(list)
     for run in runs:
         rows = [row for row in CAPTIONS.read(run.scored.folder) if row.split == split and row.reference is not None]
@@ -140,7 +143,7 @@ def _mean_estimates(runs: Sequence[VariantRun], split: str, resamples: int) -> d
 def variant_scores(
     experiment: str, runs_of: Mapping[str, Sequence[VariantRun]], split: str, benchmark: str, resamples: int
 ) -> Iterator[VariantScore]:
-    """Yield a row for each variant and metric."""
+    """Yield a row for each variant and metric. Means come from the stored scores, and intervals from the bootstrap."""
     estimates_of = {variant: _mean_estimates(runs, split, resamples) for variant, runs in runs_of.items()}
     published = published_scores(benchmark)
     for variant, runs in runs_of.items():
@@ -195,11 +198,13 @@ def _table(title: str, scores: Sequence[VariantScore], headings: Mapping[str, st
             cells = [f"*{figures[metric]:.2f}*" if metric in figures else "-" for metric in headings]
             rows.append([f"*published: {label}*", "", *cells])
 
-    if _HOURS not in headings:  # the strongest baseline reads faces and objects, so no variant here stands for it
+    # Tables 3 and 8 open with Transform and Tell, the paper's strongest baseline, for which no variant here stands.
+    is_table_10 = _HOURS in headings
+    if not is_table_10:
         add_published_row("tell-full", "Tell (full)")
-    for metrics in by_metric(scores, "variant"):
-        variant = metrics["cider"].variant
-        rows.append([f"`{variant}`", str(metrics["cider"].seeds), *(_cell(metrics.get(name)) for name in headings)])
+    for score_of_metric in by_metric(scores, "variant"):
+        variant, seeds = score_of_metric["cider"].variant, score_of_metric["cider"].seeds
+        rows.append([f"`{variant}`", str(seeds), *(_cell(score_of_metric.get(name)) for name in headings)])
         add_published_row(variant, VARIANTS[variant].label)
     return f"## {title}\n\n{markdown_table(rows)}\n\n" if scores else ""
 
@@ -216,13 +221,14 @@ def as_markdown(scores: Sequence[VariantScore], benchmark: str, notes: Sequence[
     if benchmark:
         text += f"Rows in italics are what Yang et al. (2021) report on the whole of {benchmark}.\n"
 
+    # `mstr` is multi-span text reading. Its other token limits, such as `mstr-800`, are in Table 10 alone.
     main_scores = [score for score in scores if not score.variant.startswith("mstr-")]
     length_scores = [score for score in scores if score.variant.startswith(("longformer", "joganic", "mstr"))]
     main_headings = dict(PAPER_HEADINGS)
     if any(score.metric == _GAP_TO_FULL for score in scores):
         main_headings[_GAP_TO_FULL] = "CIDEr less `full`'s"
     component_headings: dict[str, str] = {}
-    for name in ("component", *COMPONENTS):
+    for name in ("component", *COMPONENTS):  # The first is all five together.
         component_headings |= {f"{name}_precision": f"{name} P", f"{name}_recall": f"{name} R"}
     length_headings = {name: heading for name, heading in PAPER_HEADINGS.items() if name not in component_headings}
     length_headings[_HOURS] = "Hours an epoch"
@@ -236,11 +242,11 @@ def ablation(
 ) -> WorkSummary[Derived]:
     """Write the rows and the Markdown. `benchmark` is GoodNews or NYTimes800k if the source is one, and else empty."""
     settings = workspace.settings
-    split = settings.selection.split_names[-1]
+    split = settings.selection.split_names[-1]  # This is test, if it was drafted.
     scores = list(variant_scores(name, runs_of, split, benchmark, settings.scoring.resamples))
     ABLATIONS.write(workspace.folder, scores, part_name(name))
     notes = [f"Knowledge base: {coverage(build)}"]
-    if settings.decoding.candidates:
+    if settings.decoding.candidates:  # `zero-text` is the variant whose decoder is not given the article.
         notes.append("Drafts were chosen among candidates, which are checked against the article even in `zero-text`")
     all_runs = [run for runs in runs_of.values() for run in runs]
     all_scores = [score for run in all_runs for score in SCORES.read(run.scored.folder) if score.split == split]

@@ -47,7 +47,8 @@ QUESTIONS = (
 _MOST_TOKENS = 28
 # The model's mistakes are mostly in the last phrases of a long sentence, so it is nudged to stop early.
 _FULL_STOP_BONUS = 2.0
-# A token must be a lower-case word or a piece of one: " podium", "ing", "-". A comma often opens lettering.
+# A token must be a lower-case word or a piece of one: " podium", "ing", "-". Commas are barred, since a sign's
+# text often follows one.
 _PLAIN_TOKEN = re.compile(r" ?[a-z]+|[.-]|'s")
 # An answer ends at its full stop, or where lettering would follow: "a sign with the" or "a logo for".
 _ENDING = re.compile(r"\.$| with the$|(?<=logo) for$")
@@ -120,7 +121,7 @@ class Describer:
 
     @cached_property
     def _prompt_ids(self) -> tuple[int, list[Tensor]]:
-        """Return the number of tokens with which all prompts begin, the photo's among them, and each one's others."""
+        """Return the length of the prompts' shared start, which holds the photo, and each prompt's remaining tokens."""
         blank = Image.new("RGB", (64, 64))
         prompts = [self.processor(text=self.prompt(question), images=[blank]).input_ids[0] for question in QUESTIONS]
         shared = next(index for index, tokens in enumerate(zip(*prompts, strict=False)) if len(set(tokens)) > 1)
@@ -133,11 +134,11 @@ class Describer:
         inputs = inputs.to(self.hardware.device, self.hardware.dtype)
         shared, _ = self._prompt_ids
         inputs["input_ids"] = inputs["input_ids"][:, :shared]
-        del inputs["attention_mask"]
+        del inputs["attention_mask"]  # It covers the uncut prompt, and nothing is padded.
         return self.model(**inputs, use_cache=True, logits_to_keep=1).past_key_values
 
     def _answer(self, question: Question, prompt: Tensor, cache: Any, photos: int) -> list[str]:
-        """Write each photo's answer greedily. A finished answer leaves the batch."""
+        """Write each photo's answer greedily. A finished answer leaves the batch, and one that never ends is ""."""
         answers = [""] * photos
         written: dict[int, list[int]] = {photo: [] for photo in range(photos)}
         tokens = prompt.expand(photos, -1)
@@ -165,6 +166,7 @@ class Describer:
 
     @torch.inference_mode()
     def __call__(self, jpegs: Sequence[bytes]) -> list[bytes]:
+        """Return a packed `Description` for each photo."""
         cache = self._read_photos(jpegs)
         _, prompts = self._prompt_ids
         answers = [

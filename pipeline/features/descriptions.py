@@ -1,10 +1,12 @@
 """The feature `descriptions`: what a frozen vision-language model says of each photo."""
 
 import json
+from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.features.base import Encoder, Feature, Size
 from pipeline.settings import Settings
+from warehouse.tables.records import RECORDS
 
 _BYTES = 120  # of a usual item
 
@@ -21,6 +23,12 @@ class Description(NamedTuple):
     @classmethod
     def unpack(cls, item: bytes) -> "Description":
         return cls(*json.loads(item))
+
+
+def images_outside_training(ingested: Path) -> set[str]:
+    """Return the paths or URLs of the photos that lack a caption, or are held out for validation or testing."""
+    records = RECORDS.values(ingested, "image", "split", "caption")
+    return {image for image, split, caption in records if split != "train" or caption is None}
 
 
 def _describer(settings: Settings, knowledge: object) -> Encoder:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -116,11 +116,13 @@ def _copy_vectors_from_grids(workspace: Workspace, identity: str, photos: KeyedI
             writer.put(key, Quantised.of(Quantised.unpack(grids[key]).vectors[:1]).as_array())
 
 
-def encode_images(workspace: Workspace, feature: Feature, downloads: Output) -> WorkSummary[Encoded]:
-    """Cache a feature of each stored photo."""
+def encode_images(
+    workspace: Workspace, feature: Feature, downloads: Output, wanted: Container[str] | None = None
+) -> WorkSummary[Encoded]:
+    """Cache a feature of each stored photo, or only of those whose paths or URLs are `wanted`."""
 
     def photos() -> Iterator[tuple[str, str]]:
-        rows = DOWNLOADS.read(downloads.folder)
+        rows = (row for row in DOWNLOADS.read(downloads.folder) if wanted is None or row.image in wanted)
         return ((row.photo_key, row.download_key) for row in rows if row.photo_key and row.download_key)
 
     settings = workspace.settings

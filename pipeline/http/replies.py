@@ -32,6 +32,7 @@ TRANSIENT = frozenset({UNKNOWN_HOST, CONNECTION_FAILED, TLS_FAILED, TIMED_OUT, H
 
 _STATUS_REASONS = {401: FORBIDDEN, 403: FORBIDDEN, 404: NOT_FOUND, 408: TIMED_OUT, 410: NOT_FOUND, 429: THROTTLED}
 _OPT_OUTS = frozenset({"noai", "noimageai", "noindex", "noimageindex", "none"})
+# These are written `name: value`, and must not be taken for a robot's name.
 _VALUED_DIRECTIVES = frozenset({"unavailable_after", "max-snippet", "max-image-preview", "max-video-preview"})
 
 
@@ -65,7 +66,7 @@ class Reply:
 
     @property
     def retry_after(self) -> float | None:
-        """Return the seconds that the server asks us to wait."""
+        """Return the seconds that the server asks us to wait, if it says. The header holds seconds or a date."""
         value = self.headers.get("retry-after", "").partition("\n")[0].strip()
         try:
             if value.replace(".", "", 1).isdecimal():
@@ -82,7 +83,8 @@ class Reply:
             agent = AGENT
             for part in line.split(","):
                 name, colon, rest = (text.strip() for text in part.partition(":"))
-                if colon and name not in _VALUED_DIRECTIVES and " " not in name:  # as in "otherbot: noindex"
+                # A robot's name, as in "otherbot: noindex", holds for the rest of the line. A date's time has a space.
+                if colon and name not in _VALUED_DIRECTIVES and " " not in name:
                     agent, name = name, rest
                 if agent in (AGENT, "*") and name in _OPT_OUTS:
                     return name

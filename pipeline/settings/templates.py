@@ -8,7 +8,10 @@ ORACLE = "oracle"  # The published caption's own components are used.
 
 
 def names(text: str, known: tuple[str, ...], what: str, separator: str = ",") -> tuple[str, ...]:
-    """Return the `known` names that a list such as `val,test` holds, in the order of `known`."""
+    """Return the `known` names that a list such as `val,test` holds, in the order of `known`.
+
+    An unknown name raises an error, in which `what` says what kind of name was expected, such as "a split".
+    """
     given = [name.strip().lower() for name in text.split(separator) if name.strip()]
     for name in given:
         if name not in known:

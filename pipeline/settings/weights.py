@@ -68,7 +68,7 @@ def download_size(names: Iterable[str]) -> int | None:
 
 
 def check_weights(name: str, flag: str) -> None:
-    """Refuse a name that can only be a path, if nothing is there."""
+    """Raise if the name cannot be that of a hub repository, and no such path exists."""
     if local_path(name) is None and (not _REPOSITORY.fullmatch(name) or name.endswith(_FILE_ENDINGS)):
         raise JoganicError(f"{flag}: there is nothing at {Path(name).expanduser().resolve()}. Correct the path.")
 
@@ -82,7 +82,7 @@ def local_files(name: str) -> list[Path]:
 
 
 def _how_to_save(model: str) -> str:
-    """Return advice for an older model, which may have only `pytorch_model.bin`. That is a pickle."""
+    """Return advice for a model that has only `pytorch_model.bin`, a pickle, which could run code if loaded."""
     code = (
         "import sys, transformers as t; "
         "[each.from_pretrained(sys.argv[1]).save_pretrained(sys.argv[2]) for each in (t.AutoModel, t.AutoProcessor)]"
@@ -133,7 +133,7 @@ def model_files(name: str, files: tuple[str, ...], flag: str) -> list[Path]:
 
 
 def load_pretrained(model_class: Any, folder: Path, flag: str, dtype: Any = "float32") -> Any:
-    """Return a model of transformers. The file may hold other parts too, which are not read.
+    """Return a model of transformers. The file may also hold weights that this class does not use.
 
     The library would fill in missing weights at random, with a warning among many others. Here that is an error.
     """
@@ -154,7 +154,7 @@ def load_pretrained(model_class: Any, folder: Path, flag: str, dtype: Any = "flo
 def remembered(weights: Path, question: str, compute: Callable[[], bytes]) -> bytes:
     """Return `compute()`, which answers a `question` about a file of weights, or the answer of an earlier process.
 
-    Answers are kept in the user's cache folder, each after its own checksum, until the file is changed or moved.
+    Answers are kept in the user's cache folder until the weights change or move. A checksum precedes each in its file.
     """
     if weights.stat().st_size < LARGE_FILE_BYTES:
         return compute()

@@ -24,6 +24,7 @@ _THINGS = "thing place event organization school company program project group d
 _BODIES = ("Board", "Department", "University", "College", "House", "Chamber", "Office", "Council", "Bureau", "City")
 _ALSO_ADJECTIVES = ("senior", "junior", "sophomore", "freshman", "veteran", "native")  # The tagger errs on these.
 _ROLE_VERBS = ("serve", "work", "act")  # as in "serves as treasurer"
+_APPOINTING_VERBS = ("name", "appoint", "elect", "announce", "choose")  # as in "was named editor"
 
 
 class Title(NamedTuple):
@@ -88,6 +89,8 @@ def claims_about(name: NameInSentence) -> Iterator[Claim]:
             return
         if phrase[0].lower_ in ("of", "from"):
             yield Claim(phrase[1:].text)
+        elif doc[start - 1].lower_ in ("is", "was") and _head_of(phrase).pos_ in ("ADJ", "VERB"):
+            return  # such as "was pleased by the show"
         elif start == first or phrase[0].pos_ in ("ADP", "CCONJ", "SCONJ") or phrase[0].tag_ in ("VBZ", "VBD", "VBG"):
             return
         else:
@@ -104,7 +107,7 @@ def _only_leads_on(token: Token) -> bool:
 
 def _head_of(phrase: Doc) -> Token:
     """Return the word that names the role: "pitcher" in "a relief pitcher for the Dodgers"."""
-    words = [token for token in phrase if not token.is_punct]
+    words = [token for token in phrase if not token.is_punct] or list(phrase)
     before_preposition = list(takewhile(lambda token: token.pos_ != "ADP", words)) or words
     # In "Board of Education member" and "Board of Education Chair", the preposition is part of a body's name.
     is_of_a_body = before_preposition[-1].text in _BODIES
@@ -258,16 +261,19 @@ def _predicates(name: NameInSentence) -> Iterator[str]:
     """Read "the president of the union" from "Allen is the president of the union", or from "Allen, who is …"."""
     head = name.head
     verbs = [verb for verb in children(head, "relcl") if any(word.tag_ == "WP" for word in children(verb, "nsubj"))]
-    if head.dep_ == "nsubj":
+    if head.dep_ in ("nsubj", "nsubjpass"):
         verbs.append(head.head)
     for verb in verbs:
         auxiliaries = {word.lower_ for word in children(verb, "aux")}
         is_present = verb.tag_ == "VBZ" or auxiliaries in ({"has"}, {"is"})
-        if not is_present or children(verb, "neg"):
+        # "Was named editor in 2009" may no longer hold, so an appointment counts only if no year is near.
+        has_year = any(token.shape_ == "dddd" for token in verb.subtree)
+        is_appointed = verb.lemma_ in _APPOINTING_VERBS and bool(children(verb, "auxpass")) and not has_year
+        if not (is_present or is_appointed) or children(verb, "neg"):
             continue
-        roles = children(verb, "attr") if verb.lemma_ == "be" else []
-        if verb.lemma_ in _ROLE_VERBS:
-            roles = [role for word in children(verb, "prep") if word.text == "as" for role in children(word, "pobj")]
+        roles = children(verb, "attr", "oprd") if verb.lemma_ == "be" or is_appointed else []
+        if verb.lemma_ in _ROLE_VERBS or is_appointed:
+            roles += [role for word in children(verb, "prep") if word.text == "as" for role in children(word, "pobj")]
         for role in roles:
             phrase = _phrase_from(role.left_edge.i, name)[: role.right_edge.i + 1 - role.left_edge.i]
             if _is_role(phrase, name):

@@ -14,7 +14,7 @@ from pipeline.runtime.hardware import Hardware
 from pipeline.settings.drafting import DecodingSettings
 from pipeline.settings.of_run import settings_of
 from pipeline.writers.batches import MAX_CAPTION_TOKENS, make_context, padded
-from pipeline.writers.brief import Brief, Written, joined
+from pipeline.writers.brief import Brief, Subject, Written, joined
 from pipeline.writers.cache import SampleFeatures
 from pipeline.writers.kinds import has_leading_space
 from pipeline.writers.loading import load_decoder
@@ -44,6 +44,13 @@ def beside_subject(brief: Brief) -> SampleFeatures:
     line = story.text.count("\n", 0, start)
     paragraphs = max(0, line - 1) if story.has_headline else line
     return features._replace(position=features.position._replace(paragraphs_before=paragraphs))
+
+
+def suggested_openings(subject: Subject) -> list[str]:
+    """Return a likely person's name with the story's own title. Left to itself, a decoder often invents a title."""
+    if subject.is_given or not subject.parts:
+        return []
+    return [joined(subject.parts).removesuffix(",")]
 
 
 class DecoderWriter:
@@ -109,25 +116,32 @@ class DecoderWriter:
     def _state(self, briefs: Sequence[Brief], context: Context, alpha: Tensor, slots: int) -> State:
         if not any(brief.subject.is_given for brief in briefs):
             return State(context, alpha, slots)
-        openings = []
-        for brief in briefs:
-            words = joined(brief.subject.parts) if brief.subject.is_given else ""
+        openings = [joined(brief.subject.parts) if brief.subject.is_given else "" for brief in briefs]
+        return State(context, alpha, slots, openings=self._first_tokens(openings))
+
+    def _first_tokens(self, openings: Sequence[str]) -> Tensor:
+        """Return the padded tokens [openings, tokens] with which captions start if they start with these words."""
+        rows = []
+        for words in openings:
             ids = self.tokens.caption(words, MAX_CAPTION_TOKENS, leading_space=has_leading_space(self.settings))
-            openings.append(np.array(ids[:-1] if words else [], int))  # without `</s>`
-        return State(context, alpha, slots, openings=padded(openings, PAD)[0].to(self.hardware.device))
+            rows.append(np.array(ids[:-1] if words else [], int))  # without `</s>`
+        return padded(rows, PAD)[0].to(self.hardware.device)
 
     def _sample(self, briefs: Sequence[Brief], state: State) -> list[list[search.Hypothesis]]:
         """Each brief has random numbers of its own, so its captions do not depend on what else is in the batch."""
-        draws = []
+        draws, openings = [], []
         for brief in briefs:
             seed = digest(brief.story.text, brief.features.position, brief.subject.option)
             uniform = np.random.default_rng(int(seed, 16)).random((state.slots, self.decoding.max_caption_tokens))
-            uniform[0] = 0  # this makes the first caption the greedy one
+            greedy = ["", *suggested_openings(brief.subject)][: state.slots]
+            uniform[: len(greedy)] = 0
             draws.append(uniform)
+            openings += [*greedy, *[""] * (state.slots - len(greedy))]
+        prefixes = self._first_tokens(openings).unflatten(0, (len(briefs), state.slots))
         if self.follows_subject:
-            self._restrict(state, [brief.story.text for brief in briefs])
+            self._restrict(state, [brief.story.text for brief in briefs], prefixes)
         uniforms = torch.tensor(np.stack(draws), dtype=torch.float32, device=self.hardware.device)
-        return search.sample(self.model, state, uniforms, TEMPERATURE)
+        return search.sample(self.model, state, uniforms, TEMPERATURE, prefixes)
 
     def _tokens_of(self, text: str) -> list[int]:
         return list(set(self.tokens.article(text, leading_space=True).ids))
@@ -138,7 +152,7 @@ class DecoderWriter:
         words = (phrase.words for phrase in PHRASES.read(self.run.path) if " " not in phrase.words)
         return [*range(min(_COMMON_TOKENS, len(self.tokens))), *self._tokens_of(" ".join(words))]
 
-    def _restrict(self, state: State, texts: Sequence[str]) -> None:
+    def _restrict(self, state: State, texts: Sequence[str], prefixes: Tensor) -> None:
         """Let each brief's captions have only the usual tokens and those of its story, in either case.
 
         The output layer is then a quarter of the size, and fewer names are made up.
@@ -147,6 +161,7 @@ class DecoderWriter:
         allowed = torch.zeros(len(texts), len(self.tokens), dtype=torch.bool)
         allowed[:, self._usual_tokens] = True
         allowed.scatter_(1, state.context.tokens.cpu(), True)
+        allowed.scatter_(1, prefixes.flatten(1).cpu(), True)
         if state.openings is not None:
             allowed.scatter_(1, state.openings.cpu(), True)
         for row, text in zip(allowed, texts, strict=True):

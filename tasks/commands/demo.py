@@ -1,4 +1,4 @@
-"""The end of `make demo`: a sample story at the desk, and the way to the pages that were written."""
+"""The last step of `make demo`. It runs `joganic desk` on the sample story, and then prints the report's path."""
 
 import sys
 from pathlib import Path

@@ -258,8 +258,10 @@ def test_a_subset_shares_its_features_with_the_whole(desk):
 
 
 def test_a_vision_model_describes_each_photo_once_and_trains_nothing(desk, vision_model):
-    check(desk.build(vision_model=vision_model), {"DescribePhotos": 14, **JOIN, **DRAFT})
+    check(desk.build(vision_model=vision_model), {"DescribePhotos": 6, **JOIN, **DRAFT})
     assert desk.build(vision_model=vision_model) == {}
+    done = desk.build("GenerateCaptions", vision_model=vision_model, splits="train", guidance="auto")
+    assert (done["DescribePhotos"], done["GenerateCaptions"]) == (8, 8) and "TrainDecoder" not in done
 
 
 def test_a_changed_roster_is_drafted_with(desk, tmp_path):

@@ -112,7 +112,7 @@ class Table(Generic[Row]):
             kind, description, *marks = typing.get_args(hints[field.name])
             nullable = isinstance(kind, types.UnionType)
             if nullable:
-                kind = typing.get_args(kind)[0]
+                kind = typing.get_args(kind)[0]  # Every union here is written `T | None`.
             columns.append(Column(field.name, kind, nullable, description, ADDED in marks, DAY in marks))
         return columns
 
@@ -176,6 +176,7 @@ class Table(Generic[Row]):
         return self.write_part(self.path(folder, part), rows)
 
     def write_part(self, path: Path, rows: Iterable[Row]) -> str:
+        """Write the rows to this file, and return their digest."""
         with self._writer(path) as writer:
             for row in rows:
                 writer.add(row)
@@ -216,7 +217,7 @@ class Table(Generic[Row]):
         version = (stored.metadata or {}).get(_VERSION_KEY, b"none").decode()
         migrations = self.format.migrations_from(version, path)
         unknown_columns = set(stored.names) - set(self.schema.names)
-        if unknown_columns and not migrations:
+        if unknown_columns and not migrations:  # An old part may have columns that a migration removes.
             raise JoganicError(f"{path} has the column {min(unknown_columns)!r} of a later release. Upgrade joganic.")
         return migrations
 
@@ -276,17 +277,20 @@ def part_name(*keys: str) -> str:
 
 
 def drafts_part(run: str, build: str, split: str, guidance: str, *, captioned: bool) -> str:
-    """Photos without a caption are drafted whatever `--splits` says, so their rows get a part of their own."""
+    """Return the name of the part for these drafts.
+
+    Photos without a caption are drafted whatever `--splits` says, so their rows get a part of their own.
+    """
     if captioned:
         return part_name(run, build, split, guidance)
     return part_name(run, build, split, guidance, "uncaptioned")
 
 
 def part_keys(part: Path) -> dict[str, str]:
-    """Return what the name of a run table's part says of all its rows."""
+    """Return what a part's name says of all its rows, in a table that is kept by run, such as `captions`."""
     return dict(zip(("run", "build", "split", "guidance"), map(unquote, part.stem.split("--")), strict=False))
 
 
 def run_of_part(part: Path) -> str:
-    """Return the run that a part's rows come from, without decoding settings such as `+beam_size=4`."""
+    """Return the name of the run that a part's rows come from, less any suffix such as `+beam_size=4`."""
     return part_keys(part)["run"].partition("+")[0]

@@ -1,4 +1,7 @@
-"""Word and entity vectors: a flat matrix, and tries from names to its rows. All is memory-mapped, and none pickled."""
+"""Word and entity vectors: a flat matrix, and tries from names to its rows. All is memory-mapped, and none pickled.
+
+A trie numbers its keys in an order of its own, so two arrays translate between those ids and the matrix's rows.
+"""
 
 import json
 import shutil
@@ -60,10 +63,14 @@ def write_vectors(
     redirects: Iterable[tuple[str, int]] = (),
     anchors: Iterable[tuple[str, int]] = (),
 ) -> VectorsSummary:
-    """Store a stream of vectors, with other names for some rows. The folder counts once its summary is written."""
+    """Replace the folder by a stream of vectors. It is complete once its summary is written.
+
+    `redirects` are pairs of a Wikipedia redirect's title and a row, and `anchors` are pairs of a link's text and a row.
+    """
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     width = 0
+    # The keys go to disk, because they are read three times and may not fit in memory.
     with (folder / _MATRIX).open("wb") as matrix, tempfile.TemporaryFile("w+", dir=folder) as spool:
         for names, vectors in blocks:
             matrix.write(vectors.astype("<f4").tobytes())
@@ -75,10 +82,10 @@ def write_vectors(
             return (key for line in spool for key in json.loads(line))
 
         keys = Trie(all_keys())
-        key_of_row = np.fromiter((keys[key] for key in all_keys()), np.int32)
+        key_of_row = np.fromiter((keys[key] for key in all_keys()), np.int32)  # the id of each row's key
         is_entity = np.fromiter((key.startswith(ENTITY) for key in all_keys()), bool)
-    row_of_key = np.unique(key_of_row, return_index=True)[1].astype(np.int32)
-    entity_rows = np.sort(row_of_key[is_entity[row_of_key]])
+    row_of_key = np.unique(key_of_row, return_index=True)[1].astype(np.int32)  # the first row with each id
+    entity_rows = np.sort(row_of_key[is_entity[row_of_key]])  # those first rows that are entities
     keys.save(str(folder / _KEYS))
     for name, array in ((_KEY_OF_ROW, key_of_row), (_ROW_OF_KEY, row_of_key), (_ENTITY_ROWS, entity_rows)):
         np.save(folder / name, array)
@@ -166,6 +173,7 @@ class Vectors:
         return keyed
 
     def word(self, word: str) -> int | None:
+        """Return the row of this word, if it has one."""
         return self.keyed.key_to_index.get(word)
 
     def title(self, title: str) -> int | None:
@@ -174,7 +182,7 @@ class Vectors:
         return _alias(self._redirects, title) if row is None else row
 
     def anchor(self, text: str) -> int | None:
-        """Return the row of the entity that links with this text mostly lead to."""
+        """Return the row of the entity to which a link with this text most often leads."""
         return _alias(self._anchors, text)
 
     def take(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
