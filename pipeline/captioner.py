@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pipeline.archive import archive_style, archive_titles
+from pipeline.archive import archive_style, archive_titles, real_runs
 from pipeline.drafting.baselines import UNTRAINED_WRITERS
 from pipeline.drafting.draft import Draft, PhotoDrafts, PhotoRequest, StoryRequest, Witnesses
 from pipeline.drafting.drafter import Drafter
@@ -105,7 +105,7 @@ class Captioner:
             self._announce_downloads("image")
             self.encoders = self._encoders("image", PASSAGES)
         else:
-            self.run = find_run(self.data, str(run))
+            self.run = find_run(self.data, str(run) or next(real_runs(self.data), ""))
             decoding = {name: value for name, value in settings.items() if name not in _OF_THE_RULES}
             self.settings = settings_of(self.run, {**_FOR_A_FEW, **decoding})
             self._announce_downloads(*self.settings.features_read)

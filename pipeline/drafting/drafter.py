@@ -38,11 +38,16 @@ from warehouse.tables.schemas import RUNS
 from warehouse.trained.runs import PHRASES, RunFolder
 
 log = logging.getLogger(__name__)
-CAPTIONS_A_SUBJECT = 4  # they are written from one reading of the article
+_MOST_SUBJECTS = 4  # of a photo; the candidates are shared among them
+_FEWEST_A_SUBJECT = 2  # captions: the decoder's own, and one that opens with the story's title for the person
 _WORTH_WRITING = 0.2  # a subject gets captions if it is at least this likely, as a share of the likeliest's probability
 _UNASKED_PENALTY = math.log(4)  # on the score, for each component that the template did not ask for
 _DESCRIBED_AT_ONCE = 4  # photos
 Describe = Callable[[Sequence[bytes | None]], Sequence[Description | None]]
+
+
+def _captions_a_subject(candidates: int) -> int:
+    return min(candidates, max(_FEWEST_A_SUBJECT, candidates // _MOST_SUBJECTS))
 
 
 class _Ranked(NamedTuple):
@@ -197,7 +202,7 @@ class Drafter:
         """Have the writer write for each photo's subjects, all in one call so that it can batch them."""
         jobs = [(photo, subject) for photo in photos for subject in self._subjects(photo, count)]
         wanted = [dataclasses.replace(photo.brief, subject=subject) for photo, subject in jobs]
-        per_subject = min(count, CAPTIONS_A_SUBJECT) if self.writer.follows_subject else count
+        per_subject = _captions_a_subject(count) if self.writer.follows_subject else count
         written = self.writer.write(wanted, max(1, per_subject))
         for (photo, _), brief, captions in zip(jobs, wanted, written, strict=True):
             photo.samples += [Sample(brief, caption, is_plain=index == 0) for index, caption in enumerate(captions)]
@@ -214,7 +219,7 @@ class Drafter:
             return [Subject(), *(subject._replace(is_given=True) for subject in steered)]
         if not must_name and (brief.template is not None or ranking.shows_no_one):
             return [Subject(NOBODY)]
-        options = ranking.options[: max(1, count // CAPTIONS_A_SUBJECT)]
+        options = ranking.options[: max(1, min(_MOST_SUBJECTS, count // _FEWEST_A_SUBJECT))]
         least = _WORTH_WRITING * ranking.probabilities[options[0]]
         return [photo.subject_for(option) for option in options if ranking.probabilities[option] >= least]
 

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from more_itertools import chunked
 
 from pipeline.drafting.baselines import BASELINES, UNTRAINED_WRITERS
-from pipeline.drafting.draft import Witnesses
 from pipeline.drafting.drafter import Drafter
 from pipeline.drafting.generate import CachedDrafter, jobs_of
 from pipeline.drafting.workload import DraftRow, Workload, write_drafts
@@ -26,15 +25,12 @@ from warehouse.tables.table import part_name
 
 
 def _untrained_rows(name: str, workload: Workload) -> Iterator[DraftRow]:
-    """An untrained writer drafts as at a desk with bare photos: it gets no position, metadata or facts."""
-    settings = dataclasses.replace(workload.settings, decoding=DecodingSettings(ignore_position=True))
+    """An untrained writer is told all that a `newsroom` run is told, so that the two can be fairly compared."""
+    settings = dataclasses.replace(workload.settings, decoding=DecodingSettings(photo_metadata=True))
     cache = FeatureCache(workload.data, workload.build.stores, ("image", PASSAGES, *settings.description_features))
     drafter = CachedDrafter(Drafter(name, settings, cache.scene_vectors()), cache)
     for chunk in chunked(jobs_of(dataclasses.replace(workload, settings=settings), [AUTO], together=True), 64):
-        jobs = []
-        for *_, job in chunk:
-            bare = tuple(photo._replace(witnesses=Witnesses()) for photo in job.photos)
-            jobs.append(job._replace(photos=bare))
+        jobs = [job for *_, job in chunk]
         for (sample, *_), drafts in zip(chunk, drafter.drafts(jobs), strict=True):
             yield DraftRow(sample, AUTO, drafts.best_guess, drafts)
 

@@ -31,7 +31,7 @@ PRESETS: dict[str, dict[str, object]] = {
         "epochs": 2.0,
         "batch_size": 8,
         "learning_rate": 1e-4,
-        "candidates": 16,
+        "candidates": 8,
         "photo_metadata": True,
     },
     "tiny": {

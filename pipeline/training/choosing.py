@@ -33,7 +33,7 @@ from warehouse.tables.records import article_texts
 from warehouse.trained.runs import TRAINING_ARTICLES, RunFolder
 
 MAX_RANKER_ARTICLES = 5_000  # it has only about a hundred weights
-_CANDIDATES = 16
+_CANDIDATES = 8
 _STORIES_AT_ONCE = 16
 
 
