@@ -145,7 +145,7 @@ def _exiftool(settings: Settings) -> str:
     try:
         return exiftool()[-1]
     except JoganicError as error:
-        raise _Lacking(f"Only `joganic finish` needs it. {error}") from None
+        raise _Lacking(f"Only `joganic finish`, and the desk with raw files, need it. {error}") from None
 
 
 def _proxy(settings: Settings) -> str:

@@ -20,6 +20,7 @@ from pipeline.photos.originals import Original
 from pipeline.photos.prepare import MAX_BYTES, full_size_jpeg
 from pipeline.reading.tables import EXCEL_MAX_CHARACTERS, Row
 from pipeline.settings import Settings, resolve
+from pipeline.settings.source import SourceSettings
 from warehouse.atomic import locked, replacing
 from warehouse.errors import JoganicError
 from warehouse.formats import parsing
@@ -55,6 +56,7 @@ def add(
     columns: str = "",
     encoding: str = "",
     format: str = "",
+    post_types: str = SourceSettings.post_types,
 ) -> list[Outcome]:
     """Add each row that has a `caption` to the archive `source`, and return what became of each row.
 
@@ -67,7 +69,8 @@ def add(
         raise JoganicError("Captions cannot be added to an API. Give a file or a folder as --source.")
     sheet = Sheet(csv, data, encoding)
     sheet.require_captions()
-    settings = resolve({"source": source, "images": images, "columns": columns, "encoding": encoding, "format": format})
+    reading = {"columns": columns, "encoding": encoding, "format": format, "post_types": post_types}
+    settings = resolve({"source": source, "images": images, **reading})
     request = ImportRequest(path=source, settings=settings.source, download=settings.download, fetched=data.fetched)
     folders = [request.images] if request.images else []
     archive = None

@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from pipeline.http import replies
 from pipeline.http.fetcher import Fetcher
 from pipeline.photos.folder import UNREADABLE
-from pipeline.photos.prepare import MAX_BYTES, BadPhoto, prepare_photo, with_current_metadata
+from pipeline.photos.prepare import (
+    MAX_BYTES,
+    NOT_AN_IMAGE,
+    RAW_SUFFIXES,
+    BadPhoto,
+    prepare_photo,
+    with_current_metadata,
+)
 from pipeline.settings.source import DownloadSettings
 from warehouse.hashing import digest_bytes
 from warehouse.items.photos import OK, Photo, Receipt
@@ -64,6 +71,8 @@ def prepare_file(store: PhotoStore, content: bytes, address: str, side: int) -> 
         if content_key in store:
             stored = Photo.unpack(store[content_key])
             return LocalPhoto(content_key, with_current_metadata(stored.jpeg, content), is_stored=True)
+        if Path(address).suffix.lower() in RAW_SUFFIXES:  # Pillow would read some as TIFF, and get only a thumbnail.
+            raise BadPhoto(NOT_AN_IMAGE, "a camera's raw file; export a JPEG")
         return LocalPhoto(content_key, prepare_photo(content, side), is_stored=False)
     except BadPhoto as error:
         return BadPhoto(error.reason, f"{address}: {error.detail}")

@@ -26,7 +26,7 @@ _DESK_SETTINGS = (
     *("vision_model", "image_weights", "spacy_model", "candidates", "device", "precision"),
 )
 _DESK_KEYWORDS = ("headline", "date", "template", "who", "when", "where")
-_SOURCE_SETTINGS = ("source", "images", "columns", "format", "encoding")
+_SOURCE_SETTINGS = ("source", "images", "columns", "format", "encoding", "post_types")
 _PREVIEW_RECORDS = 2_000
 _PREVIEW_SETTINGS = ("format", "columns", "encoding", "date_order", "keep_credits", "post_types", "images")
 

@@ -176,6 +176,20 @@ def test_searches_agree_and_report_true_likelihoods(variant):
         assert max(found.tokens) < VOCABULARY
 
 
+@every_decoder
+@torch.no_grad()
+def test_a_prefix_binds_its_own_slot_alone_and_counts_in_its_likelihood(variant):
+    decoder, context = make_decoder(variant), make_context()
+    greedy = search.greedy(decoder, State(context, ALPHA), 8)
+    prefixes = torch.tensor([[PAD, PAD], [7, 5]]).expand(3, 2, 2)
+    sampled = search.sample(decoder, State(context, ALPHA, 2), torch.zeros(3, 2, 8), 1.0, prefixes)
+    for photo, (free, bound) in enumerate(sampled):
+        assert (free.tokens, bound.tokens[:2]) == (greedy[photo].tokens, [7, 5])
+        state = State(context.map(lambda x, photo=photo: x[[photo]]), ALPHA[[photo]])
+        total = decoder.log_likelihoods(torch.tensor([bound.tokens + [EOS] * bound.finished]), state).sum()
+        assert float(total) == pytest.approx(bound.log_prob, abs=1e-3)
+
+
 @pytest.mark.gpu
 @every_decoder
 def test_cuda_agrees_with_the_cpu(variant):

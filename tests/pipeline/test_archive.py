@@ -3,6 +3,7 @@
 import pytest
 
 from pipeline.archive import archive_titles, default_run
+from pipeline.captioner import Captioner
 from pipeline.writers.brief import Written
 from pipeline.writers.decoder import DecoderWriter
 from tests.building import stories
@@ -15,7 +16,7 @@ from tests.pipeline.subjects.stories import MODEL
 def test_a_run_is_the_default_only_if_it_beat_the_rules(
     desk, bart, siglip, monkeypatch, writes_well, test_photos, is_used
 ):
-    held_out = [record | {"split": "test"} for record in stories(test_photos // 2, 10)]
+    held_out = [record | {"split": "test", "where": "Ansley"} for record in stories(test_photos // 2, 10)]
     published = {(record["headline"], record["position"]): record["caption"] for record in held_out}
     desk.write([record | {"article": f"Ours.\n{record['article']}"} for record in desk.records()[:10]] + held_out)
 
@@ -29,6 +30,9 @@ def test_a_run_is_the_default_only_if_it_beat_the_rules(
     desk.build(**options, max_caption_tokens=40)  # The preset's own value leaves the run's name plain.
     run = desk.task("TrainDecoder", **options).result.details.run
     assert default_run(desk.data) == (run if is_used else "rules")
+
+    desk.build("TrainDecoder", seed=1)  # It has random encoders, so it is passed over although it is the newest.
+    assert Captioner(data_dir=desk.data.root).name == run
 
 
 def test_a_run_with_random_encoders_is_never_the_default(desk):

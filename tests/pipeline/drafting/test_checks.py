@@ -101,6 +101,7 @@ def test_what_the_story_does_not_say_of_that_person_is_unsupported(caption, clai
     [
         "Mayor Maria Lopez left the pier.",
         "Maria Lopez, the mayor, waves.",
+        "Maria Lopez was pleased by the show.",
         "Maria Lopez and David Chen, 34, the harbor master, turn right.",
         "Sarah Miller, David Chen, and Maria Lopez",
         "Mayor Maria Lopez opens the new pier. Maria Lopez says that the new pier will last.",
@@ -124,6 +125,12 @@ def test_a_sound_caption_is_not_flagged(caption):
 )
 def test_what_tracing_misses_is_flagged(caption, check):
     assert check in checked(caption).checks
+
+
+def test_an_abbreviation_is_supported_only_by_its_own_long_form():
+    text = "Ferry returns\nOklahoma Governor Maria Lopez said so. Senior planner David Chen agreed."
+    assert checked("Okla. Gov. Maria Lopez waves.", text).warnings == []
+    assert checked("Sen. David Chen waves.", text).unsupported == ["Sen."]
 
 
 def test_a_town_may_come_twice():

@@ -48,6 +48,7 @@ def test_each_keeps_their_own_titles():
         ("Marine Pfc. Maria Lopez just graduated.", "Marine Pfc."),
         ("Central High senior Maria Lopez said no.", "Central High senior"),
         ("Pupils cheered their principal, Maria Lopez.", "the principal"),
+        ("Maria Lopez was named editor of the paper on Friday.", "editor of the paper"),
         ("Maria Lopez, attorney for Wendy’s, said no.", "attorney for Wendy’s"),
     ],
 )
@@ -64,6 +65,7 @@ def test_a_title_is_found_wherever_the_sentence_puts_it(text, title):
         "Sarah Miller, Maria Lopez, and David Chen met.",
         "Maria Lopez is not the director.",
         "Maria Lopez was a teacher.",
+        "Maria Lopez was named editor in 2009.",
     ],
 )
 def test_what_only_stands_near_a_name_is_no_title(text):
