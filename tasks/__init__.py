@@ -16,7 +16,7 @@ from tasks.report import Report
 from tasks.scoring import ScoreBaselines, ScoreCaptions
 from tasks.training import TrainDecoder
 
-globals().update(Stage.known)  # This adds the tasks that are made from a feature's record.
+globals().update(Stage.known)  # This adds the tasks that are made from an entry of `FEATURES`.
 __all__ = sorted(Stage.known)
 
 # `luigi --module tasks` runs none of our code but this import, so the process is set up here.

@@ -23,12 +23,12 @@ class GenerateCaptions(Stage[Drafted]):
 
     version = 4
     item_version = 4
-    replaceable = (CAPTIONS, TRACES, RUNS)  # ScoreCaptions fills in the captions' scores
+    replaceable = (CAPTIONS, TRACES, RUNS)  # It publishes these, but ScoreCaptions may put scored rows in their place.
     unit = "captions"
     groups = ("selection", "decoding")
 
     def check(self) -> None:
-        roster_of(self.settings)
+        roster_of(self.settings)  # It raises if the file of --roster cannot be read.
 
     def requires(self) -> list[Stage]:
         return [self.clone(BuildFeatures if self.settings.selection.run else TrainDecoder)]
@@ -39,6 +39,7 @@ class GenerateCaptions(Stage[Drafted]):
 
     def inputs(self) -> dict[str, str]:
         build = self.of(BuildFeatures)
+        # The cache versions name the stores of features. They change with an encoder, and when one is forced.
         inputs = {"samples": build.digests["samples"], **build.cache_versions}
         inputs |= {"run": self.trained.name, "weights": self.trained.identity}
         if roster := roster_of(self.settings):
@@ -54,4 +55,5 @@ class GenerateCaptions(Stage[Drafted]):
 
 
 def workload_of(task: Stage) -> Workload:
+    """Return the samples of this task's build that are to be drafted."""
     return Workload(task.data, task.of(BuildFeatures), task.of(Ingest).folder, task.settings)

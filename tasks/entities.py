@@ -49,10 +49,10 @@ class TrainWikipedia2Vec(Stage):
             return self._from_deleted_file.recipe.inputs
         settings = self.settings.wikipedia
         if settings.entity_vectors:
-            return {"vectors": self.files.of(self.watched())}
+            return {"vectors": self.file_digests.of(self.watched())}
         if settings.wikipedia == EXCERPT:
             return {"dump": digest_file(knowledge_file(settings))}
-        return {"dump": self.files.of(self.watched())}
+        return {"dump": self.file_digests.of(self.watched())}
 
     def estimated_bytes(self, ingested: Path) -> int:
         return sum(disk.for_knowledge(path, self.settings) for path in self.watched())

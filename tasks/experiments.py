@@ -41,7 +41,7 @@ class PlanAblation(Stage):
     """Print the time and disk that Ablation would need, and do no more."""
 
     upstream = (Ingest,)
-    priority = 1
+    priority = 1  # Luigi runs it before the work that it forecasts.
     unit = "stages"
 
     @cached_property
@@ -111,7 +111,7 @@ class Ablation(Stage):
 class _Experiment(Stage):
     """Trains and scores one run for each division of the captions, and writes the table `experiments`.
 
-    The runs are trials on other splits of one feature cache.
+    A division is one choice of captions to train and test on, such as a fold. The runs share one cache of features.
     """
 
     version = 2

@@ -56,6 +56,7 @@ class _FeatureStage(Stage):
 
     @property
     def weights_setting(self) -> str | None:
+        """The name of the setting that gives its encoder's weights, if it has one."""
         return WEIGHTS.get(self.feature_name)
 
     def watched(self) -> list[Path]:
@@ -66,7 +67,7 @@ class _FeatureStage(Stage):
         if not self.weights_setting:
             return {}
         files = self.watched()
-        return {"weights file": self.files.of(files) if files else ""}
+        return {"weights file": self.file_digests.of(files) if files else ""}
 
 
 class _PhotoFeature(_FeatureStage):
@@ -97,7 +98,7 @@ class _ArticleFeature(_FeatureStage):
 
     def work(self, workspace: Workspace) -> WorkSummary:
         articles = labelled_articles(self)
-        encoder = self.feature.encoder(self.settings, None)  # None, since it needs no entity vectors
+        encoder = self.feature.encoder(self.settings, None)  # It needs no entity vectors.
         label_store = articles.labels.name  # The encoder reads the labels, so its items depend on them too.
         return self.feature.cache(workspace, encoder.identity(), articles, encoder, self.unit, label_store)
 
@@ -127,7 +128,7 @@ class DescribePhotos(_PhotoFeature):
 
     @property
     def _describes_all(self) -> bool:
-        """Describing is slow and no decoder reads it, so training photos are left out unless they may be drafted."""
+        """True if training photos may be drafted. If not, they are left out, since describing is slow."""
         is_divided_anew = bool(self.settings.division.fold)
         return is_divided_anew or "train" in self.settings.selection.split_names
 
@@ -181,7 +182,7 @@ class EncodeArticles(_FeatureStage):
         return inputs
 
     def find_substitute(self, recipe: Recipe) -> Output | None:
-        """An output that encoded the articles has their lengths too."""
+        """Return the output that encoded the same articles, if there is one, since it has their lengths too."""
         inputs = {name: value for name, value in recipe.inputs.items() if name != "lengths only"}
         return self.data.slot(recipe.with_inputs(inputs)).read()
 
@@ -206,18 +207,18 @@ class EmbedEntities(_ArticleFeature):
     item_version = 2
 
     @property
-    def _given(self) -> KnowledgeBase | None:
+    def _run_knowledge(self) -> KnowledgeBase | None:
         """The entity vectors that come with `--run`."""
         return self.given_run.knowledge if self.given_run else None
 
     def requires(self) -> list[Stage]:
-        if self._given:
+        if self._run_knowledge:
             return super().requires()
         return [*super().requires(), self.clone(TrainEntityPredictor)]
 
     def knowledge(self) -> KnowledgeBase:
-        if self._given:
-            return self._given
+        if self._run_knowledge:
+            return self._run_knowledge
         vectors = self.of(TrainWikipedia2Vec)
         predictor = self.of(TrainEntityPredictor)
         both = knowledge_digest(vectors, predictor)
@@ -275,7 +276,7 @@ class BuildFeatures(Stage[Build]):
     groups = ("division",)
 
     def check(self) -> None:
-        if not self.settings.source.source:  # The built-in archive must not replace a build of real data.
+        if not self.settings.source.source:  # The built-in sample must not replace a build of real data.
             refuse_sample_over_archive(self.data)
 
     def requires(self) -> list[Stage]:

@@ -45,14 +45,14 @@ class Ingest(Stage[Ingested]):
         return recognise(request)
 
     def check(self) -> None:
-        self.inputs()
+        self.inputs()  # It raises if the source cannot be found or recognised.
 
     def watched(self) -> list[Path]:
         return [*self._source.files, *added_files(self._source.added)]
 
     @cached_property
     def _content(self) -> str:
-        return self.files.of(self.watched())
+        return self.file_digests.of(self.watched())
 
     def inputs(self) -> dict[str, str]:
         source = self._source
@@ -71,9 +71,9 @@ class Ingest(Stage[Ingested]):
         return inputs
 
     def check_unchanged(self, content: str | None, advice: str = "") -> None:
-        """Raise if the source's files no longer have the digest `content`."""
+        """Raise if the source's files no longer have the digest `content`. With None, nothing is compared."""
         try:
-            is_same = content is None or self.files.of(self.watched()) == content
+            is_same = content is None or self.file_digests.of(self.watched()) == content
         except FileNotFoundError:
             is_same = False
         if not is_same:
@@ -88,7 +88,7 @@ class Ingest(Stage[Ingested]):
         if not self._source.files or self.settings.source.fetch_pages == "true":
             return False
         sizes = (file.stat().st_size for path in self._source.files for file in files_under(path))
-        return all(total <= _SMALL_BYTES for total in accumulate(sizes))
+        return all(total <= _SMALL_BYTES for total in accumulate(sizes))  # This stops early in a large folder.
 
     def work(self, workspace: Workspace) -> WorkSummary[Ingested]:
         try:

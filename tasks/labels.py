@@ -21,7 +21,7 @@ class LabelComponents(Stage):
     groups = ("labels",)
 
     def check(self) -> None:
-        spacy_version(self.settings.labels.spacy_model)
+        spacy_version(self.settings.labels.spacy_model)  # It raises if the model is not installed.
 
     def inputs(self) -> dict[str, str]:
         digests = self.of(Ingest).digests

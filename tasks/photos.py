@@ -61,7 +61,7 @@ class DownloadImages(Stage):
                 "Those that were read are kept: run the same command again."
             )
         earlier = self.slot().read()
-        retries = 0
+        retries = 0  # It counts the builds in a row that have gained no photo.
         if earlier and earlier.rejected == summary.rejected:
             retries = earlier.figures["retries"] + 1
         return dataclasses.replace(summary, figures=summary.figures | {"retries": retries})

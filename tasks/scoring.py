@@ -23,7 +23,7 @@ class ScoreBaselines(Stage):
     version = 5
     upstream = (BuildFeatures,)
     publishes = (CAPTIONS, SCORES)
-    replaceable = (TRACES, RUNS)  # every build writes the baselines' rows of `runs`
+    replaceable = (TRACES, RUNS)  # Every build writes the baselines' rows of `runs` anew.
     unit = "captions"
     groups = ("scoring",)
 

@@ -33,11 +33,11 @@ class TrainDecoder(Stage[Trained]):
         if self.settings.selection.run:
             raise JoganicError("--run applies a finished run and trains nothing. To train from it, use --warm-start.")
         decoder_kind(self.settings.decoder.decoder).check(self.settings)
-        if self.start:
-            self.start.refuse_if_retracted("be a warm start")
+        if self.warm_start:
+            self.warm_start.refuse_if_retracted("be a warm start")
 
     @property
-    def start(self) -> RunFolder | None:
+    def warm_start(self) -> RunFolder | None:
         name = self.settings.training.warm_start
         return find_run(self.data, name) if name else None
 
@@ -46,18 +46,21 @@ class TrainDecoder(Stage[Trained]):
         reads_photos = any(FEATURES[name].key_column == "photo_key" for name in self.settings.decoder.input_names)
         return {
             "train and val samples": build.digests["training" if reads_photos else "training without photos"],
-            "warm start": self.start.card.weights if self.start else "",
+            "warm start": self.warm_start.card.weights if self.warm_start else "",
             **cache_versions_read(build, self.settings),
             **DECODERS.stamps(self.settings.decoder.decoder),
         }
 
     def find_substitute(self, recipe: Recipe) -> Output[Trained] | None:
-        """Return the run that this very command has made, if `--warm-start PRESET` now means that run."""
-        if not self.start or self.given.get("warm_start") not in PRESETS:
+        """Return the run that `--warm-start PRESET` now means, if an earlier use of the same command made it.
+
+        Otherwise each repeat of that command would train a new run from the last.
+        """
+        if not self.warm_start or self.given.get("warm_start") not in PRESETS:
             return None
         for run in self.data.outputs(self.task_family):
             own_start = run.recipe.inputs["warm start"]
-            if run.folder == self.start.path and own_start:
+            if run.folder == self.warm_start.path and own_start:
                 return run if run.recipe == recipe.with_inputs(recipe.inputs | {"warm start": own_start}) else None
         return None
 
@@ -71,7 +74,7 @@ class TrainDecoder(Stage[Trained]):
         knowledge = self.clone(EmbedEntities).knowledge() if "entities" in self.settings.decoder.input_names else None
         tokenizer = tokenizer_path(self.of(EncodeArticles).folder)
         return train_decoder(
-            workspace, name, self.of(BuildFeatures), self.of(Ingest).folder, tokenizer, knowledge, self.start
+            workspace, name, self.of(BuildFeatures), self.of(Ingest).folder, tokenizer, knowledge, self.warm_start
         )
 
     def publish(self, output: Output[Trained]) -> None:

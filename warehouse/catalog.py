@@ -8,6 +8,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,15 +53,16 @@ class KeptBuild:
     @classmethod
     def of(cls, build: Output[Build], ingested: Output, *, for_run: bool = False) -> "KeptBuild":
         origin = digest(ingested.recipe.inputs["source"], ingested.recipe.settings | {"limit": 0})
-        choice = (ingested.recipe.settings["limit"], build.recipe.settings)
-        joined = {name.partition(".")[2] for name in build.recipe.inputs}
-        features = sorted(joined & build.cache_versions.keys())
+        subset_settings = (ingested.recipe.settings["limit"], build.recipe.settings)
+        input_names = {name.partition(".")[2] for name in build.recipe.inputs}  # Each is written `STAGE.NAME`.
+        features = sorted(input_names & build.cache_versions.keys())
         # The entity predictor is no frozen model: it is trained again as the archive grows.
         features += [f"{name} {model}" for name, model in build.details.encoders.items() if name != "entities"]
-        return cls(build.folder.name, origin, digest(choice) if any(choice) else "", for_run, features)
+        subset = digest(subset_settings) if any(subset_settings) else ""
+        return cls(build.folder.name, origin, subset, for_run, features)
 
     def can_supersede(self, earlier: "KeptBuild") -> bool:
-        """Return whether it makes an earlier build of its source needless."""
+        """Return whether it has all an earlier build's features, and is not a subset where that was the whole."""
         if self.subset and not earlier.subset:
             return False
         return set(earlier.features) <= set(self.features)
@@ -71,7 +73,7 @@ class Catalog:
     current: str | None = None  # The name of the current build's folder.
     builds: list[Publication] = field(default_factory=list)  # The oldest comes first.
     kept: list[KeptBuild] = field(default_factory=list)  # The oldest comes first.
-    runs: dict[str, str] = field(default_factory=dict)  # Each run's folder. The run that was used last comes last.
+    runs: dict[str, str] = field(default_factory=dict)  # Each run's folder, by its name. The last used comes last.
     trials: list[str] = field(default_factory=list)  # The runs that only an experiment has asked for.
     names: dict[str, NamedRun] = field(default_factory=dict)
 
@@ -111,12 +113,12 @@ class Catalog:
     def replaced_at(self, build: str) -> int:
         """Return when a build, given by its name or its folder's, last stopped being current; or else 0."""
         replaced = 0
-        for before, after in zip(self.builds, self.builds[1:], strict=False):
+        for before, after in pairwise(self.builds):
             if build in (before.folder, before.build) and build not in (after.folder, after.build):
                 replaced = after.at
         return replaced
 
-    def is_pinned(self, part: Path) -> bool:
+    def has_named_rows(self, part: Path) -> bool:
         """Return whether a table's part holds rows that a named run had when it was named."""
         build = part_keys(part).get("build")
         return any(named.run == run_of_part(part) and build in named.builds for named in self.names.values())
@@ -153,7 +155,7 @@ def relink(data: DataDir, catalog: Catalog) -> None:
 
 
 def keep_last_of_each_origin(data: DataDir, catalog: Catalog) -> None:
-    """Work out the kept builds from the publications, for a catalog that does not list them all."""
+    """Work out `catalog.kept` from the publications, for a catalog that does not list all the kept builds."""
     builds = {build.folder.name: build for build in data.readable_outputs(BUILDS)}
     ingests = data.readable_outputs(INGEST)
     listed = {entry.folder for entry in catalog.kept}

@@ -20,7 +20,7 @@ class FileDigests:
         self._path = data.stages / ".digests"
 
     def _stored(self) -> dict[str, list[str]]:
-        """Return the stamps and the content digest that were last saved for each set of files."""
+        """Return what was last saved for each set of files, as [digest of the stamps, digest of the content]."""
         with suppress(OSError, DamagedFile):
             return MARKER.read(self._path)
         return {}
@@ -92,4 +92,5 @@ def _stamps_digest(paths: list[Path]) -> str:
 
 
 def _set_key(paths: list[Path]) -> str:
+    """Return the key under which a set of files is saved. Only the first path counts."""
     return digest([path.resolve() for path in paths[:1]])

@@ -68,7 +68,7 @@ class Format:
         return [self.migrations[older] for older in range(number, self.version)]
 
     def read(self, path: Path) -> dict[str, Any]:
-        """Return a JSON file's content in the current version. The file itself is not changed."""
+        """Return a JSON file's content in the latest version. The file itself is not changed."""
         with parsing(path):
             content: dict[str, Any] = json.loads(path.read_text())
             needs_seal = "seal" in content or (self.sealed and content["format"] == self.version)

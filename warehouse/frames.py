@@ -23,7 +23,7 @@ from warehouse.tables.history import present_path
 from warehouse.tables.records import ARTICLES
 from warehouse.tables.schemas import BUILD_TABLES, BUILDS, CAPTIONS, RUN_TABLES, RUNS, SAMPLES, SCORES, TABLES, TRACES
 from warehouse.tables.table import Table, part_keys
-from warehouse.trained.names import find_run, name_in_tables
+from warehouse.trained.names import NEWEST_RUN, find_run, name_in_tables
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
@@ -57,14 +57,16 @@ def open_table(
     data = DataDir.at(data_dir)
     if not data.tables.exists():
         raise JoganicError(f"{data.root} holds no tables. Give the right data directory.")
-    filters = _filters_with_rows(data, table, {"run": run, "build": build, "split": split, "guidance": guidance})
+    wanted = _wanted_values(table, {"run": run, "build": build, "split": split, "guidance": guidance})
+    filters = _filters_with_fallback(data, table, wanted)
 
     if table is BUILDS:
         rows = [row for row in build_rows(data, Catalog.read(data)) if row.build in filters.get("build", [row.build])]
         return dd.from_pandas(table.to_arrow(rows).to_pandas(), npartitions=1)
     parts = _parts(data, table, filters)
-    if not parts or not all(filters.values()):
+    if not parts or [] in filters.values():  # No row matches an empty list of values.
         return dd.from_pandas(table.schema.empty_table().to_pandas(), npartitions=1)
+    # The extras are the source's own columns. A part holds them as JSON in `extra`, and the frame gives each a column.
     extras = extra_columns(current_output(data)) if table is SAMPLES else {}
     schema = pa.schema([*table.schema, *((column, pa.string()) for column in extras)], table.schema.metadata)
     arguments = {"data": data, "table": table, "filters": filters, "extras": extras}
@@ -72,14 +74,19 @@ def open_table(
     return dd.from_map(_read_part, parts, **arguments, meta=schema.empty_table().to_pandas(), enforce_metadata=False)
 
 
-def _filters_with_rows(data: DataDir, table: Table[Any], given: dict[str, Wanted]) -> dict[str, list[str]]:
-    """Return the filters for the current build, or else for the last build that has rows. Warn if it is not that."""
+def _wanted_values(table: Table[Any], given: dict[str, Wanted]) -> dict[str, list[str]]:
+    """Return a list of values for each column that is filtered on. Refuse a column that the table lacks."""
     wanted = {}
     for column, values in given.items():
         if values is not None:
             if column not in table.schema.names:
                 raise JoganicError(f"The table {table.name} has no column {column!r} to filter on.")
             wanted[column] = [values] if isinstance(values, str) else list(values)
+    return wanted
+
+
+def _filters_with_fallback(data: DataDir, table: Table[Any], wanted: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Return `_filters`. If build="current" finds no captions, traces or scores, take the last build that has some."""
     asks_for_current = any(CURRENT in values for values in wanted.values())
     current = current_output(data).details.build if asks_for_current else None
     filters = _filters(data, table, wanted, current)
@@ -96,11 +103,11 @@ def _filters_with_rows(data: DataDir, table: Table[Any], given: dict[str, Wanted
 
 
 def _builds_before(data: DataDir, build: str) -> list[str]:
-    """Return the builds that led to this one, the last first, back to one that shares no sample with its forerunner."""
+    """Return the builds that led to this one, the last first, back to one whose samples were all new."""
     rows = {row.build: row for row in BUILDS.read(data.tables)}
     earlier = []
     row = rows.pop(build, None)  # After a rollback the builds form a circle, so each is taken out as it is passed.
-    while row and row.previous and row.added != row.samples:
+    while row and row.previous and row.added != row.samples:  # `added` counts the samples that are new.
         earlier.append(row.previous)
         row = rows.pop(row.previous, None)
     return earlier
@@ -127,9 +134,9 @@ def _known_value(data: DataDir, column: str, value: str, build: str | None) -> s
         return value
     if column == "run":
         if value == CURRENT and CURRENT not in Catalog.read(data).names:
-            return name_in_tables(data, "", build)
+            return name_in_tables(data, NEWEST_RUN, build)
         with suppress(JoganicError):
-            return find_run(data, value, for_its_rows=True).name
+            return find_run(data, value, allow_retracted=True).name
     raise JoganicError(f"The tables have no {column} {value!r}. {suggest(value, known)}")
 
 
@@ -167,7 +174,7 @@ def _read_part(
     if not path.exists():
         raise JoganicError(f"{part} has been removed since the table was opened. Call open_table again.")
     columns = [*table.schema.names, *extras] if columns is None else list(columns)
-    if table.is_current(path):
+    if table.has_latest_format(path):
         stored_columns = {"extra" if column in extras else column for column in columns} | filters.keys()
         with parsing(path), pq.ParquetFile(path, page_checksum_verification=True) as file:
             rows = file.read(list(stored_columns))
@@ -204,7 +211,7 @@ class _FeatureReader:
     build_folder: Path
     store: ItemStore[Any]
     unpack: Callable[[Any], Any]
-    first_row_is_pooled: bool
+    first_row_is_pooled: bool  # SigLIP's first row is its own vector of the whole photo.
 
     def vectors(self, key: str) -> np.ndarray:
         try:
@@ -264,7 +271,7 @@ class Features(Mapping[str, np.ndarray]):
         chunks = list(chunked(self._keys.items(), _POOLED_AT_ONCE))
         if not chunks:
             return dd.from_pandas(pd.DataFrame(), npartitions=1)
-        no_rows = self._reader.pooled(chunks[0][:1])[:0]
+        no_rows = self._reader.pooled(chunks[0][:1])[:0]  # One sample is read, to show dask the columns.
         return dd.from_map(self._reader.pooled, chunks, meta=no_rows, enforce_metadata=False)
 
 

@@ -24,7 +24,7 @@ IMAGE_FEATURES = "image_features"
 PASSAGE_FEATURES = "passage_features"
 DRAFTS = "drafts"
 
-# These are the stages whose outputs the warehouse looks up by name.
+# These are the stages whose outputs the warehouse looks up by name. BUILDS and RUNS in `schemas` are tables.
 INGEST = "Ingest"
 VECTORS = "TrainWikipedia2Vec"
 PREDICTOR = "TrainEntityPredictor"
@@ -115,7 +115,7 @@ class DataDir:
         return sorted(self.stages.glob(f"{stage}/{DIGEST_GLOB}.json"))
 
     def folders(self, stage: str = "*") -> list[Path]:
-        """Return the folder of every output, even one that was withdrawn or replaced."""
+        """Return the folder of every output, even one that no build would find any more."""
         return sorted(path for path in self.stages.glob(f"{stage}/{DIGEST_GLOB}-*") if path.is_dir())
 
     def partials(self) -> list[Path]:
@@ -170,21 +170,23 @@ def _best_last(outputs: Collection[Output], stage: str) -> list[Output]:
 
 
 def _was_joined(output: Output, build: Output[Build]) -> bool:
+    """Return whether the build has this output's digests among its inputs, and refers to the same stores."""
     digests = {f"{output.recipe.stage}.{name}": value for name, value in output.digests.items()}
     return digests.items() <= build.recipe.inputs.items() and output.stores.items() <= build.stores.items()
 
 
 def inputs_of(build: Output[Build], outputs: Collection[Output]) -> dict[str, list[Output]]:
-    """For each stage that a build joined, return the outputs that hold what it read, the best last.
+    """For each stage that a build joined, return the outputs that hold what it read. The last is the one to use.
 
     They are matched by their digests, so a stage that ran again to the same result stands in for its earlier output.
     """
-    stages = {name.partition(".")[0] for name in build.recipe.inputs}
+    stages = {name.partition(".")[0] for name in build.recipe.inputs}  # Each is written `STAGE.NAME`.
     joined = [output for output in outputs if output.recipe.stage in stages and _was_joined(output, build)]
     return {stage: _best_last(joined, stage) for stage in stages}
 
 
 def knowledge_digest(vectors: Output, predictor: Output) -> str:
+    """Return the digest by which a run knows its knowledge base: the entity vectors with their predictor."""
     return digest(vectors.digests, predictor.digests)
 
 

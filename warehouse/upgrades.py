@@ -45,7 +45,7 @@ def manifest_2_to_3(manifest: Content) -> Content:
 
 def listing_1_to_2(listing: Content) -> Content:
     """Version 1 has no checksums of items. Zeros stand for those that are not known."""
-    return listing | {"item_checksums": "0" * (len(listing["keys"]) // 2)}
+    return listing | {"item_checksums": "0" * (len(listing["keys"]) // 2)}  # 16 hex digits to a key's 32.
 
 
 def catalog_1_to_2(catalog: Content) -> Content:

@@ -19,7 +19,10 @@ RUN_HELP = "A run's name, a preset for its newest run, or an exported folder"
 def command(
     commands: Any, action: Callable[[Arguments], int | None], *settings: str, json: bool = False
 ) -> Callable[..., object]:
-    """Add a subcommand, named and described by its function. Return the function that adds its arguments."""
+    """Add a subcommand that is named and described by `action`, with a flag for each of the `settings`.
+
+    Return the function that adds its other arguments.
+    """
     about = action.__doc__
     parser = commands.add_parser(action.__name__.lstrip("_"), help=about, description=about, allow_abbrev=False)
     parser.set_defaults(action=action, parser=parser)

@@ -63,6 +63,7 @@ def _print_draft(photo: "Drafted") -> None:
 
 
 def _report_story(photos: Sequence["Drafted"], out: Path) -> int:
+    """Print how many of a story's photos were drafted, and where. Return the exit status."""
     from pipeline.desk.job import PAGE, SHEET
 
     drafted = [photo for photo in photos if not photo.reason]

@@ -39,7 +39,7 @@ def _compare(arguments: Arguments) -> None:
     if arguments.json:
         print(json_rows(differences))
         return
-    sizes = differences[0]
+    sizes = differences[0]  # Every metric's row has the same counts.
     print(aligned(difference_rows(first, second, differences), left=1))
     print(
         f"Captions compared: {sizes.samples:,}, of {sizes.first_samples:,} and {sizes.second_samples:,}. "
@@ -62,7 +62,7 @@ def _import(arguments: Arguments) -> None:
 
     data = data_of(arguments)
     name = arguments.name
-    if (arguments.remove and arguments.file) or not (arguments.remove or arguments.file):
+    if arguments.remove == bool(arguments.file):
         arguments.parser.error("give a name and a file, or a name and --remove")
     if arguments.remove:
         remove_imported(data, name)

@@ -63,7 +63,7 @@ def _drafts(arguments: Arguments) -> None:
     run = name_in_tables(data, options_of(arguments).get("run", ""), build.name)
     drafts = desk_drafts(data, build, run, arguments.guided, everything=arguments.all)
     if arguments.csv:
-        write_spreadsheet(arguments.csv, drafts, build.bodies([each.sample for each in drafts]))
+        write_spreadsheet(arguments.csv, drafts, build.bodies([draft.sample for draft in drafts]))
         print(
             f"Wrote {len(drafts):,} drafts of {run} to {arguments.csv}. Write your captions under `caption`, then give "
             "the file to `joganic finish`, and to `joganic add FILE --source ARCHIVE` to train on them."

@@ -23,12 +23,12 @@ from warehouse.errors import JoganicError, suggest
 from warehouse.formats import MARKER, DamagedFile
 from warehouse.layout import DataDir
 from warehouse.stages.current_build import current_output, source_of
-from warehouse.trained.names import find_run
+from warehouse.trained.names import NEWEST_RUN, find_run
 from warehouse.trained.runs import RunFolder
 
 SECTION = "joganic"
-_UNSET = "\0"
-_FOR_ONE_BUILD = ("data_dir", "force", "retry_failed", "allow_shrink")
+_UNSET = "\0"  # This is every flag's default, which no user can type.
+_FOR_ONE_BUILD = ("data_dir", "force", "retry_failed", "allow_shrink")  # These are not remembered for `status`.
 _USAGE = "usage: luigi --module tasks TASK [--source PATH] [--data-dir DIR] [--preset NAME] [--SETTING VALUE ...]"
 
 # Without these, and without a luigi.cfg in the working directory, Luigi seeks luigid and exits with 0 on failure.
@@ -45,7 +45,7 @@ _LUIGI_DEFAULTS = {
     },
 }
 
-# A Config without a command-line section gives plain flags. It can also hold `run`, which is a method on a task.
+# A Config without a command-line section gives plain flags. A task could not have `--run`, since `run` is its method.
 _PARAMETERS = {
     name: luigi.Parameter(default=_UNSET, description=field.metadata["description"], always_in_help=True)
     for name, field in FIELDS.items()
@@ -115,7 +115,7 @@ def current_options(data: DataDir) -> dict[str, str]:
         return {name: value for name, value in (noted or {}).items() if name in FIELDS}
     options = {"source": source_of(data, current_output(data))}
     with suppress(JoganicError):
-        options["preset"] = find_run(data, "").card.settings["preset"]
+        options["preset"] = find_run(data, NEWEST_RUN).card.settings["preset"]
     return options
 
 

@@ -64,6 +64,7 @@ class Terminated(KeyboardInterrupt):
 
 
 def exit_status(error: KeyboardInterrupt) -> int:
+    """Return what a shell reports for a process that this signal killed."""
     return 128 + (signal.SIGTERM if isinstance(error, Terminated) else signal.SIGINT)
 
 
@@ -91,7 +92,7 @@ def _report_exception(kind: type[BaseException], error: BaseException, traceback
 
 
 def stop_cleanly_on_signals() -> None:
-    """Only our own commands call this. A program that imports the tasks keeps its own handlers."""
+    """Have SIGTERM and Ctrl-C stop the workers, with no traceback. Only our own commands call this."""
     signal.signal(signal.SIGTERM, _terminate)
     sys.excepthook = _report_exception
 

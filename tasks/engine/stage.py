@@ -58,7 +58,7 @@ class Stage(luigi.Task, Generic[D]):
     groups: ClassVar[tuple[str, ...]] = ()  # The fields of `Settings` that decide its result.
     publishes: ClassVar[tuple[Table[Any], ...]] = ()  # The tables whose parts it copies to tables/.
     replaceable: ClassVar[tuple[Table[Any], ...]] = ()  # It copies these too, but another stage may replace them.
-    unit: ClassVar[str] = "photos"
+    unit: ClassVar[str] = "photos"  # What its counts of computed, reused and rejected things are of.
     resumable: ClassVar[bool] = False  # True if `work` can use what an interrupted attempt left in its folder.
     kept_fraction: ClassVar[float] = 1.0  # The share of its `estimated_bytes` that stays once it has finished.
     known: ClassVar[dict[str, type["Stage"]]] = {}  # Every task, by name.
@@ -112,6 +112,7 @@ class Stage(luigi.Task, Generic[D]):
         return []
 
     def estimated_bytes(self, ingested: Path) -> int:
+        """Return the most disk that it will need. `ingested` is the folder of Ingest's output."""
         return 0
 
     def work(self, workspace: Workspace) -> WorkSummary[D]:
@@ -132,6 +133,7 @@ class Stage(luigi.Task, Generic[D]):
         return None
 
     def publish(self, output: Output[D]) -> None:
+        """Copy the output to where users look for it: tables/ and reports/."""
         publish_parts(self.data, output, (*self.publishes, *self.replaceable), self.invoked)
         if self.document:
             publish_document(output, self.document)
@@ -143,7 +145,7 @@ class Stage(luigi.Task, Generic[D]):
 
     def reused(self, output: Output[D]) -> None:
         """A build calls this when it finds that it has nothing to do here."""
-        self.files.remember(self.watched())
+        self.file_digests.remember(self.watched())
 
     # A subclass uses these.
 
@@ -156,7 +158,7 @@ class Stage(luigi.Task, Generic[D]):
         return DataDir.at(self.settings.build.data_dir)
 
     @property
-    def files(self) -> FileDigests:
+    def file_digests(self) -> FileDigests:
         return FileDigests(self.data)
 
     @cached_property
@@ -249,7 +251,7 @@ class Stage(luigi.Task, Generic[D]):
         if self._has_just_run:  # Luigi asks once more, by which time a waiting gc may have had its turn.
             self._has_just_run = False
             return True
-        self.goal_task._begin()  # This is Luigi's first question, and it has no earlier hook.
+        self.goal_task._begin()  # Luigi calls `complete` first, and has no earlier hook.
         output = self.built()
         if output is None or not self.is_published(output) or not all(task.complete() for task in self.requires()):
             return False
@@ -262,7 +264,7 @@ class Stage(luigi.Task, Generic[D]):
         self.goal_task._begin()
         slot = self.slot()
         with ending_worker_on_signal(), slot.lock():
-            self.files.remember(self.watched())
+            self.file_digests.remember(self.watched())
             # It may be built after all: by another process, or because its inputs were redone to the same digests.
             if self.built() is None:
                 self.goal_task._check_against_records()

@@ -9,8 +9,8 @@ from safetensors.numpy import load, save
 
 from warehouse.errors import JoganicError
 
-LEVELS = 255
-MAX_PASSAGES = 128
+LEVELS = 255  # This is the highest code.
+MAX_PASSAGES = 128  # An article that would have more gets its neighbouring passages joined.
 _BOUNDS_ROWS = 4  # Two rows of float16 take as many bytes as four rows of codes.
 
 
@@ -26,6 +26,7 @@ class Quantised(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray) -> "Quantised":
+        """Quantise vectors [rows, width]. A channel whose values are all equal gets the code 0."""
         with np.errstate(over="ignore"):
             bounds = np.stack([values.min(0), values.max(0)]).astype(np.float16)
         if not np.isfinite(bounds).all():
@@ -85,7 +86,7 @@ class ArticleFeatures(_Arrays):
 
 @dataclass(frozen=True)
 class EntityFeatures(_Arrays):
-    """An article's M entity mentions, of which the first E have a vector."""
+    """An article's M entity mentions, of which the first E have a vector. `--max-entities` limits E."""
 
     vectors: np.ndarray  # float16 [E, width]
     in_kb: np.ndarray  # bool [M], aligned with ArticleLabels.mentions

@@ -20,7 +20,7 @@ class Mention(NamedTuple):
 
     start: int
     end: int
-    label: str
+    label: str  # This is spaCy's entity type, such as PERSON.
     text: str
 
     @property
@@ -32,7 +32,7 @@ class Mention(NamedTuple):
 class CaptionLabels:
     mentions: list[Mention]
     tags: list[str]  # Each word's part of speech. Punctuation is left out.
-    entity_words: int
+    entity_words: int  # How many of those words are in a mention.
 
     @property
     def template(self) -> Template:

@@ -9,7 +9,7 @@ from warehouse.hashing import digest
 from warehouse.tables.records import Download
 
 OK = "ok"
-MACHINE_WRITER = "Machine draft (JoGANIC)"  # It marks our own sidecars. IPTC's older format allows it 32 bytes.
+MACHINE_WRITER = "Machine draft (JoGANIC)"  # It marks our own XMP sidecars. IPTC's older format allows it 32 bytes.
 
 
 class People(NamedTuple):
@@ -50,7 +50,7 @@ class Photo:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Receipt:
-    """How the last attempt to get a photo ended. It spares reading a stored photo, and repeating a failure."""
+    """How the last attempt to get a photo ended, as in `Download`. It spares reading the photo or failing again."""
 
     status: str
     detail: str | None = None

@@ -31,7 +31,7 @@ def _unwritable(path: Path, error: Exception) -> JoganicError:
 
 
 def _entry_key(key: str, row: int) -> bytes:
-    """Return an LMDB key that sorts by row. Sorted by digest, each commit would rewrite pages all over the file."""
+    """Return the row in 8 hex digits and then the key. Sorted by key, each commit would rewrite pages everywhere."""
     return f"{row:08x}{key}".encode()
 
 
@@ -47,7 +47,7 @@ class LmdbWriter:
         self._pending.append((_entry_key(key, row), value))
         self._pending_bytes += len(value) + _ENTRY_BYTES
         if self._pending_bytes >= _COMMIT_BYTES:
-            self.close()
+            self.close()  # This only commits, and more can be appended afterwards.
 
     def close(self) -> None:
         """Commit the pending items. The file is open only meanwhile, so a fork never inherits a writer."""

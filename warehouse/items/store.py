@@ -28,7 +28,7 @@ KEY = "S32"  # This is numpy's type for a key.
 SHARD_BYTES = 2**30
 SHARD_SECONDS = 300.0
 LISTING = Format("shard listing", {1: listing_1_to_2}, sealed=True)
-UNKNOWN_CHECKSUM = 0
+UNKNOWN_CHECKSUM = 0  # The items of an old listing have this, and are read unchecked.
 
 
 class MissingItem(JoganicError):
@@ -121,7 +121,7 @@ class _Index:
         # np.unique finds the first copy of each key, so it is given them backwards.
         self.keys, from_the_end = np.unique(keys[::-1], return_index=True)
         newest = len(keys) - 1 - from_the_end
-        starts = np.cumsum([0, *sizes])
+        starts = np.cumsum([0, *sizes])  # Each shard begins at this position in `keys`.
         self.shards = [listing.shard for listing in oldest_first]
         self.shard_numbers = (starts.searchsorted(newest, "right") - 1).astype(np.int32)
         self.rows = (newest - starts[self.shard_numbers]).astype(np.int32)
@@ -193,10 +193,14 @@ class ItemStore(Generic[Value]):
         return self._index.keys
 
     def has(self, keys: np.ndarray) -> np.ndarray:
+        """Return a boolean for each key."""
         return np.isin(keys, self._index.keys)
 
     def cache_version(self) -> str:
-        """Return the store's name with the time of its last `--force`. What is made from its items depends on this."""
+        """Return the store's name with the time of its last `--force`, and note that time if it is being forced now.
+
+        What is made from its items has this among its inputs, and so is redone when they are.
+        """
         marker = self.folder / "forced"
         if self._not_before:
             MARKER.write(marker, {"at": self._not_before})

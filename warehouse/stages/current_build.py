@@ -34,6 +34,8 @@ def source_of(data: DataDir, build: Output[Build]) -> str:
 
 
 class CurrentBuild:
+    """Reads the samples, articles and photos of the build that was current when it was opened."""
+
     def __init__(self, data: DataDir) -> None:
         self.output = current_output(data)
         self.output.check_sizes()

@@ -23,7 +23,7 @@ from warehouse.tables.table import check_part
 from warehouse.upgrades import manifest_1_to_2, manifest_2_to_3
 
 MANIFEST = Format("manifest", {1: manifest_1_to_2, 2: manifest_2_to_3}, sealed=True)
-OWN_MANIFEST = "manifest.json"
+OWN_MANIFEST = "manifest.json"  # This is the copy inside the folder.
 BEGUN = "begun.json"  # It says when unfinished work was last taken up.
 UNCHECKED = "tensorboard"  # Nothing of ours reads this folder, so its files have no checksums.
 
@@ -68,7 +68,7 @@ class Trained(Details):
 
 @dataclass(frozen=True)
 class Derived(Details):
-    """Marks scores and documents, which gc keeps for as long as all that they were made from."""
+    """The details of scores and documents, which gc keeps for as long as all that they were made from."""
 
     role = "result"
 
@@ -111,7 +111,7 @@ class WorkSummary(Generic[D]):
     reused: int = 0
     rejected: int = 0
     stores: dict[str, str] = field(default_factory=dict)  # The store that it refers to, for each kind of item.
-    cache_versions: dict[str, str] = field(default_factory=dict)  # `ItemStore.cache_version`, for each kind of item.
+    cache_versions: dict[str, str] = field(default_factory=dict)  # Each store's name and last `--force`, by kind.
     figures: dict[str, Any] = field(default_factory=dict)  # These go into the table `stages`.
 
 
@@ -130,7 +130,7 @@ class Output(WorkSummary[D]):
         return self.folder.with_name(f"{self.recipe.fingerprint}.json")
 
     def is_found(self) -> bool:
-        """Return whether a build would take it for its recipe's result."""
+        """Return whether a build would find it: the manifest that is named by its fingerprint points to its folder."""
         return self.manifest.exists() and read_manifest(self.manifest).folder == self.folder
 
     def withdraw(self) -> None:
@@ -239,7 +239,7 @@ def size_and_checksum(path: Path) -> tuple[int, str]:
     return path.stat().st_size, digest_file(path)
 
 
-def _parse(path: Path) -> None:
+def _check_readable(path: Path) -> None:
     """Raise DamagedFile unless a file can be read as what its suffix says."""
     import numpy as np
     from safetensors import SafetensorError, safe_open
@@ -251,7 +251,7 @@ def _parse(path: Path) -> None:
             elif path.suffix == ".json":
                 json.loads(path.read_bytes())
             elif path.suffix == ".npy":
-                np.load(path, "r")
+                np.load(path, mmap_mode="r")
             elif path.suffix == ".safetensors":
                 safe_open(path, "np")
     except (SafetensorError, EOFError) as error:
@@ -265,7 +265,7 @@ def find_damage(checksums: dict[Path, str | None]) -> Iterator[DamagedFile]:
             yield DamagedFile(path, "it is missing")
         elif checksum is None:
             try:
-                _parse(path)
+                _check_readable(path)
             except DamagedFile as error:
                 yield error
         elif digest_file(path) != checksum:

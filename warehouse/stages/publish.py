@@ -11,9 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from warehouse import layout
 from warehouse.atomic import copy_file
 from warehouse.catalog import Catalog, KeptBuild, Publication
-from warehouse.layout import RUNS, DataDir
+from warehouse.layout import DataDir
 from warehouse.stages.manifest import Build, Output
 from warehouse.tables.builds import changes_since, write_builds
 from warehouse.tables.history import is_repeated, retire, with_traces
@@ -53,7 +54,7 @@ def publish_build(
 
         # After a rollback of the captions, the runs that learned from the good ones become the newest again.
         if not (entry.for_run or entry.subset):
-            trained_on_it = {run.folder.name for run in data.outputs(RUNS) if is_trained_on(run, build)}
+            trained_on_it = {run.folder.name for run in data.outputs(layout.RUNS) if is_trained_on(run, build)}
             for name, folder in list(catalog.runs.items()):
                 if folder in trained_on_it:
                     catalog.use(name, folder)
@@ -66,7 +67,7 @@ def list_build(data: DataDir) -> None:
 
 
 def was_current(data: DataDir, build: Output[Build], ingested: Output, entry: KeptBuild, since: int) -> bool:
-    """Return whether a build is current and whole, or was until a rival replaced it after the time `since`."""
+    """Return whether a build is current and whole, or was until another replaced it after the time `since`."""
     catalog = Catalog.read(data)
     if catalog.current != build.folder.name:
         return catalog.replaced_at(build.folder.name) > since
@@ -81,7 +82,7 @@ def was_current(data: DataDir, build: Output[Build], ingested: Output, entry: Ke
 
 def _is_final(data: DataDir, catalog: Catalog, copy: Path) -> bool:
     """Return whether a published part must stay as it is, as a named run's do once they have been scored."""
-    return catalog.is_pinned(copy) and copy.exists() and SCORES.path(data.tables, copy.stem).exists()
+    return catalog.has_named_rows(copy) and copy.exists() and SCORES.path(data.tables, copy.stem).exists()
 
 
 def publish_parts(data: DataDir, output: Output, tables: Iterable[Table[Any]], since: int = 0) -> None:
@@ -102,9 +103,9 @@ def publish_parts(data: DataDir, output: Output, tables: Iterable[Table[Any]], s
 def _retire_if_repeated(data: DataDir, catalog: Catalog, table: Table[Any], new_part: Path) -> None:
     """Retire the replaced build's part for the same run, split and guidance, if the new part has all its rows."""
     replaced, current = (publication.build for publication in catalog.builds[-2:])
-    run, build, *other_keys = new_part.stem.split("--")
+    run, build, *other_keys = new_part.stem.split("--")  # It is named `RUN--BUILD--SPLIT--GUIDANCE`.
     former_part = new_part.with_stem("--".join([run, replaced, *other_keys]))
-    if build != current or replaced == current or catalog.is_pinned(former_part):
+    if build != current or replaced == current or catalog.has_named_rows(former_part):
         return
     with suppress(FileNotFoundError):  # There is no such part, or another worker has just retired it.
         if is_repeated(table, former_part, new_part):
@@ -114,15 +115,19 @@ def _retire_if_repeated(data: DataDir, catalog: Catalog, table: Table[Any], new_
 def has_parts(
     data: DataDir, output: Output, own: Sequence[Table[Any]], replaceable: Sequence[Table[Any]], since: int
 ) -> bool:
-    """Return whether an output's parts are published. In a `replaceable` table, any part of the same name will do."""
+    """Return whether each of an output's parts has its copy under tables/, or needs none.
+
+    In a `replaceable` table, any part of the same name will do. No copy is needed if the part's build was replaced
+    after the time `since`, or if the published part must stay as it is.
+    """
 
     def is_published(table: Table[Any], part: Path) -> bool:
         copy = table.path(data.tables, part.stem)
         if (table in replaceable and copy.exists()) or table.is_copy(part, copy):
             return True
         catalog = Catalog.read(data)
-        was_retired_by_a_rival = catalog.replaced_at(part_keys(part).get("build", "")) > since
-        return was_retired_by_a_rival or _is_final(data, catalog, copy)
+        was_replaced_meanwhile = catalog.replaced_at(part_keys(part).get("build", "")) > since
+        return was_replaced_meanwhile or _is_final(data, catalog, copy)
 
     return all(is_published(table, part) for table in (*own, *replaceable) for part in table.parts(output.folder))
 

@@ -11,9 +11,10 @@ from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
+from warehouse import layout
 from warehouse.catalog import Catalog
 from warehouse.hashing import DIGEST_GLOB, digest
-from warehouse.layout import BUILDS, DataDir
+from warehouse.layout import DataDir
 from warehouse.tables.schemas import CAPTIONS, CURVES, IMPORTED, RUNS, SCORES, STAGES, TRACES, Execution
 from warehouse.tables.table import Table, count_rows, part_keys, part_name, run_of_part
 
@@ -21,13 +22,14 @@ DRAFT_BUILDS = 7  # gc keeps the drafts of this many builds,
 SCORE_BUILDS = 365  # and the scores of this many.
 GRACE_HOURS = 24.0  # What has been replaced stays readable for this long,
 GRACE_BUILDS = 3  # or until this many more builds, so that a busy day cannot fill the disk.
+_NANOSECONDS_AN_HOUR = 3600e9
 
 
 def executions(data: DataDir, stage: str) -> list[Execution]:
     """Return a stage's rows of the table `stages`, the oldest first."""
     rows: list[Execution] = []
     for part in STAGES.parts(data.tables):
-        is_merged = "--" not in part.stem
+        is_merged = "--" not in part.stem  # A part is named `YYYYMMDDTHH...--STAGE`, or once merged `YYYYMM_TIME`.
         if is_merged or part.stem.endswith(f"--{stage}"):
             rows += (row for row in STAGES.read_part(part) if row.stage == stage)
     return sorted(rows, key=lambda row: row.started)
@@ -35,7 +37,7 @@ def executions(data: DataDir, stage: str) -> list[Execution]:
 
 def merge_executions(data: DataDir) -> None:
     """Give the table `stages` one part for each month, in place of one for each execution."""
-    for month, group in groupby(STAGES.parts(data.tables), lambda part: part.name[:6]):
+    for month, group in groupby(STAGES.parts(data.tables), lambda part: part.name[: len("YYYYMM")]):
         parts = list(group)
         if len(parts) > 1:
             rows = {row for part in parts for row in STAGES.read_part(part)}  # An interrupted merge leaves copies.
@@ -43,12 +45,13 @@ def merge_executions(data: DataDir) -> None:
             retire(data, parts)
 
 
-def last_made(data: DataDir, stage: str, key: str) -> dict[str, float]:
-    """Return when a stage last made each `run` or `build`, in seconds since the epoch."""
-    return {json.loads(row.details)[key]: row.started.timestamp() for row in executions(data, stage)}
+def last_made(data: DataDir, stage: str, run_or_build: str) -> dict[str, float]:
+    """Map the name of each "run" or "build" that a stage made to when it last began it, in seconds since the epoch."""
+    return {json.loads(row.details)[run_or_build]: row.started.timestamp() for row in executions(data, stage)}
 
 
 def imported_runs(data: DataDir) -> set[str]:
+    """Return the names of the runs whose captions were made elsewhere, and taken in by `joganic import`."""
     return {run for run, preset in RUNS.values(data.tables, "run", "preset") if preset == IMPORTED}
 
 
@@ -62,7 +65,7 @@ def is_repeated(table: Table[Any], part: Path, later_part: Path) -> bool:
 
 
 def with_traces(data: DataDir, parts: Iterable[Path]) -> Iterator[Path]:
-    """Yield each part, and before a part of `captions` its traces."""
+    """Yield each part. Traces are found by their part of `captions`, so they come before it in case of interruption."""
     for part in parts:
         traces = TRACES.path(data.tables, part.stem)
         if part.parent.name == CAPTIONS.name and traces.exists():
@@ -71,7 +74,7 @@ def with_traces(data: DataDir, parts: Iterable[Path]) -> Iterator[Path]:
 
 
 def _series(part: Path) -> tuple[str, ...]:
-    """Return what the parts of one run, split and guidance share from build to build."""
+    """Return the keys of a part named `RUN--BUILD--SPLIT--GUIDANCE`, less the build. Those that agree are a series."""
     run, _, *other_keys = part.stem.split("--")
     return run, *other_keys
 
@@ -79,9 +82,13 @@ def _series(part: Path) -> tuple[str, ...]:
 def outdated_parts(
     data: DataDir, catalog: Catalog, kept_builds: Collection[str], kept_runs: Collection[str], draft_builds: int
 ) -> list[Path]:
-    """Return the parts of drafts and scores that are too old or are repeated later, with their traces and curves."""
-    times = last_made(data, BUILDS, "build") | {entry.build: entry.at / 1e9 for entry in catalog.builds}
-    kept_runs = {*kept_runs, *imported_runs(data)}  # Nothing here could make an import again.
+    """Return the parts of drafts and scores that gc retires, with their traces and the curves of runs that are gone.
+
+    A part stays if its build is kept, if its run had it when given a name, or if it ends the series of a kept run.
+    Any other goes if it is too old, or if the next in its series repeats it. A named run's scores are never too old.
+    """
+    times = last_made(data, layout.BUILDS, "build") | {entry.build: entry.at / 1e9 for entry in catalog.builds}
+    kept_runs = {*kept_runs, *imported_runs(data)}  # No task could make an imported run's captions again.
     named_runs = {named.run for named in catalog.names.values()}
 
     def build_order(part: Path) -> tuple[float, str]:
@@ -92,16 +99,16 @@ def outdated_parts(
     for table, build_count in ((CAPTIONS, draft_builds), (SCORES, max(draft_builds, SCORE_BUILDS))):
         parts = sorted(table.parts(data.tables), key=lambda part: (_series(part), build_order(part)))
         recent_builds = sorted(set(map(build_order, parts)), reverse=True)[:build_count]
-        for part, following in pairwise([*parts, None]):
-            assert part is not None
+        next_in_series = {part: later for part, later in pairwise(parts) if _series(part) == _series(later)}
+        for part in parts:
             run = run_of_part(part)
-            later_part = following if following and _series(following) == _series(part) else None
-            if part_keys(part)["build"] in kept_builds or catalog.is_pinned(part):
+            later_part = next_in_series.get(part)
+            if part_keys(part)["build"] in kept_builds or catalog.has_named_rows(part):
                 continue
             if later_part is None and run in kept_runs:
                 continue
-            is_wanted = build_order(part) in recent_builds or (table is SCORES and run in named_runs)
-            if not is_wanted or (later_part and is_repeated(table, part, later_part)):
+            is_too_old = build_order(part) not in recent_builds and not (table is SCORES and run in named_runs)
+            if is_too_old or (later_part and is_repeated(table, part, later_part)):
                 outdated.append(part)
 
     drafts = set(CAPTIONS.parts(data.tables))
@@ -112,6 +119,7 @@ def outdated_parts(
 
 
 def retire(data: DataDir, parts: Iterable[Path]) -> None:
+    """Move each part to `retired/DIGEST-TIME.parquet`, with a digest of its path and the time in nanoseconds."""
     for part in parts:
         data.retired.mkdir(exist_ok=True)
         part.rename(data.retired / f"{digest(part.relative_to(data.root))}-{time.time_ns()}.parquet")
@@ -125,9 +133,9 @@ def present_path(data: DataDir, part: Path) -> Path:
 
 
 def is_in_grace(catalog: Catalog, replaced_at: int, hours: float) -> bool:
-    """Return whether an open frame may still read what was replaced at this time."""
+    """Return whether an open frame may still read what was replaced at this time, in nanoseconds since the epoch."""
     later_builds = [publication for publication in catalog.builds if publication.at > replaced_at]
-    return time.time_ns() - replaced_at < hours * 3600e9 and len(later_builds) < GRACE_BUILDS
+    return time.time_ns() - replaced_at < hours * _NANOSECONDS_AN_HOUR and len(later_builds) < GRACE_BUILDS
 
 
 def expired_parts(data: DataDir, catalog: Catalog, hours: float) -> list[Path]:

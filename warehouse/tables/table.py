@@ -109,11 +109,11 @@ class Table(Generic[Row]):
         hints = typing.get_type_hints(self.row, include_extras=True)
         columns = []
         for field in dataclasses.fields(self.row):  # type: ignore[arg-type]
-            kind, description, *marks = typing.get_args(hints[field.name])
+            kind, description, *flags = typing.get_args(hints[field.name])
             nullable = isinstance(kind, types.UnionType)
             if nullable:
                 kind = typing.get_args(kind)[0]  # Every union here is written `T | None`.
-            columns.append(Column(field.name, kind, nullable, description, ADDED in marks, DAY in marks))
+            columns.append(Column(field.name, kind, nullable, description, ADDED in flags, DAY in flags))
         return columns
 
     @cached_property
@@ -191,7 +191,7 @@ class Table(Generic[Row]):
             yield from self.read_part(path)
 
     def read_part(self, path: Path) -> Iterator[Row]:
-        """Stream a part's rows in the current version. A column that the part lacks is null."""
+        """Stream a part's rows in the latest version. A column that the part lacks is null."""
         with _opened(path) as file:
             migrations = self._migrations(path, file.schema_arrow)
             for group in range(file.num_row_groups):
@@ -221,8 +221,8 @@ class Table(Generic[Row]):
             raise JoganicError(f"{path} has the column {min(unknown_columns)!r} of a later release. Upgrade joganic.")
         return migrations
 
-    def is_current(self, path: Path) -> bool:
-        """Return whether a part has the current version, columns and types."""
+    def has_latest_format(self, path: Path) -> bool:
+        """Return whether a part has this release's version, columns and types."""
         with _opened(path) as file:
             stored = file.schema_arrow
         if self._migrations(path, stored):
@@ -230,8 +230,8 @@ class Table(Generic[Row]):
         return stored.names == self.schema.names and stored.metadata.get(b"pandas") == self.schema.metadata[b"pandas"]
 
     def copy(self, part: Path, target: Path) -> None:
-        """Copy a part. The copy has the current version and columns."""
-        if self.is_current(part):
+        """Copy a part. The copy has the latest version and columns."""
+        if self.has_latest_format(part):
             copy_file(part, target)
         else:
             self.write_part(target, self.read_part(part))
@@ -243,7 +243,7 @@ class Table(Generic[Row]):
                 return False
             if filecmp.cmp(part, target, shallow=False):
                 return True
-            if self.is_current(part):
+            if self.has_latest_format(part):
                 return False
             pairs = zip_longest(self.read_part(part), self.read_part(target))
             return all(repr(row) == repr(copied) for row, copied in pairs)  # As text, NaN equals itself.
@@ -287,7 +287,7 @@ def drafts_part(run: str, build: str, split: str, guidance: str, *, captioned: b
 
 
 def part_keys(part: Path) -> dict[str, str]:
-    """Return what a part's name says of all its rows, in a table that is kept by run, such as `captions`."""
+    """Return the keys in a name such as `RUN--BUILD--test--auto`. The names in `runs` and `curves` have fewer."""
     return dict(zip(("run", "build", "split", "guidance"), map(unquote, part.stem.split("--")), strict=False))
 
 

@@ -19,6 +19,7 @@ from warehouse.tables.table import part_keys, part_name
 from warehouse.trained.runs import RunFolder
 
 log = logging.getLogger(__name__)
+NEWEST_RUN = ""  # As a run's name, this means the newest of all.
 _RUN_ID = re.compile(r"-[0-9a-f]{8}$")  # It matches the end of "base-1a2b3c4d".
 _USERS_NAME = re.compile(r"\w[\w.-]{0,99}")  # It matches "desk-2026".
 
@@ -35,22 +36,22 @@ def run_names(data: DataDir) -> list[str]:
     return list(run_folders(data, Catalog.read(data)))
 
 
-def find_run(data: DataDir, name: str, *, for_its_rows: bool = False) -> RunFolder:
+def find_run(data: DataDir, name: str, *, allow_retracted: bool = False) -> RunFolder:
     """Return the run of this name or in this exported folder.
 
-    A preset's name means its newest run, and no name means the newest of all. Those pass over a run that has learned
-    from a forgotten article, unless the run is wanted only `for_its_rows`.
+    A preset's name means its newest run, and NEWEST_RUN the newest of all. Without `allow_retracted`, those two pass
+    over a retracted run, which is one that has learned from a forgotten article.
     """
     exported = RunFolder(Path(name).expanduser().resolve())
     if name and exported.card_path.exists():
         return exported
     known = run_folders(data, Catalog.read(data))
-    matches = [run for other, run in known.items() if name in ("", other, _RUN_ID.sub("", other))]
+    matches = [run for other, run in known.items() if name in (NEWEST_RUN, other, _RUN_ID.sub("", other))]
     if name in known:
         matches = [known[name]]
-        if known[name].retraction.exists() and not for_its_rows:
+        if known[name].retraction.exists() and not allow_retracted:
             log.warning("%s has learned from a forgotten article, and may repeat its words. Train a new run.", name)
-    elif matches and not for_its_rows:
+    elif matches and not allow_retracted:
         matches = [run for run in matches if not run.retraction.exists()] or matches
         matches[0].refuse_if_retracted("be used unless its whole name is given")
     if matches:
@@ -79,6 +80,7 @@ def new_run_name(data: DataDir, preset: str, fingerprint: str) -> str:
 
 
 def is_listed(data: DataDir, run: Output[Trained], *, trial: bool) -> bool:
+    """Return whether the catalog has this run. Unless a `trial` will do, it must not be listed as one."""
     catalog = Catalog.read(data)
     name = run.details.run
     return catalog.runs.get(name) == run.folder.name and (trial or name not in catalog.trials)
@@ -109,7 +111,7 @@ def check_name(name: str) -> None:
 
 
 def name_run(data: DataDir, run: RunFolder, name: str) -> None:
-    """Give a run a second name, which keeps it from being collected and its rows from being changed."""
+    """Give a run a second name, which keeps it from gc and its rows from being changed."""
     check_name(name)
     if not run.path.is_relative_to(data.stages):
         raise JoganicError(f"{run.path} is not in {data.root}. An exported run goes by its folder.")
@@ -137,25 +139,26 @@ def _run_row(data: DataDir, name: str) -> Run | None:
 def name_in_tables(data: DataDir, name: str, build: str | None = None) -> str:
     """Return the value of the column `run` that a user's name means.
 
-    A run that has drafted (this `build`) only under other decoding settings goes by the newest of those.
+    A run that has drafted (this `build`) only under other decoding settings goes by the newest of those names.
+    Drafts that were made with `--zero-out` do not count.
     """
     try:
-        run = find_run(data, name, for_its_rows=True).name
+        run = find_run(data, name, allow_retracted=True).name
     except JoganicError:
         if not name:
             raise
-        return name  # It may be a baseline, a decoding variant, or a run that has been collected.
+        return name  # It may be a baseline, a name such as `RUN+beam_size=4`, or a run that gc has freed.
     drafted = {keys["run"] for keys in map(part_keys, CAPTIONS.parts(data.tables)) if build in (None, keys["build"])}
     if run in drafted:
         return run
-    variants = []
-    for variant in drafted:
-        row = _run_row(data, variant)
+    decodings = []
+    for drafted_name in drafted:
+        row = _run_row(data, drafted_name)
         if row and row.trained_run == run and "zero_out" not in json.loads(row.decoding or "{}"):
-            variants.append(variant)
-    if build and not variants:  # It has not drafted this build at all.
+            decodings.append(drafted_name)
+    if build and not decodings:  # It has not drafted this build at all.
         return name_in_tables(data, name)
-    return _newest_last(variants, last_made(data, "GenerateCaptions", "run"))[-1] if variants else run
+    return _newest_last(decodings, last_made(data, "GenerateCaptions", "run"))[-1] if decodings else run
 
 
 def trained_run(data: DataDir, name: str) -> str | None:

@@ -25,7 +25,7 @@ class TrainingArticle:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Phrase:
-    """A run of one to four words that several training captions have."""
+    """A sequence of one to four words that several training captions have."""
 
     words: Annotated[str, "The words, without punctuation"]
     captions: Annotated[int, "Training captions that have it"]
@@ -125,7 +125,7 @@ class RunFolder:
         if vectors_folder(self.path).is_dir() and predictor_folder(self.path).is_dir():
             return KnowledgeBase(vectors_folder(self.path), predictor_folder(self.path), wanted)
         data = DataDir(self.path.parents[2])  # A run's folder is DATA/stages/TrainDecoder/NAME.
-        outputs = knowledge_outputs(wanted, data.readable_outputs("Train*"))
+        outputs = knowledge_outputs(wanted, data.readable_outputs("Train*"))  # The vectors, and then the predictors.
         if not outputs:
             raise DamagedFile(self.path, "its entity vectors are missing")
         return KnowledgeBase(vectors_folder(outputs[0].folder), predictor_folder(outputs[-1].folder), wanted)

@@ -199,5 +199,5 @@ class Vectors:
 
 
 def _alias(aliases: RecordTrie, name: str) -> int | None:
-    records = aliases.get(name)
-    return records[0][0] if records else None
+    matches = aliases.get(name)  # Each match is a tuple of one row.
+    return matches[0][0] if matches else None

@@ -60,7 +60,7 @@ class Rewrite:
                 listing.check()
 
     def run(self) -> None:
-        """The copy is finished before the originals go, so every item exists at every moment."""
+        """Copy the wanted rows and only then delete the old shards, so that every item exists at every moment."""
         if any(rows for _, rows in self.shards):
             with ItemWriter(self.store, max(listing.created for listing, _ in self.shards)) as writer:
                 for listing, rows in self.shards:
@@ -72,8 +72,11 @@ class Rewrite:
         self.is_done = True
 
 
-def plan(store: ItemStore[Any], wanted: np.ndarray, worth: float = WORTH_REWRITING) -> list[Rewrite]:
-    """Plan to keep only the newest copy of each `wanted` key."""
+def plan(store: ItemStore[Any], wanted: np.ndarray, threshold: float = WORTH_REWRITING) -> list[Rewrite]:
+    """Return the rewrites that keep only the newest copy of each `wanted` key.
+
+    Small shards are merged. A large one is left alone unless at least the share `threshold` of its items would go.
+    """
     rewrites = []
     merged = Rewrite(store, [])
     for listing in store.listings():
@@ -89,13 +92,13 @@ def plan(store: ItemStore[Any], wanted: np.ndarray, worth: float = WORTH_REWRITI
                 rewrites.append(merged)
                 merged = Rewrite(store, [])
             merged.add(listing, rows)
-        elif alone.dropped >= worth * len(listing.keys):
+        elif alone.dropped >= threshold * len(listing.keys):
             rewrites.append(alone)
     return [rewrite for rewrite in (*rewrites, merged) if rewrite.dropped or len(rewrite.shards) > 1]
 
 
 def run_all(rewrites: Iterable[Rewrite]) -> list[Rewrite]:
-    """Run the smallest first, so that on a full disk each makes room for the next. Return those that found none."""
+    """Run the smallest first, so that each makes room for the next. Return those for which the disk was too full."""
     smallest_first = sorted(rewrites, key=lambda rewrite: rewrite.bytes_after)
     for rewrite in smallest_first:
         with if_there_is_room():

@@ -55,6 +55,7 @@ class ArticleReferences:
 
         digests = {digest(article_id) for article_id in ids}
         all_versions = (*FORMER_ARTICLES.read(data.root), *usage.articles_in(outputs))
+        # A version is one text of an article, with one of its photos or none.
         self.versions = {version for version in all_versions if version.article in digests}
         for article_id, values in _article_values(folders):
             if article_id in ids:
@@ -76,11 +77,12 @@ class ArticleReferences:
                     self.values["photo_key"].add(photo_key)
 
     def _spare_shared(self, folders: Iterable[Path]) -> None:
+        """Take out of `values` whatever another article has too."""
         shared = defaultdict(set)
         for article_id, values in _article_values(folders):
             if article_id in self.ids:
                 continue
-            values.setdefault("download_key", digest(values.get("image")))
+            values.setdefault("download_key", digest(values.get("image")))  # A URL's photo is stored under its digest.
             for column, value in values.items():
                 if value in self.values[column] and column != "sample_id":
                     shared[column].add(value)
@@ -106,6 +108,7 @@ class ArticleReferences:
             # A draft's key does not tell its article, so all of this output's drafts go if it has drafted one.
             has_drafted = any(article_id in self.ids for (article_id,) in CAPTIONS.values(output.folder, "article_id"))
             return keys if has_drafted else keys[:0]
+        # Labels and features are keyed by an article, a photo, a caption, or an article with its token limit.
         texts = self.values["article_key"]
         own = texts | self.values["photo_key"]
         own |= {digest(caption) for caption in self.values["caption"]}
@@ -135,6 +138,8 @@ class Forgotten:
 
 
 class _Takedown:
+    """The steps of one `forget`, which count in `result` what they erase."""
+
     def __init__(self, data: DataDir, ids: set[str], dry_run: bool) -> None:
         self.data = data
         self.dry_run = dry_run
@@ -230,7 +235,7 @@ class _Takedown:
             wanted = listed[store.kind, store.name]
             if store.kind == PHOTOS:
                 wanted = np.union1d(wanted, other_photos)
-            rewrites += [rewrite for rewrite in compact.plan(store, wanted, worth=0) if rewrite.dropped]
+            rewrites += [rewrite for rewrite in compact.plan(store, wanted, threshold=0) if rewrite.dropped]
         for rewrite in rewrites:
             rewrite.check()
         waiting = compact.run_all(compact.run_all(rewrites))  # The first round may make room for the second.

@@ -62,7 +62,7 @@ class Rules:
 class Collected:
     """What gc did, or would do."""
 
-    kept_builds: dict[str, str] = field(default_factory=dict)  # Each build's source.
+    kept_builds: dict[str, str] = field(default_factory=dict)  # Each build's source, by the build's name.
     kept_runs: list[str] = field(default_factory=list)
     dropped_runs: list[str] = field(default_factory=list)
     outputs: int = 0
@@ -111,6 +111,7 @@ def _build_folders(catalog: Catalog, names: Iterable[str]) -> set[str]:
 
 
 def _kept_builds(catalog: Catalog, outputs: Outputs, dropped: Collection[str]) -> list[Output[Build]]:
+    """Return the current build and the kept ones, less the `dropped` folders. Refuse if any is incomplete."""
     if catalog.builds and catalog.current not in outputs:
         raise doubt("the current build is unknown or missing", "Run the nightly build again, which mends that")
     folders = {entry.folder for entry in catalog.kept if entry.folder not in dropped} | {catalog.current}
@@ -147,7 +148,11 @@ def _kept_runs(catalog: Catalog, outputs: Outputs, builds: Iterable[Output[Build
 
 
 def with_results(kept: Outputs, outputs: Outputs) -> Outputs:
-    """Add the drafts, scores and documents that were made from kept outputs alone."""
+    """Return the kept outputs with the results that stay, which are drafts, scores and documents.
+
+    Drafts stay if they were made from kept outputs alone and are of a kept build's samples, or if they are a kept run's
+    newest. Any other result stays if it was made from kept outputs alone and nothing newer repeats it.
+    """
     kept = dict(kept)
     builds = [output for output in kept.values() if isinstance(output.details, Build)]
     runs = {output.details.run for output in kept.values() if isinstance(output.details, Trained)}
@@ -164,9 +169,9 @@ def with_results(kept: Outputs, outputs: Outputs) -> Outputs:
         is_newest = result is newest[series(result)]
         is_made_from_kept = kept.keys() >= set(result.made_from)
         if isinstance(result.details, Drafted):
-            is_current = is_made_from_kept and any(_is_drafted_on(result, build) for build in builds)
+            is_of_kept_build = is_made_from_kept and any(_is_drafted_on(result, build) for build in builds)
             # A kept run's last drafts spare it drafting every photo again.
-            stays = is_current or (is_newest and result.details.trained in runs)
+            stays = is_of_kept_build or (is_newest and result.details.trained in runs)
         else:
             stays = is_newest and is_made_from_kept
         if stays:
@@ -176,7 +181,7 @@ def with_results(kept: Outputs, outputs: Outputs) -> Outputs:
 
 def _may_be_resumed(catalog: Catalog, made: int) -> bool:
     """Return whether unfinished work from this time stays. It does for a week, and until a build has become current."""
-    is_recent = time.time_ns() - made < UNFINISHED_DAYS * 86_400e9
+    is_recent = time.time_ns() - made < UNFINISHED_DAYS * 86_400e9  # The times are in nanoseconds.
     return is_recent or not catalog.builds or made > catalog.builds[-1].at
 
 
@@ -199,7 +204,7 @@ def _is_abandoned(catalog: Catalog, partial: Path) -> bool:
 
 
 def _unused_photos(data: DataDir, store: ItemStore[Any], used: np.ndarray) -> np.ndarray:
-    """Return the keys of the stored photos that are not `used`, as against those of receipts."""
+    """Return the keys of the stored photos that are not `used`. The store's receipts are left out."""
     unused = np.setdiff1d(store.all_keys, used)
     former_photos = key_array(key for (key,) in FORMER_ARTICLES.values(data.root, "download_key") if key)
     unknown = (key.decode() for key in np.setdiff1d(unused, former_photos))  # Only these need to be read.
@@ -244,7 +249,7 @@ class _Plan:
         replaced = {entry.folder for entry in catalog.builds if entry.folder in outputs} - self.dropped_builds
         in_grace = [name for name in replaced if history.is_in_grace(catalog, catalog.replaced_at(name), rules.grace)]
         kept |= reachable((outputs[name] for name in in_grace), outputs)
-        self.outputs = [output for name, output in outputs.items() if name not in kept]
+        self.dropped_outputs = [output for name, output in outputs.items() if name not in kept]
 
         check_key_lists(
             [*reachable(builds, outputs).values(), *(output for output in kept.values() if output.is_found())]
@@ -254,7 +259,7 @@ class _Plan:
         self.garbage = [path for path in data.manifests() if read_manifest(path).folder.name not in kept]
         self.garbage += [*abandoned, *data.stages.glob(f"*/{DIGEST_GLOB}.lock"), *data.temporaries()]
         self.garbage += history.expired_parts(data, catalog, rules.grace)
-        self.former_articles = set(articles_in(self.outputs))
+        self.former_articles = set(articles_in(self.dropped_outputs))
         if self.former_articles:
             self.former_articles.difference_update(articles_in(kept.values()))
 
@@ -265,8 +270,8 @@ class _Plan:
         run_names = {outputs[run].details.run for run in runs}
         self.parts = history.outdated_parts(data, catalog, self.result.kept_builds, run_names, rules.history)
         self.result.parts = len(self.parts)
-        self.result.outputs = len(self.outputs)
-        self.result.freed = _size([*self.garbage, *(output.folder for output in self.outputs)])
+        self.result.outputs = len(self.dropped_outputs)
+        self.result.freed = _size([*self.garbage, *(output.folder for output in self.dropped_outputs)])
 
     def _plan_rewrites(self, kept: Collection[Output], partials: Iterable[Path]) -> list[compact.Rewrite]:
         if lacks_items(self.data, (output.folder for output in kept if output.is_found())):
@@ -277,19 +282,19 @@ class _Plan:
                 list(read_keys(partial))
                 readable_partials.append(partial)
         used = listed_keys([*(output.folder for output in kept), *readable_partials])
-        second_copies = _second_copies(self.outputs, kept)
+        second_copies = _second_copies(self.dropped_outputs, kept)
         rewrites = []
         for store in self.data.stores():
             wanted = used[store.kind, store.name]
-            worth = 0 if self.rules.thorough else compact.WORTH_REWRITING
+            threshold = 0 if self.rules.thorough else compact.WORTH_REWRITING
             if store.kind == PHOTOS:
                 unused_photos = np.setdiff1d(_unused_photos(self.data, store, wanted), second_copies)
                 self.result.unused_photos += len(unused_photos)
                 if self.rules.drop_photos:
-                    worth = 0
+                    threshold = 0
                 else:
                     wanted = np.union1d(wanted, unused_photos)
-            rewrites += compact.plan(store, wanted, worth)
+            rewrites += compact.plan(store, wanted, threshold)
         for rewrite in rewrites:
             rewrite.check()
         return rewrites
@@ -306,8 +311,10 @@ class _Plan:
         relink(data, Catalog.read(data))
         delete(self.garbage)
         # The outputs that hold articles go only once those are noted, or `forget` would not know them.
-        with_articles = [output.folder for output in self.outputs if isinstance(output.details, Ingested | Build)]
-        delete(output.folder for output in self.outputs if output.folder not in with_articles)
+        with_articles = [
+            output.folder for output in self.dropped_outputs if isinstance(output.details, Ingested | Build)
+        ]
+        delete(output.folder for output in self.dropped_outputs if output.folder not in with_articles)
         waiting = compact.run_all(self.rewrites)
         with compact.if_there_is_room():
             note_former(data, self.former_articles)
@@ -323,6 +330,7 @@ class _Plan:
 
 
 def collect(data: DataDir, rules: Rules, *, dry_run: bool = False) -> Collected:
+    """Run gc, or with `dry_run` only plan it."""
     if not dry_run:
         upgrade(data)
     with nullcontext() if dry_run else sole_lease(data.lease):

@@ -1,6 +1,6 @@
 """The one step that brings a data directory of an earlier release up to date.
 
-Every command that changes a directory calls `upgrade` first. Each part of the step looks at what is on disk and can be
+Every command that changes a directory calls `upgrade` first. Each piece of work looks at what is on disk and can be
 done twice, and the layout's version is written last. So an upgrade that is killed is simply run again.
 
 Layout 1 had no catalog and no checksums of outputs. Layout 2 had no checksums of items.
@@ -49,7 +49,7 @@ _DAMAGED_ITEM = 1  # This checksum is given to an item that was damaged already,
 _DAMAGED_FILE = "0"  # This one does the same for a file.
 
 
-def _current_layout() -> dict[str, object]:
+def _latest_layout() -> dict[str, object]:
     tables = {name: [table.format.version, len(table.columns)] for name, table in TABLES.items()}
     return {"layout": LAYOUT, "tables": tables}
 
@@ -61,7 +61,7 @@ def _stored_layout(data: DataDir) -> dict[str, object]:
 
 
 def needs_upgrade(data: DataDir) -> bool:
-    return _stored_layout(data) != _current_layout()
+    return _stored_layout(data) != _latest_layout()
 
 
 def upgrade(data: DataDir, knowledge_files: Iterable[Path] = ()) -> None:
@@ -91,7 +91,7 @@ def _upgrade_layout(data: DataDir) -> None:
             _run_steps(data, _TABLE_STEPS if layout == LAYOUT else _LAYOUT_STEPS | _TABLE_STEPS)
         with Catalog.changing(data) as catalog:
             write_builds(data, catalog, {})
-        MARKER.write(data.root / "layout.json", _current_layout())
+        MARKER.write(data.root / "layout.json", _latest_layout())
 
 
 def _run_steps(data: DataDir, steps: dict[str, Callable[[DataDir], Iterator[object]]]) -> None:
@@ -140,7 +140,7 @@ def _add_item_checksums(data: DataDir) -> Iterator[Path]:
 
 
 def _write_catalog(data: DataDir) -> Iterator[object]:
-    """Layout 1 marked trials with hidden files, and linked each run to its entity vectors."""
+    """Write the catalog, and delete layout 1's hidden files for trials and its links from runs to entity vectors."""
     with Catalog.changing(data) as catalog:
         keep_last_of_each_origin(data, catalog)
         marked = [name for name in catalog.runs if (data.runs / f".{name}.trial").exists()]
@@ -155,7 +155,7 @@ def _write_catalog(data: DataDir) -> Iterator[object]:
 
 
 def _list_downloads(data: DataDir) -> Iterator[Output]:
-    """Layout 1 did not list the items of DownloadImages. They are its photos, their receipts and those of failures."""
+    """List the items of DownloadImages, as layout 1 did not: its photos, their receipts and those of failures."""
     for store in data.stores(PHOTOS):
         outputs = [output for output in data.readable_outputs() if output.stores == {PHOTOS: store.name}]
         unlisted = [output for output in outputs if not (output.files or any(read_keys(output.folder)))]
@@ -213,7 +213,7 @@ def _training_digest_without_photos(build: Output[Build]) -> str:
 
 
 def _refile_runs(data: DataDir) -> Iterator[Output]:
-    """A run's inputs listed what it does not read: in layout 1 the photos and every feature, and in 2 the dates."""
+    """Drop from each run's inputs what it does not read: in layout 1 photos and features, and in 2 the dates."""
     builds = {build.digests["training"]: build for build in data.readable_outputs(BUILDS)}
     for run in data.outputs(RUNS):
         features_read = {name.strip().lower() for name in run.recipe.settings["inputs"].split(",")}
@@ -229,14 +229,15 @@ def _refile_runs(data: DataDir) -> Iterator[Output]:
 
 
 def _refile_predictors(data: DataDir) -> Iterator[Output]:
-    """Layout 1 kept one predictor for any number of articles, and did not record which it had learned from.
+    """Copy each predictor that learned from articles for each size of archive, where layout 1 kept one for all sizes.
 
-    Each size of archive in the directory gets a copy. Any article that the directory knows may have been read.
+    It did not record which articles it had read, so each copy lists all that the directory knows.
     """
     ingests = data.readable_outputs(INGEST)
     for predictor in data.outputs(PREDICTOR):
-        has_read_articles = len(predictor.made_from) > 1
-        if not has_read_articles or len(predictor.recipe.inputs) > 1 or not ingests:
+        has_read_articles = len(predictor.made_from) > 1  # It was made from labels as well as vectors.
+        has_a_size = len(predictor.recipe.inputs) > 1
+        if not has_read_articles or has_a_size or not ingests:
             continue
         texts = {text for ingested in ingests for (text,) in RECORDS.values(ingested.folder, "article_key")}
         texts |= {text for (text,) in FORMER_ARTICLES.values(data.root, "article_key")}
@@ -255,7 +256,7 @@ def _refile_predictors(data: DataDir) -> Iterator[Output]:
 
 
 def _refile_vectors(data: DataDir, path: Path) -> None:
-    """Layout 1 knew a dump or a file of vectors by its stamp, and not by its content.
+    """File the vectors that were made from `path` under its content, where layout 1 knew it as `NAME STAMP`.
 
     A dump's name and size must do to recognise it this once, since its training cannot be repeated.
     """
@@ -269,7 +270,7 @@ def _refile_vectors(data: DataDir, path: Path) -> None:
 
 
 def _unlink_tables(data: DataDir) -> Iterator[Path]:
-    """Layout 1 had links to the current build's tables, which are now copies."""
+    """Replace layout 1's links to the current build's tables with copies."""
     current = Catalog.read(data).current
     for table in BUILD_TABLES:
         path = data.tables / table.name
@@ -290,10 +291,10 @@ def _unlink_tables(data: DataDir) -> Iterator[Path]:
 
 
 def _rewrite_parts(data: DataDir) -> Iterator[Path]:
-    """Give every published part the current columns, since plain dask takes a table's from its first part alone."""
+    """Give every published part the latest columns, since plain dask takes a table's from its first part alone."""
     for table in TABLES.values():
         for part in table.parts(data.tables):
-            if not table.is_current(part):
+            if not table.has_latest_format(part):
                 table.copy(part, part)
                 yield part
 

@@ -21,6 +21,7 @@ from warehouse.tables.table import ADDED, Table
 
 
 def doubt(cause: str, advice: str = "Restore it, or run `joganic verify` and then the build") -> JoganicError:
+    """Return the error with which gc or forget refuses to go on."""
     return JoganicError(f"Nothing was deleted, since it is not clear what is in use: {cause}. {advice}.")
 
 
@@ -88,6 +89,7 @@ def write_former(data: DataDir, articles: Iterable[FormerArticle]) -> None:
 
 
 def note_former(data: DataDir, articles: Iterable[FormerArticle]) -> None:
+    """Add these articles to the table, and restore its second copy if one is lost."""
     known = set(FORMER_ARTICLES.read(data.root))
     rows = known.union(articles)
     if rows != known or len(FORMER_ARTICLES.parts(data.root)) == 1:

@@ -53,7 +53,7 @@ class Findings:
 def verify(data: DataDir, *, mend: bool = True) -> Findings:
     """Run each check and mend what it finds, since the later checks rely on that."""
     findings = Findings(mended=mend and os.access(data.stages, os.W_OK))
-    holder = time.time_ns()
+    holder = time.time_ns()  # Any unique number will do to name a share of the lease.
     for check in (_manifests, _catalog, _listings, _shards, _files, _tables, _roots):
         if findings.mended:
             with suppress(DamagedFile):  # It is tried again once a later check has mended that file.
@@ -217,6 +217,7 @@ def _files(data: DataDir, findings: Findings) -> Iterator[Fault]:
     run_folders = {*run_names, *catalog.runs.values()}
 
     def give_up(output: Output, *damaged: Path) -> None:
+        """Have the output made again. Unless it is a named run, delete these files and take it out of the catalog."""
         output.withdraw()
         if output.folder.name not in run_names:
             delete(damaged)
@@ -287,7 +288,7 @@ def _tables(data: DataDir, findings: Findings) -> Iterator[Fault]:
     def restore_former(path: Path) -> None:
         path.unlink()
         with suppress(DamagedFile):  # The other part is damaged too, and is removed next.
-            usage.note_former(data, [])
+            usage.note_former(data, [])  # This writes the lost copy again.
 
     parts = usage.FORMER_ARTICLES.parts(data.root)
     errors = list(find_damage(dict.fromkeys(parts)))
