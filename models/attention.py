@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from models.context import FeatureBatch, State
 
 _MIN_SIZE_TO_FOLD = 2**15  # Below this many rows x inner width, Python's overhead outweighs what folding saves.
+_FOLDING_MARGIN = 1.2  # Folding is chosen only if projecting needs over this many times its multiplications.
 _USUAL_CAPTION_TOKENS = 25
 _FEW_ROWS = 16  # With this few query rows, MKL is quicker if they are the right-hand matrix.
 
@@ -44,7 +45,7 @@ class CrossAttention(nn.Module):
         self, width: int, source_width: int, heads: int, dropout: float, *, spare_slots: bool, inner: int = 0
     ) -> None:
         super().__init__()
-        inner = inner or width
+        inner = inner or width  # This is H * d.
         self.heads = heads
         self.dropout = dropout
         self.q_proj = nn.Linear(width, inner)
@@ -85,7 +86,8 @@ class CrossAttention(nn.Module):
         inner = self.k_proj.out_features
         folded = width * inner + self.heads * width * rows
         projected = rows * width * inner / (_USUAL_CAPTION_TOKENS * state.slots) + inner * rows
-        return source.device.type == "cpu" and rows * inner >= _MIN_SIZE_TO_FOLD and 1.2 * folded < projected
+        is_worth_it = rows * inner >= _MIN_SIZE_TO_FOLD and _FOLDING_MARGIN * folded < projected
+        return source.device.type == "cpu" and is_worth_it
 
     def _attend_projected(self, x: Tensor, source: FeatureBatch, state: State, bias: Tensor | None) -> Tensor:
         if self not in state.shared:
@@ -109,7 +111,8 @@ class CrossAttention(nn.Module):
         values = self.v_proj(source.vectors)
         score_bias = torch.where(source.mask[:, None], 0.0 if bias is None else bias, -torch.inf).contiguous()
         if self.spare is not None:
-            spare_keys, spare_values = F.pad(self.spare[:, None], (0, 0, 0, 1)).to(keys.dtype)  # each [2, H * d]
+            # A row of zeros is put after the learned key and after the learned value, so each is [2, H * d].
+            spare_keys, spare_values = F.pad(self.spare[:, None], (0, 0, 0, 1)).to(keys.dtype)
             keys = torch.cat([keys, spare_keys.expand(len(keys), -1, -1)], 1)
             values = torch.cat([values, spare_values.expand(len(values), -1, -1)], 1)
             score_bias = F.pad(score_bias, (0, 2))
@@ -122,6 +125,7 @@ class CrossAttention(nn.Module):
         return parameter.unflatten(0, (self.heads, -1))
 
     def _fold(self, x: Tensor) -> _FoldedQueries:
+        """Return K^T q for each token's query q, with its scores on the spare slots."""
         queries = self.q_proj(x).unflatten(1, (self.heads, -1))  # [n, H, d]
         queries = queries * queries.shape[-1] ** -0.5
         folded = (queries.transpose(0, 1) @ self._by_head(self.k_proj.weight)).transpose(0, 1)

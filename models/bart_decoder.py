@@ -1,6 +1,6 @@
 """BART's decoder with the paper's ideas added. Every addition starts at zero, so it begins as plain BART.
 
-The pretrained parts keep the names that they have in a BART checkpoint. Shapes are as in `context.py`, with H heads.
+The pretrained modules keep the names that they have in a BART checkpoint. Shapes are as in `context.py`, with H heads.
 """
 
 import torch
@@ -85,7 +85,8 @@ class SideAttention(nn.Module):
     def __init__(self, width: int, source_width: int, dropout: float) -> None:
         super().__init__()
         self.dropout = nn.Dropout(dropout)
-        self.attention = CrossAttention(width, source_width, 2, dropout, spare_slots=True, inner=_ADDED_WIDTH)
+        heads = 2
+        self.attention = CrossAttention(width, source_width, heads, dropout, spare_slots=True, inner=_ADDED_WIDTH)
         nn.init.zeros_(self.attention.out_proj.weight)
 
     def forward(self, x: Tensor, source: FeatureBatch, state: State) -> Tensor:
@@ -204,6 +205,7 @@ class BartDecoder(Decoder):
             if shifts is not None:
                 x = x + state.per_token(shifts[depth])
             if self.template is not None:
+                # Each component has one vector for its presence and one for its absence.
                 x = x + torch.cat([alpha, 1 - alpha], -1) @ self.template[depth]
             if depth == len(bart.layers) // 2:
                 x = x + sum(side(x, state.context.sources[name], state) for name, side in self.sides.items())

@@ -41,7 +41,7 @@ class Context:
         return Context(sources, change(self.tokens), change(self.marks))
 
     def zeroed(self, names: Collection[str]) -> "Context":
-        """Return a copy with these features set to zero (section 5.1). Zeroing the text also leaves nothing to copy."""
+        """Return a copy with these features set to zero (the paper's section 5.1). Zeroed text cannot be copied."""
         sources = dict(self.sources)
         for name in sources.keys() & set(names):
             sources[name] = sources[name]._replace(vectors=torch.zeros_like(sources[name].vectors))
@@ -84,7 +84,7 @@ class State:
         self._real_indices = None if is_real is None else is_real.flatten().nonzero()[:, 0]
         photo_of_caption = self.per_caption(torch.arange(len(self.alpha), device=tokens.device))
         self._photo_of_token = self.pack(photo_of_caption[:, None].expand(self._shape))
-        self.__dict__.pop("tokens_by_photo", None)
+        self.__dict__.pop("tokens_by_photo", None)  # This clears the cached property.
 
     @cached_property
     def tokens_by_photo(self) -> tuple[list[int], list[int]]:

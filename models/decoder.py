@@ -1,6 +1,6 @@
 """What every decoder shares: the component head, the copy pointer, and the interface that training and search use.
 
-Shapes are as in `context.py`, with H attention heads.
+Shapes are as in `context.py`, with H attention heads. Sections and equations are the paper's.
 """
 
 from abc import ABC, abstractmethod
@@ -26,7 +26,7 @@ class DecoderConfig:
     width: int
     heads: int
     dropout: float = 0.1
-    guided: bool = True
+    guided: bool = True  # Whether it predicts a caption's components, and has a block for each.
     per_active_component: bool = False  # Whether to divide the blocks' sum by the sum of the weights, and not by five.
     copy_pointer: bool = False
     mark_kinds: int = 0  # The number of ids that `Context.marks` can hold, or 0 to ignore the marks.
@@ -62,8 +62,8 @@ class ComponentHead(nn.Module):
 
 
 class Copying(NamedTuple):
-    gate_logit: Tensor  # [N, T]
-    attention: Tensor  # [N, T, S]
+    gate_logit: Tensor  # [N, T], the logit of copying the next token
+    attention: Tensor  # [N, T, S], where in the article it would be copied from
 
 
 class CopyPointer(nn.Module):
@@ -77,7 +77,7 @@ class CopyPointer(nn.Module):
         super().__init__()
         self.query = nn.Linear(width, text_width)
         nn.init.normal_(self.query.weight, std=0.1 * width**-0.5)
-        self.gate = nn.Linear(width + 2, 1)
+        self.gate = nn.Linear(width + 2, 1)  # It also sees the attention on each of the two continuations below.
         nn.init.zeros_(self.gate.weight)
         nn.init.constant_(self.gate.bias, initial_gate)
         # These reward an occurrence that continues the last one or two tokens written, so that a name is copied whole.

@@ -1,4 +1,4 @@
-"""Multi-span text reading (section 4.3.2): overlapping spans are encoded apart, and averaged where they overlap."""
+"""Multi-span text reading (the paper's section 4.3.2): spans are encoded apart, and averaged where they overlap."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence

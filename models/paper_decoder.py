@@ -20,7 +20,7 @@ from models.decoder import Decoder, DecoderConfig
 SHARED_KERNELS = (3, 7, 15)
 LAST_KERNEL = 31
 BAND_CUTOFFS = (5_000, 20_000)
-_FIRST_POSITION = 2
+_FIRST_POSITION = 2  # Transform and Tell numbers positions from the one after the id of `<pad>`.
 
 
 def _normed_linear(inputs: int, outputs: int) -> nn.Module:
@@ -116,7 +116,7 @@ class DynamicConvolution(nn.Module):
         x = state.unpack(x)
         taps = state.unpack(taps).transpose(1, 2)  # [N, H, T, kernel], of which the last tap is on the token itself
         seen = torch.cat([state.past[self], x], 1) if self in state.past else x
-        state.past[self] = seen[:, max(0, seen.shape[1] - self.kernel + 1) :]
+        state.past[self] = seen[:, max(0, seen.shape[1] - self.kernel + 1) :]  # The next step needs only these.
         # The taps are laid out as a band matrix [N, H, T, seen], so that the convolution is one matrix product.
         positions = torch.arange(seen.shape[1], device=x.device)
         tap_index = positions - positions[-x.shape[1] :, None] + self.kernel - 1  # [T, seen]

@@ -15,8 +15,8 @@ from models.decoder import Decoder
 
 SAMPLE_TOP_K = 20
 
-# It is given the probabilities [N, columns], each unfinished slot's row of them, those slots and the step's number.
-# It returns the column that each of the slots writes next.
+# A pick is given the probabilities [N, columns], each unfinished slot's row of them, those slots and the step's number.
+# It returns the column that each of the slots writes next. A column is a token's id, or its index in the shortlist.
 _Pick = Callable[[Tensor, Tensor, Tensor, int], Tensor]
 
 
@@ -55,7 +55,7 @@ def _write_every_slot(decoder: Decoder, state: State, limit: int, pick: _Pick) -
     photos = len(state.alpha)
     slots = torch.arange(photos * state.slots, device=state.alpha.device)  # The unfinished ones.
     row_of_slot = slots // state.slots
-    state.rows = slots[:: state.slots]
+    state.rows = slots[:: state.slots]  # Each photo starts with one row, in its first slot.
     last_tokens = slots.new_zeros(photos)
     written: list[list[int]] = [[] for _ in range(len(slots))]
     log_probs = state.alpha.new_zeros(len(slots))
@@ -82,7 +82,7 @@ def _write_every_slot(decoder: Decoder, state: State, limit: int, pick: _Pick) -
         parents = [row for row, _ in new_rows]
         lists = [parents, [token for _, token in new_rows], first_slots, unfinished, rows_of_unfinished]
         parent_rows, last_tokens, state.rows, slots, row_of_slot = _to_device(lists, slots.device)
-        if parents != list(range(len(probabilities))):
+        if parents != list(range(len(probabilities))):  # A row has ended, split or moved.
             state.keep(parent_rows, state.rows)
     return [_hypothesis(tokens, log_prob) for tokens, log_prob in zip(written, log_probs.tolist(), strict=True)]
 

@@ -77,7 +77,7 @@ class _SmallTableWikipedia2Vec(Wikipedia2Vec):
         """Return the table that negatives are drawn from, sized to the vocabulary and not to a fixed 10^8 cells."""
         rows, counts = np.array([(item.index, item.count) for item in items]).T
         weights = counts**power
-        cells = weights * min(4, _MAX_SAMPLING_TABLE / weights.sum())
+        cells = weights * min(4, _MAX_SAMPLING_TABLE / weights.sum())  # A unit of weight gets up to 4 cells.
         return np.repeat(rows.astype(np.int32), cells.round().clip(min=1).astype(int))
 
 
@@ -215,7 +215,7 @@ class Training:
             LinkGraph.load(str(self.files.link_graph), self.dictionary),
             MentionDB.load(str(self.files.mentions), self.dictionary),
             get_tokenizer("regexp"),
-            None,
+            sentence_detector=None,
             dim_size=self.width,
             init_alpha=self.hyperparameters.learning_rate,
             min_alpha=0.0001,
@@ -235,7 +235,8 @@ class Training:
         mentions = MentionDB.load(str(self.files.mentions), self.dictionary)
         # An anchor text is kept if most of its links lead to one entity.
         anchors = ((mention.text, mention.index) for mention in mentions if mention.prior_prob > 0.5)
-        export_model(Wikipedia2Vec.load(str(self.files.model), "r"), vectors_folder(self.folder), anchors)
+        model = Wikipedia2Vec.load(str(self.files.model), numpy_mmap_mode="r")
+        export_model(model, vectors_folder(self.folder), anchors)
 
     def collect_paragraphs(self) -> None:
         vectors = Vectors(vectors_folder(self.folder))
@@ -243,7 +244,7 @@ class Training:
 
     def _paragraphs(self, vectors: Vectors) -> Iterator[Paragraph]:
         titles = list(self.database.titles())
-        random.Random(0).shuffle(titles)  # Only a part of a large dump is read, so that part should be a fair one.
+        random.Random(0).shuffle(titles)  # Only some pages of a large dump are read, so they are drawn fairly.
         for title in titles:
             for section in self.database.get_paragraphs(title):
                 links = [(link.start, vectors.title(link.title)) for link in section.wiki_links]

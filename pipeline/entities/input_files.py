@@ -15,11 +15,11 @@ from warehouse.hashing import stamp
 EXCERPT = "excerpt"
 DUMP_URL = "https://dumps.wikimedia.org/enwiki/latest/enwiki-latest-pages-articles.xml.bz2"
 VECTORS_URL = "https://wikipedia2vec.github.io/wikipedia2vec/pretrained/"
-Kind = Literal["dump", "model", "text", "unknown"]
+Kind = Literal["dump", "model", "text", "unknown"]  # Vectors come as Wikipedia2Vec's pickled model, or as text.
 
 _EXCERPT_FILE = "test/test_data/enwiki-latest-pages-articles1.xml-p000000010p000030302-shortened.bz2"
-_BZIP2_END = 0x177245385090
-_PICKLE = b"\x80"
+_BZIP2_END_MARK = 0x177245385090
+_PICKLE_START = b"\x80"
 _HEAD_BYTES = 2**16
 _VECTOR_LINE = re.compile(rb"[^\n]*[ \t]-?\d[\d.e+-]* ?\r?\n")  # "ferry 0.25 -1e-3\n"
 _DUMP_START = re.compile(rb"\s*(<\?xml[^>]*>\s*)?<mediawiki")  # "<?xml version='1.0'?> <mediawiki"
@@ -35,7 +35,7 @@ def _is_bzip2(path: Path) -> bool:
 
 
 def _head(path: Path) -> bytes:
-    return _read_head(path, stamp(path))
+    return _read_head(path, stamp(path))  # With the stamp in its key, the cache notices a changed file.
 
 
 @lru_cache(4)  # It is called several times before every build, and bzip2 must unpack a whole block.
@@ -46,7 +46,7 @@ def _read_head(path: Path, _stamp: str) -> bytes:
 
 def kind_of(path: Path) -> Kind:
     head = _head(path)
-    if head.startswith(_PICKLE):
+    if head.startswith(_PICKLE_START):
         return "model"
     if _DUMP_START.match(head):
         return "dump"
@@ -54,12 +54,12 @@ def kind_of(path: Path) -> Kind:
 
 
 def _check_complete(path: Path) -> None:
-    """Refuse a bzip2 file that is cut off. A whole one ends with a 48-bit mark, a checksum and 0 to 7 spare bits."""
+    """Refuse a cut-off bzip2 file. A whole one ends with a 48-bit mark, a 32-bit checksum and 0 to 7 spare bits."""
     if _is_bzip2(path):
         with path.open("rb") as file:
             file.seek(-min(11, path.stat().st_size), os.SEEK_END)
             tail = int.from_bytes(file.read())
-        if all((tail >> (32 + padding)) % 2**48 != _BZIP2_END for padding in range(8)):
+        if all((tail >> (32 + padding)) % 2**48 != _BZIP2_END_MARK for padding in range(8)):
             raise damaged_error(path, "it lacks bzip2's closing mark")
 
 

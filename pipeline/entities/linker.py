@@ -91,7 +91,8 @@ def _spellings(mention: Mention) -> list[str]:
 
 
 def _look_up(mention: Mention, vectors: Vectors) -> int | None:
-    if mention.label not in NAME_LABELS:  # An anchor text such as "two" links to some unrelated page.
+    """Return a mention's row, found by a page's title or else by an anchor, which is the text of links to a page."""
+    if mention.label not in NAME_LABELS:  # An anchor such as "two" links to some unrelated page.
         return vectors.title(_tidy(mention.text))
     spellings = _spellings(mention)
     for find in (vectors.title, vectors.anchor):

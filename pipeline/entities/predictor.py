@@ -1,4 +1,4 @@
-"""The neural entity predictor (section 4.3.1, equation 3), which gives a vector to an entity that is unknown.
+"""The neural entity predictor (the paper's section 4.3.1, equation 3), which gives an unknown entity a vector.
 
 A text's vector t is a linear layer over its mean word vector. Training raises P(e | t), the softmax of e . t over an
 entity e of the text and some "negatives" that are not in it. Shapes: T texts, P pairs of a text and one of its
@@ -98,7 +98,7 @@ def batches(
     for start in range(0, len(chosen), _BATCH_TEXTS):
         indices = chosen[start : start + _BATCH_TEXTS]
         present = [texts.entities_of(index) for index in indices]
-        negatives = np.full((len(indices), NEGATIVES), -1)
+        negatives = np.full((len(indices), NEGATIVES), -1)  # A -1 stays where there are too few to draw.
         for row, entities in zip(negatives, present, strict=True):
             drawn = draw_negatives(vectors.entity_rows, entities, random)
             row[: len(drawn)] = drawn
@@ -114,7 +114,7 @@ def batches(
 def train_predictor(texts: LinkedTexts, vectors: Vectors, epochs: int) -> tuple[Layer, PredictorFigures]:
     """Return the trained layer, and how well it ranks on the held-out texts."""
     model = EntityPredictor(vectors.width)
-    has_negatives = np.diff(texts.bounds) < len(vectors.entity_rows)
+    has_negatives = np.diff(texts.bounds) < len(vectors.entity_rows)  # Some entity is not in the text.
     training = np.flatnonzero(has_negatives & ~texts.held_out)
     held_out = np.flatnonzero(has_negatives & texts.held_out)
     if len(training) < MIN_TEXTS:
@@ -171,9 +171,9 @@ def _scale(model: EntityPredictor, texts: LinkedTexts, training: np.ndarray, vec
 
     Training lengthens them, since that sharpens the softmax. Scaling the whole layer changes no ranking.
     """
-    sample = np.random.default_rng(2).permutation(training)[:_TEXTS_FOR_SCALE]
-    predicted_length = model(torch.from_numpy(texts.means[sample]).float()).norm(dim=1).mean()
-    first_entities = texts.entities[texts.bounds[sample]]
+    drawn = np.random.default_rng(2).permutation(training)[:_TEXTS_FOR_SCALE]
+    predicted_length = model(torch.from_numpy(texts.means[drawn]).float()).norm(dim=1).mean()
+    first_entities = texts.entities[texts.bounds[drawn]]
     true_length = np.linalg.norm(vectors.take(first_entities), axis=1).mean()
     return float(true_length) / float(predicted_length.clamp(min=1e-12))
 

@@ -27,6 +27,7 @@ from warehouse.trained.vectors import ENTITY, Block, VectorsSummary, read_summar
 log = logging.getLogger(__name__)
 MAX_LINE_BYTES = 2**16
 _BLOCK_ROWS = 2048
+_MEGABYTE = 2**20
 
 
 class _Line(NamedTuple):
@@ -69,7 +70,7 @@ def _text_blocks(path: Path) -> Iterator[Block]:
     The format `word2vec` starts with a line that gives the number of rows and their width. `glove` has no such line.
     Nor has `default`, in which a tab follows the key, so that a key may hold spaces.
     """
-    megabytes = path.stat().st_size >> 20
+    megabytes = path.stat().st_size // _MEGABYTE
     with path.open("rb") as raw, unpacking(raw) as stream, progress("Importing vectors", megabytes, "MB") as advance:
         lines = _lines(stream, path)
         first = next(lines)
@@ -84,8 +85,8 @@ def _text_blocks(path: Path) -> Iterator[Block]:
         for block in chunked(lines, _BLOCK_ROWS):
             yield _parse(block, width, path)
             rows += len(block)
-            advance((raw.tell() >> 20) - megabytes_read)
-            megabytes_read = raw.tell() >> 20
+            advance(raw.tell() // _MEGABYTE - megabytes_read)
+            megabytes_read = raw.tell() // _MEGABYTE
     if not rows or promised_rows not in (None, rows):
         raise damaged_error(path, f"its first line promises {promised_rows:,} vectors, and it has {rows:,}")
 
@@ -103,6 +104,7 @@ def _lines(stream: IO[bytes], path: Path) -> Iterator[_Line]:
 
 
 def _key_and_numbers(line: bytes) -> tuple[bytes, bytes]:
+    """Split a line such as "ENTITY/New_York 0.25 -0.5". Without a tab, a title's underscores stand for spaces."""
     key, tab, numbers = line.partition(b"\t")
     if not tab:
         key, _, numbers = line.partition(b" ")
@@ -137,7 +139,7 @@ def _import_model(path: Path, stage_folder: Path) -> VectorsSummary:
                 model_file = scratch.model
                 scratch.folder.mkdir(parents=True, exist_ok=True)
                 with model_file.open("wb") as unpacked:
-                    shutil.copyfileobj(stream, unpacked, 2**20)
+                    shutil.copyfileobj(stream, unpacked, _MEGABYTE)
         return export_model(_load_model(model_file, path), vectors_folder(stage_folder))
     finally:
         shutil.rmtree(scratch.folder, ignore_errors=True)
@@ -154,7 +156,10 @@ def _load_model(model_file: Path, given: Path) -> Any:
 
 
 def export_model(model: Any, folder: Path, anchors: Iterable[tuple[str, int]] = ()) -> VectorsSummary:
-    """Store a memory-mapped Wikipedia2Vec model's vectors and redirects. Rows keep their numbers."""
+    """Store a memory-mapped Wikipedia2Vec model's vectors and redirects. Rows keep their numbers.
+
+    Each of the `anchors` is the text of a link, with the row of the entity that it usually leads to.
+    """
     dictionary = model.dictionary
     matrix = model.syn0
     words = (dictionary.get_word_by_index(row).text for row in range(dictionary.entity_offset))

@@ -1,4 +1,4 @@
-"""The record that describes a feature: vectors that a frozen model computes once for a photo or an article."""
+"""What defines a feature, which is what a frozen model computes once for a photo or an article."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ class Encoder(Job[Any, Any], Protocol):
 
 
 class Size(NamedTuple):
-    """The size of one item, from which disk and time are estimated."""
+    """The size of one item, from which disk and time are estimated. A row is one of its vectors."""
 
     width: int
     rows: float  # For an article, this is the most that it can have.
@@ -50,7 +50,7 @@ class Feature:
     encoder: Callable[[Settings, KnowledgeBase | None], Encoder]  # It imports the heavy libraries itself.
     size: Callable[[Settings], Size]
     group: Callable[[Settings], Group] = lambda _: Group()  # The settings that its items depend on.
-    version: int = 1  # Raise it when the items change. A task that has its own class has its own version.
+    version: int = 1  # Raise it when the items change. A task with a class of its own declares it there.
     unpack: Callable[[Any], Any] = Quantised.unpack
     quantised: bool = True  # Whether an unpacked item has `codes` and `bounds`, or only float16 `vectors`.
 

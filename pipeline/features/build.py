@@ -41,7 +41,7 @@ class _Captioned(NamedTuple):
 
 
 def _stories(records: list[_Captioned]) -> list[list[str]]:
-    """Group the samples that share an article's id or text, in an order that looks random and ignores the source's."""
+    """Return the sample ids in groups that share an article's id or text, in a fixed order that looks random."""
     from scipy.cluster.hierarchy import DisjointSet
 
     articles = DisjointSet()
@@ -56,8 +56,12 @@ def _stories(records: list[_Captioned]) -> list[list[str]]:
 
 
 def divided(ingested: Path, settings: DivisionSettings) -> dict[str, str] | None:
-    """Return the split of each record that a fold or a learning curve keeps, or None if the source's splits stand."""
-    if not settings.fingerprinted():
+    """Return the split of each record that a fold or a learning curve keeps, or None if the source's splits stand.
+
+    A story's records stay together. The stories are dealt into the folds in turn, and the chosen fold is `test`.
+    Then `train` and `val` each keep their first stories, until they have `--train-share` of their records.
+    """
+    if not settings.fingerprinted():  # Neither setting is in use.
         return None
     records = [
         record for record in map(_Captioned._make, RECORDS.values(ingested, *_Captioned._fields)) if record.caption
@@ -118,7 +122,7 @@ class _Joiner:
         template = None
         if record.caption:
             template = CaptionLabels.unpack(self._items[CAPTION_LABELS][digest(record.caption)]).template
-        photo = photo or Download(image="", status="")
+        photo = photo or Download(image="", status="")  # This leaves the photo's columns empty.
         return Sample(
             **{name: getattr(record, name) for name in _RECORD_FIELDS},
             **template_columns(template),
@@ -134,7 +138,7 @@ class _Joiner:
 
     def entities(self, record: Record) -> Iterator[Entity]:
         mentions = ArticleLabels.unpack(self._items[ARTICLE_LABELS][record.article_key]).mentions
-        known = [None] * len(mentions)
+        known = [None] * len(mentions)  # Without entity vectors, there is no knowledge base to be in.
         if ENTITY_FEATURES in self._items:
             known = EntityFeatures.unpack(self._items[ENTITY_FEATURES][record.article_key]).in_kb.tolist()
         for mention, in_kb, full_name in zip(mentions, known, full_names(mentions), strict=True):
@@ -168,7 +172,7 @@ def build_features(workspace: Workspace, build: str, earlier: Mapping[str, Outpu
     DOWNLOADS.write(folder, (row for output in earlier.values() for row in DOWNLOADS.read(output.folder)))
     NOTICES.write(folder, (row for output in earlier.values() for row in NOTICES.read(output.folder)))
 
-    training = SetDigest()
+    training = SetDigest()  # A run depends on this digest, or on the next if it does not read photos.
     training_without_photos = SetDigest()
     splits = Counter[str]()
     article_tokens: dict[tuple[str, str], int] = {}  # The key is an article's id and the key of its text.

@@ -1,4 +1,4 @@
-"""Which earlier builds are of a new build's source, and whether it has lost so much that it must not replace them."""
+"""Finding the earlier builds of a new build's source, and refusing to replace them if it has lost too much."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -49,7 +49,7 @@ def _record_hashes(folder: Path) -> np.ndarray:
     hashes: list[int] = []
     for sample_id, article, photo in SAMPLES.values(folder, "sample_id", "article_key", "photo_key"):
         pairs = [(sample_id, article), (sample_id, photo), (article, photo)]
-        hashes += map(hash, pairs if photo else pairs[:1] * 3)
+        hashes += map(hash, pairs if photo else pairs[:1] * 3)  # Without a photo, only the first pair counts.
     return np.array(hashes, np.int64).reshape(-1, 3)
 
 
@@ -65,7 +65,7 @@ def _counts(folder: Path) -> Counter[str]:
 
 
 def describe_loss(before: Path, after: Path) -> str | None:
-    """Return what was lost between two builds' folders, if it is too much."""
+    """Return a message if `after` lacks over MAX_LOSS of the samples, photos or captions of `before`, or else None."""
     had = _counts(before)
     lost = had - _counts(after)
     rejects = dict(REJECTS.values(after, "sample_id", "reason"))
@@ -79,7 +79,7 @@ def describe_loss(before: Path, after: Path) -> str | None:
     causes = Counter[str]()
     for reason, count in (now_rejected | new_rejects).items():
         causes[f'the reject "{reason}" (see {after / REJECTS.name})'] = count
-    causes[_CAUSES[what]] = lost[what] - causes.total()
+    causes[_CAUSES[what]] = lost[what] - causes.total()  # This is the loss that no reject explains.
     ((cause, count),) = causes.most_common(1)
     return (
         f"This build has lost {lost[what]:,} of the {had[what]:,} {what} of the last one, so it has not become "
@@ -111,20 +111,20 @@ class Succession:
                 self._shares_records[earlier.folder] = bool(shared > min(len(hashes), len(new_hashes)) / 2)
         return self._shares_records[earlier.folder]
 
-    def _has_same_path(self, earlier: KeptBuild) -> bool:
+    def _has_same_origin(self, earlier: KeptBuild) -> bool:
         if earlier.origin != self._new.origin:
             return False
         # With `--run`, other photos under an archive's path are only there to be drafted, and do not replace it.
         return earlier.for_run or not self._new.for_run or self.shares_records(earlier)
 
     def _of_same_source(self, candidates: Iterable[KeptBuild]) -> list[KeptBuild]:
-        """Return the builds from the same path or, if there are none, those that have the same records."""
+        """Return the builds with the same path and source settings, or failing that, those with the same records."""
         candidates = list(candidates)
-        return list(filter(self._has_same_path, candidates)) or list(filter(self.shares_records, candidates))
+        return list(filter(self._has_same_origin, candidates)) or list(filter(self.shares_records, candidates))
 
     @cached_property
     def previous(self) -> KeptBuild | None:
-        """The last build of the same source, or of the same subset of it."""
+        """Return the last build of the same source and the same subset of it, such as a `--limit`."""
         earlier = self._of_same_source(build for build in self._kept if build.subset == self._new.subset)
         return earlier[-1] if earlier else None
 
@@ -135,9 +135,10 @@ class Succession:
         except DamagedFile as error:
             if not error.path.is_relative_to(folder):
                 raise
-            return None
+            return None  # A damaged earlier build gives nothing to compare with.
 
     def check_loss(self) -> None:
+        """Raise a JoganicError if the new build has lost too much of the previous one."""
         if self.previous is None:
             return
         if self._new.for_run and not self.shares_records(self.previous):
@@ -147,6 +148,6 @@ class Succession:
             raise JoganicError(f"{problem} Mend that and run the same command again. {OVERRIDE}")
 
     def superseded(self) -> list[KeptBuild]:
-        """Return the builds that gc need no longer keep. A small part from another path replaces nothing."""
+        """Return the builds that gc need no longer keep. One from another path goes only if little is lost."""
         earlier = self._of_same_source(filter(self._new.can_supersede, self._kept))
-        return [build for build in earlier if self._has_same_path(build) or not self._describe_loss(build)]
+        return [build for build in earlier if self._has_same_origin(build) or not self._describe_loss(build)]

@@ -36,8 +36,8 @@ MODEL_FILES = (
 
 class Question(NamedTuple):
     text: str
-    opening: str  # the answer's first words, which are given to the model
-    fewest_tokens: int  # of the rest of the answer
+    opening: str  # These first words of the answer are given to the model.
+    fewest_tokens: int  # The model must add this many before a full stop.
 
 
 QUESTIONS = (
@@ -128,7 +128,7 @@ class Describer:
         return shared, [torch.tensor(prompt[shared:], device=self.hardware.device) for prompt in prompts]
 
     def _read_photos(self, jpegs: Sequence[bytes]) -> Any:
-        """Return the model's keys and values for the photos, which all questions then share."""
+        """Return the model's attention cache after it has read the photos, from which each question goes on."""
         photos = [[Image.open(io.BytesIO(jpeg)).convert("RGB")] for jpeg in jpegs]
         inputs = self.processor(text=[self.prompt(QUESTIONS[0])] * len(photos), images=photos, return_tensors="pt")
         inputs = inputs.to(self.hardware.device, self.hardware.dtype)

@@ -8,14 +8,14 @@ from pipeline.features.base import Encoder, Feature, Size
 from pipeline.settings import Settings
 from warehouse.tables.records import RECORDS
 
-_BYTES = 120  # of a usual item
+_USUAL_ITEM_BYTES = 120
 
 
 class Description(NamedTuple):
     """Two sentences without names, numbers or lettering. Each is empty if the model did not finish it."""
 
-    scene: str  # such as "A man in a suit is speaking at a podium."
-    action: str  # such as "The person is speaking into a microphone."
+    scene: str  # For example, "A man in a suit is speaking at a podium."
+    action: str  # For example, "The person is speaking into a microphone."
 
     def pack(self) -> bytes:
         return json.dumps(self).encode()
@@ -43,7 +43,7 @@ FEATURE = Feature(
     item_kind="descriptions",
     key_column="photo_key",
     encoder=_describer,
-    size=lambda settings: Size(width=_BYTES, rows=1, operations_per_row=3e11),
+    size=lambda settings: Size(width=_USUAL_ITEM_BYTES, rows=1, operations_per_row=3e11),
     group=lambda settings: settings.vision,
     unpack=Description.unpack,
 )

@@ -1,4 +1,4 @@
-"""The feature `entities`: a vector for each of the first entity mentions in an article (section 4.3.1)."""
+"""The feature `entities`: a vector for each of the first entity mentions in an article (the paper's section 4.3.1)."""
 
 import dataclasses
 from bisect import bisect_right
@@ -44,7 +44,7 @@ class EntityEmbedder:
     def _embed(self, text: str, labels: ArticleLabels, vectors: Vectors, layer: Layer) -> EntityFeatures:
         rows = link_mentions(labels.mentions, vectors)
         embedded = np.empty((min(len(rows), self.max_entities), vectors.width), np.float16)
-        predicted: dict[str, np.ndarray] = {}  # By sentence.
+        predicted: dict[str, np.ndarray] = {}  # The key is a sentence.
         for index, row in enumerate(rows[: self.max_entities]):
             if row is not None:
                 embedded[index] = vectors.take([row])[0]

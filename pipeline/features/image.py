@@ -107,7 +107,7 @@ class StoredPhotoEncoder:
 
 
 def _copy_vectors_from_grids(workspace: Workspace, identity: str, photos: KeyedInputs) -> None:
-    """Spare encoding the photos that are cached with their patches. The first row there is the photo's own vector."""
+    """Copy each photo's own vector, the first row, from its grid with patches if that is cached, to save encoding."""
     settings = workspace.settings.images
     grids = workspace.store(IMAGE_FEATURES, dataclasses.replace(settings, image_patches=True), identity)
     vectors = workspace.store(IMAGE_FEATURES, settings, identity)
@@ -121,7 +121,7 @@ def encode_images(
 ) -> WorkSummary[Encoded]:
     """Cache a feature of each stored photo, or only of those whose paths or URLs are `wanted`."""
 
-    def photos() -> Iterator[tuple[str, str]]:
+    def photo_and_download_keys() -> Iterator[tuple[str, str]]:
         rows = (row for row in DOWNLOADS.read(downloads.folder) if wanted is None or row.image in wanted)
         return ((row.photo_key, row.download_key) for row in rows if row.photo_key and row.download_key)
 
@@ -129,9 +129,9 @@ def encode_images(
     side = feature.size(settings).side
     if side > settings.download.photo_side:
         log.warning("The encoder takes %d pixels, so the stored photos are enlarged. See --photo-side.", side)
-    encoder = feature.encoder(settings, None)
+    encoder = feature.encoder(settings, None)  # Only entities need a knowledge base.
     identity = encoder.identity()
-    if feature is FEATURE and not settings.images.image_patches:
-        _copy_vectors_from_grids(workspace, identity, photos)
+    if feature is FEATURE and not settings.images.image_patches:  # `feature` may also be `descriptions`.
+        _copy_vectors_from_grids(workspace, identity, photo_and_download_keys)
     job = StoredPhotoEncoder(encoder, workspace.data.store(PHOTOS, downloads.stores[PHOTOS]))
-    return feature.cache(workspace, identity, photos, job, "photos")
+    return feature.cache(workspace, identity, photo_and_download_keys, job, "photos")

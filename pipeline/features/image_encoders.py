@@ -25,7 +25,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from pipeline.features.base import Size
 from pipeline.photos.prepare import scaled
-from pipeline.runtime.engine import IMAGE_TRIAL_COSINE, Applied, Engine, Trial, best_engine, quantise
+from pipeline.runtime.engine import IMAGE_PROBE_COSINE, Applied, Engine, Probe, best_engine, quantise
 from pipeline.runtime.hardware import Hardware
 from pipeline.settings.features import RANDOM, RESNETS, TIMM, TRANSFORMERS, ImageSettings
 from pipeline.settings.plugins import IMAGE_ENCODERS
@@ -41,7 +41,7 @@ from warehouse.errors import JoganicError, suggest
 from warehouse.hashing import digest
 
 _CLASSIFIER_PREFIXES = ("fc.", "head", "classifier.")  # No feature uses the weights with these names.
-_TRIAL_PHOTOS = [Path(__file__).with_name("photos") / name for name in ("astronaut.jpg", "coffee.jpg")]
+_PROBE_PHOTOS = [Path(__file__).with_name("photos") / name for name in ("astronaut.jpg", "coffee.jpg")]
 _RESNET_SIDE = 256
 _RESNET_CROP = 224
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -75,7 +75,7 @@ class ImageEncoder(ABC):
     def load(self) -> nn.Module:
         """Return the network with its weights, in float32."""
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
+            torch.manual_seed(0)  # `random` weights must be the same in every process.
             network = self.make_network().eval()
         if self.files and (fault := _load_weights(network, self.files[-1])):
             raise JoganicError(
@@ -87,14 +87,14 @@ class ImageEncoder(ABC):
     def _suited_hardware(self) -> Hardware:
         return self.hardware
 
-    def _trial(self) -> Trial:
+    def _probe(self) -> Probe:
         # Rounding a vision transformer's first layers harms a few photos badly, which two photos would not show.
-        batches = [self.pixels([path.read_bytes()]) for path in _TRIAL_PHOTOS]
-        return Trial(batches, IMAGE_TRIAL_COSINE, spares_first_layers=True)
+        batches = [self.pixels([path.read_bytes()]) for path in _PROBE_PHOTOS]
+        return Probe(batches, IMAGE_PROBE_COSINE, spares_first_layers=True)
 
     @cached_property
     def engine(self) -> Engine:
-        return best_engine(Applied(self.load(), self.encode), self._trial, self._suited_hardware())
+        return best_engine(Applied(self.load(), self.encode), self._probe, self._suited_hardware())
 
     @property
     def runs_on(self) -> str:
@@ -211,9 +211,10 @@ def _torchvision_file(architecture: str, name: str) -> Path:
         raise JoganicError(f"torchvision has no weights {name!r} for {architecture}. Try IMAGENET1K_V1.") from None
     path = Path(torch.hub.get_dir()) / "checkpoints" / Path(url).name
     if not path.exists():
+        checksum = path.stem.rpartition("-")[2]  # The name is like "resnet50-0676ba61.pth".
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            torch.hub.download_url_to_file(url, str(path), hash_prefix=path.stem.rpartition("-")[2], progress=False)
+            torch.hub.download_url_to_file(url, str(path), hash_prefix=checksum, progress=False)
         except OSError as error:
             raise JoganicError(
                 f"Could not download {architecture}'s {name} weights ({error}). "
@@ -256,5 +257,5 @@ class TimmEncoder(ImageEncoder):
     def encode(self, network: Any, pixels: Tensor) -> Tensor:
         features = network.forward_features(pixels)
         if features.ndim == 4 and getattr(network, "output_fmt", "NCHW") != "NHWC":
-            return features.flatten(2).transpose(1, 2)
-        return features.flatten(1, -2)
+            return features.flatten(2).transpose(1, 2)  # They came as [B, width, rows, columns].
+        return features.flatten(1, -2)  # They came with the width last.

@@ -17,7 +17,7 @@ from warehouse.layout import PASSAGE_FEATURES
 from warehouse.stages.manifest import Encoded, WorkSummary
 from warehouse.tables.records import RECORDS
 
-# Comparing a photo with these descriptions tells roughly who or what is in it, with no training. They are cached like
+# Comparing a photo with these texts tells roughly who or what is in it, with no training. They are cached like
 # an article's passages. A run keeps their vectors, so their order must not change.
 SCENES = {
     "man": (
@@ -45,8 +45,6 @@ SCENES = {
 }
 SCENE_TEXTS = [text for texts in SCENES.values() for text in texts]
 SCENES_KEY = digest(SCENE_TEXTS)
-
-
 _CHARACTERS_PER_PASSAGE = 220  # Measured on English news.
 
 
@@ -80,7 +78,7 @@ def encode_passages(workspace: Workspace, feature: Feature, articles: LabelledAr
 
     def inputs() -> Iterator[tuple[str, tuple[str, ArticleLabels | None]]]:
         if illustrated:
-            yield SCENES_KEY, ("\n".join(SCENE_TEXTS), None)
+            yield SCENES_KEY, ("\n".join(SCENE_TEXTS), None)  # Without labels, each line is a passage.
         yield from ((key, article) for key, article in articles() if key in illustrated)
 
     encoder = feature.encoder(workspace.settings, None)

@@ -58,7 +58,7 @@ def _size(settings: Settings) -> Size:
     width = config["d_model" if has_decoder(config) else "hidden_size"]
     # The random encoder's tokens are single bytes.
     characters_per_token = 1 if settings.text.text_encoder == RANDOM else CHARACTERS_PER_TOKEN
-    # A layer's weights fill 12 square matrices, and it attends over a span of 512 tokens.
+    # For one token, a layer multiplies by 12 square matrices, and by 512 keys and values, at 2 operations a number.
     operations = layer_count(config) * (24 * width**2 + 4 * 512 * width)
     return Size(width, settings.text.text_tokens, characters_per_token, operations)
 
@@ -75,12 +75,12 @@ FEATURE = Feature(
 
 
 def is_read_to_end(settings: Settings, position: int | None, *, has_photo: bool) -> bool:
-    """Say whether an article has no token limit. Its photo may stand beyond the limit, or show what is told there."""
+    """Say whether an article has no token limit, since its photo may stand beyond it or show what is told there."""
     return bool(settings.decoder.use_position and position) or (settings.decoder.finds_subject and has_photo)
 
 
 class TokenLimits:
-    """Decides how far each article is read, which is a part of the key of its features.
+    """Decides how far each article is read, which goes into the key of its features.
 
     An article that fits its limit is keyed as having none, so that all the limits that it fits share one item.
     """

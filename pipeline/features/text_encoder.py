@@ -1,4 +1,4 @@
-"""The text encoder (section 4.3), which gives an article one vector for each token, and the stage that caches them."""
+"""The text encoder (the paper's section 4.3), which gives each token a vector, and the stage that caches them."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from pipeline import sample
 from pipeline.features.base import Feature
 from pipeline.features.text import TokenLimits, has_decoder, layer_count, text_config
 from pipeline.features.tokenizer import ArticleTokens, TextTokenizer
-from pipeline.runtime.engine import TEXT_TRIAL_COSINE, Applied, Engine, TorchEngine, Trial, best_engine, quantise
+from pipeline.runtime.engine import TEXT_PROBE_COSINE, Applied, Engine, Probe, TorchEngine, best_engine, quantise
 from pipeline.runtime.hardware import Hardware
 from pipeline.runtime.workspace import Workspace
 from pipeline.settings.features import RANDOM, TextSettings
@@ -38,7 +38,7 @@ _GPU_BATCH_TOKENS = 16_384
 class TextEncoder:
     settings: TextSettings
     hardware: Hardware
-    chunk_size = 32
+    chunk_size = 32  # It is given this many articles at a time.
 
     @cached_property
     def folder(self) -> Path | None:
@@ -78,7 +78,7 @@ class TextEncoder:
         from transformers import AutoConfig, AutoModel
 
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(0)
+            torch.manual_seed(0)  # The `random` encoder must have the same weights in every process.
             if self.folder is None:
                 model = AutoModel.from_config(AutoConfig.for_model(**self.config, vocab_size=len(self.tokens)))
             else:
@@ -93,9 +93,10 @@ class TextEncoder:
         states = model(input_ids=ids, attention_mask=mask, output_hidden_states=True).hidden_states
         return torch.stack([states[layer].float() for layer in self.layers]).mean(0)
 
-    def _trial(self) -> Trial:
+    def _probe(self) -> Probe:
+        """Return a span of up to 256 tokens to check an engine on: the openings of every fourth built-in story."""
         ids = self.tokenise("\n".join(text[:250] for text in sample.articles()[1::4])).ids
-        return Trial([torch.tensor([[BOS, *ids[:254], EOS]])], TEXT_TRIAL_COSINE, free_axis=1)
+        return Probe([torch.tensor([[BOS, *ids[:254], EOS]])], TEXT_PROBE_COSINE, free_axis=1)
 
     @property
     def _is_longformer(self) -> bool:
@@ -106,7 +107,7 @@ class TextEncoder:
         network = Applied(self.load(), self._encode)
         if self._is_longformer:  # Its windows depend on the length, which a traced graph cannot follow.
             return TorchEngine(network, self.hardware)
-        return best_engine(network, self._trial, self.hardware)
+        return best_engine(network, self._probe, self.hardware)
 
     @property
     def runs_on(self) -> str:
@@ -120,7 +121,9 @@ class TextEncoder:
         """Return float32 [tokens + 2, width] for each article's token ids, on the engine's device."""
         span_tokens = self.config["max_position_embeddings"] - 2 if self._is_longformer else SPAN_TOKENS
         usual_batch = _CPU_BATCH_TOKENS if self.hardware.device.type == "cpu" else _GPU_BATCH_TOKENS
-        batch_tokens = (self.settings.text_batch or usual_batch) if self.engine.wants_batches else 0
+        batch_tokens = self.settings.text_batch or usual_batch
+        if not self.engine.wants_batches:
+            batch_tokens = 0  # No two spans fit, so each is a batch of its own.
         return read_articles(self.engine.map, articles, batch_tokens, span_tokens)
 
     def __call__(self, articles: Sequence[tuple[str, int | None]]) -> list[bytes]:
@@ -133,8 +136,10 @@ class TextEncoder:
 def _features(tokens: ArticleTokens, vectors: Tensor) -> ArticleFeatures:
     """Return an article's item. `<s>` and `</s>` get empty spans, at the start and the end of what was read."""
     _, end = tokens.offsets[-1]
+    (quantised,) = quantise(vectors.unsqueeze(0))
     return ArticleFeatures(
-        *quantise(vectors[None])[0],
+        quantised.codes,
+        quantised.bounds,
         tokens=np.array([BOS, *tokens.ids, EOS], np.int32),
         offsets=np.array([(0, 0), *tokens.offsets, (end, end)], np.int32),
         lines=np.array([0, *tokens.lines, tokens.lines[-1]], np.int32),
@@ -157,14 +162,16 @@ def encode_articles(workspace: Workspace, feature: Feature, ingested: Path, want
     encoder = TextEncoder(settings.text, Hardware.of(settings.build))
     encoder.tokens.save(tokenizer_path(workspace.folder))
     identity = encoder.identity()
-    unforced = dataclasses.replace(workspace, not_before=0)  # `--force` need not count the tokens again.
+    unforced = dataclasses.replace(workspace, not_before=0)  # Even `--force` keeps the old counts of tokens.
     lengths = unforced.store(ARTICLE_LENGTHS, settings.text, identity)
     workspace.compute(lengths, lambda: article_texts(ingested), TokenCounter(encoder), "Counting tokens", "articles")
     if wanted:
         articles = TokenLimits(ingested, settings, lengths).articles
         summary = feature.cache(workspace, identity, articles, encoder, "articles")
     else:
+        # Caching no article still names the store and the encoder, on which every run depends.
         summary = feature.cache(workspace, identity, lambda: (), encoder, "articles")
+        # The build then depends on the lengths and the token limit, in place of the vectors.
         lengths_digest = digest(lengths.name, settings.text.text_tokens)
         summary = dataclasses.replace(summary, digests={ARTICLE_LENGTHS: lengths_digest})
     return dataclasses.replace(summary, stores=summary.stores | {ARTICLE_LENGTHS: lengths.name})

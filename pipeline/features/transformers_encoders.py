@@ -23,7 +23,7 @@ from pipeline import sample
 from pipeline.features.image import siglip_config
 from pipeline.features.image_encoders import ImageEncoder
 from pipeline.features.passages import SCENE_TEXTS, SCENES_KEY
-from pipeline.runtime.engine import TEXT_TRIAL_COSINE, Applied, Engine, Trial, best_engine
+from pipeline.runtime.engine import TEXT_PROBE_COSINE, Applied, Engine, Probe, best_engine
 from pipeline.settings.features import RANDOM
 from pipeline.settings.weights import WEIGHTS_FILE, load_pretrained, model_files, model_folder, remembered
 from warehouse.errors import JoganicError
@@ -34,8 +34,8 @@ from warehouse.items.labels import ArticleLabels
 Span = tuple[int, int]  # The first character, and the one after the last.
 _CONFIG_FILES = ("config.json", "preprocessor_config.json")
 _TOKENIZER_FILE = "tokenizer.json"
-_PASSAGES_FOR_TORCH = 16
-_PASSAGES_FOR_A_CORE = 4
+_TORCH_BATCH_PASSAGES = 16
+_OPENVINO_BATCH_PASSAGES = 4
 
 
 class TransformersEncoder(ImageEncoder):
@@ -148,7 +148,7 @@ def join_sentences(sentences: Sequence[Span], lengths: Sequence[int], limit: int
 def _text_vectors(model: Any, x: Tensor) -> Tensor:
     """Return SigLIP's vectors [texts, width] from the embeddings x [texts, tokens, width].
 
-    Only the last position is read out, so the last layer's feed-forward part is computed for that position alone.
+    Only the last position is read out, so the last layer's feed-forward block is computed for that position alone.
     """
     *layers, last = model.encoder.layers
     for layer in layers:
@@ -177,16 +177,17 @@ class PassageEncoder:
 
     @cached_property
     def _embeddings_and_engine(self) -> tuple[nn.Module, Engine]:
-        """Keep the embeddings out of the engine. They are most of the file, and only the rows in use need be read."""
+        """Return the embeddings apart from the engine, since they are most of the file and few rows need be read."""
         model = self.load()
         embeddings = model.embeddings
         del model.embeddings
 
-        def trial() -> Trial:
+        def probe() -> Probe:
+            """Return texts to check an engine on: the first 70 to 250 characters of seven built-in stories."""
             texts = [text[: 70 + 30 * index] for index, text in enumerate(sample.articles()[3:16:2])]
-            return Trial([embeddings(self.ids(texts))], TEXT_TRIAL_COSINE, free_axis=0)
+            return Probe([embeddings(self.ids(texts))], TEXT_PROBE_COSINE, free_axis=0)
 
-        return embeddings, best_engine(Applied(model, _text_vectors), trial, self.siglip.hardware)
+        return embeddings, best_engine(Applied(model, _text_vectors), probe, self.siglip.hardware)
 
     @property
     def runs_on(self) -> str:
@@ -218,7 +219,7 @@ class PassageEncoder:
     def vectors(self, ids: Tensor) -> Tensor:
         """Return a vector of length 1 for each text's `ids`, as float16 [texts, width]."""
         embeddings, engine = self._embeddings_and_engine
-        batch_size = _PASSAGES_FOR_TORCH if engine.wants_batches else _PASSAGES_FOR_A_CORE
+        batch_size = _TORCH_BATCH_PASSAGES if engine.wants_batches else _OPENVINO_BATCH_PASSAGES
         vectors = torch.cat(engine.map(ids.split(batch_size), embeddings))
         return F.normalize(vectors, dim=-1).half().cpu()
 

@@ -1,4 +1,7 @@
-"""Running a module in a process of its own, which ends when its parent does, even if the parent is killed."""
+"""Running a module in a process of its own, which ends when its parent does, even if the parent is killed.
+
+The child logs to stderr. Its stdout carries the message of a JoganicError, which the parent raises again.
+"""
 
 import logging
 import os
@@ -34,7 +37,7 @@ def run_child(module: str, purpose: str, *arguments: object) -> None:
 
 
 def serve(work: Callable[..., None]) -> None:
-    """Call `work` in the child, with the arguments of `run_child` as text."""
+    """Be the child's main function: call `work` with the arguments of `run_child`, as text."""
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(levelname)s: %(message)s"))
     for name in ("pipeline", "__main__"):

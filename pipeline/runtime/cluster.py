@@ -26,7 +26,7 @@ MIN_WORKER_BYTES = 4 * 10**9  # This holds spaCy and an encoder below the 80% at
 _MORE_MEMORY = "Start the workers with `--memory-limit 0`, and run the same command again."
 
 # A worker keeps the function of each running stage here, so that its model is loaded only once.
-_tasks: dict[str, Callable[[Any], Any]] = {}
+_functions: dict[str, Callable[[Any], Any]] = {}
 _busy = threading.Lock()  # A worker does one group at a time, since a model uses all of its cores.
 
 
@@ -47,15 +47,15 @@ def _pickled(value: object) -> bytes:
     return packed.getvalue()
 
 
-def _run_task(token: str, task: bytes, argument: bytes) -> Any:
+def _run_on_worker(key: str, function: bytes, argument: bytes) -> Any:
     with _busy:
-        if token not in _tasks:
-            _tasks[token] = pickle.loads(task)
-        return _tasks[token](pickle.loads(argument))
+        if key not in _functions:
+            _functions[key] = pickle.loads(function)
+        return _functions[key](pickle.loads(argument))
 
 
-def _forget(token: str) -> None:
-    _tasks.pop(token, None)
+def _unload(key: str) -> None:
+    _functions.pop(key, None)
 
 
 class Cluster:
@@ -72,8 +72,8 @@ class Cluster:
         """Return a size of group that gives each worker several groups of these `inputs`."""
         return max(minimum, min(_MAX_GROUP_SIZE, inputs // (self.workers * _GROUPS_PER_WORKER)))
 
-    def in_turn(self, groups: Iterator[Input], do: Callable[[Input], Any]) -> Iterator[tuple[Input, Any]]:
-        """Yield each group with its result. Two are in flight for each worker, those that join later included."""
+    def map_unordered(self, groups: Iterator[Input], do: Callable[[Input], Any]) -> Iterator[tuple[Input, Any]]:
+        """Yield each group with `do(group)` as it finishes. Two are in flight for each worker that there is now."""
         pool = ThreadPoolExecutor(_MAX_IN_FLIGHT)
         running: dict[Future[Any], Input] = {}
         try:
@@ -98,26 +98,26 @@ class Cluster:
             except KilledWorker:
                 raise JoganicError(f"Several workers died on a group, perhaps out of memory. {_MORE_MEMORY}") from None
             except TimeoutError:
-                if future.status == "error":  # The task itself raised it, and not our wait.
+                if future.status == "error":  # The function itself raised it, and not our wait.
                     raise
-            workers = self._client.scheduler_info(-1)["workers"].values()
+            workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
             if workers and all(worker["status"] == "paused" for worker in workers):
                 raise JoganicError(f"dask has paused every worker, for want of memory. {_MORE_MEMORY}")
 
     @contextmanager
-    def remote(self, task: Callable[[Input], Any]) -> Iterator[Callable[[Input], Any]]:
-        """Yield a function that runs `task` on a worker and returns its result. If the worker dies, another retries."""
-        token = uuid.uuid4().hex
-        packed_task = _pickled(task)
+    def remote(self, function: Callable[[Input], Any]) -> Iterator[Callable[[Input], Any]]:
+        """Yield a stand-in for `function` that runs it on a worker. If the worker dies, another retries."""
+        key = uuid.uuid4().hex
+        packed = _pickled(function)
 
         def run_remotely(argument: Input) -> Any:
-            return self._result(self._client.submit(_run_task, token, packed_task, _pickled(argument), pure=False))
+            return self._result(self._client.submit(_run_on_worker, key, packed, _pickled(argument), pure=False))
 
         try:
             yield run_remotely
         finally:
             with suppress(OSError):
-                self._client.run(_forget, token, on_error="ignore")
+                self._client.run(_unload, key, on_error="ignore")
 
 
 @contextmanager
@@ -137,7 +137,7 @@ def connect(address: str, shared: str) -> Iterator[Cluster]:
         for worker, exists in client.run(os.path.exists, shared, on_error="ignore").items():
             if not exists:
                 raise JoganicError(f"The worker {worker} cannot see {shared}. Mount it there under the same path.")
-        for worker, facts in client.scheduler_info(-1)["workers"].items():
+        for worker, facts in client.scheduler_info(n_workers=-1)["workers"].items():
             limit = facts["memory_limit"]
             if limit and limit < MIN_WORKER_BYTES:
                 raise JoganicError(

@@ -22,9 +22,9 @@ log = logging.getLogger(__name__)
 # An engine's features must have at least this centred cosine with those of float32. `make bench` checks that they do.
 TEXT_COSINE = 0.999
 IMAGE_COSINE = 0.995
-# A trial asks for more, since rounding harms real articles and photos more than the few that it has.
-TEXT_TRIAL_COSINE = 0.9991
-IMAGE_TRIAL_COSINE = 0.9965
+# A `Probe` asks for more, since rounding harms real articles and photos more than its own few inputs.
+TEXT_PROBE_COSINE = 0.9991
+IMAGE_PROBE_COSINE = 0.9965
 _LEAST_PARAMETERS = 5_000_000  # A smaller network would take longer to convert than to run.
 _OPENVINO_PRECISIONS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 
@@ -42,19 +42,19 @@ class Applied(nn.Module):
         return self.call(self.network, x)
 
 
-class Trial(NamedTuple):
-    """What an engine is checked on. The inputs are fixed, so that no feature depends on the rest of the archive."""
+class Probe(NamedTuple):
+    """The inputs on which an engine must match float32. They are fixed, so that no feature depends on the archive."""
 
     batches: list[Tensor]
     least_cosine: float
     free_axis: int | None = None  # The axis on which later inputs may differ in size.
-    spares_first_layers: bool = False  # Whether 8 bits must stay out of the first layers, even if the trial passes.
+    spares_first_layers: bool = False  # Whether 8 bits must stay out of the first layers, even if the probe passes.
 
-    def example(self) -> Tensor:
-        """Return other inputs to trace with, so that the check catches a graph that is right only for what it saw."""
+    def tracing_input(self) -> Tensor:
+        """Return the first batch flipped or cut short, so that a graph that fits only its traced input is caught."""
         if self.free_axis is None:
             return self.batches[0].flip(-2)
-        return self.batches[0].narrow(self.free_axis, 0, 2)
+        return self.batches[0].narrow(self.free_axis, start=0, length=2)
 
 
 def centred_cosine(approximate: Tensor, exact: Tensor) -> float:
@@ -90,7 +90,7 @@ def import_openvino() -> Any:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Hide the tracer's warnings of sizes, which the trial checks, and keep the converter from changing the logging."""
+    """Hide the tracer's warnings of sizes, which the probe checks, and keep the converter from changing the logging."""
     root = logging.getLogger()
     level = root.level
     filters = list(root.filters)
@@ -148,7 +148,7 @@ class Precision(NamedTuple):
 
 @contextmanager
 def _rounding_weights(network: nn.Module, precision: Precision) -> Iterator[None]:
-    """Give the network 8-bit weights for a while, in the layers where `precision` asks for them."""
+    """Give the network 8-bit weights inside the `with` block, in the layers where `precision` asks for them."""
     layers = _linear_layers(network) if precision.group else []
     if precision.spares_first_layers:
         layers = layers[len(layers) // 6 :]
@@ -213,7 +213,7 @@ def may_use_openvino(hardware: Hardware) -> bool:
     return hardware.wanted_engine == "auto" and hardware.device.type == "cpu" and "avx2" in processor_features()
 
 
-def _precisions(network: nn.Module, trial: Trial, hardware: Hardware) -> list[Precision]:
+def _precisions(network: nn.Module, probe: Probe, hardware: Hardware) -> list[Precision]:
     """Return the precisions to try, the quickest first."""
     dtype = hardware.dtype
     features = processor_features()
@@ -221,7 +221,7 @@ def _precisions(network: nn.Module, trial: Trial, hardware: Hardware) -> list[Pr
     # Integers are quicker only with VNNI's 8-bit dot product, and a processor with AMX is left to its bfloat16.
     gains_from_integers = any(name.endswith("vnni") for name in features) and "amx_bf16" not in features
     if gains_from_integers and hardware.wanted_precision == "auto" and _linear_layers(network):
-        if not trial.spares_first_layers:
+        if not probe.spares_first_layers:
             precisions.append(Precision(dtype, group=128))
         precisions.append(Precision(dtype, group=128, spares_first_layers=True))
     precisions.append(Precision(dtype))
@@ -231,21 +231,21 @@ def _precisions(network: nn.Module, trial: Trial, hardware: Hardware) -> list[Pr
 
 
 @torch.no_grad()
-def best_engine(network: Applied, make_trial: Callable[[], Trial], hardware: Hardware) -> Engine:
-    """Return OpenVINO at the quickest precision that passes the trial, or else torch. `network` must be in float32."""
+def best_engine(network: Applied, make_probe: Callable[[], Probe], hardware: Hardware) -> Engine:
+    """Return OpenVINO at the quickest precision that passes the probe, or else torch. `network` must be in float32."""
     parameters = sum(parameter.numel() for parameter in network.parameters())
     if not may_use_openvino(hardware) or parameters < _LEAST_PARAMETERS:
         return TorchEngine(network, hardware)
-    trial = make_trial()
-    exact = torch.cat([network(batch) for batch in trial.batches])
-    for precision in _precisions(network, trial, hardware):
+    probe = make_probe()
+    exact = torch.cat([network(batch) for batch in probe.batches])
+    for precision in _precisions(network, probe, hardware):
         try:
-            engine = OpenVinoEngine(network, trial.example(), trial.free_axis, precision)
-            cosine = centred_cosine(torch.cat(engine.map(trial.batches)), exact)
+            engine = OpenVinoEngine(network, probe.tracing_input(), probe.free_axis, precision)
+            cosine = centred_cosine(torch.cat(engine.map(probe.batches)), exact)
         except Exception as error:  # A converter has errors of many kinds, and torch still works.
             log.warning("Not using OpenVINO in %s, which failed: %s", precision, " ".join(str(error).split())[:200])
             continue
-        if cosine >= trial.least_cosine:
+        if cosine >= probe.least_cosine:
             log.info("Encoding on %s, with a cosine of %.5f to float32", engine.name, cosine)
             return engine
         log.info("Not using %s, whose cosine to float32 is only %.5f", engine.name, cosine)
@@ -254,7 +254,7 @@ def best_engine(network: Applied, make_trial: Callable[[], Trial], hardware: Har
 
 
 def quantise(vectors: Tensor) -> list[Quantised]:
-    """Return `Quantised.of` each item of [items, rows, width]. It rounds on the device, so a GPU sends only bytes."""
+    """Round each of [items, rows, width] as `Quantised.of` does, but on the device, so a GPU sends only bytes."""
     bounds = torch.stack([vectors.amin(1), vectors.amax(1)], 1).half()
     low, high = bounds.float().split(1, 1)
     scale = torch.where(high > low, torch.full_like(low, LEVELS) / (high - low), 0)

@@ -43,7 +43,10 @@ def has_unused_gpu() -> bool:
 
 
 def claim_card(cards: Sequence[str], folder: Path) -> tuple[int, FileLock]:
-    """Return the index of the GPU that the fewest processes hold, and a lock that holds it for this process."""
+    """Return the index of the GPU that the fewest processes hold, and a lock that holds it for this process.
+
+    A card's holders lock `CARD-0.lock`, `CARD-1.lock` and so on. Every card's 0 is tried before any card's 1.
+    """
     folder.mkdir(exist_ok=True)
     for holders in itertools.count():
         for index, card in enumerate(cards):
@@ -97,7 +100,7 @@ class Hardware:
     wanted_device: str = "auto"
     wanted_precision: str = "auto"
     wanted_engine: str = "auto"
-    card: int | None = None  # By default, the GPU that the fewest of this user's processes hold.
+    card: int | None = None  # A GPU's index. None takes the one that the fewest of this user's processes hold.
 
     @classmethod
     def of(cls, settings: BuildSettings) -> "Hardware":
@@ -145,7 +148,7 @@ class Hardware:
         return torch.autocast(self.device.type, self.dtype)
 
     def freeze(self, model: Module, matrices: Iterable[nn.Parameter] = ()) -> Module:
-        """Ready a model for inference under `autocast`, casting its layers and `matrices` now and not at every call."""
+        """Return the model ready for inference. Its layers and `matrices` are cast now, and not at every call."""
         model.to(self.device).eval().requires_grad_(False)
         for module in model.modules():
             if isinstance(module, nn.Linear | nn.Conv2d):
@@ -157,7 +160,7 @@ class Hardware:
         return model
 
     def matrix_rate(self, seconds: float) -> float:
-        """Return the operations a second that it reaches on large square matrices, measured for about `seconds`."""
+        """Return the device's operations a second on large square matrices, measured for about `seconds`."""
         side = 2048 if self.device.type == "cpu" else 8192
         x = torch.randn(side, side, device=self.device, dtype=self.dtype)
         product = x @ x

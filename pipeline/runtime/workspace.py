@@ -44,7 +44,7 @@ class Workspace:
     data: DataDir
     settings: Settings
     item_version: int = 1
-    not_before: int = 0  # With `--force`, items that are older than this time are computed again.
+    not_before: int = 0  # With `--force`, items that are older than this time are computed again. 0 keeps them all.
 
     def store(self, kind: str, group: Group, *identity: object) -> "ItemStore[Any]":
         """Return the store for the items that a model of this `identity` makes under this `group` of settings."""
@@ -65,12 +65,15 @@ def compute_missing(
     unit: str,
     cluster: str = "",
 ) -> WorkSummary:
-    """Store the result of `job` for each input whose key the store lacks, and list all the keys in `folder`."""
+    """Store the result of `job` for each input whose key the store lacks, and list all the keys in `folder`.
+
+    `doing` and `unit` label the progress, as in "Encoding" and "photos". `cluster` is an address, or "" to work here.
+    """
     from warehouse.items.store import key_array, write_keys
 
     with store.exclusive():
         keys = key_array(key for key, _ in inputs())
-        write_keys(folder, store.kind, store.name, keys)  # This comes first, so that gc keeps an unfinished stage's.
+        write_keys(folder, store.kind, store.name, keys)  # Written first, the keys guard the items from gc.
         cache_version = store.cache_version()
         is_missing = ~store.has(keys)
         count = int(is_missing.sum())
@@ -102,7 +105,7 @@ def compute_missing(
 def _compute(
     store: "ItemStore[Any]", job: Job[Any, Any], pairs: Pairs, advance: Callable[[int], object] = lambda count: None
 ) -> set[str]:
-    """Compute and store the items in this process. Return the name of the job's hardware, if it has one."""
+    """Compute and store the items in this process. Return the name of the job's hardware in a set, if it has one."""
     with store.writer() as writer:
         for chunk in chunked(pairs, job.chunk_size):
             items = job([value for _, value in chunk])
@@ -120,7 +123,7 @@ def _compute_on_cluster(
     hardware: set[str] = set()
     with connect(address, str(store.folder)) as cluster, cluster.remote(partial(_compute, store, job)) as compute:
         groups = chunked(pairs, cluster.batch_size(count, job.chunk_size))
-        for group, worker_hardware in cluster.in_turn(groups, compute):
+        for group, worker_hardware in cluster.map_unordered(groups, compute):
             hardware |= worker_hardware
             advance(len(group))
     store.refresh()

@@ -96,11 +96,12 @@ class Settings:
 
     @property
     def features_read(self) -> tuple[str, ...]:
-        """Return the features that a run depends on."""
+        """Return the features that a run depends on. A build may have more."""
         return self._with_passages(self.decoder.input_names)
 
     @property
     def cached_inputs(self) -> tuple[str, ...]:
+        """Return the features that `--inputs` or `--features` names."""
         return names(f"{self.decoder.inputs},{self.build.features}", INPUTS, "a feature")
 
     @property

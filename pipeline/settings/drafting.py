@@ -8,7 +8,8 @@ from pipeline.settings.training import DESCRIPTIONS, INPUTS
 from warehouse.errors import JoganicError
 from warehouse.tables.records import SPLITS
 
-VISION_MODEL, NO_VISION_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct", "none"
+VISION_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
+NO_VISION_MODEL = "none"
 STYLE_SETTINGS = ("date_style", "place_style", "credit_style", "max_caption_characters")
 
 
@@ -31,7 +32,7 @@ class SelectionSettings(Group):
 
     @property
     def guidance_names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(guidance_name(part) for part in self.guidance.split(",") if part.strip()))
+        return tuple(dict.fromkeys(guidance_name(text) for text in self.guidance.split(",") if text.strip()))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,9 +94,9 @@ class DecodingSettings(Group):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        names(self.zero_out, INPUTS, "an input")
-        rest = self.credit_style.replace("{creator}", "").replace("{credit}", "")
-        if self.credit_style not in (AUTO, "none") and (rest == self.credit_style or "{" in rest):
+        self.zeroed  # noqa: B018  Reading them checks them.
+        fixed_words = self.credit_style.replace("{creator}", "").replace("{credit}", "")
+        if self.credit_style not in (AUTO, "none") and (fixed_words == self.credit_style or "{" in fixed_words):
             raise JoganicError("--credit-style takes auto, none, or words with {creator} or {credit} in them.")
 
     @property

@@ -78,4 +78,4 @@ class ReportSettings(Group):
 
     @property
     def templates(self) -> tuple[str, ...]:
-        return tuple(guidance_name(part) for part in self.report_templates.split(",") if part.strip())
+        return tuple(guidance_name(text) for text in self.report_templates.split(",") if text.strip())

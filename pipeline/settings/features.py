@@ -10,7 +10,7 @@ SIGLIP = "siglip"
 TIMM = "timm"
 TRANSFORMERS = "transformers"
 SIGLIP_WEIGHTS = "google/siglip2-base-patch16-224"
-# The built-in image encoders, each with its width and its operations for one photo.
+# Each ResNet has the width of its vectors, and the arithmetic operations that one photo costs.
 RESNETS = {
     "resnet18": (512, 2.5e9),
     "resnet50": (2048, 6.5e9),

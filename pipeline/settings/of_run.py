@@ -12,8 +12,11 @@ from pipeline.settings.weights import cached_revision
 from warehouse.errors import JoganicError
 from warehouse.trained.runs import RunFolder
 
+# A decoder understands only the features that it was trained on, so their settings and its own are fixed with it.
+# The groups that stay free are listed, and not the fixed ones, so that a new feature's group is fixed by default.
 _GROUPS_BEFORE_FEATURES = {"build", "source", "download", "wikipedia", "predictor", "division"}
 _GROUPS_AFTER_DECODER = {"training", "selection", "decoding", "scoring", "ablation", "experiments", "report"}
+_FIXED_GROUPS = GROUPS.keys() - _GROUPS_BEFORE_FEATURES - _GROUPS_AFTER_DECODER
 
 
 def _fingerprinted(groups: Iterable[str]) -> list[str]:
@@ -21,18 +24,22 @@ def _fingerprinted(groups: Iterable[str]) -> list[str]:
     return [field.name for field in fields if field.metadata["fingerprinted"]]
 
 
-# A decoder understands only the features that it was trained on, so their settings and its own are fixed with it.
-_FIXED = ["preset", "photo_side", *_fingerprinted(GROUPS.keys() - _GROUPS_BEFORE_FEATURES - _GROUPS_AFTER_DECODER)]
+_FIXED = ["preset", "photo_side", *_fingerprinted(_FIXED_GROUPS)]  # A stored photo's size changes its features too.
 _DECODING = _fingerprinted(["decoding"])
 
 
 def stored_values(stored: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    """Return these settings of a stored run or recipe. One that it lacks has its `before` value."""
+    """Return these settings of a stored run or recipe. For one added since, give what held `before` it existed."""
     return {name: stored.get(name, FIELDS[name].metadata["before"]) for name in names}
 
 
 def options_with(run: RunFolder, given: Mapping[str, object]) -> dict[str, str]:
-    """Return the `given` options, completed with those that `run` was trained under."""
+    """Return the `given` options, completed with those that `run` was trained under.
+
+    A fixed setting keeps the run's value, and to give another is an error, with two exceptions. Another preset is
+    ignored, since it is only defaults. Another vision model is used, since no decoder reads its descriptions.
+    A decoding setting that is not given has the default that held when the run was trained.
+    """
     check_installed(run.name, run.card.plugins)
     trained = stored_values(run.card.settings, _FIXED)
     for name in trained.keys() & given.keys():
@@ -43,7 +50,7 @@ def options_with(run: RunFolder, given: Mapping[str, object]) -> dict[str, str]:
             )
     for feature, name in WEIGHTS.items():
         trained[name] = _locate_weights(run, feature, trained[name])
-    if "vision_model" in given:  # A run has a vision model of its own, but works with any.
+    if "vision_model" in given:
         del trained["vision_model"]
     options = {**stored_values(run.card.decoding_defaults, _DECODING), **given, **trained}
     return {name: str(value) for name, value in options.items()}
@@ -51,13 +58,14 @@ def options_with(run: RunFolder, given: Mapping[str, object]) -> dict[str, str]:
 
 def _locate_weights(run: RunFolder, feature: str, value: str) -> str | Path:
     """Return where the weights of a feature's encoder are now. `value` is the setting as it was given in training."""
-    if exported := list(run.encoder(feature).glob("[!.]*")):
+    if exported := list(run.encoder(feature).glob("[!.]*")):  # An export has its own copy.
+        # Bare weights are named by their file, and a model with a config by its folder.
         return exported[0] if len(exported) == 1 else run.encoder(feature)
     path = run.card.local_weights.get(WEIGHTS[feature])
     if path and Path(path).exists() and Path(value).expanduser().resolve() != Path(path):
         return path  # It was given as a relative path, from another working directory.
     revision = run.card.hub_revisions.get(WEIGHTS[feature])
-    if revision and revision != cached_revision(value):
+    if revision and revision != cached_revision(value):  # The name alone may now mean other weights than in training.
         repository, _, _ = value.partition("@")
         return f"{repository}@{revision}"
     return value

@@ -1,4 +1,4 @@
-"""The parts that another package can add through entry points, with the built-in ones of each kind."""
+"""Registries of what a plug-in can add through entry points, such as decoders, with the built-in ones."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,15 +22,15 @@ def _package(point: EntryPoint) -> str:
 
 @dataclass(frozen=True)
 class Registry:
-    """The parts of one kind, by name."""
+    """The implementations of one kind, such as all the decoders, by name."""
 
     group: str  # The entry points' group.
-    what: str  # What such a part is called in messages.
+    what: str  # What one is called in messages, such as "decoder".
     built_in: Mapping[str, str]  # These are not in pyproject.toml, so that an updated checkout needs no reinstall.
 
     @property
     def points(self) -> dict[str, EntryPoint]:
-        """Return the plug-ins in the order of their names, and then the built-in parts in their own order."""
+        """Return each entry point by name: the plug-ins' in alphabetical order, and then the built-in ones."""
         plugins = sorted(_installed().select(group=self.group), key=lambda point: point.name)
         built_in = [EntryPoint(name, value, self.group) for name, value in self.built_in.items()]
         points: dict[str, EntryPoint] = {}
@@ -52,7 +52,7 @@ class Registry:
     def load(self, name: str) -> Any:
         self.check(name)
         point = self.points[name]
-        if not point.dist:  # A built-in part that fails to load is our own fault, and keeps its traceback.
+        if not point.dist:  # A built-in one that fails to load is our own fault, and keeps its traceback.
             return point.load()
         try:
             return point.load()
@@ -63,7 +63,10 @@ class Registry:
             ) from error
 
     def stamps(self, *names: str) -> dict[str, str]:
-        """Return the package and version of each of these parts that is a plug-in, for a fingerprint."""
+        """Return the packages that supply these names, as in {"decoder mine": "my-plugin 1.2"}, for a fingerprint.
+
+        A name that is built in or unknown is left out.
+        """
         points = self.points
         return {f"{self.what} {name}": _package(points[name]) for name in names if name in points and points[name].dist}
 
@@ -83,9 +86,9 @@ IMAGE_ENCODERS = Registry(
 )
 
 
-def check_installed(run: str, stamps: Mapping[str, str]) -> None:
-    """Raise a JoganicError if a plug-in is missing that a run was trained with, as its `stamps` record."""
+def check_installed(run: str, needed: Mapping[str, str]) -> None:
+    """Raise a JoganicError if a run needs a plug-in that is not installed. `needed` is as `stamps` returns it."""
     installed = DECODERS.stamps(*DECODERS.points) | IMAGE_ENCODERS.stamps(*IMAGE_ENCODERS.points)
-    for part, package in stamps.items():
-        if part not in installed:
-            raise JoganicError(f"{run} needs the {part}, from the plug-in {package}. Install that package.")
+    for name, package in needed.items():
+        if name not in installed:
+            raise JoganicError(f"{run} needs the {name}, from the plug-in {package}. Install that package.")

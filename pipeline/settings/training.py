@@ -7,9 +7,10 @@ from pipeline.settings.plugins import DECODERS
 from pipeline.settings.templates import names
 from warehouse.errors import JoganicError
 
-INPUTS = ("image", "text", "entities")  # each is imported as a module of pipeline/features
-PASSAGES = "passages"  # likewise, but it is no input: `Settings.features_read` says when it is used
-DESCRIPTIONS = "descriptions"  # likewise; only drafting reads it
+# These are the features. Each name is also that of a module in pipeline/features.
+INPUTS = ("image", "text", "entities")  # A decoder can attend to these.
+PASSAGES = "passages"  # `Settings.features_read` says when a run uses these.
+DESCRIPTIONS = "descriptions"  # Only drafting reads these.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,7 @@
-"""Finding and loading the pretrained weights that a setting names. If they are missing, no others are swapped in."""
+"""Finding and loading the pretrained weights that a setting names. If they are missing, no others are swapped in.
+
+A `name` is the setting's value: a path, a hub repository with an optional `@revision`, or `random`.
+"""
 
 import json
 import os
@@ -32,7 +35,7 @@ def is_single_file(name: str) -> bool:
 
 
 def cached_revision(name: str) -> str | None:
-    """Return the commit that this machine's cache has of a hub repository."""
+    """Return the commit that this machine's cache has of a hub repository, or None."""
     if name == RANDOM or local_path(name) or not _REPOSITORY.fullmatch(name):
         return None
     from huggingface_hub import try_to_load_from_cache
@@ -82,7 +85,7 @@ def local_files(name: str) -> list[Path]:
 
 
 def _how_to_save(model: str) -> str:
-    """Return advice for a model that has only `pytorch_model.bin`, a pickle, which could run code if loaded."""
+    """Return advice for a model that lacks a file. It may have only a pickle, which could run code if loaded."""
     code = (
         "import sys, transformers as t; "
         "[each.from_pretrained(sys.argv[1]).save_pretrained(sys.argv[2]) for each in (t.AutoModel, t.AutoProcessor)]"

@@ -23,7 +23,7 @@ class History:
     best_step: int = 0
     stale_validations: int = 0  # The validations since the best one.
     seconds: float = 0.0  # The time spent in steps, and in waiting for their batches.
-    waited: float = 0.0  # The part of that time which was spent waiting.
+    waited: float = 0.0  # The seconds of waiting alone.
     curve: list[tuple[int, str, float]] = field(default_factory=list)  # Each point has a step, a name and a value.
     recent: list[tuple[float, float]] = field(default_factory=list)  # Both losses of each step since the last point.
     scaler: dict[str, Any] = field(default_factory=dict)  # The state of float16's loss scaling.

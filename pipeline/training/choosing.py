@@ -32,14 +32,14 @@ from warehouse.stages.manifest import Build, Output
 from warehouse.tables.records import article_texts
 from warehouse.trained.runs import TRAINING_ARTICLES, RunFolder
 
-MAX_RANKER_ARTICLES = 5_000  # it has only about a hundred weights
+MAX_RANKER_ARTICLES = 5_000  # The ranker has only about a hundred weights.
 _CANDIDATES = 8
 _STORIES_AT_ONCE = 16
 
 
 @dataclass
 class TrainingData:
-    """What a build holds of its examples."""
+    """Reads the stories, labels and features of a build's examples."""
 
     data: DataDir
     build: Output[Build]
@@ -49,7 +49,7 @@ class TrainingData:
     def __post_init__(self) -> None:
         self.cache = FeatureCache(self.data, self.build.stores, self.settings.features_read)
         self._caption_labels = self.data.store(CAPTION_LABELS, self.build.stores[CAPTION_LABELS])
-        self._stories: dict[str, Story] = {}  # those that the ranker learned from, whose people are already found
+        self._stories: dict[str, Story] = {}  # The ranker's stories are kept, since their people are found already.
 
     def caption_labels(self, example: Example) -> CaptionLabels:
         return CaptionLabels.unpack(self._caption_labels[digest(example.caption)])
@@ -65,6 +65,10 @@ class TrainingData:
                 yield self._stories.get(key, story), by_article[key]
 
     def _labelled(self, story: Story, examples: Sequence[Example]) -> LabelledStory:
+        """Return the story's photos, each with its answer: the story's people whom its published caption names.
+
+        If it names none of them, the answer is STRANGER if it has a name that the story lacks, and else NOBODY.
+        """
         photos, answers = [], []
         items: dict[str, Any] = {}
         for example in examples:
@@ -109,19 +113,20 @@ def held_out(val: Sequence[Example], wanted: int, start: RunFolder | None) -> li
 
 
 def _judged(photo: PhotoWork, example: Example, drafter: Drafter, published: CaptionLabels) -> Judged:
-    """Judge only the soundest candidates, since no other can be chosen."""
-    soundest = photo.candidates[0].checked.faults
+    """Compare a photo's candidates with its published caption. Only the least faulty count, as no other is chosen."""
+    soundest = photo.candidates[0].checked.faults  # The candidates are sorted by their faults.
     drafts = [candidate.checked.draft for candidate in photo.candidates if candidate.checked.faults == soundest]
-    cider = 10 * drafter.consensus.agreement([draft.caption for draft in drafts], [example.caption])[:, 0]
+    agreement = drafter.consensus.agreement([draft.caption for draft in drafts], [example.caption])
+    cider = 10 * agreement[:, 0]  # CIDEr runs from 0 to 10.
     is_wrong = [bool(draft.names) and not has_surname(example.caption, draft.names[0]) for draft in drafts]
     is_named_in_print = any(mention.label == "PERSON" for mention in published.mentions)
     return Judged(photo.features[: len(drafts)], cider, np.array(is_wrong), is_named_in_print)
 
 
 def learn_chooser(run: RunFolder, data: TrainingData, examples: Sequence[Example]) -> Chooser:
-    """Draft captions that the run was not trained on, every other article without positions, and learn from them.
+    """Return a chooser that has learned from the run's drafts for these held-out examples.
 
-    Decoding is the preset's, whatever else the user has asked for.
+    About half of the articles are drafted without positions. Decoding is the preset's, whatever the user asked for.
     """
     hardware = {name: getattr(data.settings.build, name) for name in ("device", "precision")}
     settings = settings_of(run, hardware)
@@ -135,7 +140,7 @@ def learn_chooser(run: RunFolder, data: TrainingData, examples: Sequence[Example
                 is_unplaced = int(of_story[0].keys.article_key, 16) % 2 == 1
                 keys = [example.keys.unplaced() if is_unplaced else example.keys for example in of_story]
                 requests.append(StoryRequest(story, [PhotoRequest(data.cache[of_photo]) for of_photo in keys]))
-            written = drafter.write(requests, (), settings.decoding.candidates or _CANDIDATES)
+            written = drafter.write(requests, roster=(), count=settings.decoding.candidates or _CANDIDATES)
             in_order = [example for _, of_story in chunk for example in of_story]
             for example, photo in zip(in_order, written, strict=True):
                 judged.append(_judged(photo, example, drafter, data.caption_labels(example)))

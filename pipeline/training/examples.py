@@ -18,8 +18,8 @@ from pipeline.writers.kinds import has_leading_space
 from pipeline.writers.photo_position import Focus
 from warehouse.items.labels import Template
 
-SHUFFLE_WINDOW = 8_192  # examples
-_BLOCK = 512
+SHUFFLE_WINDOW = 8_192  # This many examples are mixed at a time.
+_BLOCK_EXAMPLES = 512
 
 
 class Example(NamedTuple):
@@ -27,8 +27,8 @@ class Example(NamedTuple):
     keys: SampleKeys
     caption: str
     template: Template
-    length: int  # article tokens that the decoder reads, near enough to batch by
-    focus: Focus | None = None  # on the first person whom the caption names
+    length: int  # The decoder reads about this many of the article's tokens.
+    focus: Focus | None = None  # It is on the first person whom the caption names.
 
     def unplaced(self) -> "Example":
         return self._replace(keys=self.keys.unplaced())
@@ -38,7 +38,7 @@ class Pick(NamedTuple):
     """One example of a batch."""
 
     row: int
-    is_unplaced: bool = False  # whether it is shown without its position
+    is_unplaced: bool = False  # Whether the photo's position is hidden.
 
 
 class Batch(NamedTuple):
@@ -49,13 +49,13 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Examples(torch.utils.data.Dataset[Batch]):
-    """It is indexed by a whole batch at once. It holds no open file, so it can go to a loader process."""
+    """A dataset that turns a list of picks into a batch. It holds no open file, so it can go to a loader process."""
 
     rows: Sequence[Example]
     cache: FeatureCache
     tokens: TextTokenizer
     settings: DecoderSettings
-    widths: dict[str, int]  # of each feature that the decoder reads
+    widths: dict[str, int]  # The width of each feature that the decoder reads.
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -82,18 +82,18 @@ def blocks_of(rows: Sequence[Example]) -> np.ndarray:
         return np.zeros(len(rows), int)
     order = np.argsort([row.keys.article_key for row in rows], kind="stable")
     ranks = np.argsort(order)
-    return ranks // _BLOCK
+    return ranks // _BLOCK_EXAMPLES
 
 
 def epoch_batches(lengths: np.ndarray, blocks: np.ndarray, size: int, random: np.random.Generator) -> list[list[int]]:
-    """Shuffle the blocks, then each window of examples, and batch articles of like length within a window."""
+    """Return an epoch's batches of rows. Blocks come in random order, and a window's rows are batched by length."""
     order = random.permutation(len(lengths))
     block_turns = random.permutation(blocks.max() + 1)
     order = order[np.argsort(block_turns[blocks[order]], kind="stable")]
-    span = max(size, SHUFFLE_WINDOW // size * size)
+    window_size = max(size, SHUFFLE_WINDOW // size * size)  # A window holds whole batches.
     batches = []
-    for start in range(0, len(order), span):
-        window = order[start : start + span]
+    for start in range(0, len(order), window_size):
+        window = order[start : start + window_size]
         # The noise keeps one article's photos from always sharing a batch.
         window = window[np.argsort(lengths[window] * random.uniform(0.8, 1.2, len(window)))]
         batches += [window[first : first + size].tolist() for first in random.permutation(range(0, len(window), size))]

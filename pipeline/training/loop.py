@@ -39,7 +39,7 @@ _BATCHES_OF_A_LOADER = 4  # Two of its batches wait, one is being made, and one 
 
 def checkpoint_interval(saving_seconds: float) -> float:
     """Return the seconds until the next checkpoint, which are enough to keep saving below 2% of the time."""
-    return CHECKPOINT_SECONDS * max(1.0, saving_seconds / 6)
+    return CHECKPOINT_SECONDS * max(1.0, saving_seconds / 6)  # 6 seconds are 2% of CHECKPOINT_SECONDS.
 
 
 def loaders_that_fit(wanted: int, batch_bytes: int) -> int:
@@ -88,7 +88,7 @@ class Trainer:
         self.validate_every = settings.validate_every or min(steps_in_epoch, _MAX_STEPS_BETWEEN_VALIDATIONS)
         self.optimizer = _optimizer(decoder, settings.learning_rate)
         self.scaler = torch.amp.GradScaler(hardware.device.type, enabled=hardware.dtype == torch.float16)
-        self.best_weights: dict[str, Tensor] = {}  # This is empty while the current weights are the ones to keep.
+        self.best_weights: dict[str, Tensor] = {}  # This is empty while the decoder's own weights are the ones to keep.
         self.history = History()
         self._skipped_steps = 0
         self._tensorboard: SummaryWriter | None = None
@@ -156,7 +156,8 @@ class Trainer:
         # A process that a short batch leaves with nothing must still take part, so it repeats an example.
         shares = (batch[self.rank :: self.processes] or batch[:1] for batch in order)
         on_gpu = self.hardware.device.type == "cuda"
-        return DataLoader(examples, None, sampler=shares, num_workers=self._loader_workers, pin_memory=on_gpu)
+        workers = self._loader_workers
+        return DataLoader(examples, batch_size=None, sampler=shares, num_workers=workers, pin_memory=on_gpu)
 
     def _losses(self, batch: Batch, objective: nn.Module) -> Losses:
         device = self.hardware.device
@@ -200,8 +201,8 @@ class Trainer:
             return
         self._skipped_steps = 0
         self.scaler.unscale_(self.optimizer)
-        if self.decoder.fine_tuned:
-            torch.nn.utils.clip_grad_norm_(self.decoder.parameters(), 1.0)
+        if self.decoder.fine_tuned:  # The paper's optimiser clips the gradients itself.
+            torch.nn.utils.clip_grad_norm_(self.decoder.parameters(), max_norm=1.0)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
@@ -243,6 +244,7 @@ class Trainer:
         return all_bits / all_tokens
 
     def _validate(self) -> None:
+        """Measure the validation loss. If it is the best so far, keep a copy of the weights, unless training ends."""
         history = self.history
         if not len(self.val):
             history.best_step = history.step

@@ -81,6 +81,7 @@ def train_decoder(
     knowledge: KnowledgeBase | None,
     start: RunFolder | None,
 ) -> WorkSummary[Trained]:
+    """Train the run `name` in the workspace's folder. `start` is the run of `--warm-start`, if there is one."""
     run = RunFolder(workspace.folder)
     settings = workspace.settings
     hardware = Hardware.of(settings.build)
@@ -94,9 +95,9 @@ def train_decoder(
         ranker.save(run)
         HouseStyle.of([example.caption for example in train]).save(run)
         train, val = data.focused(train, ranker), data.focused(val, ranker)
-        if ranker.usual is not None:
+        if ranker.usual is not None:  # This is the mean vector of the training photos.
             decoder.load_state_dict({"photo.usual": torch.from_numpy(ranker.usual)}, strict=False)
-    load_spacy.cache_clear()  # it holds most of a gigabyte
+    load_spacy.cache_clear()  # spaCy holds most of a gigabyte.
     gc.collect()
 
     parameters = sum(parameter.numel() for parameter in decoder.parameters())
@@ -145,7 +146,7 @@ def _first_decoder(data: TrainingData, example: Example, vocabulary: int, start:
 
 
 def _write_what_it_has_seen(run: RunFolder, train: Sequence[Example], start: RunFolder | None) -> None:
-    """Record the articles and the common phrases of its training, and of a warm start's."""
+    """Write the articles and the common phrases that the run was trained on, with those of its warm start."""
     articles = {example.keys.article_key for example in train}
     if start:
         articles |= {row.article_key for row in TRAINING_ARTICLES.read(start.path)}

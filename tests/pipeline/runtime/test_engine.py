@@ -14,7 +14,7 @@ from pipeline.features.image_encoders import ResNetEncoder
 from pipeline.features.text_encoder import TextEncoder
 from pipeline.features.transformers_encoders import PassageEncoder, SiglipEncoder
 from pipeline.runtime import engine
-from pipeline.runtime.engine import IMAGE_COSINE, TEXT_COSINE, Applied, Trial, best_engine, centred_cosine, quantise
+from pipeline.runtime.engine import IMAGE_COSINE, TEXT_COSINE, Applied, Probe, best_engine, centred_cosine, quantise
 from pipeline.runtime.hardware import Hardware, processor_features
 from pipeline.settings import resolve
 from warehouse.errors import JoganicError
@@ -37,14 +37,14 @@ def network(call=lambda model, x: model(x)):
     return Applied(nn.Sequential(nn.Linear(128, 256), nn.GELU(), nn.Linear(256, 128)), call)
 
 
-def trial(least_cosine):
-    return lambda: Trial([torch.randn(1, 50, 128)], least_cosine, free_axis=1)
+def probe(least_cosine):
+    return lambda: Probe([torch.randn(1, 50, 128)], least_cosine, free_axis=1)
 
 
 @needs_bfloat16
 @pytest.mark.parametrize(("least_cosine", "precision"), [(0.99, "bfloat16"), (0.999999, "float32")])
 def test_the_quickest_precision_that_is_close_enough_is_chosen(least_cosine, precision):
-    chosen = best_engine(network(), trial(least_cosine), BFLOAT16)
+    chosen = best_engine(network(), probe(least_cosine), BFLOAT16)
     assert chosen.name == f"cpu {precision}, OpenVINO"
     inputs = [torch.randn(1, length, 128) for length in (5, 90, 33)]
     assert centred_cosine(torch.cat(chosen.map(inputs), 1), network()(torch.cat(inputs, 1))) >= least_cosine
@@ -65,7 +65,7 @@ def test_eight_bits_are_used_only_where_they_are_quicker_allowed_and_close_enoug
 ):
     monkeypatch.setattr(engine, "processor_features", lambda: ["avx2", *features])
     given, x = network(), torch.randn(1, 33, 128)
-    chosen = best_engine(given, trial(least_cosine), Hardware("cpu", precision))
+    chosen = best_engine(given, probe(least_cosine), Hardware("cpu", precision))
     assert expected in chosen.name
     assert centred_cosine(chosen.map([x])[0], network()(x)) >= least_cosine
     assert torch.equal(given(x), network()(x)), "the network that was given is not rounded"
@@ -73,7 +73,7 @@ def test_eight_bits_are_used_only_where_they_are_quicker_allowed_and_close_enoug
 
 def test_an_image_encoders_first_layers_are_never_rounded(siglip, monkeypatch):
     monkeypatch.setattr(engine, "processor_features", lambda: ["avx2", "avx512_vnni"])
-    monkeypatch.setattr("pipeline.features.image_encoders.IMAGE_TRIAL_COSINE", 0)
+    monkeypatch.setattr("pipeline.features.image_encoders.IMAGE_PROBE_COSINE", 0)
     settings = resolve({"image_encoder": "siglip", "image_weights": siglip})
     assert "most layers in int8" in SiglipEncoder(settings.images, Hardware("cpu")).runs_on
 
@@ -93,7 +93,7 @@ def test_rounding_on_the_device_equals_the_warehouses(device):
 
 def test_torch_takes_over_with_a_warning_where_openvino_is_missing(monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "openvino", None)
-    chosen = best_engine(network(), trial(0.9), FLOAT32)
+    chosen = best_engine(network(), probe(0.9), FLOAT32)
     assert chosen.name == "cpu float32" and "which failed" in caplog.text
     x = torch.randn(1, 9, 128)
     assert torch.equal(chosen.map([x])[0], network()(x))
@@ -102,7 +102,7 @@ def test_torch_takes_over_with_a_warning_where_openvino_is_missing(monkeypatch, 
 def test_a_graph_that_is_right_only_at_the_traced_size_is_refused(caplog):
     by_size = network(lambda model, x: model(x) if x.shape[1] < 9 else -model(x))
     with caplog.at_level(logging.INFO):
-        assert best_engine(by_size, trial(0.9), FLOAT32).name == "cpu float32"
+        assert best_engine(by_size, probe(0.9), FLOAT32).name == "cpu float32"
     assert "whose cosine" in caplog.text
 
 

@@ -30,7 +30,7 @@ def rows(count):
 @given(st.integers(1, 400), st.integers(1, 9), st.integers(0, 99))
 def test_an_epoch_has_each_example_once_and_resumes_exactly(count, size, seed):
     steps = math.ceil(count / size)
-    with patch.multiple(examples, SHUFFLE_WINDOW=64, _BLOCK=8):
+    with patch.multiple(examples, SHUFFLE_WINDOW=64, _BLOCK_EXAMPLES=8):
         batches = list(schedule(rows(count), size, seed, 0, 2 * steps))
         assert list(schedule(rows(count), size, seed, steps // 2, 2 * steps)) == batches[steps // 2 :]
     assert sorted(chain(*batches[:steps])) == sorted(chain(*batches[steps:])) == list(map(Pick, range(count)))
@@ -38,7 +38,7 @@ def test_an_epoch_has_each_example_once_and_resumes_exactly(count, size, seed):
 
 def test_a_window_of_a_large_set_reads_few_ranges_of_keys(monkeypatch):
     monkeypatch.setattr(examples, "SHUFFLE_WINDOW", 64)
-    monkeypatch.setattr(examples, "_BLOCK", 16)
+    monkeypatch.setattr(examples, "_BLOCK_EXAMPLES", 16)
     found = rows(640)
     keys, order = (
         sorted(row.keys.article_key for row in found),
