@@ -1,1 +1,1 @@
-"""The stages. Each has a folder named after its task, whose `stage.py` does its work without Luigi."""
+"""The work of the stages and commands, without Luigi. docs/architecture.md says what each folder and module does."""

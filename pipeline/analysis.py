@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 MAX_SLICES = 200
 _COMPARISON_RESAMPLES = 2000
 _SLICE_RESAMPLES = 1000
-_FEWEST_ARTICLES = 6
+_MIN_ARTICLES_FOR_P = 6
 _TIE = 0.05  # a smaller gap prints as 0.0, and may be only the smoothing by which BLEU avoids a zero
 SampleDraft = tuple[Sample, Caption]
 
@@ -76,7 +76,10 @@ def compare(
 
 
 def compare_quietly(data: DataDir, first: str, second: str, split: str, guidance: str) -> list[Difference]:
-    """Compare the captions of the current build, or else of the newest that both have, or of the newest of each."""
+    """Do as `compare` does, but log no warnings.
+
+    It uses the current build if both runs captioned it, or else the newest that both did, or else each one's newest.
+    """
     current = current_output(data).details.build if Catalog.read(data).current else None
     runs = [name_in_tables(data, name) for name in (first, second)]
     parts_of = {run: caption_parts(data, run, split, guidance_name(guidance)) for run in runs}
@@ -101,10 +104,11 @@ def compare_quietly(data: DataDir, first: str, second: str, split: str, guidance
 def differences(
     first: ScoredDrafts, second: ScoredDrafts, warnings: list[str], leave_out: Collection[str] = ()
 ) -> list[Difference]:
-    """Compare on the photos that have the same id, article and published caption in both, but for those left out."""
-    first_by_photo = {(row.sample_id, row.article_id, row.reference): row for row in first.rows}
+    """Compare the photos that have the same id, article and published caption in both. `leave_out` has sample ids."""
+    wanted_rows = [row for row in first.rows if row.sample_id not in leave_out]
+    first_by_photo = {(row.sample_id, row.article_id, row.reference): row for row in wanted_rows}
     second_by_photo = {(row.sample_id, row.article_id, row.reference): row for row in second.rows}
-    shared = [photo for photo in first_by_photo if photo in second_by_photo and photo[0] not in leave_out]
+    shared = [photo for photo in first_by_photo if photo in second_by_photo]
     if not shared:
         return []
     is_subset = len(shared) < max(len(first.rows), len(second.rows))
@@ -155,13 +159,13 @@ def _paired_test(gap: Estimate, articles: int) -> tuple[float | None, float | No
     low, high = gap.interval
     if low is None or high is None:
         return None, None, None
-    if articles < _FEWEST_ARTICLES or low < _TIE:
+    if articles < _MIN_ARTICLES_FOR_P or low < _TIE:
         low = min(low, 0.0)
-    if articles < _FEWEST_ARTICLES or high > -_TIE:
+    if articles < _MIN_ARTICLES_FOR_P or high > -_TIE:
         high = max(high, 0.0)
-    if articles < _FEWEST_ARTICLES:
+    if articles < _MIN_ARTICLES_FOR_P:
         return low, high, None
-    # p is twice the share of resamples on the rarer side. A tie is on both. One is added, as no sample can show p = 0.
+    # p is twice the share of resamples on the rarer side. A tie is on both. One is added, so that p is never 0.
     rarer_side = min(np.count_nonzero(gap.resampled < _TIE), np.count_nonzero(gap.resampled > -_TIE))
     p = 2 * (int(rarer_side) + 1) / (len(gap.resampled) + 1)
     return low, high, min(1.0, max(p, 2 * 0.5**articles))

@@ -21,7 +21,7 @@ from warehouse.trained.names import caption_parts, run_folders
 from warehouse.trained.runs import TRAINING_ARTICLES, RunFolder
 
 _STYLE_CAPTIONS = 5000
-_CAPTIONS_A_NAME = 5  # the newest, in which a title is sought
+_CAPTIONS_PER_NAME = 5  # A person's title is sought in this many of the newest captions that name them.
 _LEAST_HELD_OUT = 20  # captions on which a run must have beaten the rules
 
 
@@ -43,15 +43,15 @@ def archive_style(data: DataDir) -> HouseStyle | None:
 
 
 def archive_titles(data: DataDir, names: Sequence[str], spacy_model: str) -> list[RosterEntry]:
-    """Return the title that each of these people had in the newest caption that gave them one."""
+    """Return each person's title in the newest caption that gave them one. A name of one word is not looked up."""
     captions: dict[str, list[tuple[str, str]]] = {name: [] for name in names if " " in name}
     for caption, _, date in _published(data) if captions else ():
-        for name, of_name in captions.items():
+        for name, dated_captions in captions.items():
             if name in caption:
-                of_name.append((str(date or "")[:10], caption))
+                dated_captions.append((str(date or "")[:10], caption))
     entries = []
-    for name, of_name in captions.items():
-        for date, caption in sorted(of_name, reverse=True)[:_CAPTIONS_A_NAME]:
+    for name, dated_captions in captions.items():
+        for date, caption in sorted(dated_captions, reverse=True)[:_CAPTIONS_PER_NAME]:
             people = find_people(caption, label_article(caption, spacy_model), spacy_model)
             titles = [title for person in people if person.name == name for title, _ in person.titles]
             if role := next((title.words for title in titles if not title.words.isdigit()), None):
@@ -71,7 +71,7 @@ def _is_throwaway(run: RunFolder) -> bool:
 
 
 def _beats_the_rules(data: DataDir, run: str) -> bool:
-    """Say whether its CIDEr is above the rules' beyond doubt, on the test captions. Both were told the same."""
+    """Say whether a run's CIDEr is above that of the rules, by its 95% interval, on test captions it never learned."""
     try:
         ours, rules = (caption_parts(data, name, "test", AUTO) for name in (run, RULES))
         shared_builds = [build for build in ours if build in rules]
@@ -81,7 +81,7 @@ def _beats_the_rules(data: DataDir, run: str) -> bool:
         rules_scored = ScoredDrafts.read(data, rules[shared_builds[-1]])
     except JoganicError:  # One of the two has no scored captions.
         return False
-    gaps = differences(ours_scored, rules_scored, [])
+    gaps = differences(ours_scored, rules_scored, warnings=[])
     if not gaps or any(score.seen_in_training for score in ours_scored.scores):
         return False
     (cider,) = (gap for gap in gaps if gap.metric == "cider")

@@ -41,10 +41,10 @@ log = logging.getLogger(__name__)
 CALL_KEYWORDS = ("headline", "position", "template", "alternatives", "who", "when", "where", "date", "best_guess")
 MAX_ALTERNATIVES = 20
 MAX_FACT_CHARACTERS = 200
-STEERING_CANDIDATES = 16
+STEERING_CANDIDATES = 16  # the fewest to choose among, when a template or alternatives are asked for
 CHOICES = 9  # people who get a draft of their own, one for each number key
-_OF_THE_RULES = ("image_weights", "spacy_model")  # a trained run has its own
-_FOR_A_FEW = {"engine": "torch"}  # a quicker engine takes longer to prepare than a story takes to encode
+_RULES_ONLY_SETTINGS = ("image_weights", "spacy_model")  # a trained run has its own
+_QUICK_START = {"engine": "torch"}  # a quicker engine takes longer to prepare than a story takes to encode
 
 
 class GivenPhoto(NamedTuple):
@@ -73,7 +73,7 @@ class Wishes:
         template: str | Sequence[str] | None = None,
         date: str | datetime.date | None = None,
     ) -> "Wishes":
-        """Check them as the user has typed them."""
+        """Return the wishes that the user has typed, or raise if one is not valid. The template `auto` is no wish."""
         if isinstance(when, datetime.date):
             when = f"{when:%Y-%m-%d}"
         facts = [" ".join((fact or "").split()) or None for fact in (who, when, where)]
@@ -81,12 +81,12 @@ class Wishes:
             raise JoganicError(f"--who, --when and --where take at most {MAX_FACT_CHARACTERS} characters each.")
         if template is not None and not isinstance(template, str):
             template = "+".join(template) or "none"
-        flags = template_of(template) if template and template.strip().lower() != AUTO else None
+        components = template_of(template) if template and template.strip().lower() != AUTO else None
         try:
             day = datetime.date.fromisoformat(str(date)[:10]) if date else None
         except ValueError:
             raise JoganicError(f"--date takes a day such as 2024-03-05, not {date!r}.") from None
-        return cls(facts[0], facts[1], facts[2], flags, day)
+        return cls(facts[0], facts[1], facts[2], components, day)
 
 
 class Captioner:
@@ -100,24 +100,25 @@ class Captioner:
         self.run: RunFolder | None = None
         if run in UNTRAINED_WRITERS:
             self.settings = resolve(
-                {**_FOR_A_FEW, **settings, "preset": "newsroom", "image_encoder": "siglip", "candidates": 0}
+                {**_QUICK_START, **settings, "preset": "newsroom", "image_encoder": "siglip", "candidates": 0}
             )
             self._announce_downloads("image")
             self.encoders = self._encoders("image", PASSAGES)
         else:
             self.run = find_run(self.data, str(run) or next(real_runs(self.data), ""))
-            decoding = {name: value for name, value in settings.items() if name not in _OF_THE_RULES}
-            self.settings = settings_of(self.run, {**_FOR_A_FEW, **decoding})
+            decoding = {name: value for name, value in settings.items() if name not in _RULES_ONLY_SETTINGS}
+            self.settings = settings_of(self.run, {**_QUICK_START, **decoding})
             self._announce_downloads(*self.settings.features_read)
             self.encoders = encoders_of(self.run, self.settings)
         self.encoders |= self._encoders(*self.settings.description_features)
         self.roster = roster_of(self.settings)
-        self.drafter = Drafter(self.run or str(run), self.settings, None, archive_style(self.data), CHOICES)
+        style = archive_style(self.data)
+        self.drafter = Drafter(self.run or str(run), self.settings, learned_style=style, choices=CHOICES)
         self.name = self.drafter.name
 
     @classmethod
     def for_desk(cls, run: str | Path, data_dir: str | Path, **settings: object) -> "Captioner":
-        """The desk always reads metadata and writes alt text, even with a run that was trained without them."""
+        """Return a captioner that reads metadata and writes alt text, even if its run was trained without them."""
         settings = {"photo_metadata": True, **settings}
         if run not in UNTRAINED_WRITERS:
             trained = find_run(DataDir.at(data_dir), str(run))
@@ -139,6 +140,7 @@ class Captioner:
         return {name: FEATURES[name].encoder(self.settings, None) for name in names}
 
     def read(self, text: StoryText, date: datetime.date | None = None) -> Story:
+        """Return the story with its labels. `date`, the day of publication, overrides the one that its file gives."""
         model = self.settings.labels.spacy_model
         day = date or Wishes.of(date=text.date).date
         return Story(text.text, label_article(text.text, model), bool(text.headline), model, day)
@@ -147,18 +149,18 @@ class Captioner:
         witnesses = Witnesses(who=wishes.who, when=wishes.when, where=wishes.where)
         if not self.settings.decoding.photo_metadata:
             return witnesses
-        said = photo.metadata
+        metadata = photo.metadata
         witnesses = dataclasses.replace(witnesses, file_name=photo.file_name)
-        if said is None:
+        if metadata is None:
             return witnesses
         return dataclasses.replace(
             witnesses,
-            tags=said.people,
-            taken=said.taken,
-            place=said.place,
-            event=said.event,
-            note=photographers_words(said.description, story.text),
-            keywords=said.keywords,
+            tags=metadata.people,
+            taken=metadata.taken,
+            place=metadata.place,
+            event=metadata.event,
+            note=photographers_words(metadata.description, story.text),
+            keywords=metadata.keywords,
         )
 
     def features(self, story: Story, photos: Sequence[GivenPhoto]) -> list[SampleFeatures]:
@@ -227,7 +229,7 @@ class Captioner:
             given = GivenPhoto(*read_photo(Path(photo).expanduser(), side), Path(photo).name, position)
         story = self.read(read_story(article, headline, position, self.settings.source.encoding), wishes.date)
 
-        # Steering and alternatives need candidates to choose among, whatever the run's preset says.
+        # A template and alternatives need candidates to choose among, whatever the run's preset says.
         candidates = self.settings.decoding.candidates
         if self.run and (wishes.template or alternatives):
             candidates = max(candidates, STEERING_CANDIDATES, 2 * alternatives)

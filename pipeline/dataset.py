@@ -34,7 +34,7 @@ class CaptionDataset(torch.utils.data.Dataset[dict[str, Any]]):
             raise JoganicError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
         self._features = {kind: open_features(kind, data_dir) for kind in kinds}
         rows = SAMPLES.values(current_output(DataDir.at(data_dir)).folder, "split", "sample_id", "caption", *COMPONENTS)
-        self._rows = [(name, caption, flags) for part, name, caption, *flags in rows if part == split and caption]
+        self._rows = [(name, caption, flags) for subset, name, caption, *flags in rows if subset == split and caption]
         self.widths = {kind: _width(features) for kind, features in self._features.items()}
 
     def __len__(self) -> int:

@@ -59,13 +59,13 @@ def _new_lengths(ingested: Path, stored: Container[str]) -> Iterator[int]:
 def _item_bytes(feature: Feature, size: Size, characters: int = 0) -> int:
     rows = size.rows_for(characters)
     if feature.quantised:
-        return int((rows + 4) * size.width)  # The bounds take 4 bytes a channel.
-    return int(2 * rows * size.width)
+        return int((rows + 4) * size.width)  # A value takes 1 byte, and the bounds take 4 bytes a channel.
+    return int(2 * rows * size.width)  # The values are float16.
 
 
 def for_photos(ingested: Path, earlier: Output | None, settings: Settings) -> int:
     photo_bytes = _PHOTO_BYTES * (settings.download.photo_side / 256) ** 2
-    return int(_new_photos(ingested, earlier, lambda key: True) * photo_bytes)
+    return int(_new_photos(ingested, earlier, is_stored=lambda key: True) * photo_bytes)
 
 
 def for_photo_feature(
@@ -86,7 +86,7 @@ def for_articles(limits: TokenLimits, stored: Container[str], settings: Settings
     for key, (text, limit) in limits.articles():
         tokens = min(len(text) / size.characters_per_row, limit or math.inf)
         if key not in stored:
-            total += tokens * token_bytes + 4 * size.width + _PAGE // 2
+            total += tokens * token_bytes + 4 * size.width + _PAGE // 2  # The bounds take 4 bytes a channel.
     return int(total)
 
 
@@ -99,15 +99,20 @@ def for_tables(ingested: Path) -> int:
 
 
 def for_knowledge(source: Path, settings: Settings) -> int:
-    """Imported vectors take less than their text and more than its bzip2. A dump is unpacked into a database."""
+    """Return the bytes of the entity vectors, as a multiple of their source's text, which bzip2 packs to a third.
+
+    Imported vectors take less than their text. A Wikipedia dump takes more, since it is unpacked into a database.
+    """
     unpacked_bytes = source.stat().st_size * (3 if source.suffix == ".bz2" else 1)
     return int(unpacked_bytes * (0.6 if settings.wikipedia.entity_vectors else 1.3))
 
 
 def decoder_size(settings: Settings) -> tuple[float, int]:
+    """Return about how many parameters the decoder has, and how many of its attention heads read the article."""
     widths = {name: FEATURES[name].size(settings).width for name in settings.decoder.input_names}
     return decoder_kind(settings.decoder.decoder).size(settings, widths)
 
 
 def for_training(settings: Settings) -> int:
-    return int(decoder_size(settings)[0] * 4 * TRAINING_COPIES)
+    parameters, _ = decoder_size(settings)
+    return int(parameters * 4 * TRAINING_COPIES)  # A parameter is a float32.

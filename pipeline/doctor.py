@@ -80,7 +80,8 @@ def _engine(settings: Settings) -> str:
     if not may_use_openvino(Hardware.of(settings.build)):
         return "torch"
     try:
-        OpenVinoEngine(nn.ReLU(), torch.ones(2, 2), None, Precision(torch.float32)).map([torch.ones(2, 2)])
+        example = torch.ones(2, 2)
+        OpenVinoEngine(nn.ReLU(), example, free_axis=None, precision=Precision(torch.float32)).map([example])
     except (ImportError, RuntimeError) as error:
         raise _Lacking(f"Encoding is slower without OpenVINO ({_first_line(error)}). Run `make env`.") from None
     return f"OpenVINO {import_openvino().get_version().partition('-')[0]}"
@@ -131,7 +132,7 @@ def _desk_models(settings: Settings) -> str:
 
 def _spacy(settings: Settings) -> str:
     version = spacy_version(settings.labels.spacy_model)
-    label_article("A trial.", settings.labels.spacy_model)
+    label_article("A sentence.", settings.labels.spacy_model)  # This only shows that the model runs.
     return version
 
 
@@ -143,7 +144,7 @@ def _java(settings: Settings) -> str:
 
 def _exiftool(settings: Settings) -> str:
     try:
-        return exiftool()[-1]
+        return exiftool()[-1]  # The command ends with the program's path.
     except JoganicError as error:
         raise _Lacking(f"Only `joganic finish`, and the desk with raw files, need it. {error}") from None
 

@@ -1,4 +1,4 @@
-"""Labelling with spaCy: the components of a caption (section 3), and the entities and sentences of an article.
+"""Finds with spaCy a caption's components (the paper's section 3), and an article's mentions and sentences.
 
 Captions are labelled apart from articles, so that nothing of a caption can reach a feature. The labels also give the
 statistics of the paper's Tables 2, 5, 6 and 7.
@@ -71,7 +71,7 @@ def label_captions(captions: Iterable[str], model: str) -> Iterator[CaptionLabel
 
 
 def verb_spans(captions: Iterable[str], model: str) -> Iterator[list[tuple[int, int]]]:
-    """Yield the first and end characters of each caption's verbs, which give it the component `context`."""
+    """Yield the (start, end) offsets of each caption's verbs, which give it the component `context`."""
     for doc in load_spacy(model).pipe(captions, batch_size=128, disable=["senter", "ner"]):
         yield [(token.idx, token.idx + len(token)) for token in doc if token.pos_ == "VERB"]
 

@@ -26,13 +26,17 @@ def _folder_bytes(folder: Path) -> int:
 def _unlike_preset(run: Run) -> dict[str, Any]:
     """Return the run's settings that decide a result and differ from its preset's."""
     defaults = resolve({"preset": run.preset}).flat() if run.preset in PRESETS else {}
+    # The name in `warm_start` is not fingerprinted, since a recipe holds the digest of that run's weights instead.
     decisive = {name for name, field in FIELDS.items() if field.metadata["fingerprinted"]} | {"warm_start"}
     settings = json.loads(run.settings)
     return {name: value for name, value in settings.items() if name in decisive and value != defaults.get(name)}
 
 
 def _newest_scores(data: DataDir, builds: list[BuildRow]) -> dict[str, list[Score]]:
-    """Return each run's scores of `test` and `auto` on its newest build. An experiment's build counts as the oldest."""
+    """Return each run's scores for the split `test` and the guidance `auto`, on the newest build that has such scores.
+
+    `builds` come oldest first. Any that is not `published`, such as an experiment's, counts as older than the rest.
+    """
     newest_last = sorted(builds, key=lambda row: row.published is not None)
     rank_of = {row.build: rank for rank, row in enumerate(newest_last)}
     by_run_and_build = defaultdict(list)
@@ -49,7 +53,7 @@ def list_runs(data: DataDir) -> list[Entry]:
     folders = run_folders(data, catalog)
     scores_of = _newest_scores(data, list(builds.values()))
     current_build = next((name for name, row in builds.items() if row.current), None)
-    current_run = name_in_tables(data, "", current_build) if folders else None
+    current_run = name_in_tables(data, "", current_build) if folders else None  # No name means the newest run.
     entries = []
     for run in sorted(RUNS.read(data.tables), key=lambda run: (run.trained_run is not None, run.created, run.run)):
         trained_on = builds.get(run.build or "")
@@ -105,6 +109,7 @@ def _cell(entry: Entry, key: str) -> str:
 
 
 def runs_table(runs: list[Entry]) -> str:
+    """Return the runs as text. The "facts" of its footnote are a who, when or where that a draft was given."""
     rows = [["", "run", "made (UTC)", "trained on", "captions", "scored on", "n", "CIDEr", "size", "unlike its preset"]]
     for run in runs:
         name = " ".join([run["run"], *(f"({name})" for name in run["names"])])
@@ -115,7 +120,8 @@ def runs_table(runs: list[Entry]) -> str:
         scored = [_cell(run, "scored_on"), _cell(run, "samples"), cider]
         settings = " ".join(f"{name}={shown(value)}" for name, value in run["settings"].items())
         rows.append([_cell(run, "current"), name, *origin, *scored, _cell(run, "bytes"), settings])
-    return aligned(rows, left=10) + "\n* is the current run. ! was given facts, or was trained on articles of the test."
+    table = aligned(rows, left=len(rows[0]))
+    return table + "\n* is the current run. ! was given facts, or was trained on articles of the test."
 
 
 def builds_table(builds: list[Entry]) -> str:
@@ -123,4 +129,4 @@ def builds_table(builds: list[Entry]) -> str:
     rows = [["", "build", "current from (UTC)", *counts, "tables", "source"]]
     for build in builds:
         rows.append([_cell(build, key) for key in ("current", "build", "published", *counts, "bytes", "source")])
-    return aligned(rows, left=13) + "\n* is the current build."
+    return aligned(rows, left=len(rows[0])) + "\n* is the current build."

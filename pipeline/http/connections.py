@@ -63,7 +63,10 @@ def _private(evidence: str) -> FetchFailure:
 
 
 def _check_for_proxy(host: str) -> None:
-    """A proxy chooses the address, so all must be public. Where only the proxy can look names up, go by the name."""
+    """Raise if any address of the host is private, since the proxy may choose any of them.
+
+    Where only the proxy can look names up, raise if the name looks internal.
+    """
     try:
         addresses = [address.ip for address in _look_up(host, None)]
     except FetchFailure:
@@ -106,7 +109,7 @@ class _TimedReader(io.RawIOBase):
 class _TimedResponse(http.client.HTTPResponse):
     def __init__(self, sock: socket.socket, *args: Any, **options: Any) -> None:
         super().__init__(sock, *args, **options)
-        self.fp = io.BufferedReader(_TimedReader(self.fp.detach(), sock), 2**16)
+        self.fp = io.BufferedReader(_TimedReader(self.fp.detach(), sock), _READ_BYTES)
 
 
 class _Connection(HTTPConnection):
@@ -120,7 +123,7 @@ class _Connection(HTTPConnection):
         allowed = [address for address in addresses if not self.public_only or is_public(address.ip)]
         if not allowed:
             raise _private(f"{self.host} is at {addresses[0].ip}")
-        for address in allowed[:-1]:
+        for address in allowed[:-1]:  # Each gets a third of the time that is left, so that the next can be tried.
             with suppress(OSError):
                 return _connect(address, _seconds_left(deadline) / 3, deadline)
         return _connect(allowed[-1], _seconds_left(deadline), deadline)
@@ -140,6 +143,8 @@ def _connect(address: _Address, seconds: float, deadline: float) -> socket.socke
 
 
 def _with_our_connections(manager: urllib3.PoolManager, is_public_only: bool) -> urllib3.PoolManager:
+    """Make a manager's connections keep to one deadline and, if `is_public_only`, refuse private addresses."""
+
     class Plain(_Connection):
         public_only = is_public_only
 

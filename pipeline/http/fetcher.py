@@ -20,7 +20,7 @@ MAX_REDIRECTS = 10
 MAX_DELAY_SECONDS = 120.0  # of our own backoff, and of a robots.txt's Crawl-delay
 BACKOFF_SECONDS = 1.0
 _ROBOTS_BYTES = 512 * 2**10  # as much as RFC 9309 asks a robot to read
-_ROBOTS_SECONDS = 86_400  # and as long as it lets one keep the rules
+_ROBOTS_SECONDS = 86_400  # as long as RFC 9309 lets a robot keep the rules
 _REMEMBERED_HOSTS = 1024
 _REDIRECTS = (301, 302, 303, 307, 308)
 
@@ -82,10 +82,10 @@ class Fetcher:
         from protego import Protego
 
         with host.robots_lock:
-            if host.robots is None or time.monotonic() - host.robots_read > _ROBOTS_SECONDS:
+            if host.robots is None or time.monotonic() - host.robots_read_at > _ROBOTS_SECONDS:
                 host.raise_if_given_up()
                 host.robots = Protego.parse(self._robots_text(host, origin))
-                host.robots_read = time.monotonic()
+                host.robots_read_at = time.monotonic()
                 host.crawl_delay = min(host.robots.crawl_delay(AGENT) or 0.0, MAX_DELAY_SECONDS)
                 if host.crawl_delay >= 1:
                     log.info("%s asks in its robots.txt for %g s between requests", origin, host.crawl_delay)
@@ -93,7 +93,7 @@ class Fetcher:
             raise FetchFailure(replies.ROBOTS_TXT, f"{origin}/robots.txt")
 
     def _robots_text(self, host: Host, origin: str) -> str:
-        """By RFC 9309, a missing robots.txt allows everything and an unreachable one nothing."""
+        """Return a host's robots.txt. By RFC 9309, a missing one allows all, and an unreachable one raises."""
         try:
             reply = self._follow_redirects(f"{origin}/robots.txt", _ROBOTS_BYTES, robots=False, truncate=True)
             return reply.checked().body.decode("utf-8-sig", "replace")

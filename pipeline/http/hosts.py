@@ -42,7 +42,7 @@ class Host:
     def __init__(self, origin: str, connections: int, closed: threading.Event) -> None:
         self.origin = origin
         self.robots: Protego | None = None
-        self.robots_read = 0.0
+        self.robots_read_at = 0.0
         self.robots_lock = threading.Lock()
         self.crawl_delay = 0.0  # seconds between requests
         self._closed = closed
@@ -90,7 +90,11 @@ class Host:
             log.info("Waiting %.0f s for %s", seconds, self.origin)
 
     def record_result(self, failure: FetchFailure | None) -> None:
-        """Give up after too many failed URLs in a row: retrying every URL of a dead host would take weeks."""
+        """Count the URLs in a row that had a transient failure, since retrying all of a dead host's would take weeks.
+
+        From GIVE_UP_AFTER of them on, the host gets the pauses of REST_SECONDS in turn, and is then given up. Only a
+        success grants those pauses, so a host that has never served us gets none.
+        """
         with self._lock:
             self._failures = self._failures + 1 if failure and failure.is_transient else 0
             if failure is None:

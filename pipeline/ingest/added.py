@@ -40,7 +40,7 @@ class AddedCaptions:
     def __init__(self, source: Source, settings: SourceSettings) -> None:
         self._source = source
         self._settings = settings
-        self._columns = Columns("")
+        self._columns = Columns(mapping="")
         self._lines: dict[str, tuple[str, dict[str, Any]]] = {}
         self._unreadable = []
         for path in added_files(source.added):
@@ -69,7 +69,7 @@ class AddedCaptions:
         for sample_id, (location, line) in self._lines.items():
             if sample_id in corrected:
                 continue
-            added = self._result(location, line)
+            added = self._record_or_reject(location, line)
             if isinstance(added, Usable) and added.record.article_id in unpublished_articles:
                 added = Unusable(location, UNPUBLISHED, "in the archive", article_id=added.record.article_id)
             if isinstance(added, Usable) and "replaces_caption" in line:
@@ -80,9 +80,9 @@ class AddedCaptions:
     def _corrected(self, archived: Usable) -> list[Usable | Unusable]:
         """Return a record with its added caption. Whatever the archive has changed since then wins, with a notice."""
         location, line = self._lines[archived.record.sample_id]
-        added = self._result(location, line)
+        added = self._record_or_reject(location, line)
         if isinstance(added, Unusable):
-            return [archived, replace(added, id=None)]
+            return [archived, replace(added, id=None)]  # The reject is named by its line, since the record is kept.
         caption = archived.record.caption
         if caption == added.record.caption:
             return [archived]
@@ -96,7 +96,7 @@ class AddedCaptions:
         story = {name: getattr(archived.record, name) for name in _STORY_FIELDS}
         return [added._replace(record=replace(added.record, **story), text=archived.text)]
 
-    def _result(self, location: str, line: dict[str, Any]) -> Usable | Unusable:
+    def _record_or_reject(self, location: str, line: dict[str, Any]) -> Usable | Unusable:
         row = {name: value for name, value in line.items() if name not in _NOT_COLUMNS}
         row["image"] = self._photo(text_at(line, "image"))
         entry = next(self._columns.entries(row, location))

@@ -39,7 +39,7 @@ NAMES = {
     "published": "ispublished published",
     "draft": "isdraft draft",
 }
-# The other three only tell whether a row is published, so their columns stay in `extra`.
+# The three fields left out here only tell whether a row is published, so their columns stay in `extra`.
 _ENTRY_FIELDS = [field for field in NAMES if field not in ("status", "published", "draft")]
 MAX_EXTRA_COLUMNS = 50
 MAX_EXTRA_CHARACTERS = 1_000
@@ -128,11 +128,11 @@ class Columns:
         def read_all() -> Entries:
             for file in files:
                 yield from read(file)
-            self._report(files[0].path)
+            self._check_and_log(files[0].path)
 
         return Source(files=[file.path for file in files], root=request.folder, read=read_all, columns=self.taken)
 
-    def _report(self, where: object) -> None:
+    def _check_and_log(self, where: object) -> None:
         if self._is_used:
             self.check_header(list({name_key(name): name for name in self._is_used}.values()), where)
         if unused := [name for name, is_used in self._is_used.items() if name and name[0] != "_" and not is_used]:
@@ -158,10 +158,14 @@ class Columns:
             shared |= dict.fromkeys(("caption", "position", "who"))  # on the article, these mean the first photo
 
     def _fields(self, row: Mapping[str, Any]) -> Fields:
+        """Return a row's cells by field, with the rest as `extra`, and note which columns are in use.
+
+        A column whose name starts with `_` is not kept in `extra`.
+        """
         matched = self.match(row)
         if len(self._is_used) < _MAX_NAMES_SEEN:
             self._is_used = dict.fromkeys(row, False) | self._is_used | dict.fromkeys(matched.values(), True)
-            self.taken.update(matched | self.taken)
+            self.taken.update(matched | self.taken)  # A field's first column stays.
         fields = {field: row[name] for field, name in matched.items()}
         url_may_be_photo = "image" not in fields and not self.given.keys() & {"image", "url"}
         if url_may_be_photo and _PHOTO_URL.search(str(fields.get("url"))):
@@ -171,6 +175,7 @@ class Columns:
         return fields | {"extra": self._extra(row, others)}
 
     def _photo_fields(self, photo: Mapping[str, Any], articles_extra: dict[str, str]) -> Fields:
+        """Return the fields of one object in a row's list of photos. One with `bytes` is the photo itself."""
         if "bytes" in photo:
             return {"image": photo}
         fields = self._fields(photo)
@@ -197,7 +202,8 @@ def _photos_in_cells(fields: Fields, notices: Notices) -> list[Fields]:
     """Return the fields of each photo, if the image's cell lists several. Other cells may list a value for each."""
     images = fields.get("image")
     if isinstance(images, str) and not isinstance(images, Linked) and not images.startswith("data:"):
-        images = [part.strip() for part in _BETWEEN_PHOTOS.sub("\\1\n", images).split("\n") if part.strip()]
+        lines = _BETWEEN_PHOTOS.sub("\\1\n", images).split("\n")  # Group 1 is a suffix, which stays with its name.
+        images = [line.strip() for line in lines if line.strip()]
         if not all(map(_PHOTO_ADDRESS.search, images)):
             return []
     if not isinstance(images, list) or len(images) < 2 or not all(isinstance(image, str) for image in images):
@@ -264,6 +270,7 @@ def _unpublished_status(fields: Fields) -> str | None:
 
 
 def _entry(fields: Fields, location: str, row_notices: Notices) -> Entry | Unusable:
+    """Return the entry of one photo's fields, or a reject if it is unpublished or a needed cell is not text."""
     notices = list(row_notices)
     values: Fields = {"image": _embedded(fields.get("image"))}
     for field in _ENTRY_FIELDS:

@@ -21,7 +21,8 @@ _LAST_RANK = "g"  # after every hexadecimal digest
 class PendingRecords:
     """Holds a source's records until all are read: call `add` and `reject`, then `deduplicate`, then read the results.
 
-    With a `limit`, it keeps the articles whose ids hash lowest, so a larger limit includes what a smaller one chose.
+    An article's rank is a hash of its id. A `limit` other than 0 keeps that many articles, those of the lowest ranks,
+    so a larger limit includes what a smaller one chose.
     """
 
     def __init__(self, limit: int) -> None:
@@ -56,14 +57,15 @@ class PendingRecords:
         return True
 
     def reject(self, bad: Unusable) -> None:
-        rank = limit_rank(bad.article_id) if bad.article_id else ""
+        rank = limit_rank(bad.article_id) if bad.article_id else ""  # The lowest rank is within any limit.
         texts = [text and storable(text[:500]) for text in (bad.id, bad.location_in_source, bad.reason, bad.detail)]
         self._database.execute("INSERT INTO rejects VALUES (?, ?, ?, ?, ?)", (rank, *texts))
 
     def _is_within_limit(self, rank: str) -> bool:
-        place = bisect_left(self._kept_ranks, rank)
-        if place < self._limit and self._kept_ranks[place : place + 1] != [rank]:
-            self._kept_ranks.insert(place, rank)
+        """Add a rank to the lowest ones so far, if it belongs there, and return whether it is within the limit."""
+        index = bisect_left(self._kept_ranks, rank)
+        if index < self._limit and self._kept_ranks[index : index + 1] != [rank]:
+            self._kept_ranks.insert(index, rank)
             del self._kept_ranks[self._limit :]
             if len(self._kept_ranks) == self._limit:
                 self._cutoff = self._kept_ranks[-1]
@@ -72,7 +74,8 @@ class PendingRecords:
     def deduplicate(self) -> int:
         """Apply the limit, and keep one record of each id. It is chosen by content, so row order does not matter.
 
-        Each of an article's rows finds the photos in its body anew. Return how many such repeats there were.
+        Each of an article's rows finds the photos in its body anew. Such a photo is a repeat if it was found before, or
+        if one of the article's rows has that photo or its caption. Repeats are dropped, and their number is returned.
         """
         for table in ("records", "rejects"):
             self._database.execute(f"DELETE FROM {table} WHERE rank > ?", (self._cutoff,))
@@ -85,16 +88,17 @@ class PendingRecords:
             )
         """).rowcount
         self._database.executescript("""
-            CREATE TABLE repeats AS SELECT record FROM (
+            CREATE TABLE duplicates AS SELECT record FROM (
                 SELECT rowid AS record, row_number() OVER (PARTITION BY sample_id ORDER BY content) AS copy FROM records
             ) WHERE copy > 1;
             INSERT INTO rejects SELECT rank, sample_id, '', 'duplicate id', coalesce(image, caption)
-                FROM records WHERE rowid IN repeats;
-            DELETE FROM records WHERE rowid IN repeats;
+                FROM records WHERE rowid IN duplicates;
+            DELETE FROM records WHERE rowid IN duplicates;
         """)
         return repeats
 
     def is_text_only(self) -> bool:
+        """Return whether there are records, and none has a photo or a caption."""
         return bool(self._database.execute("SELECT min(coalesce(image, caption) IS NULL) FROM records").fetchone()[0])
 
     def records(self) -> Iterator[Record]:

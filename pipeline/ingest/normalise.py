@@ -15,7 +15,7 @@ from pipeline.ingest.source import SPLIT_NAMES, Entry, Unusable
 from pipeline.reading import clean
 from pipeline.reading.article import MAX_ARTICLE_CHARACTERS, Article, prepare_article, without_pictures
 from pipeline.reading.clean import MAX_FIELD_CHARACTERS, one_line, storable, without_markup
-from pipeline.reading.credits import is_bare_name, is_stamp, split_credit, without_label
+from pipeline.reading.credits import is_bare_name, is_camera_stamp, split_credit, without_label
 from pipeline.reading.dom import EMBEDDED_PHOTO, without_size
 from pipeline.settings.source import SourceSettings
 from warehouse.errors import JoganicError
@@ -48,6 +48,7 @@ def records_of(entry: Entry, settings: SourceSettings, root: Path, prepared: boo
 
 
 def _records_of(entry: Entry, settings: SourceSettings, root: Path, prepared: bool) -> list[Usable | Unusable]:
+    """Do as `records_of` says. The body's first match for the entry's own photo only fills in the entry's gaps."""
     main = record_of(entry, settings, prepared)
     if isinstance(main, Unusable):
         return [main]
@@ -75,19 +76,19 @@ def _records_of(entry: Entry, settings: SourceSettings, root: Path, prepared: bo
 
 
 def _is_rows_photo(in_body: Record, row: Record) -> bool:
-    """A row without a photo takes the one in its body that has its caption, or the first if it has no caption."""
+    """Return whether a photo in the body is the row's: by its address, or else its caption, or else any will do."""
     if row.image:
         return without_size(in_body.image or "") == without_size(row.image)
     return not row.caption or in_body.caption == row.caption
 
 
 def record_of(entry: Entry, settings: SourceSettings, prepared: bool, position: int | None = None) -> Usable | Unusable:
-    """Return an entry's record. `position` is the photo's place in the body, for an entry that states none.
+    """Return an entry's record. `position` is where the body shows the photo, for an entry that states none.
 
     A `prepared` source is a benchmark, whose texts stay as published but for their white space.
     """
     sample_id, article_id, url = storable(entry.id), storable(entry.article_id), storable(entry.url)
-    if problem := _why_unusable(entry, prepared):
+    if problem := _reject_reason_and_detail(entry, prepared):
         return Unusable(entry.location_in_source, *problem, id=sample_id, article_id=article_id)
     article = _article_of(entry, prepared)
     image = _image(entry.image)
@@ -110,7 +111,7 @@ def record_of(entry: Entry, settings: SourceSettings, prepared: bool, position: 
         date=_date(entry.date, settings.date_order, notices),
         url=url,
         headline=article.headline,
-        image=re.sub("&(?:amp|#0?38);", "&", image) if image and "://" in image else image,
+        image=re.sub("&(?:amp|#0?38);", "&", image) if image and "://" in image else image,  # as HTML escapes a URL
         position=position,
         caption=caption,
         credit=credit,
@@ -136,7 +137,7 @@ def _split_name(entry: Entry) -> str:
     return (one_line(entry.split) or "").lower()
 
 
-def _why_unusable(entry: Entry, prepared: bool) -> tuple[str, str | None] | None:
+def _reject_reason_and_detail(entry: Entry, prepared: bool) -> tuple[str, str | None] | None:
     if len(without_pictures(entry.article or "")) > MAX_ARTICLE_CHARACTERS:
         return "article too long", f"over {MAX_ARTICLE_CHARACTERS:,} characters"
     for name in _SHORT_FIELDS:
@@ -165,7 +166,7 @@ def _caption_and_credit(entry: Entry, text: str, keep_credits: bool, notices: No
             credit = trailing
         elif trailing and credit not in trailing:
             credit = f"{credit}; {trailing}"
-    if caption and is_stamp(caption):
+    if caption and is_camera_stamp(caption):
         notices.append(("camera's stamp taken for no caption", caption))
         caption = None
     if caption and len(caption.split()) >= _COPIED_WORDS and caption in text:
@@ -185,6 +186,7 @@ def _date(value: str | None, order: str, notices: Notices) -> str | None:
 
 
 def _image(value: str | bytes | None) -> str | None:
+    """Return a record's `image`: a URL, a normalised path, or a name made from an embedded photo's digest."""
     if isinstance(value, bytes):
         return EMBEDDED + digest_bytes(value)
     image = storable(value)

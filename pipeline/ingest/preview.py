@@ -61,7 +61,7 @@ def preview(path: Path, settings: Settings, count: int) -> Preview:
         raise JoganicError("A preview makes no request. Give it saved replies, or run Ingest for one day.")
     offline = replace(settings.source, fetch_pages="false")
     source = recognise(ImportRequest(path=path, settings=offline, download=settings.download, fetched=Path()))
-    with closing(PendingRecords(0)) as pending, closing(results_of(source, offline)) as results:
+    with closing(PendingRecords(limit=0)) as pending, closing(results_of(source, offline)) as results:
         order: dict[str, int] = {}
         for result in islice(results, count or None):
             if isinstance(result, Unusable):

@@ -37,7 +37,7 @@ class Entry:
     position: int | None = None  # lines of `article` before the photo
     caption: str | None = None
     credit: str | None = None
-    body_source: str | None = None
+    body_source: str | None = None  # from an API: `page`, or `abstract` if no page was served
     who: str | None = None
     when: str | None = None
     where: str | None = None
@@ -60,9 +60,9 @@ class Unusable:
 Entries = Iterator[Entry | Unusable]
 
 
-def in_split(entries: Iterable[Entry | Unusable], part: str) -> Entries:
+def in_split(entries: Iterable[Entry | Unusable], name: str) -> Entries:
     """If a list, sheet or file is named like `test` or `train-00001`, give that split to its entries without one."""
-    split = SPLIT_NAMES.get(_PART_NUMBER.sub("", part.lower()))
+    split = SPLIT_NAMES.get(_PART_NUMBER.sub("", name.lower()))
     for entry in entries:
         yield replace(entry, split=split) if split and isinstance(entry, Entry) and not entry.split else entry
 

@@ -76,16 +76,16 @@ def ingest(source: Source, settings: SourceSettings, folder: Path, allow_cut: bo
     if added_count:
         log.info("Reading %s added captions in %s", f"{added_count:,}", source.added)
     with closing(PendingRecords(settings.limit)) as pending:
-        read = 0
+        read_count = 0
         with progress("Reading", None, "records") as advance:
             for result in _checked(results_of(source, settings), source, allow_cut):
                 if isinstance(result, Unusable):
                     pending.reject(result)
                 elif pending.add(result) and result.embedded:
                     _store_photo(result.embedded, embedded_path(source.fetched, result.record.image or ""))
-                read += 1
+                read_count += 1
                 advance(1)
-        read -= pending.deduplicate()
+        read_count -= pending.deduplicate()
         if pending.is_text_only():
             log.warning(TEXT_ONLY)
         digests = {
@@ -104,9 +104,9 @@ def ingest(source: Source, settings: SourceSettings, folder: Path, allow_cut: bo
     details = Ingested(root=str(source.root), benchmark=source.benchmark)
     figures = {
         "format": source.format,
-        "records_in": kept + rejected if settings.limit else read,
+        "records_in": kept + rejected if settings.limit else read_count,
         "added": added_count,
-        "beyond_limit": read - kept - rejected,
+        "beyond_limit": read_count - kept - rejected,
     }
     return WorkSummary(digests=digests, computed=kept, rejected=rejected, details=details, figures=figures)
 

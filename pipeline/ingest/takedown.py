@@ -1,4 +1,4 @@
-"""The parts of `joganic forget` that need a source's format: what it has fetched, and what was added to it."""
+"""The steps of `joganic forget` that need a source's format: what it has fetched, and what was added to it."""
 
 import json
 import logging
@@ -20,7 +20,7 @@ from warehouse.stages.manifest import Ingested, Output
 
 
 def erase_fetched(data: DataDir, urls: Collection[str], images: Collection[str]) -> None:
-    """Delete these pages and embedded photos. Their places in the API's replies stay, empty, so that paging adds up."""
+    """Delete these pages and embedded photos. In the API's replies they become empty objects, so paging adds up."""
     for image in images:
         if photo := embedded_path(data.fetched, image):
             photo.unlink(missing_ok=True)

@@ -23,7 +23,7 @@ class PendingPhoto(NamedTuple):
     image: str  # as the record gives it
     key: str  # identifies the URL, or the file as it is now
     address: str  # a URL, a full path, or a path in a tar archive
-    tried_before: bool = False
+    tried_before: bool = False  # If so, the stage goes on without it when its host is down.
 
 
 class Backlog:

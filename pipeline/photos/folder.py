@@ -28,6 +28,12 @@ def is_url(image: str) -> bool:
     return _URL.match(image) is not None
 
 
+def read_limited(path: Path, limit: int) -> bytes:
+    """Return a file's content. Of one over the limit, return only one byte more, which shows that it is too large."""
+    with path.open("rb") as file:
+        return file.read(min(path.stat().st_size, limit + 1))
+
+
 def outside_error(path: object, root: Path) -> BadPhoto:
     advice = f"if you trust the source, pass {flag('allow_outside_paths')} true"
     return BadPhoto(OUTSIDE, f"{path} is not in {root}; {advice}")
@@ -60,7 +66,7 @@ class Folder:
             raise BadPhoto(UNREADABLE, f"{path}: {getattr(error, 'strerror', error)}") from None
 
     def _resolve(self, path: Path) -> Path:
-        """Follow the links in a path. That is slow and photos share their folders, so the folder's part is cached."""
+        """Follow the links in a path. That is slow and photos share their folders, so a folder's result is cached."""
         if path.name == ".." or path.is_symlink():
             return path.resolve()
         return self._resolve_folder(path.parent) / path.name

@@ -125,7 +125,7 @@ def _place(properties: Any, fields: tuple[str, ...]) -> str:
 
 
 def _taken(properties: Properties, description: str) -> tuple[str | None, list[str]]:
-    """Return the day on which the photo was taken, or else None and a check that says why it is in doubt.
+    """Return the day on which the photo was taken, or else None and a warning if the day is in doubt.
 
     Date Created is set by a person or a program. Agencies often set it to the day on which they send an old photo out
     again, so it must not contradict the camera or the description. It may be years before the camera's date, though:
@@ -162,7 +162,7 @@ def _day(text: str) -> datetime.date | None:
     if match is None:
         return None
     try:
-        return datetime.date(*map(int, match.groups("0")))
+        return datetime.date(*map(int, match.groups("0")))  # A missing month or day becomes 0, which is refused.
     except ValueError:
         return None
 
@@ -175,7 +175,7 @@ class _Region(NamedTuple):
 def _people(tags: Tags) -> People | None:
     """Return the tagged people. They go from left to right if each has a region, in one and the same scheme."""
     schemes = _region_schemes(tags)
-    names = _shown(tags.properties) + _names(tags.properties, "getty:Personality")
+    names = _in_image(tags.properties) + _names(tags.properties, "getty:Personality")
     names += [name for regions in schemes for region in regions for name in region.names]
     distinct: dict[frozenset[str], str] = {}
     for name in names:
@@ -184,9 +184,10 @@ def _people(tags: Tags) -> People | None:
     if not distinct:
         return None
     for regions in schemes:
-        positions = _positions(regions, tags.orientation)
-        if len(distinct) > 1 and positions.keys() == distinct.keys() and len(set(positions.values())) == len(distinct):
-            return People(tuple(distinct[key] for key in sorted(distinct, key=positions.__getitem__)), True)
+        offsets = _offsets(regions, tags.orientation)
+        if len(distinct) > 1 and offsets.keys() == distinct.keys() and len(set(offsets.values())) == len(distinct):
+            in_order = sorted(distinct, key=offsets.__getitem__)
+            return People(tuple(distinct[key] for key in in_order), left_to_right=True)
     return People(tuple(distinct.values()))
 
 
@@ -203,7 +204,7 @@ def _names(properties: Any, *path: str) -> list[str]:
     return [name for name in names if not _NO_NAME.fullmatch(name)]
 
 
-def _shown(properties: Any) -> list[str]:
+def _in_image(properties: Any) -> list[str]:
     with_details = _names(properties, "iptcExt:PersonInImageWDetails", "iptcExt:PersonName")
     return _names(properties, "iptcExt:PersonInImage") + with_details
 
@@ -222,7 +223,7 @@ def _region_schemes(tags: Tags) -> list[list[_Region]]:
     iptc = []
     for region in values_at(tags.properties, "iptcExt:ImageRegion"):
         box = [value for side in "XYWH" for value in values_at(region, "iptcExt:RegionBoundary", f"iptcExt:rb{side}")]
-        iptc.append(_Region(_shown(region), box))
+        iptc.append(_Region(_in_image(region), box))
     return [working_group, microsoft, iptc]
 
 
@@ -235,12 +236,12 @@ def _regions_fit(tags: Tags) -> bool:
     return True
 
 
-def _positions(regions: list[_Region], orientation: int) -> dict[frozenset[str], float]:
+def _offsets(regions: list[_Region], orientation: int) -> dict[frozenset[str], float]:
     """Return how far to the right each person is in the upright photo. Regions are given for the stored pixels."""
     axis, sign = _ACROSS[orientation]
-    positions: dict[frozenset[str], float] = {}
+    offsets: dict[frozenset[str], float] = {}
     for names, box in regions:
         with suppress(ValueError, TypeError, IndexError):
             extent = float(box[axis + 2]) if len(box) == 4 else 0
-            positions.setdefault(_name_key(names[0]), sign * (float(box[axis]) + extent / 2))
-    return positions
+            offsets.setdefault(_name_key(names[0]), sign * (float(box[axis]) + extent / 2))
+    return offsets

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from pipeline.photos.folder import MISSING, UNREADABLE, read_limited
 from pipeline.photos.metadata import PLACE_FIELDS, Metadata, metadata_of
 from pipeline.photos.prepare import MAX_BYTES, NOT_AN_IMAGE, RAW_SUFFIXES, BadPhoto, small_jpeg, tags_of
 from pipeline.photos.tags import Properties, Tags, parse_xmp
@@ -67,20 +68,20 @@ def is_raw(path: Path) -> bool:
 def read_original(path: Path) -> Original:
     """Read a photo's file and its sidecars. Raise BadPhoto."""
     if not path.is_file():
-        raise BadPhoto("file not found", path.name)
+        raise BadPhoto(MISSING, path.name)
     try:
         if is_raw(path):
             content, tags = _read_raw(path)
         else:
-            content = _read(path, MAX_BYTES)
+            content = read_limited(path, MAX_BYTES)
             tags = tags_of(content)
     except OSError as error:
-        raise BadPhoto("unreadable file", str(error.strerror)) from None
+        raise BadPhoto(UNREADABLE, str(error.strerror)) from None
 
     sidecars: list[Path] = []
     for sidecar in reversed(_sidecars(path)):
         try:
-            properties, is_whole = parse_xmp(_read(sidecar, _MAX_SIDECAR_BYTES))
+            properties, is_whole = parse_xmp(read_limited(sidecar, _MAX_SIDECAR_BYTES))
         except OSError:
             properties, is_whole = {}, False
         if not is_whole:
@@ -90,12 +91,6 @@ def read_original(path: Path) -> Original:
             tags = _overridden(tags, properties) if is_own else _filled_in(tags, properties, sidecar)
             sidecars.insert(0, sidecar)
     return Original(path, content, tags, sidecars)
-
-
-def _read(path: Path, limit: int) -> bytes:
-    """Return a file's content, or one byte more than the limit if it is larger."""
-    with path.open("rb") as file:
-        return file.read(min(path.stat().st_size, limit + 1))
 
 
 def _raw_twins(path: Path) -> list[Path]:
@@ -124,6 +119,7 @@ def _belongs_to(path: Path, sidecar: Path, properties: Properties) -> bool:
 
 
 def _merged(lower: Properties, upper: Properties) -> Properties:
+    """Return both sets of properties. `upper` wins, and replaces the whole of each of `_FIELD_GROUPS` that it has."""
     replaced = [name for group in _FIELD_GROUPS if not upper.keys().isdisjoint(group) for name in group]
     return {name: value for name, value in lower.items() if name not in replaced} | upper
 
@@ -136,7 +132,7 @@ def _overridden(tags: Tags, properties: Properties) -> Tags:
 
 
 def _filled_in(tags: Tags, properties: Properties, sidecar: Path) -> Tags:
-    """Take only what the photo lacks from another file's sidecar, and no positions: that file may be turned or cut."""
+    """Take only what the photo lacks from another file's sidecar, and no regions: that file may be turned or cut."""
     people = metadata_of(tags._replace(properties=properties)).people
     without_regions = {name: value for name, value in properties.items() if name not in _REGION_FIELDS}
     if people:
@@ -156,7 +152,7 @@ def _read_raw(path: Path) -> tuple[bytes, Tags]:
         raise BadPhoto("a raw file that cannot be read", str(error).rstrip(".")) from None
     encoded = [text.removeprefix("base64:") for text in map(str, fields.values()) if text.startswith("base64:")]
     previews = [base64.b64decode(text) for text in sorted(encoded, key=len, reverse=True)]
-    for preview in [*previews, _read(path, MAX_BYTES)]:  # Most raw files are TIFFs, whose first image may be one.
+    for preview in [*previews, read_limited(path, MAX_BYTES)]:  # A raw file may be a TIFF that starts with one.
         try:
             return preview, _overridden(tags_of(preview), properties)
         except BadPhoto:

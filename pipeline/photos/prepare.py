@@ -124,16 +124,17 @@ def full_size_jpeg(content: bytes, tags: "Tags", properties: dict[str, Any]) -> 
             segments.insert(0, exif.tobytes())
         else:
             jpeg = _converted(original, content, min(original.size), tags)
-    headers = [b"\xff\xe1" + (len(segment) + 2).to_bytes(2) + segment for segment in segments]
+    headers = [b"\xff\xe1" + (len(segment) + 2).to_bytes(2) + segment for segment in segments]  # Each is an APP1.
     return b"".join([jpeg[:2], *headers, jpeg[2:]])
 
 
 def _converted(original: "Image", content: bytes, side: int, tags: "Tags") -> bytes:
+    """Return an open photo as an upright sRGB JPEG without metadata, whose shorter side is at most `side`."""
     from PIL.Image import Transpose
 
     turns = []
     if tags.orientation != tags.decoder_orientation:  # Undo any turn that the decoder makes, then make the right one.
-        undoing = {6: 8, 8: 6}.get(tags.decoder_orientation, tags.decoder_orientation)
+        undoing = {6: 8, 8: 6}.get(tags.decoder_orientation, tags.decoder_orientation)  # The rest undo themselves.
         turns = [Transpose[_TURNS[orientation]] for orientation in (undoing, tags.orientation) if orientation != 1]
     if not turns and _is_small_plain_jpeg(original, side):  # Compressing it again would cost time and detail.
         stripped = _without_metadata(content)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from pipeline.http import replies
 from pipeline.http.fetcher import Fetcher
-from pipeline.photos.folder import UNREADABLE
+from pipeline.photos.folder import UNREADABLE, read_limited
 from pipeline.photos.prepare import (
     MAX_BYTES,
     NOT_AN_IMAGE,
@@ -53,12 +53,10 @@ def fetch_photo(fetcher: Fetcher, url: str, side: int) -> Photo | BadPhoto:
         return BadPhoto(error.reason, error.detail)  # The original's traceback would keep the content in memory.
 
 
-def read_photo(store: PhotoStore, address: str, side: int) -> LocalPhoto | BadPhoto:
+def load_file(store: PhotoStore, address: str, side: int) -> LocalPhoto | BadPhoto:
     path = Path(address)
     try:
-        with path.open("rb") as file:
-            # One byte over the limit is enough to show that the file is too large.
-            content = file.read(min(path.stat().st_size, MAX_BYTES + 1))
+        content = read_limited(path, MAX_BYTES)
     except OSError as error:
         return BadPhoto(UNREADABLE, f"{path}: {error.strerror}")
     return prepare_file(store, content, address, side)

@@ -22,8 +22,8 @@ from pipeline.photos.results import (
     cached_receipt,
     failure_receipt,
     fetch_photo,
+    load_file,
     prepare_file,
-    read_photo,
     save,
 )
 from pipeline.photos.tar import Member, TarArchive
@@ -56,14 +56,15 @@ class Scheduler:
     _round_statuses: Counter[str] = field(default_factory=Counter)
 
     def read_files(self) -> None:
-        self._load_here(partial(read_photo, self.store), [LOCAL], _FILES_PER_BATCH, _FILE_THREADS, _FILE_THREADS)
+        self._load_here(partial(load_file, self.store), [LOCAL], _FILES_PER_BATCH, _FILE_THREADS, _FILE_THREADS)
 
     def fetch_urls(self) -> None:
         with Fetcher(self.settings) as fetcher:
             fetch = partial(fetch_photo, fetcher)
             threads = self.settings.download_threads
             per_host = self.settings.host_connections
-            self._in_rounds(lambda: self._load_here(fetch, self.backlog.hosts(), 1, threads, per_host))
+            batch_size = 1
+            self._in_rounds(lambda: self._load_here(fetch, self.backlog.hosts(), batch_size, threads, per_host))
 
     def load_on_cluster(self, cluster: Cluster, photo_count: int) -> None:
         """Have the workers load the files and the URLs.
@@ -126,7 +127,10 @@ class Scheduler:
             self.advance(len(batch))
 
     def _in_rounds(self, run_round: Callable[[], None]) -> None:
-        """Request the URLs that failed during a host's outage again, for as long as that brings more photos."""
+        """Request the URLs, and then the failed ones again, for as long as a round has an outage and brings photos.
+
+        An outage is any throttling, or several transient failures. No round follows one that left a URL unrequested.
+        """
         statuses = self._round_statuses
         while True:
             statuses.clear()
@@ -138,6 +142,7 @@ class Scheduler:
             self.backlog.requeue()
 
     def _finish(self, photo: PendingPhoto, receipt: Receipt) -> None:
+        """Finish a photo in the backlog and count it. A URL that is worth another round is also set aside."""
         self.backlog.finish(photo.image, receipt, Receipt.key(photo.key))
         # The store does not show what this stage has written until the writer is closed.
         if receipt.download_key and receipt.download_key in self.store:
@@ -169,7 +174,7 @@ class _WorkerTask:
             load = partial(fetch_photo, self._fetcher)
             threads = self.settings.host_connections
         else:
-            load = partial(read_photo, self.store)
+            load = partial(load_file, self.store)
             threads = _FILE_THREADS
         with ThreadPoolExecutor(threads) as pool, self.store.writer() as writer:
             results = pool.map(lambda photo: load(photo.address, self.settings.photo_side), batch)
@@ -203,7 +208,7 @@ def _run_fairly(
     running: dict[Future[Value], tuple[str, Job]] = {}
     finished: SimpleQueue[Future[Value]] = SimpleQueue()
 
-    def count_jobs(queue: str, change: int) -> None:
+    def change_job_count(queue: str, change: int) -> None:
         if queue not in queues_by_count[job_counts[queue]]:  # It has run out of jobs.
             return
         del queues_by_count[job_counts[queue]][queue]
@@ -220,7 +225,7 @@ def _run_fairly(
                 queue = next(iter(least_busy))
                 job = take(queue)
                 if job:
-                    count_jobs(queue, +1)
+                    change_job_count(queue, +1)
                     future = pool.submit(run, job)
                     running[future] = (queue, job)
                     future.add_done_callback(finished.put)
@@ -229,7 +234,7 @@ def _run_fairly(
             else:
                 future = finished.get()
                 queue, finished_job = running.pop(future)
-                count_jobs(queue, -1)
+                change_job_count(queue, -1)
                 yield finished_job, future.result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # After Ctrl-C, save what is finished without waiting.

@@ -146,7 +146,7 @@ def _queue_uncached(
             continue
         if queue == LOCAL and isinstance(files, TarArchive):
             files.want(photo.address)
-        # Only a URL that was never tried fails the stage when its host is down, and only unless it `may_fail`.
+        # A host that is down stops the stage only for a URL that was never tried. One that `may_fail` counts as tried.
         backlog.enqueue(queue, photo._replace(tried_before=has_receipt or may_fail(photo.key)))
         queued += 1
     return cached, queued

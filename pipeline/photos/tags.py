@@ -68,7 +68,7 @@ _RDF_ADDRESS = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 _RDF = f"{{{_RDF_ADDRESS}}}"
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"
-_EXTENDED_HEADER_BYTES = len(_EXTENDED_XMP) + 40  # An id, the whole length and this part's offset follow.
+_EXTENDED_HEADER_BYTES = len(_EXTENDED_XMP) + 40  # An id, the whole length and this segment's offset follow.
 _IIM_RESOURCE = 0x0404
 _IIM_DIGEST_RESOURCE = 0x0425
 _IIM_START = re.compile(rb"\x1c[\x01\x02]")  # the marker and record number of a field, as in b"\x1c\x02\x78"
@@ -112,7 +112,7 @@ def read_tags(image: ImageFile, content: bytes) -> Tags:
         orientation = 1
     decoder_orientation = orientation if image.format in ("HEIF", "TIFF") else 1
     width, height = image.size
-    size = (height, width) if decoder_orientation >= 5 else (width, height)
+    size = (height, width) if decoder_orientation >= 5 else (width, height)  # From 5 on, the sides are swapped.
     damage = ("The photo's metadata is damaged, and some of it may be missing",) if is_damaged else ()
     return Tags(properties, size, int(orientation), int(decoder_orientation), damage)
 
@@ -180,13 +180,13 @@ def _reconciled(xmp: Properties, iim_block: bytes, digest: bytes | None) -> Prop
         return iim | xmp
     for name, texts in list(iim.items()):
         in_xmp = [str(value) for value in values_at(xmp, name)]
-        if len(in_xmp) == len(texts) and all(map(_is_narrowed, texts, in_xmp)):
+        if len(in_xmp) == len(texts) and all(map(_is_lossy_copy, texts, in_xmp)):
             del iim[name]
     return xmp | iim
 
 
-def _is_narrowed(in_iim: str, in_xmp: str) -> bool:
-    """Return whether a text is the XMP's, as far as IIM's lengths and character sets allow."""
+def _is_lossy_copy(in_iim: str, in_xmp: str) -> bool:
+    """Return whether IIM's text is the XMP's, but for what IIM's lengths and character sets have lost."""
     iim_letters = re.sub(r"[^A-Za-z0-9]", "", in_iim)  # "Zrich" of "Zürich"
     xmp_letters = re.sub(r"[^A-Za-z0-9]", "", in_xmp)
     may_be_cut = len(in_iim.encode()) >= 30 or in_iim.isdigit()  # The shortest limit is 32 bytes. A date has no time.

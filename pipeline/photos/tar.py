@@ -102,7 +102,7 @@ class TarArchive:
         return Receipt.unpack(receipt)
 
     def _is_forbidden(self, path: str) -> bool:
-        return path.partition("/")[0] in ("", "..") and not self._allow_outside
+        return path.partition("/")[0] in ("", "..") and not self._allow_outside  # as in "/a.jpg" or "../a.jpg"
 
     def _ranks(self, member: str) -> dict[str, int]:
         """Return the paths that would match a member, each with its rank."""

@@ -29,7 +29,7 @@ _CREDIT_SHORTCODE = re.compile(r"(?s)\[media-credit\b([^][]{0,999}+)\]((?:(?!\[/
 _MEDIA_TOKEN = re.compile(r'\[\[\{"(?:(?!\[\[\{|\}\]\]).)*+\}\]\]|<drupal-media\b[^<>]*+>(?:</drupal-media>)?')
 _PICTURE_DATA = re.compile(r"data:image/[\w+.-]{1,20};base64,[\w+/=%]++")  # "data:image/png;base64,iVBOR"
 _DECORATION_NAME = re.compile(r"\b(?:emoji|smiley|icon|avatar|logo)\b")  # in "wp smiley"
-_MARK = re.compile("\ue000(\\d{1,4})\ue001")  # a photo's number between two private characters holds its place
+_PLACEHOLDER = re.compile("\ue000(\\d{1,4})\ue001")  # a photo's number between two private characters
 
 
 class Article(NamedTuple):
@@ -81,14 +81,14 @@ def _read_markup(body: str, is_markdown: bool, notices: list[tuple[str, str]]) -
         is_html = False
     figures: list[Figure] = []
     if _IMAGE_TAG.search(body):
-        body, figures = _mark_photos(body, notices)
+        body, figures = _replace_photos(body, notices)
     elif "<figcaption" in body:
-        _mark_photos(body, notices)  # only to count the captions
+        _replace_photos(body, notices)  # This only adds a notice of the captions, which have no photo.
     lines = _html_paragraphs(_text_only(body)) if is_html else _tagged_lines(_text_only(body))
     if not figures:
         return lines, []
-    figures = _at_their_marks(figures, lines)
-    lines = [[_MARK.sub("", paragraph) for paragraph in line] for line in lines]
+    figures = _with_positions(figures, lines)
+    lines = [[_PLACEHOLDER.sub("", paragraph) for paragraph in line] for line in lines]
     return [line for line in lines if not is_html or one_line(line[0])], figures
 
 
@@ -116,8 +116,8 @@ def _caption_shortcode_as_html(shortcode: re.Match[str]) -> str:
     return f"<figure>{images}<figcaption>{caption}{_credit_html(given.get('credit', ''))}</figcaption></figure>"
 
 
-def _mark_photos(body: str, notices: list[tuple[str, str]]) -> tuple[str, list[Figure]]:
-    """Return the body with a mark in place of each photo and its caption, and with as many lines as before."""
+def _replace_photos(body: str, notices: list[tuple[str, str]]) -> tuple[str, list[Figure]]:
+    """Return the body with a placeholder for each photo and its caption, on as many lines as before, and the photos."""
     body = _CAPTION_SHORTCODE.sub(_caption_shortcode_as_html, _CREDIT_SHORTCODE.sub(_credit_shortcode_as_html, body))
     tree = parse("<body>" + body.replace("\ue000", ""))
     remove(tree.css(NOT_STORY))
@@ -138,7 +138,7 @@ def _mark_photos(body: str, notices: list[tuple[str, str]]) -> tuple[str, list[F
 
 
 def _html_paragraphs(body: str) -> list[list[str]]:
-    tree = parse(_PARAGRAPH_END.sub("\u2029\\g<0>", body))
+    tree = parse(_PARAGRAPH_END.sub("\u2029\\g<0>", body))  # Unicode's paragraph separator outlasts the tags.
     remove(tree.css(f"script, style, figure, div.wp-caption, figcaption, .wp-caption-text, {NOT_STORY}"))
     paragraphs = re.split("\u2029|\n\\s*\n", tree.text())
     return [[paragraph] for paragraph in paragraphs if one_line(paragraph)]
@@ -150,15 +150,15 @@ def _tagged_lines(body: str) -> list[list[str]]:
     return [[without_markup(paragraph) for paragraph in _BLOCK_TAG.split(line)] for line in body.splitlines()]
 
 
-def _at_their_marks(figures: list[Figure], lines: list[list[str]]) -> list[Figure]:
-    """Give each figure its position. One that follows words of a paragraph stands after that paragraph."""
+def _with_positions(figures: list[Figure], lines: list[list[str]]) -> list[Figure]:
+    """Give each figure its placeholder's position. One that follows words of a paragraph stands after it."""
     placed = []
     count = 0
     for paragraph in chain.from_iterable(lines):
-        opening_words = _MARK.split(paragraph)[0]
+        opening_words = _PLACEHOLDER.split(paragraph)[0]
         position = count + 1 if one_line(opening_words) else count
-        numbers = map(int, _MARK.findall(paragraph))
+        numbers = map(int, _PLACEHOLDER.findall(paragraph))
         placed += [figures[number]._replace(position=position) for number in numbers if number < len(figures)]
-        if one_line(_MARK.sub("", paragraph)):
+        if one_line(_PLACEHOLDER.sub("", paragraph)):
             count += 1
     return without_repeats(placed)

@@ -25,7 +25,7 @@ _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 
 def storable(text: str | None) -> str | None:
-    """Remove only unprintable characters and outer spaces. This is for ids and paths, which must stay as they are."""
+    """Return an id or a path with only its unprintable characters and outer spaces removed, or None if it is blank."""
     return _UNPRINTABLE.sub("", text or "").strip() or None
 
 
@@ -83,6 +83,7 @@ def iso_date(text: str, order: str) -> str:
 
 
 def _evident_order(first: int, separator: str, second: int) -> str:
+    """Return the order that a number over 12 shows. Failing that, dots mean `dmy`, and unequal numbers raise."""
     if first > 12 or (separator == "." and second <= 12):
         return "dmy"
     if second > 12 or first == second:

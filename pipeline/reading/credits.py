@@ -1,5 +1,6 @@
 """Tells a caption from what stands around it: credits, labels, agencies' notes and cameras' stamps.
 
+A stamp is here the text that a camera or a program leaves, such as "SONY DSC". A label is such as "Photo 2 of 4".
 Words are only ever cut from the ends, and when in doubt the caption stays as it is.
 The names in the examples are invented. Repeats are bounded or possessive, so that every pattern takes linear time.
 """
@@ -132,12 +133,12 @@ def why_no_caption(text: str) -> str | None:
     if is_placeholder(text) or text in SPREADSHEET_ERRORS:
         return f"is only {text}" if text else "is empty"
     caption = without_label(split_credit(text, article=text)[0])
-    if is_stamp(caption):
+    if is_camera_stamp(caption):
         return "is a camera's or a program's stamp"
     return None if caption else "is only a credit or a label"
 
 
-def is_stamp(text: str) -> bool:
+def is_camera_stamp(text: str) -> bool:
     """Return whether a text is only what a camera or a program writes where a caption belongs."""
     return _STAMP.fullmatch(text) is not None
 
@@ -170,7 +171,7 @@ def split_credit(caption: str, article: str) -> tuple[str, str | None]:
 
 
 def _split_last_credit(caption: str, article: str) -> tuple[str, str] | None:
-    """Try each form of credit, from the surest to the least sure."""
+    """Return the words before a caption's last credit and that credit, or None. The surest forms are tried first."""
     tail_start = max(0, len(caption) - _TAIL_CHARACTERS)
     if bracketed := _BRACKETED.search(caption, tail_start):
         before, words = caption[: bracketed.start()], (bracketed[1] or bracketed[2]).strip()
@@ -180,21 +181,22 @@ def _split_last_credit(caption: str, article: str) -> tuple[str, str] | None:
         credit = pattern.search(caption, tail_start)
         if credit and not _CONTINUES_AS_SENTENCE.match(credit[1]):
             return caption[: credit.start()], credit[1]
-    last_sentence = max((end.end() for end in _SENTENCE_BREAK.finditer(caption, tail_start)), default=0)
-    if last_sentence:
-        words = caption[last_sentence:]
+    sentence_start = max((gap.end() for gap in _SENTENCE_BREAK.finditer(caption, tail_start)), default=0)
+    if sentence_start:
+        words = caption[sentence_start:]
         if _is_unmarked_credit(words) or (_FREELANCER.fullmatch(words) and _begins_with_stranger(words, article)):
-            return caption[:last_sentence], words
+            return caption[:sentence_start], words
     before, bracket, words = caption.rpartition(")")
     if len(before) > tail_start and _is_unmarked_credit(words.strip()):
         return before + bracket, words
-    if not tail_start and not last_sentence and _is_credit_alone(caption, article):
+    if not tail_start and not sentence_start and _is_credit_alone(caption, article):
         return "", caption
     credit = _AGENCY_AFTER_BAR.search(caption, tail_start)
     return (caption[: credit.start()], credit[1]) if credit else None
 
 
 def _is_bracketed_credit(words: str, before: str, article: str) -> bool:
+    """Return whether the `words` in a caption's last brackets are a credit. `before` is the rest of the caption."""
     is_abbreviation = words in _AMBIGUOUS_AGENCIES and before[-1:].isalpha()
     if _CERTAIN_CREDIT.search(words) and not is_abbreviation:
         return True

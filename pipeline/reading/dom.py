@@ -30,11 +30,12 @@ _STAND_IN = re.compile(  # "/static/grey.png"
     r"(?i)(?:^|/)(?:gr[ae]y|blank|spacer|pixel|clear|empty|loading|transparent|1x1)\.(?:gif|png|jpg)$|placeholder|\.svg$"
 )
 _SIZE_IN_NAME = re.compile(r"-(?:\d{2,4}x\d{2,4}|scaled)(?=\.\w{3,4}$)")  # in "ferry-1024x683.jpg"
-_ICON_SIDE = 100
-_GOOD_WIDTH = 600
+_MAX_ICON_PIXELS = 100
+_ENOUGH_WIDTH_PIXELS = 600
 
 
 def parse(html: str) -> Any:
+    """Return the tree of some HTML, or raise if it has too many tags or nests them too deep."""
     from selectolax.lexbor import LexborHTMLParser
 
     if html.count("<") > MAX_TAGS:
@@ -91,7 +92,7 @@ def remove(nodes: Iterable[Node]) -> None:
 def _is_icon(image: Node) -> bool:
     stated = (attribute(image, "width"), attribute(image, "height"))
     sides = [int(side) for side in stated if side.isdecimal() and len(side) <= 5]
-    if not sides or max(sides) > _ICON_SIDE:
+    if not sides or max(sides) > _MAX_ICON_PIXELS:
         return False
     is_lazy = any(_LAZY_ATTRIBUTE.match(name) or name == "srcset" for name in image.attributes)
     return not (is_lazy and min(sides) < 10)  # a lazy image may state its aspect ratio, such as 3 by 2
@@ -126,6 +127,6 @@ def best_crop(crops: Iterable[dict[str, Any]], address_key: str = "url") -> str 
         width = re.match(r"\d{1,9}", str(crop.get("width")))  # "600" of "600.0" or "600px"
         if address and isinstance(address, str):
             sized.append((int(width[0]) if width else 0, address))
-    wide_enough = [crop for crop in sized if crop[0] >= _GOOD_WIDTH]
+    wide_enough = [crop for crop in sized if crop[0] >= _ENOUGH_WIDTH_PIXELS]
     _, best = min(wide_enough) if wide_enough else max(sized, default=(0, None))
     return best

@@ -54,7 +54,7 @@ def figure_html(address: str, caption_html: str | None, credit: str | None = Non
 
 
 def without_repeats(figures: list[Figure]) -> list[Figure]:
-    """Keep one figure for a photo that is shown twice, as in a lightbox, with its first place and first caption."""
+    """Keep one figure for a photo that is shown twice, as in a lightbox, with its first position and caption."""
     kept: dict[str, Figure] = {}
     for figure in figures:
         photo = without_size(figure.addresses[0])
@@ -103,7 +103,7 @@ def find_photos(root: Node) -> tuple[list[Photo], list[Node]]:
 
 
 def stray_captions(boxes: list[Node], photos: list[Photo]) -> list[Node]:
-    """Return the boxes with a caption that no photo has, such as a whole gallery's. A video's is not missed."""
+    """Return the boxes with a caption that no photo has, such as a whole gallery's. A video's does not count."""
     owned = ids(box for photo in photos for box in photo.boxes)
     taken = " ".join(one_line(box.text()) or "" for box in boxes if box.mem_id in owned)
     strays = []
@@ -156,7 +156,7 @@ def _photos(root: Node) -> list[Photo]:
         around = lineage(image)[1 : _LEVELS_UP + 1]
         figures = [node for node in around if is_figure(node) and not _is_gallery(node)]
         pictures = [node for node in around if node.tag == "picture"]
-        holder = (*figures, *pictures, image)[0]
+        holder = (*figures, *pictures, image)[0]  # the nearest figure, or else the nearest picture, or else itself
         groups.setdefault(holder.mem_id, (holder, []))[1].append(image)
     for figure in root.css("figure[itemid]"):  # the NYT names a photo so, and loads its image later
         groups.setdefault(figure.mem_id, (figure, []))
@@ -196,7 +196,8 @@ def _element_before(node: Node) -> Node | None:
 def _owner(box: Node, photos_in: dict[int, list[Photo]], owners: dict[int, Photo | None]) -> Photo | None:
     """Return the photo just before a box, or else the one in the smallest element around it.
 
-    `owners` has every box, and the photos of those before this one: a credit goes with the caption that it follows.
+    `photos_in` gives the photos inside each element, by its identity. `owners` has every box, and the photos of those
+    before this one: a credit goes with the caption that it follows.
     """
     if _is_of_whole_gallery(box) and len(photos_in[box.parent.mem_id]) > 1:
         return None
@@ -262,6 +263,7 @@ def _is_control(node: Node) -> bool:
 
 
 def _pieces(node: Node, role: str, element: int) -> list[_Piece]:
+    """Return the texts under a node. Each has the `role` and `element` given, unless a node on the way has its own."""
     role = _role(node) or role
     pieces = []
     for child in node.iter(include_text=True):
@@ -299,13 +301,14 @@ def _unmarked_credit_start(pieces: Sequence[_Piece]) -> int | None:
         return None
     words = _joined(pieces[start:]).split()
     lower_case = [word for word in words if word.islower()]
-    return start if 2 * len(lower_case) < len(words) <= _MAX_CREDIT_WORDS else None
+    is_mostly_names = len(lower_case) < len(words) / 2
+    return start if is_mostly_names and len(words) <= _MAX_CREDIT_WORDS else None
 
 
 def _caption_and_credit(boxes: Sequence[Node]) -> tuple[str | None, str | None]:
     pieces = []
     for box in boxes:
-        pieces += [*_pieces(box, "caption", box.mem_id), _Piece(" ", "caption", 0)]
+        pieces += [*_pieces(box, "caption", box.mem_id), _Piece(" ", "caption", element=0)]  # 0 is no element.
     credit = _joined([piece for piece in pieces if piece.role == "credit"])
     pieces = [piece for piece in pieces if piece.role == "caption"]
     credit_start = _unmarked_credit_start(pieces) or len(pieces)

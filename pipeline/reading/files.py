@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 MAX_RECORD_BYTES = 16 * 2**20  # as in MongoDB
 MAX_BLANK_LINES = 2**21  # twice the rows of an Excel sheet
 PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".gif", ".tif", ".tiff", ".bmp", ".heic", ".heif", ".avif"}
-_SAMPLE_BYTES = 4 * 2**20
+_DETECTION_BYTES = 4 * 2**20
 # Among all encodings, a short "Muñoz" may be taken for "Muńoz". So only these are found without being named.
 _USUAL_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _THROUGH_FIRST_ACCENT = re.compile(rb"[\x00-\x7f]*+[^\n]*+")  # "id,name\n1,Zoë Li" of "id,name\n1,Zoë Li\n2,Bo"
@@ -38,10 +38,10 @@ def encoding_of(start: bytes, given: str = "", name: object = None) -> str:
 
     encoding = given
     if not given:
-        sample = next(_THROUGH_FIRST_ACCENT.finditer(start))[0]
-        may_declare = sample[:200].lstrip().lower().startswith((b"<!", b"<?", b"<html"))
+        opening = next(_THROUGH_FIRST_ACCENT.finditer(start))[0]
+        may_declare = opening[:200].lstrip().lower().startswith((b"<!", b"<?", b"<html"))
         candidates = None if may_declare else _USUAL_ENCODINGS
-        choice = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=candidates, compat_names=False)
+        choice = chardet.detect(opening, max_bytes=_DETECTION_BYTES, include_encodings=candidates, compat_names=False)
         encoding = choice["encoding"] or "utf-8"
         is_guess = choice["mime_type"] == "text/plain" and not encoding.startswith(("ascii", "utf"))
         if is_guess or encoding == "iso8859-1":  # browsers too take a declared Latin-1 for Windows-1252
@@ -49,7 +49,7 @@ def encoding_of(start: bytes, given: str = "", name: object = None) -> str:
         if is_guess and name:
             log.warning("%s is not UTF-8, and was read as Windows-1252. If accents look wrong, set --encoding.", name)
     try:
-        b"test".decode(encoding, "ignore")
+        b"test".decode(encoding, "ignore")  # This raises unless it names a text encoding.
     except (LookupError, UnicodeError):
         raise JoganicError(f"--encoding {given!r} is unknown. Give a name such as cp1250 or mac-roman.") from None
     return "utf-8-sig" if codecs.lookup(encoding).name in ("ascii", "utf-8") else encoding
@@ -116,16 +116,16 @@ class InputFile:
         return content
 
     def start_text(self, size: int = 2**18) -> str:
-        return io.TextIOWrapper(io.BytesIO(self.start(size)), self._start_encoding, "replace").read()
+        return io.TextIOWrapper(io.BytesIO(self.start(size)), self._quick_encoding, "replace").read()
 
     @cached_property
-    def _start_encoding(self) -> str:
+    def _quick_encoding(self) -> str:
         return encoding_of(self.start(2**12), self.encoding)
 
     @cached_property
     def _chosen_encoding(self) -> str:
         with self.open_bytes() as file:
-            return encoding_of(file.read(_SAMPLE_BYTES), self.encoding, self.path)
+            return encoding_of(file.read(_DETECTION_BYTES), self.encoding, self.path)
 
     @contextmanager
     def open_bytes(self) -> Iterator[Any]:

@@ -97,6 +97,7 @@ class _LimitedReader:
 
 
 def _stream(file: InputFile, parser: Any, *prefix: str) -> Iterator[Any]:
+    """Yield what an ijson `parser` reads from a file, within the limits on each value's size and depth."""
     with file.open_text() as text:
         reader = _LimitedReader(file, text)
         try:
@@ -110,7 +111,7 @@ def _stream(file: InputFile, parser: Any, *prefix: str) -> Iterator[Any]:
 
 
 def items(file: InputFile, prefix: str = "item") -> Iterator[Any]:
-    """Yield the values at an ijson `prefix`. By default they are the items of a list."""
+    """Yield the values at an ijson `prefix`. By default they are a list's items, and with "" the top values."""
     return _stream(file, ijson.items, prefix)
 
 

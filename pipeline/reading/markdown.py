@@ -43,7 +43,7 @@ def _template_tag_as_html(tag: re.Match[str]) -> str:
 
 
 def _image_as_figure(image: re.Match[str]) -> str:
-    """The caption is the italics after the photo, or else its title, or else an alternative text that is a phrase."""
+    """Return a figure, captioned by the italics after the photo, or else its title, or else a phrase in `alt`."""
     given = attributes_in(image[1])
     phrase = given["alt"] if given.get("alt", "").count(" ") > 1 else ""
     return f"<figure>{image[1]}<figcaption>{image[2] or given.get('title') or phrase}</figcaption></figure>"
@@ -55,7 +55,7 @@ def html_lines(text: str) -> str:
     source = _TEMPLATE_TAG.sub(_template_tag_as_html, text).replace("\n", "\n" * spacing)
     lines = [""] * (source.count("\n") + 1)
     references: dict[str, Any] = {}
-    bare_photo_line = None
+    bare_photo_line = None  # the line of the block before, if that was only a photo with no italics
     for token in _parser().parse(source, references):
         if token.type == "html_block":
             lines[token.map[0] // spacing] = " ".join(token.content.split())

@@ -35,7 +35,7 @@ _TEASER_NAME = re.compile(  # "read next", "author bio"
     r"|authors?|avatar|bio|byline|logo|advert\w*|sponsor\w*)\b"
 )
 _LINK_TO_PHOTO = re.compile(r"(?i)\.(?:jpe?g|png|webp|gif|avif)\b|attachment|^#|^javascript:|^$")  # "big.jpg", "#zoom"
-_LINKED_DATE = re.compile(r'"datePublished"\s*:\s*"([^"]+)"')  # '"datePublished": "2024-03-04"' in JSON-LD
+_JSON_LD_DATE = re.compile(r'"datePublished"\s*:\s*"([^"]+)"')  # '"datePublished": "2024-03-04"'
 _DATE_SELECTORS = (
     "meta[property='article:published_time'], meta[property='article:published'], meta[name='article:published']",
     "[itemprop~=datePublished], meta[name=pdate], meta[name=date]",
@@ -88,16 +88,16 @@ def unpack_page(content: bytes, name: object, encoding: str = "") -> SavedPage:
 
 def parse_page(html: str) -> Page:
     tree = dom.parse(html)
-    linked_date = _LINKED_DATE.search(html)
-    date = _first_value(tree, *_DATE_SELECTORS) or (linked_date[1] if linked_date else None)
+    json_ld_date = _JSON_LD_DATE.search(html)
+    date = _first_value(tree, *_DATE_SELECTORS) or (json_ld_date[1] if json_ld_date else None)
     url = _first_value(tree, "meta[property='og:url']", "link[rel=canonical][href^=http]")
-    linked_figures = list(_linked_figures(tree))
+    json_ld_figures = list(_json_ld_figures(tree))
     headline, paragraphs, figures, notices = _read_story(tree)
     if not any(figure.caption for figure in figures):
         # JSON-LD names other sizes of the photos, so it is used only where the page shows no caption.
         shown = {without_size(figure.addresses[0]) for figure in figures}
-        of_shown_photos = [figure for figure in linked_figures if without_size(figure.addresses[0]) in shown]
-        figures += of_shown_photos or linked_figures[:1]
+        of_shown_photos = [figure for figure in json_ld_figures if without_size(figure.addresses[0]) in shown]
+        figures += of_shown_photos or json_ld_figures[:1]
     figures = without_repeats(figures)
     script_paragraphs, script_figures = preloaded_story(html)
     if script_paragraphs and (len(script_figures) > len(figures) or not paragraphs):
@@ -127,16 +127,16 @@ def _read_story(tree: Any) -> tuple[str | None, list[str], list[Figure], list[tu
         line_break.replace_with(" ")
     order = {node.mem_id: index for index, node in enumerate(tree.root.traverse(include_text=True))}
     photos, boxes = find_photos(tree.root)
-    stray_places = [box.parent for box in stray_captions(boxes, photos)]
+    stray_parents = [box.parent for box in stray_captions(boxes, photos)]
     photos = [photo for photo in photos if not _links_away(photo)]
     dom.remove([*boxes, *tree.css(".visually-hidden, .screen-reader-text")])
     paragraphs = list(_all_paragraphs(tree.body)) if tree.body else []
     body = _marked_body(tree, paragraphs) or _extracted_body(tree, paragraphs)
-    around_body = lineage(body[len(body) // 2].block)[1:] if body else []
+    around_body = lineage(body[len(body) // 2].block)[1:] if body else []  # the middle paragraph's ancestors
     story = next((node for tag in ("article", "main") for node in around_body if node.tag == tag), tree.root)
     paragraph_starts = [order.get(paragraph.start.mem_id, 0) for paragraph in body]
     figures = []
-    bare_photos = set()
+    bare_photos = set()  # They are in the story, but have no figure or caption, and so may be decorations.
     for photo in sorted(photos, key=lambda photo: order[photo.node.mem_id]):
         position = bisect(paragraph_starts, order[photo.node.mem_id])
         if not body or not _is_of_story(photo, position, story, body):
@@ -146,7 +146,7 @@ def _read_story(tree: Any) -> tuple[str | None, list[str], list[Figure], list[tu
         elif 0 < position < len(body) or (story.tag == "article" and is_within(photo.node, story)):
             bare_photos.add(without_size(photo.addresses[0]))
     bare_photos -= {without_size(address) for figure in figures for address in figure.addresses}
-    strays = [place for place in stray_places if body and is_within(place, story) and not _is_apart(place, body)]
+    strays = [node for node in stray_parents if body and is_within(node, story) and not _is_apart(node, body)]
     counts = {"images without a caption left out": len(bare_photos), "caption without its photo": len(strays)}
     notices = [(kind, str(count)) for kind, count in counts.items() if count]
     return _headline(tree, story), [paragraph.text for paragraph in body], figures, notices
@@ -257,7 +257,11 @@ def _is_apart(element: Node, body: list[_Paragraph]) -> bool:
 
 
 def _is_of_story(photo: Photo, position: int, story: Node, body: list[_Paragraph]) -> bool:
-    """Return whether a photo is the story's. `story` is its `<article>` or `<main>`, or else the whole page."""
+    """Return whether a photo is the story's. `story` is its `<article>` or `<main>`, or else the whole page.
+
+    One in a sidebar never is. Before the first paragraph, it must have a box or be in `story`. Among the paragraphs,
+    any is. After them, it must be in their container, or be in `story` and have a caption.
+    """
     if _is_apart(photo.node, body):
         return False
     if position == 0:
@@ -273,7 +277,7 @@ def _objects(value: Any) -> list[dict[str, Any]]:
     return [item for item in values if isinstance(item, dict)]
 
 
-def _linked_figures(tree: Any) -> Iterator[Figure]:
+def _json_ld_figures(tree: Any) -> Iterator[Figure]:
     """Yield the article's captioned photos in the page's JSON-LD."""
     things = []
     for script in tree.css("script[type='application/ld+json']"):
@@ -295,5 +299,6 @@ def _without_captions(paragraphs: list[str], figures: list[Figure]) -> tuple[lis
     """Drop the paragraphs that repeat a caption, as some layouts have. A model would learn to copy them."""
     captions = {figure.caption for figure in figures}
     kept = [index for index, paragraph in enumerate(paragraphs) if paragraph not in captions]
+    # A figure's new position is the number of kept paragraphs before it.
     moved = [figure._replace(position=bisect(kept, figure.position - 1)) for figure in figures]
     return [paragraphs[index] for index in kept], moved

@@ -28,8 +28,8 @@ class MissingHeader(JoganicError):
 class Row(NamedTuple):
     """A record of a table."""
 
-    number: int  # the row that a spreadsheet shows it in, or its place in a JSON file
-    line: int  # the line that a text editor shows it at, or its place in a JSON list
+    number: int  # the row that a spreadsheet shows it in, or its number in a JSON file
+    line: int  # the line that a text editor shows it at, or its number in a JSON list
     cells: dict[str, Any]  # by column; a short row lacks its last columns
     has_extra_cells: bool = False  # to the right of the header, as when a comma is not in quotes
 
@@ -144,7 +144,7 @@ class Table:
                 yield row
 
     def _is_title(self, row: GridRow) -> bool:
-        """A title fills one cell, or two that are not enough for a record."""
+        """Return whether a row is a title: it fills one column, or two that are not enough for a record."""
         filled_columns = [name for name, text in zip(self.names, row.texts, strict=False) if text]
         return len(filled_columns) < 2 or (len(filled_columns) == 2 and self._score(filled_columns) <= 0)
 

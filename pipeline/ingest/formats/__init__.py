@@ -59,11 +59,11 @@ def recognise(request: ImportRequest) -> Source:
     for name in [named] if named else SOURCES.points:
         if source := SOURCES.load(name)(request):
             if name in _TABLES and request.path.is_dir() and not named:
-                _check_only_table(request, source, _TABLES[_TABLES.index(name) + 1 :])
+                _refuse_other_tables(request, source, _TABLES[_TABLES.index(name) + 1 :])
             return _completed(source, name, request)
     added = added_folder(request.path)
     if request.path.is_dir() and added.is_dir() and not request.files:  # `joganic add` has begun an archive here
-        empty = Source(files=added_files(added) or [added], root=request.folder, read=list)
+        empty = Source(files=added_files(added) or [added], root=request.folder, read=lambda: [])
         return _completed(empty, "jsonl", request)
     raise JoganicError(f"{_why_unrecognised(request)} The formats are listed in docs/sources.md.")
 
@@ -88,7 +88,7 @@ def _check_file_request(request: ImportRequest) -> None:
             raise JoganicError(f"{flag(name)} works only with --source {NYT_API}, and filters no file. Leave it out.")
 
 
-def _check_only_table(request: ImportRequest, source: Source, other_formats: tuple[str, ...]) -> None:
+def _refuse_other_tables(request: ImportRequest, source: Source, other_formats: tuple[str, ...]) -> None:
     for name in other_formats:
         other = SOURCES.load(name)(request)
         if other and (other_files := sorted(set(other.files) - set(source.files))):

@@ -37,9 +37,8 @@ class CaptionsPhoto(NamedTuple):
 
 def benchmark_photos(request: ImportRequest, *other_folders: Path) -> Path | None:
     """Return the folder or tar archive of photos that comes with GoodNews or NYTimes800k, originals first."""
-    names = [
-        name + end for name in ("images", "images_processed", "resized") for end in ("", ".tar", ".tar.gz", ".tgz")
-    ]
+    suffixes = ("", ".tar", ".tar.gz", ".tgz")
+    names = [stem + suffix for stem in ("images", "images_processed", "resized") for suffix in suffixes]
     paths = [folder / name for folder in (request.folder, *other_folders) for name in names]
     return request.images or next((path for path in paths if path.is_file() or any(path.glob("[!.]*"))), None)
 
@@ -102,6 +101,7 @@ def _photo_names(local: Path) -> Iterator[str]:
 
 
 def _index_goodnews(url_lists: list[InputFile], split_files: list[InputFile], local: Path | None) -> sqlite3.Connection:
+    """Return a database of the photos' URLs, files and splits. `local` is the photos' folder or tar archive."""
     database = scratch_database()
     database.executescript("""
         CREATE TABLE urls (article_id, number, url, PRIMARY KEY (article_id, number)) WITHOUT ROWID;
@@ -127,6 +127,8 @@ def _index_goodnews(url_lists: list[InputFile], split_files: list[InputFile], lo
 def _goodnews_entries(
     captions: InputFile, url_lists: list[InputFile], split_files: list[InputFile], local: Path | None
 ) -> Entries:
+    """Pair each article's captions with its photos in order. If their counts differ, reject all of its captions."""
+
     def split_of(name: str) -> str | None:
         return database.execute("SELECT max(split) FROM splits WHERE name = ?", [name]).fetchone()[0]
 
@@ -136,7 +138,7 @@ def _goodnews_entries(
             files = {row[0] for row in database.execute("SELECT number FROM files WHERE article_id = ?", [article_id])}
             numbers = caption_numbers(article)
             is_unlisted = url_lists and not urls and not files
-            paired = [] if is_unlisted else _photo_numbers(numbers, _in_order(urls), files)
+            paired = [] if is_unlisted else _photo_numbers(numbers, _by_number(urls), files)
             if numbers and len(paired) != len(numbers):
                 reason = "caption and photo indices disagree" if paired else "not in the URL list"
                 detail = _describe_numbers(numbers, paired)
@@ -153,17 +155,18 @@ def _goodnews_entries(
 def _photo_numbers(captions: list[str], listed: list[str], files: set[str]) -> list[str]:
     """Return the number of each caption's photo, or a list of another length if that cannot be told.
 
+    The arguments are the numbers that one article has in the captions' file, in the URL list and in its files' names.
     The authors' scraper names a file after its caption's number, and their downloader after its number in the URL list.
     """
     if not files <= set(captions) or (listed and not files):  # no file was named by the scraper
-        return listed or _in_order(files)
+        return listed or _by_number(files)
     if len(listed) != len(captions) or not files <= set(listed):  # no file was named by the downloader
         return captions
     both_agree = all(captions[listed.index(number)] == number for number in files)
-    return listed if both_agree else _in_order(files)
+    return listed if both_agree else _by_number(files)
 
 
-def _in_order(numbers: Iterable[str]) -> list[str]:
+def _by_number(numbers: Iterable[str]) -> list[str]:
     return sorted(numbers, key=lambda number: (len(number), number))
 
 
@@ -173,7 +176,7 @@ def _describe_numbers(captions: list[str], photos: list[str]) -> str:
 
 def caption_numbers(article: Any) -> list[str]:
     captions = dig(article, "images")
-    return _in_order(captions) if isinstance(captions, dict) else []
+    return _by_number(captions) if isinstance(captions, dict) else []
 
 
 def goodnews_article_entries(

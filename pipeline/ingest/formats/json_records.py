@@ -18,6 +18,7 @@ from warehouse.errors import JoganicError
 
 log = logging.getLogger(__name__)
 _MAX_NAMES = 1000  # that are remembered of a list's records
+_OBJECT_ON_ONE_LINE = re.compile(r"\s*+\{.*\}\s*(\n|$)")  # '{"id": 1}\n'
 
 
 def _converter(record: object, columns: Columns) -> Any:
@@ -46,11 +47,11 @@ def recognise_jsonl(request: ImportRequest) -> Source | None:
         if file.suffix in (".jsonl", ".ndjson"):
             return not re.match(r"\s*+(?:\[\s*\{|\{\n)", file.start_text())  # "[{" is JSON under the wrong suffix
         first = json_start(file)
-        if not _has_article(first, columns) or not re.match(r"\s*+\{.*\}\s*(\n|$)", file.start_text()):
+        if not _has_article(first, columns) or not _OBJECT_ON_ONE_LINE.match(file.start_text()):
             return False
         if file.suffix == ".json" and _converter(first, columns):
             return False  # a publishing system's story on one line may be one file of many
-        return not all(isinstance(value, dict) for value in first.values())
+        return not all(isinstance(value, dict) for value in first.values())  # Those would be records by id.
 
     file = request.only_file(matches)
     return columns.source(request, [file], lambda file: _jsonl_entries(file, columns)) if file else None
@@ -101,8 +102,9 @@ def _first_record(document: Any, columns: Columns) -> Any:
 
 
 def _json_entries(file: InputFile, columns: Columns, of_file: str) -> Entries:
+    """Yield the entries of a file in any of the layouts above. `of_file` ends each location, as in " of a.json"."""
     document = json_start(file)
-    prefix = "item"
+    prefix = "item"  # To ijson, this means a list's items, and "" means the values at the top.
     if isinstance(document, dict):
         prefix = ""
         if document and all(isinstance(column, dict) and "0" in column for column in document.values()):

@@ -56,7 +56,7 @@ def _read(file: InputFile, has_photos: bool) -> Entries:
             if collection == "splits":
                 row = (name, str(document.get("article_id")), text_at(document, "split"))
                 database.execute("INSERT OR IGNORE INTO splits VALUES (?, ?, ?, 0)", row)
-            elif isinstance(document.get("images"), dict):
+            elif isinstance(document.get("images"), dict):  # It is an article of GoodNews.
                 content = json.dumps({field: document.get(field) for field in _GOODNEWS_FIELDS}, default=str)
                 database.execute("INSERT INTO articles VALUES (?, ?)", (name, content))
             else:
@@ -129,7 +129,7 @@ class _ArchiveReader:
     def block(self) -> Iterator[bytes]:
         """Yield the documents up to the next terminator, undecoded."""
         while (start := self.take(4)) != _TERMINATOR:
-            size = int.from_bytes(start, "little")
+            size = int.from_bytes(start, "little")  # A document has these four bytes, its fields, and a zero byte.
             if not 5 <= size <= _MAX_DOCUMENT_BYTES:
                 raise self.damaged()
             document = start + self.take(size - 4)
@@ -152,7 +152,7 @@ def _documents(file: InputFile) -> Iterator[tuple[str, dict[str, Any]]]:
         reader = _ArchiveReader(file.path, content)
         try:
             reader.take(len(_MAGIC))
-            prelude = [bson.decode(document) for document in reader.block()][1:]
+            prelude = [bson.decode(document) for document in reader.block()][1:]  # The first is the archive's header.
             unfinished = {(item["db"], item["collection"]) for item in prelude if item.get("type") != "view"}
             if not any(collection in _COLLECTIONS for _, collection in unfinished):
                 names = ", ".join(sorted(map(".".join, unfinished))) or "nothing"

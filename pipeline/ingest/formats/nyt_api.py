@@ -65,7 +65,7 @@ def recognise(request: ImportRequest, clock: Clock = _SYSTEM_CLOCK) -> Source | 
     query = request.settings.query
 
     def is_in_range(document: Any) -> bool:
-        """The Archive API gives whole months."""
+        """Say whether to keep an article. A search keeps to the days, but the Archive API gives whole months."""
         published = text_at(document, "pub_date")
         return bool(query) or not published or str(begin) <= published[:10] <= str(end)
 
@@ -88,7 +88,7 @@ def _day(request: ImportRequest, name: str) -> datetime.date:
         raise JoganicError(f"--source {NYT_API} needs {flag(name)} as YYYY-MM-DD, not {written!r}.") from None
 
 
-@dataclasses.dataclass(repr=False)
+@dataclasses.dataclass(repr=False)  # A repr would show the key.
 class _Client:
     fetcher: Fetcher
     address: str
@@ -131,7 +131,7 @@ class _Client:
         raise JoganicError(f"The NYT API is not answering: {problem}. {_RESUME} later.")
 
     def _wait_for_rate_limit(self) -> None:
-        """Keep the times of the last day's requests on disk, so that the limits hold from one run to the next."""
+        """Wait for a request's turn, or raise if the day's are spent. Their times are on disk, for later commands."""
         ledger = self.folder / ".requests.json"
         with locked(ledger.with_suffix(".lock"), "asking the NYT API"):
             now = self.clock.now()

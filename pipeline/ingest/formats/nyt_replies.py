@@ -50,6 +50,8 @@ def _is_reply(file: InputFile) -> bool:
 def reply_entries(
     replies: list[InputFile], request: ImportRequest, fetch_pages: bool, wanted: Callable[[Any], bool] = lambda _: True
 ) -> Entries:
+    """Yield the entries of the replies' articles that are `wanted`, and a reject for each reply that is an error."""
+
     def documents() -> Iterator[tuple[str, Any]]:
         for reply in replies:
             for number, document in enumerate(items(reply, "response.docs.item"), 1):
@@ -84,7 +86,8 @@ def _entries(document: Any, location: str, pages: "_PageCache | None") -> Entrie
     page, notices = pages.get(url) if pages and url else (None, [])
     figures = page.figures if page and page.figures else _lead_photo(document)
     if not figures:
-        yield Unusable(location, "no photo", notices[0][0] if notices else None, id=article_id, article_id=article_id)
+        why_no_page = next((kind for kind, _ in notices), None)
+        yield Unusable(location, "no photo", why_no_page, id=article_id, article_id=article_id)
     for number, figure in enumerate(figures):
         yield Entry(
             location,
@@ -112,13 +115,13 @@ def _lead_photo(document: Any) -> list[Figure]:
     url = best_crop(crops)
     caption = next((crop["caption"] for crop in crops if text_at(crop, "caption")), None)
     credit = next((crop["credit"] for crop in crops if text_at(crop, "credit")), None)
-    return [Figure((absolute_url(url, _PHOTO_HOST),), caption, credit, 0)] if url else []
+    return [Figure((absolute_url(url, _PHOTO_HOST),), caption, credit, position=0)] if url else []
 
 
 def _summary(document: Any) -> list[str]:
     abstract = text_at(document, "abstract") or text_at(document, "snippet") or ""
     lead = text_at(document, "lead_paragraph") or ""
-    return [lead] if lead.startswith(abstract.removesuffix("...")) else [abstract, lead]
+    return [lead] if lead.startswith(abstract.removesuffix("...")) else [abstract, lead]  # One may repeat the other.
 
 
 def page_path(fetched: Path, url: str) -> Path:

@@ -41,8 +41,8 @@ def converter_of(story: Json) -> Callable[[Json], tuple[Json, Notices]] | None:
 def _arc_row(story: Json) -> tuple[Json, Notices]:
     promoted = [dig(story, "promo_items", name) for name in ("lead_art", "basic")]
     leads = [item for item in promoted if _arc_type(item) in ("image", "gallery")]
-    lead = sorted(leads, key=lambda item: item["type"] == "reference")[:1]
-    elements = list(_arc_leaves(lead + objects_at(story, "content_elements")))
+    lead = sorted(leads, key=lambda item: item["type"] == "reference")[:1]  # A whole one beats a reference.
+    elements = list(_arc_flattened(lead + objects_at(story, "content_elements")))
     row = {
         "article": "".join(map(_arc_html, elements)),
         "article_id": story.get("_id"),
@@ -61,12 +61,12 @@ def _arc_type(element: Any) -> Any:
     return dig(element, "referent", "type") if dig(element, "type") == "reference" else dig(element, "type")
 
 
-def _arc_leaves(elements: list[Json]) -> Iterator[Json]:
+def _arc_flattened(elements: list[Json]) -> Iterator[Json]:
     for element in elements:
         if element.get("type") not in ("list", "gallery", "quote"):
             yield element
         elif element.get("subtype") != "pullquote":
-            yield from _arc_leaves(objects_at(element, "items") + objects_at(element, "content_elements"))
+            yield from _arc_flattened(objects_at(element, "items") + objects_at(element, "content_elements"))
 
 
 def _arc_html(element: Json) -> str:
@@ -101,7 +101,7 @@ def _ninjs_photo(picture: Json) -> Json:
     }
 
 
-def _ninjs_hold(item: Json) -> str | None:
+def _why_withheld(item: Json) -> str | None:
     """Return why an item may not be published, if there is a reason."""
     embargo = text_at(item, "embargoed") or text_at(item, "embargoedUntil") or ""
     if embargo[:10] >= datetime.date.today().isoformat():
@@ -119,10 +119,10 @@ def _ninjs_row(item: Json) -> tuple[Json, Notices]:
         "article_id": item["uri"],
         "headline": _ninjs_text(item, "headlines", "headline"),
         "date": next(filter(None, dates), None),
-        "images": [_ninjs_photo(picture) for picture in pictures if not _ninjs_hold(picture)],
-        "status": _ninjs_hold(item),
+        "images": [_ninjs_photo(picture) for picture in pictures if not _why_withheld(picture)],
+        "status": _why_withheld(item),
     }
-    held = list(filter(_ninjs_hold, pictures))
+    held = list(filter(_why_withheld, pictures))
     return row, [("photo withheld", f"{len(held)} left out")] if held else []
 
 

@@ -25,10 +25,10 @@ _ROOT = re.compile(  # the "RDF" of '<?xml version="1.0"?><!-- Saved --><rdf:RDF
 # These two are not XML, but publishing systems export them.
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")  # "\x0b"
 _BARE_AMPERSAND = re.compile(r"&(?!(?:amp|lt|gt|quot|apos|#\d{1,7}|#x\w{1,6});)")  # in "a.jpg?w=640&h=480"
-_CDATA_MARK = re.compile(r"(<!\[CDATA\[|\]\]>)")  # around the text of "<![CDATA[R&D]]>"
+_CDATA_MARKER = re.compile(r"(<!\[CDATA\[|\]\]>)")  # around the text of "<![CDATA[R&D]]>"
 
 
-class _Photo(NamedTuple):
+class ItemPhoto(NamedTuple):
     address: str
     caption: str | None = None
     credit: str | None = None
@@ -56,7 +56,7 @@ class _MendingReader:
         self.item_size = 0
 
     def read(self, _size: int) -> str:
-        """Return the text up to some ">", so that no entity or mark is cut in two."""
+        """Return the text up to some ">", so that no entity or CDATA marker is cut in two."""
         text = self._held_back
         while more := self._text.read(2**18):
             text += more
@@ -69,9 +69,10 @@ class _MendingReader:
         self._held_back = text[end:]
         text = text[:end] if self._has_begun else text[:end].lstrip()
         self._has_begun = True
-        return "".join(map(self._mended, _CDATA_MARK.split(_CONTROL_CHARACTER.sub("", text))))
+        return "".join(map(self._mended, _CDATA_MARKER.split(_CONTROL_CHARACTER.sub("", text))))
 
     def _mended(self, part: str) -> str:
+        """Escape the bare ampersands of a piece of text, unless it is inside CDATA."""
         if part in ("<![CDATA[", "]]>"):
             self._is_in_cdata = part != "]]>"
         return part if self._is_in_cdata else _BARE_AMPERSAND.sub("&amp;", part)
@@ -173,7 +174,7 @@ def _is_photo(element: Element) -> bool:
     return bool(address) and kind.startswith("image") and "gravatar.com" not in address  # that is the author's portrait
 
 
-def _media(item: Element, name: str) -> list[_Photo]:
+def _media(item: Element, name: str) -> list[ItemPhoto]:
     """Return the photos in Media RSS's elements of one name. A photo's sizes are a group, or share their path."""
     photos = []
     for parent in (item, *item.iterfind(f"{_MEDIA}group")):
@@ -184,7 +185,7 @@ def _media(item: Element, name: str) -> list[_Photo]:
         for sizes in sizes_by_photo.values():
             caption = _media_text([*sizes, parent], "description") or _media_text([*sizes, parent], "text")
             if address := best_crop(size.attrib for size in sizes):
-                photos.append(_Photo(address, caption, _media_text([*sizes, parent], "credit")))
+                photos.append(ItemPhoto(address, caption, _media_text([*sizes, parent], "credit")))
     return photos
 
 
@@ -192,6 +193,6 @@ def _media_text(elements: list[Element], name: str) -> str | None:
     return next(filter(None, [element.findtext(_MEDIA + name) for element in elements]), None)
 
 
-def _enclosures(item: Element) -> list[_Photo]:
+def _enclosures(item: Element) -> list[ItemPhoto]:
     enclosures = [*item.iterfind("{*}enclosure"), *item.iterfind("{*}link[@rel='enclosure']")]
-    return [_Photo(element.get("url") or element.attrib["href"]) for element in filter(_is_photo, enclosures)]
+    return [ItemPhoto(element.get("url") or element.attrib["href"]) for element in filter(_is_photo, enclosures)]

@@ -73,7 +73,7 @@ def _read_each(
 
 
 def _refuse_substack(folder: Path) -> None:
-    """Its bodies look like pages, but only its table tells the published ones from the drafts."""
+    """Raise for a Substack export. Its bodies look like pages, but only its table says which are drafts."""
     for export in (folder, folder.parent):
         if b"is_published" in InputFile(export / "posts.csv").start(1024) and (export / "posts").is_dir():
             raise JoganicError(

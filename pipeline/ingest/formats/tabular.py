@@ -47,7 +47,8 @@ def recognise_csv(request: ImportRequest) -> Source | None:
         if text.lstrip().startswith("<"):
             return False
         _, header = likeliest_header(text.split("\n", _HEADER_ROWS)[:_HEADER_ROWS], columns.header_score)
-        return columns.header_score(header) >= (1 if has_suffix else 2)
+        fields_needed = 1 if has_suffix else 2
+        return columns.header_score(header) >= fields_needed
 
     def read(file: InputFile) -> Entries:
         table = delimited_table(file, columns.header_score, _HEADER_ROWS)
@@ -63,7 +64,10 @@ def _lacks_last_line_break(file: InputFile) -> bool:
 
 
 def _entries(table: Table, columns: Columns, unit: str, is_unfinished: Callable[[], bool]) -> Entries:
-    """Yield a table's entries. It is cut off if the file is unfinished, and its last row alone lacks cells."""
+    """Yield a table's entries. `unit` is the word before a row's number in its location, such as "line".
+
+    The last row is cut off if it is the only one that lacks cells, is not also the first, and `is_unfinished()`.
+    """
     if not table.names:
         return
     columns.check_header(table.names, table.where)
@@ -143,7 +147,7 @@ def _check_workbook(content: IO[bytes], path: Path) -> None:
         for member in members:
             with archive.open(member) as xml:
                 while len(piece := xml.read(MAX_RECORD_BYTES // 2)) == MAX_RECORD_BYTES // 2:
-                    if b"<" not in piece:
+                    if b"<" not in piece:  # So long a stretch without a tag is all one cell.
                         raise JoganicError(f"{path} has a cell of over {len(piece) >> 20} MiB. Remove or shorten it.")
 
 
@@ -260,7 +264,7 @@ def _parquet_rows(table: Any, path: Path) -> Iterator[dict[str, Any] | None]:
             f"{path} has a column that unpacks a hundredfold, to over {MAX_SWOLLEN_BYTES >> 20} MiB. "
             "Shorten its values, or write the file with smaller row groups."
         )
-    for batch in table.iter_batches(1 if swollen_bytes > 2**20 else 32, use_threads=False):
+    for batch in table.iter_batches(batch_size=1 if swollen_bytes > 2**20 else 32, use_threads=False):
         for index in range(len(batch)):
             row = batch.slice(index, 1)
             yield None if row.nbytes > MAX_RECORD_BYTES else row.to_pylist()[0]

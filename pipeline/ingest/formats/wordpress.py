@@ -7,10 +7,9 @@ import sqlite3
 from collections import Counter
 from collections.abc import Collection
 from contextlib import closing
-from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from pipeline.ingest.formats.rss import damage_notices, items_of, root_name
+from pipeline.ingest.formats.rss import ItemPhoto, damage_notices, items_of, root_name
 from pipeline.ingest.normalise import Notices
 from pipeline.ingest.source import UNPUBLISHED, Entries, Entry, ImportRequest, Source, Unusable
 from pipeline.reading.figures import figure_html
@@ -30,12 +29,6 @@ _LAYOUT_SHORTCODE = re.compile("row|column|section|text")  # in "et_pb_row"
 _ID_ATTRIBUTES = ("ids", "include", "image", "images", "gallery_ids")
 
 
-class _Attachment(NamedTuple):
-    address: str
-    caption: str | None
-    credit: str | None
-
-
 def recognise(request: ImportRequest) -> Source | None:
     def matches(file: InputFile) -> bool:
         return root_name(file) == "rss" and "wordpress.org/export/" in file.start_text()
@@ -51,16 +44,17 @@ def _field(item: Element, name: str) -> str | None:
 
 
 def _encoded(item: Element, namespace: str) -> str | None:
+    """Return the text of `<content:encoded>` or of `<excerpt:encoded>`, which only their namespaces tell apart."""
     return next((field.text for field in item.iterfind("{*}encoded") if f"/{namespace}/" in field.tag), None)
 
 
-def _meta(item: Element, *keys: str) -> str | None:
+def _custom_field(item: Element, *keys: str) -> str | None:
     values = {_field(pair, "meta_key"): _field(pair, "meta_value") for pair in item.iterfind("{*}postmeta")}
     return next(filter(None, map(values.get, keys)), None)
 
 
 def _media_library(files: list[InputFile]) -> sqlite3.Connection:
-    """Read the attachments first, since a post may come before those that it shows."""
+    """Return a database of the attachments. They are read first, since a post may come before those that it shows."""
     library = scratch_database()
     library.executescript("""
         CREATE TABLE photos (id INTEGER UNIQUE, post INTEGER, menu_order INTEGER, address, caption, credit);
@@ -71,13 +65,13 @@ def _media_library(files: list[InputFile]) -> sqlite3.Connection:
         for _, item in items_of(file):
             if address := _field(item, "attachment_url"):
                 numbers = [_field(item, name) for name in ("post_id", "post_parent", "menu_order")]
-                photo = _Attachment(address, _encoded(item, "excerpt"), _meta(item, *_CREDIT_KEYS))
+                photo = ItemPhoto(address, _encoded(item, "excerpt"), _custom_field(item, *_CREDIT_KEYS))
                 library.execute("INSERT OR REPLACE INTO photos VALUES (?, ?, ?, ?, ?, ?)", (*numbers, *photo))
     return library
 
 
 def _entries(files: list[InputFile], post_types: Collection[str]) -> Entries:
-    """Yield only the types asked for, since plug-ins keep such things as readers' messages as published items too."""
+    """Yield only the `post_types`, since plug-ins keep such things as readers' messages as published items too."""
     other_types = Counter[str]()
     with closing(_media_library(files)) as library:
         for file in files:
@@ -101,10 +95,10 @@ class _Post:
         self._id = _field(item, "post_id")
         self._body = _EMBED.sub("", _encoded(item, "content") or "")
         self._closed_shortcodes = {name for slash, name, _ in _SHORTCODE.findall(self._body) if slash}
-        self._missing: list[str] = []
+        self._missing: list[str] = []  # the photos that it shows and the export lacks
 
     def entry(self, location: str) -> Entry:
-        featured_id = _meta(self._item, "_thumbnail_id")
+        featured_id = _custom_field(self._item, "_thumbnail_id")
         featured = self._attachment(featured_id) if featured_id else None
         body = _SHORTCODE.sub(self._shortcode_as_html, self._body)
         notices: Notices = damage_notices(self._item)
@@ -124,11 +118,11 @@ class _Post:
             notices=tuple(notices),
         )
 
-    def _attachment(self, number: str) -> _Attachment | None:
+    def _attachment(self, number: str) -> ItemPhoto | None:
         row = self._library.execute("SELECT address, caption, credit FROM photos WHERE id = ?", [number]).fetchone()
         if not row:
             self._missing.append(f"attachment {number}")
-        return _Attachment(*row) if row else None
+        return ItemPhoto(*row) if row else None
 
     def _shortcode_as_html(self, shortcode: re.Match[str]) -> str:
         """Return a shortcode's photos as figures, and drop any other. Words in brackets, such as "[sic]", stay."""
@@ -143,10 +137,12 @@ class _Post:
             return "".join(figure_html(*photo) for photo in photos if photo)
         return "\n\n" if _LAYOUT_SHORTCODE.search(name) else ""
 
-    def _photos_of(self, name: str, given: dict[str, str]) -> list[_Attachment | None]:
+    def _photos_of(self, name: str, given: dict[str, str]) -> list[ItemPhoto | None]:
+        """Return the photos that a shortcode's attributes name, by address or by id, with None for a missing one."""
         if address := given.get("src"):
             query = "SELECT address, caption, credit FROM photos WHERE address = ?"
-            return [_Attachment(*self._library.execute(query, [address]).fetchone() or (address, None, None))]
+            row = self._library.execute(query, [address]).fetchone()
+            return [ItemPhoto(*row) if row else ItemPhoto(address)]
         listed = " ".join(given.get(attribute, "") for attribute in _ID_ATTRIBUTES)
         numbers = listed.replace(",", " ").split()
         if name == "gallery" and not numbers:  # it shows the photos that were uploaded to the post
