@@ -29,22 +29,10 @@ from warehouse.layout import DataDir
 from warehouse.tables.records import Record
 from warehouse.upkeep.usage import forgotten_articles
 
-Line = dict[str, Any]  # a record of added/
-_TEXT_FIELDS = (
-    "article",
-    "article_id",
-    "caption",
-    "headline",
-    "date",
-    "url",
-    "credit",
-    "split",
-    "who",
-    "when",
-    "where",
-)
+Line = dict[str, Any]  # one line of added/records.jsonl
+_TEXT_FIELDS = "article article_id caption headline date url credit split who when where".split()
 
-_NOT_RECORDED = set(COLUMNS) - {*_TEXT_FIELDS, "position"}  # Columns that the editor has added are recorded too.
+_NOT_RECORDED = set(COLUMNS) - {*_TEXT_FIELDS, "position"}  # Every other column is kept, even one of the editor's.
 
 
 def add(
@@ -114,8 +102,8 @@ class _Adder:
         folder: Path,
         photo_folders: list[Path],
         settings: Settings,
-        own: list[Usable],
-        forgotten: set[str],
+        own: list[Usable],  # the archive's own records, as against those that were added
+        forgotten: set[str],  # digests of article ids
     ) -> None:
         self._sheet = sheet
         self._folder = folder
@@ -152,7 +140,7 @@ class _Adder:
             raise JoganicError("its article was taken down with `joganic forget`")
 
     def _add(self, row: Row) -> bool:
-        """Add a row, and return whether it replaces a caption."""
+        """Add a row, under the id of any record of the same photo and story. Return whether it replaces a caption."""
         cells = row.cells
         line = {name: text for name, text in cells.items() if name not in _NOT_RECORDED}
         own = self._own_record(row)
@@ -211,7 +199,7 @@ class _Adder:
         return None
 
     def _new_id(self, row: Row, line: Line) -> str:
-        """Keep an id that the desk gave, unless another story has it. Any other might hide a record of the archive."""
+        """Return the desk's id, unless another story has it, or else a new one. Any other might hide a record."""
         if row.cells["id"].startswith(DESK_ID) and row.cells["id"] not in self._lines:
             return str(row.cells["id"])
         return DESK_ID + digest(_photo_of(line), row.cells["article"])[:12]
@@ -239,13 +227,10 @@ class _Adder:
             with replacing(self._path) as temporary:
                 temporary.write_text("".join(json.dumps(line) + "\n" for line in self._lines.values()))
         used = {line.get("image") for line in self._lines.values()}
-        for path in [
-            *self._folder.glob(f"photos/{DIGEST_GLOB}.jpg"),
-            *self._folder.glob("photos/.*.tmp"),
-            *self._folder.glob(".*.tmp"),
-        ]:
-            if path.relative_to(self._folder.parent).as_posix() not in used:
-                path.unlink()
+        for pattern in (f"photos/{DIGEST_GLOB}.jpg", "photos/.*.tmp", ".*.tmp"):
+            for path in list(self._folder.glob(pattern)):
+                if path.relative_to(self._folder.parent).as_posix() not in used:
+                    path.unlink()
 
 
 def _photo_of(line: Line) -> str:

@@ -48,7 +48,9 @@ def desk_drafts(data: DataDir, build: CurrentBuild, run: str, guidance: str, *, 
         if row.editor_drafts is None:
             raise JoganicError(f"{run} has only best guesses. For an editor's drafts, run GenerateCaptions with a run.")
         first, *others = json.loads(row.editor_drafts)
-        checks = [*first["checks"], *(f"Or: {other['caption']}" for other in others if "[name]" in first["caption"])]
+        checks = first["checks"]
+        if "[name]" in first["caption"]:
+            checks += [f"Or: {other['caption']}" for other in others]
         draft = dataclasses.replace(row, caption=first["caption"], confidence=first["confidence"])
         sample = samples[row.sample_id]
         photo = build.photo_root / sample.image if sample.image and not is_url(sample.image) else None
@@ -65,9 +67,8 @@ def write_spreadsheet(path: Path, drafts: Sequence[DeskDraft], bodies: Mapping[s
         row = {name: getattr(sample, name) for name in _SAMPLE_COLUMNS}
         row.update(id=sample.sample_id, article=bodies[sample.sample_id])
         row.update(who=sample.given_who, when=sample.given_when, where=sample.given_where)
-        row.update(
-            draft=draft.caption, check=check, alt_text=draft.alt_text, confidence=draft.confidence, run=draft.run
-        )
+        row.update(draft=draft.caption, check=check, alt_text=draft.alt_text)
+        row.update(confidence=draft.confidence, run=draft.run)
         if photo:
             with suppress(BadPhoto):  # It may be in a tar archive, or embedded in the source.
                 row["picture_key"] = read_original(photo).picture()

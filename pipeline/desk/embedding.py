@@ -1,6 +1,6 @@
-"""Makes a copy of a photo that is fit to publish, with its caption in XMP, IIM and EXIF. ExifTool does the writing.
+"""Makes a copy of a photo that is fit to publish, with its caption in XMP, EXIF and IIM, which is IPTC's older format.
 
-All of the copy's metadata is removed, and what a reader may see is then written afresh. So a private note, an old
+ExifTool removes all of the copy's metadata, and then writes afresh what a reader may see. So a private note, an old
 caption or a damaged block cannot survive in some field that we do not know of. The pixels are not touched.
 """
 
@@ -75,34 +75,34 @@ def publishable_copy(original: Original, wording: Wording, *, keep_private: bool
         source = original.path if is_raw(original.path) else Path(scratch, "source")
         if source != original.path:
             source.write_bytes(original.content)
-        own, *of_sidecars = _read_fields(source, *original.sidecars)
-        fields = dict(own)
+        own_fields, *of_sidecars = _read_fields(source, *original.sidecars)
+        fields = dict(own_fields)
         for sidecar_fields in reversed(of_sidecars):
             fields |= {name: value for name, value in sidecar_fields.items() if value}
-        public, unnamed = _public_fields(original, fields, wording, keep_private)
+        public, has_unnamed_people = _public_fields(original, fields, wording, keep_private)
 
         if is_raw(original.path):
             target = Path(scratch, "copy.xmp")
             public["XMP-photoshop:SidecarForExtension"] = original.path.suffix[1:].upper()
-            words: list[str | Path] = []
+            arguments: list[str | Path] = []
         else:
             target = Path(scratch, "copy")
-            _check_writable(own, drop_credentials)
-            public |= _older_fields(original, public, own.get("File:FileType", ""))
-            words = ["-all=", "--ICC_Profile:all", *_TIFF_DELETIONS, source]
+            _check_writable(own_fields, drop_credentials)
+            public |= _older_fields(original, public, own_fields.get("File:FileType", ""))
+            arguments = ["-all=", "--ICC_Profile:all", *_TIFF_DELETIONS, source]  # Only the colours stay.
         if keep_private:
             old_captions = ("--*Description*", "--XPTitle", "--IPTC:all", "--JUMBF:all")
-            words += ["-tagsFromFile", source, "-all:all", *old_captions]
+            arguments += ["-tagsFromFile", source, "-all:all", *old_captions]
         Path(scratch, "fields.json").write_text(json.dumps([public], ensure_ascii=False), encoding="utf-8")
         # With -m, ExifTool passes over minor faults in the old metadata, and does not cut IIM's fields short.
-        run_exiftool("-m", "-n", "-api", "NoMandatory=1", "-o", target, *words, f"-json={scratch}/fields.json")
+        run_exiftool("-m", "-n", "-api", "NoMandatory=1", "-o", target, *arguments, f"-json={scratch}/fields.json")
         content = target.read_bytes()
 
     written = parse_xmp(content)[0] if is_raw(original.path) else tags_of(content).properties
     if values_at(written, "dc:description") != [wording.caption]:
         raise JoganicError("its caption did not read back as it was written; save the photo again from a photo editor")
-    left_out = [] if keep_private else _private_kinds(fields, unnamed)
-    if original.tags.damage or "ExifTool:Warning" in own:
+    left_out = [] if keep_private else _private_kinds(fields, has_unnamed_people)
+    if original.tags.damage or "ExifTool:Warning" in own_fields:
         left_out.append("irregular metadata")
     return Copy(content, left_out)
 
@@ -112,6 +112,7 @@ def _storable(text: str) -> str:
 
 
 def _read_fields(*paths: Path) -> list[Fields]:
+    """Return each file's metadata, with numbers as text. Each name starts with its group, as in `IFD0:Make`."""
     printed = run_exiftool("-m", "-n", "-json", "-G1", "-struct", "-a", *paths, check=False)
     return list(json.loads(printed or "[{}]", parse_int=str, parse_float=str))  # A title such as 1.10 must stay so.
 
@@ -155,6 +156,7 @@ def _public_fields(original: Original, fields: Fields, wording: Wording, keep_pr
     unnamed = [] if keep_private else [name for name in tagged if not is_named_in(wording.caption, name)]
     people = original.metadata.people
     public["XMP-iptcExt:PersonInImage"] = [name for name in (people.names if people else ()) if name not in unnamed]
+    # Free text is dropped if it names one of the `unnamed`, or if it is an old caption and not a keyword.
     old_captions = values_at(properties, "dc:description") + values_at(properties, "tiff:ImageDescription")
     for name in [name for name in public if name.startswith(_FREE_TEXT)]:
         texts = [text for text in values_at(public[name]) if text not in old_captions or name == "XMP-dc:Subject"]

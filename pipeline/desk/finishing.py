@@ -52,7 +52,7 @@ def finish(
         raise JoganicError(f"{out} is a file, or holds the originals, which are never written to. Give another --out.")
     if not (out / STATE_FOLDER).exists():  # Otherwise a sheet without captions may still take copies back.
         sheet.require_captions()
-    exiftool()
+    exiftool()  # It raises if ExifTool is missing, before anything is written.
 
     with locked(out / STATE_FOLDER / "lock", f"writing to {out}"):
         ledger = _Ledger(out)
@@ -75,10 +75,10 @@ class _Entry(NamedTuple):
     file: str  # under `--out`
     digest: str
     story_key: str = ""
-    story: str = ""
-    id: str = ""
+    story: str = ""  # its title
+    id: str = ""  # the row's
     photo_name: str = ""
-    picture: str = ""  # the one that was checked
+    picture: str = ""  # the key of the pixels that were checked
     is_edited: bool = False  # whether another version of the picture was used, from `--images`
     caption: str = ""
     alt_text: str = ""
@@ -135,7 +135,7 @@ class _Ledger:
             if not self.exists(name) or (name in self.entries and self.is_unchanged(self.entries[name])):
                 self.put(_Entry(name, digest_bytes(content)), content)
                 break
-        # Forget what is gone, with its words, except that a photo was published only in an edited version.
+        # Drop the entries of deleted files. That of an edited version stays without its words, for `_write` to see.
         kept = [entry for entry in self.entries.values() if self.exists(entry.file)]
         for entry in self.entries.values():
             if entry.is_edited and not self.exists(entry.file):
@@ -157,7 +157,7 @@ class _Finisher:
         self._written: dict[str, Row] = {}  # by the copy's name in lower case, which is all that a Mac tells apart
 
     def finish(self, row: Row) -> Outcome:
-        """Write a row's copy. Take back its earlier copies, unless they have its caption and there is no new one."""
+        """Write a row's copy. Delete its earlier copies if they have another caption, or if a new one was written."""
         outcome = Outcome.of(row)
         earlier = [entry for entry in self._ledger.entries.values() if self._is_copy_of(row, entry)]
         try:
@@ -238,6 +238,7 @@ class _Finisher:
         return name
 
     def _check_replaceable(self, name: str, row: Row, earlier: list[_Entry]) -> None:
+        """Raise JoganicError unless the name is free, or is that of an unchanged earlier copy of this row."""
         if not self._ledger.exists(name):
             return
         entry = self._ledger.entries.get(name)

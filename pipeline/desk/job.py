@@ -89,7 +89,7 @@ def desk_stories(
     out = Path(out).expanduser()
     folders = story_folders(Path(folder).expanduser(), out)
     shared_desk = _Desk(run, data_dir, keywords, on_draft)
-    shared_desk.captioner  # noqa: B018  # A bad run or setting stops them all.
+    shared_desk.captioner  # noqa: B018  # Loading it now lets a bad run or setting stop all the stories.
     for story_folder in folders:
         target = out / story_folder.name
         try:
@@ -138,7 +138,7 @@ class _Desk:
             write_rows(out / SHEET, [row | common for row in rows])
             remember_folder(memory.story_id, out)
 
-            cards = []
+            cards = []  # `rows` may end with rows of photos that are no longer given, which get no card.
             for result, photo, row in zip(results, photos, rows, strict=False):
                 sheet_time = edited_at if result.id in worked_on else None
                 cards.append(Card(photo, row, result.drafts, result.choices, result.alt_text, sheet_time))
@@ -157,7 +157,7 @@ class _Desk:
             else:
                 results.append(self._result(photo_id, photo, next(drafts)))
             self._on_draft(results[-1])
-        next(drafts, None)  # At its end, it clears what is no longer used from the cache.
+        next(drafts, None)  # Running the generator to its end clears what is no longer used from the cache.
         return results
 
     def _result(self, photo_id: str, photo: DeskPhoto, drafts: PhotoDrafts) -> Drafted:

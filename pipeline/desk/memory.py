@@ -1,4 +1,4 @@
-"""Carries ids and an editor's work from one run of the desk to the next in the same folder.
+"""Carries ids and an editor's work from one use of the desk to the next in the same folder.
 
 The page keeps its work in the browser under the ids of the story and the photo, and `finish` and `add` know a row by
 them. So they must outlive a corrected story, a renamed file and a re-toned picture.
@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 Cells = dict[str, str]
 _STORIES_REMEMBERED = 20
 _SAME_SHOT = 0.9  # the correlation of two thumbnails above which one is taken for a re-toned version of the other
-_DESK_S_OWN = ("id", "image", "check", "confidence", "headline", "date", "article_id", "run", "picture_key", "article")
-_DRAFTED = ("draft", "alt_text")  # The desk writes these, and the editor may change them.
+_DESK_COLUMNS = "id image check confidence headline date article_id run picture_key article".split()
+_DRAFTED_COLUMNS = ("draft", "alt_text")  # The desk writes these, and the editor may change them.
 PICTURE_CHANGED = "The picture has changed since this was written. Check it again"
 
 
@@ -62,7 +62,7 @@ class Memory:
 
         rules: list[Callable[[DeskPhoto, Cells], bool]] = [
             lambda photo, known: known["picture_key"] == photo.picture and is_same_file(photo, known),
-            lambda photo, known: known["picture_key"] == photo.picture != "",
+            lambda photo, known: photo.picture != "" and known["picture_key"] == photo.picture,
             lambda photo, known: is_same_file(photo, known) and _look_alike(photo.thumbnail, known["thumbnail"]),
         ]
         ids: dict[Path, str] = {}
@@ -89,16 +89,16 @@ class Memory:
     def with_editors_work(self, sheet: Path, rows: list[Cells]) -> tuple[list[Cells], set[str]]:
         """Return the new rows with what the editor has written in the old sheet, and the ids of the rows that have any.
 
-        A row with work in it stays even if its photo is no longer given. An edited sheet is also kept as it is.
+        A row with work in it stays even if its photo is no longer given. A copy of an edited sheet is kept too.
         """
         merged = {row["id"]: dict(row) for row in rows}
         left_over = []
         worked_on = set()
         for old in self._old_rows(sheet):
             work = self._work_in(old)
-            new = merged.get(old["id"])
             if not work:
                 continue
+            new = merged.get(old["id"])
             if new is None or new["id"] in worked_on:
                 left_over.append(old)
                 continue
@@ -107,7 +107,7 @@ class Memory:
             new.update(work)
             worked_on.add(new["id"])
         for row in rows:
-            self._story.photos[row["id"]] |= {name: row.get(name, "").strip() for name in _DRAFTED}
+            self._story.photos[row["id"]] |= {name: row.get(name, "").strip() for name in _DRAFTED_COLUMNS}
         return [*merged.values(), *left_over], worked_on
 
     def _old_rows(self, sheet: Path) -> list[Cells]:
@@ -128,10 +128,10 @@ class Memory:
         return [row for row in rows if row["article_id"] == self.story_id]
 
     def _work_in(self, row: Cells) -> Cells:
-        """Return the cells that the editor has filled in or changed. With a caption, the alt text is checked too."""
+        """Return the cells that the editor has filled in or changed. A caption approves its row's alt text too."""
         as_drafted = self._story.photos.get(row["id"], {})
-        work = {name: text for name, text in row.items() if text and name not in (*_DESK_S_OWN, *_DRAFTED)}
-        for name in _DRAFTED:
+        work = {name: text for name, text in row.items() if text and name not in (*_DESK_COLUMNS, *_DRAFTED_COLUMNS)}
+        for name in _DRAFTED_COLUMNS:
             if name in as_drafted and row[name] != as_drafted[name]:
                 work[name] = row[name]
         if row["caption"]:
@@ -139,7 +139,7 @@ class Memory:
         return work
 
     def save(self, untouched_sheet: bytes) -> None:
-        """Record the run. A sheet that equals `untouched_sheet` holds nothing of the editor's."""
+        """Write what the folder remembers. A sheet that equals `untouched_sheet` holds nothing of the editor's."""
         stories = [self._story, *self._other_stories][:_STORIES_REMEMBERED]
         stored = {"sheet": digest_bytes(untouched_sheet), "stories": [asdict(story) for story in stories]}
         with replacing(self._path) as temporary:

@@ -58,12 +58,12 @@ def _log_names(message: str, folder: Path, paths: list[Path]) -> None:
 def _photos_in(folder: Path) -> list[Path]:
     """Return the photos at the top of a folder, by name. Of a RAW+JPEG pair, return the JPEG."""
     paths = _listed(folder)
-    developed = {path.stem for path in paths if path.suffix.lower() in PHOTO_SUFFIXES}
-    twins = [path for path in paths if is_raw(path) and path.stem in developed]
+    developed_stems = {path.stem for path in paths if path.suffix.lower() in PHOTO_SUFFIXES}
+    raw_twins = [path for path in paths if is_raw(path) and path.stem in developed_stems]
     others = [path for path in paths if not is_photo(path) and path.suffix.lower() not in _STORY_SUFFIXES]
-    _log_names("Passed over for the photo of the same name", folder, twins)
+    _log_names("Passed over for the photo of the same name", folder, raw_twins)
     _log_names("Not taken for photos", folder, others)
-    return [path for path in paths if is_photo(path) and path not in twins]
+    return [path for path in paths if is_photo(path) and path not in raw_twins]
 
 
 def photo_paths(given: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -109,7 +109,7 @@ def story_and_photos(folder: Path) -> tuple[Path, list[Path]]:
 
 
 def read_photos(paths: Sequence[Path], side: int, cache: Path) -> list[DeskPhoto]:
-    """Read a story's photos. What is made of their pixels is kept in `cache`, so a second run decodes none again."""
+    """Read a story's photos. What is made of their pixels is kept in `cache`, so that none is decoded twice."""
     used: set[Path] = set()
     photos = []
     with progress("Reading photos", len(paths), "photos") as advance:

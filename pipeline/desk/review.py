@@ -95,7 +95,7 @@ def _phrases(story: Story, kind: str) -> list[dict[str, str]]:
 
 
 def _place_phrase(mention: Mention, text: str) -> str | None:
-    """Use the story's own preposition. An organisation counts as a place where something happens "at" it."""
+    """Return a place with the story's own preposition, or None. An organisation counts only after "at"."""
     before = _PREPOSITION.search(text[max(0, mention.start - 12) : mention.start])
     preposition = before.group().lower() if before else ""
     if mention.component == "where":

@@ -39,7 +39,7 @@ DESK_ID = "desk-"  # An id that starts so was given by the desk, and means one p
 STORY_ID = "story-"  # The same holds for an `article_id` that starts so.
 STATE_FOLDER = ".joganic"  # in an `--out` folder
 NO_CAPTION = "it has no caption"
-# The review page uses this as well.
+# The stretches of a caption in which square brackets are no blank. The review page uses this as well.
 MAY_HAVE_BRACKETS = re.compile(r'\[sic\]|“[^“”]{0,999}”|"[^"]{0,999}"')  # a quotation, such as “We thank [the mayor]”
 
 
@@ -125,6 +125,7 @@ def is_same_story(first: str, second: str) -> bool:
 
 
 def _folder_list(story: str) -> Path:
+    """Return the file that lists the folders in which the story with this id was drafted, separated by NUL."""
     state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
     return Path(state, "joganic", digest(story))
 
@@ -208,9 +209,9 @@ class Sheet:
         _check_is_file(row)
         paths = self.files_of(row)
         for folder in other_folders:
-            paths += [
-                path for path, is_certain in self._files_under(folder, row) if is_certain or row.cells["picture_key"]
-            ]
+            for path, is_certain in self._files_under(folder, row):
+                if is_certain or row.cells["picture_key"]:  # A key will show below whether it is the right file.
+                    paths.append(path)
         for path in paths:
             original = read_original(path)
             if row.cells["picture_key"] in ("", original.picture()):
@@ -223,7 +224,10 @@ class Sheet:
         raise JoganicError("its photo was not found; give the folder as --images")
 
     def named_photo(self, row: Row, folder: Path) -> Original:
-        """Return the row's photo in a folder that the editor has named, where it may be an edited version."""
+        """Return the row's photo in a folder that the editor has named, where it may be an edited version.
+
+        A file with other pixels counts only if its path leaves no doubt, and if it is no other row's picture.
+        """
         _check_is_file(row)
         for path, is_certain in self._files_under(folder, row):
             original = read_original(path)
@@ -240,7 +244,7 @@ class Sheet:
         image = image_path(row)
         namesakes = self.namesakes(row)
         shared = [parent for parent in image.parents if all(other.is_relative_to(parent) for other in namesakes)]
-        shared_depth = len(shared[0].parts) if shared else 0
+        shared_depth = len(shared[0].parts) if shared else 0  # of the deepest folder that holds them all
         for start in range(len(image.parts)):
             ending = image.parts[start:]
             if ".." not in ending and ending[0] != image.anchor and os.path.isfile(folder.joinpath(*ending)):  # noqa: PTH113

@@ -22,7 +22,7 @@ def _sentence_from(story: Story, offset: int) -> str:
 
 
 def lead(brief: Brief) -> str:
-    return _sentence_from(brief.story, brief.story.offset_after(0))
+    return _sentence_from(brief.story, brief.story.offset_after(paragraphs=0))
 
 
 def headline(brief: Brief) -> str:
@@ -30,6 +30,7 @@ def headline(brief: Brief) -> str:
 
 
 def nearest(brief: Brief) -> str:
+    """Return the sentence that follows the photo."""
     return _sentence_from(brief.story, brief.story.offset_after(brief.features.position.paragraphs_before))
 
 

@@ -15,7 +15,7 @@ from pipeline.writers.brief import STORY, Part, Subject
 from warehouse.items.labels import COMPONENTS, Template
 
 METADATA = "the metadata"
-_FEW = 2  # people; a longer list has no appositions, and only short titles
+_FEW = 2  # people; in a longer list, a title must be short and stand before the name
 _SHORT_TITLE = 3  # words
 _HAS_PREPOSITION = re.compile(r"(?i:on|in|at|near|outside|inside|during|before|after|last|this|next|earlier) ")
 # "Monday", "Nov. 5" and "5 November", but not "November 2024".
@@ -64,15 +64,15 @@ def _title_of(known: Known, story: Story) -> tuple[Title, str, str | None] | Non
     return None
 
 
-def _introduced(known: Known, story: Story, source: str, *, is_brief: bool) -> list[Part]:
-    """Return "Mayor Ada Lund", or "Ada Lund, the harbor master,"."""
+def _introduced(known: Known, story: Story, source: str, *, is_in_long_list: bool) -> list[Part]:
+    """Return "Mayor Ada Lund", or "Ada Lund, the harbor master,". `source` is the witness of the name."""
     name = Part(known.name, "who", source)
-    if found := _title_of(known, story):
-        title, title_source, sentence = found
+    if known_title := _title_of(known, story):
+        title, title_source, sentence = known_title
         part = Part(title.words, "title", title_source, sentence)
-        if title.before_name and not (is_brief and len(title.words.split()) > _SHORT_TITLE):
+        if title.before_name and not (is_in_long_list and len(title.words.split()) > _SHORT_TITLE):
             return [_in_lower_case(part, story), Part(" "), name]
-        if not title.before_name and not is_brief:
+        if not title.before_name and not is_in_long_list:
             return [name, Part(", "), part, Part(",")]
     return [name]
 
@@ -101,7 +101,7 @@ def subject_of(evidence: Evidence, story: Story) -> Subject:
     for index, known in enumerate(people):
         if index > 0:
             parts.append(Part(" and " if index == len(people) - 1 else ", "))
-        parts += _introduced(known, story, evidence.source, is_brief=is_long_list)
+        parts += _introduced(known, story, evidence.source, is_in_long_list=is_long_list)
         if index == 0 and evidence.left_to_right and len(people) == _FEW:
             if parts[-1].text == ",":
                 parts.pop()
@@ -132,7 +132,7 @@ def where_phrase(where: str) -> str:
 
 
 def facts_of(witnesses: Witnesses, template: Template | None, style: HouseStyle) -> dict[str, Part]:
-    """The editor's facts always count. Metadata fills gaps, unless a template leaves that component out."""
+    """Return the known event, place and date: the editor's, or else the metadata's if the template allows it."""
     wanted = {name for index, name in enumerate(COMPONENTS) if template is None or template[index]}
     facts = {}
     if witnesses.event and "misc" in wanted:

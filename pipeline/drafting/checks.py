@@ -25,8 +25,9 @@ _WHERE_STANDING = re.compile(
     rf"|(?<=, ){_SIDE}(?=[,.]|$)|\bfrom (?:left|right)\b",
     re.IGNORECASE,
 )
+# The end of a caption that stops in the middle: "Ada Lund speaks at the."
 _DANGLING = re.compile(r"\b(?:a|an|the|of|and|or|but|to|with|from|at|that|which|who|their|its)\W*$|[,;:–—]$")
-_SENTENCE_END = re.compile(r"(?<=[a-z\d]{4}[.!?]) (?=[A-Z])")
+_SENTENCE_END = re.compile(r"(?<=[a-z\d]{4}[.!?]) (?=[A-Z])")  # the space in "Tulsa. The", but not in "Gov. Lund"
 _LONGEST_ECHO = 6  # words that a second sentence may repeat from the first
 _FILLER = {"the", "and", "for", "with", "from", "who", "his", "her", "one"}
 FROM_NOTE_CHECK = "It is the photographer's own sentence"
@@ -41,26 +42,26 @@ class Faults(NamedTuple):
     has_unsupported_claim: bool
     has_wrong_person: bool  # one who is not in the story, or not among those who are known to be shown
     contradicts_facts: bool  # it has a place or date of its own, although one was supplied
-    has_untraced: bool
+    has_untraced: bool  # it has a name, place, date or number without a source
     names_the_unseen: bool  # it names someone, although the photo shows no one
 
     @property
     def is_unusable(self) -> bool:
-        return any(self[:4])
+        return self.is_garbled or self.has_unsupported_claim or self.has_wrong_person or self.contradicts_facts
 
 
 class Checked(NamedTuple):
     """A model's caption, with all that was found in it."""
 
     draft: Draft
-    named: list[int]  # the story's people in it, in order
+    named: list[int]  # the indices of the story's people in it, in order; `draft.names` has strangers too
     faults: Faults
-    guesses: list[str]  # the places, dates and sides that no witness gave
+    guesses: list[str]  # the places, dates and sides, such as "left", that no witness gave
     verbs: set[str]  # their lemmas
 
 
 def basic_draft(text: str, labels: CaptionLabels, brief: Brief, parts: Sequence[Part] = ()) -> Draft:
-    """Trace a caption's names, and compare its components with those that were asked for."""
+    """Return a caption as a draft, with its names traced and its components compared with those asked for."""
     story = brief.story
     given = [*brief.facts.values(), *(brief.subject.parts if brief.subject.is_given else ())]
     supplied = [part.text for part in (*given, *parts) if part.kind in (*_COMPONENT_OF_PART, "title") and part.source]
@@ -100,6 +101,7 @@ def check_written(captions: Sequence[tuple[Written, Brief]], writer: str, spacy_
 
 
 def _check(written: Written, brief: Brief, labels: CaptionLabels, doc: Doc, writer: str) -> Checked:
+    """Check the model's own words. A subject that the caption was made to open with is not held against it."""
     text, story, subject = written.text, brief.story, brief.subject
     opening = joined(subject.parts) if subject.is_given and text.startswith(joined(subject.parts)) else ""
     parts = [*(subject.parts if opening else ()), Part(text[len(opening) :], "action", writer)]
@@ -109,8 +111,10 @@ def _check(written: Written, brief: Brief, labels: CaptionLabels, doc: Doc, writ
 
     own_traces = [traced for traced in draft.traces if traced.start >= len(opening)]
     titles = " ".join(title.words for index in named for title, _ in story.people[index].titles)
-    settings = [mention for mention in labels.mentions if mention.component in ("where", "when")]
-    guessed = [m for m in settings if m.start >= len(opening) and not contains(titles, m.text) and not m.text.isdigit()]
+    own_mentions = [mention for mention in labels.mentions if mention.start >= len(opening)]
+    guessed = [mention for mention in own_mentions if mention.component in ("where", "when")]
+    # A town in someone's title and an age, which spaCy takes for a date, are no guesses.
+    guessed = [mention for mention in guessed if not contains(titles, mention.text) and not mention.text.isdigit()]
     sides = _WHERE_STANDING.findall(text[len(opening) :])
     own_people = [traced for traced in own_traces if traced.label == "PERSON"]
     names_another = bool(opening) and bool(own_people or any(start >= len(opening) for start, _ in named.values()))

@@ -1,6 +1,7 @@
-"""Ranks a photo's candidates by their expected CIDEr, and says how sure each is.
+"""Ranks a photo's candidates by merit, and says how sure each is.
 
-CIDEr-D is here as in its paper: 0.5 is 50 in the tables.
+A candidate's merit is its expected CIDEr-D, less the expected cost of a wrong name. CIDEr-D is here as in its paper:
+a caption scores 10 against itself, and 0.5 is 50 in the tables.
 """
 
 import dataclasses
@@ -24,14 +25,16 @@ Features = dict[str, float]  # what is known of one candidate, by name; each is 
 CLOSE = 0.5  # the CIDEr-D at which a draft counts as close to the published caption
 MIN_PHOTOS = 10  # to learn from
 _WRONG_NAME = 1.0  # what it costs to name someone whom the published caption does not
-_NAMING = 0.9  # drafts name someone this often for each time that the published captions do
-_SCORE = {"agreement": 1.0, "log-probability": 0.2, "wrong name": -_WRONG_NAME}
-_CONFIDENCE = {"always": -2.0, "agreement": 2.0}
-_SCORE_PENALTY, _CONFIDENCE_PENALTY = 10.0, 0.3  # on the squared distance from those weights
+_NAMING_RATIO = 0.9  # drafts name someone this often for each time that the published captions do
+# The weights before any learning. The feature "always" is 1 for every candidate, so its weight is the intercept.
+_PRIOR_MERIT = {"agreement": 1.0, "log-probability": 0.2, "wrong name": -_WRONG_NAME}
+_PRIOR_CONFIDENCE = {"always": -2.0, "agreement": 2.0}
+_MERIT_PENALTY, _CONFIDENCE_PENALTY = 10.0, 0.3  # on the squared distance from those weights
+_SHARPNESS = 5  # of the softmax that turns merits into chances of being chosen
 
 
-class Sample(NamedTuple):
-    """One caption as the writer gave it."""
+class Attempt(NamedTuple):
+    """One caption as the writer gave it, unchecked. Several attempts may have the same text."""
 
     brief: Brief
     written: Written
@@ -39,43 +42,50 @@ class Sample(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    sample: Sample
+    """An attempt with the result of its check. A photo has one for each distinct text that a model wrote."""
+
+    attempt: Attempt
     checked: Checked
 
     @property
     def subject(self) -> int:
-        """Return whom it names first, as an option of the ranking."""
+        """Return the index of the first of the story's people whom it names, or else `STRANGER` or `NOBODY`."""
         if self.checked.named:
             return self.checked.named[0]
         return STRANGER if self.checked.draft.names else NOBODY
 
 
 def candidate_features(
-    candidates: Sequence[Candidate], samples: Sequence[Sample], ranking: Ranking, consensus: Consensus
+    candidates: Sequence[Candidate], attempts: Sequence[Attempt], ranking: Ranking, consensus: Consensus
 ) -> list[Features]:
-    """A run stores its weights under these names, so a feature whose meaning changes needs a new one."""
-    texts = [candidate.sample.written.text for candidate in candidates]
-    agreements = consensus.agreement(texts, [sample.written.text for sample in samples])
-    options = np.array([sample.brief.subject.option for sample in samples])
-    probabilities = np.array([sample.brief.subject.probability for sample in samples])
+    """Return each candidate's features. The divisors and offsets only bring them to about 1 in size.
+
+    The other attempts stand in for the published caption: a candidate's expected CIDEr-D is its mean against those of
+    each subject, weighted by that subject's probability.
+    A run stores its weights under the features' names, so a feature whose meaning changes needs a new name.
+    """
+    texts = [candidate.attempt.written.text for candidate in candidates]
+    agreements = consensus.agreement(texts, [attempt.written.text for attempt in attempts])
+    subjects = np.array([attempt.brief.subject.option for attempt in attempts])
+    probabilities = np.array([attempt.brief.subject.probability for attempt in attempts])
     features = []
     for candidate, agreement in zip(candidates, agreements, strict=True):
-        # The samples for one subject share its probability. The candidate's own sample is left out.
-        is_other = np.array([sample is not candidate.sample for sample in samples])
-        counts = Counter(options[is_other].tolist())
-        shares = np.where(is_other, [1 / max(1, counts[option]) for option in options.tolist()], 0)
-        expected_cider = 10 * agreement @ (shares * probabilities)  # CIDEr-D is 10 for a caption itself
-        own_shares = np.where(options == candidate.sample.brief.subject.option, shares, 0)
+        is_other = np.array([attempt is not candidate.attempt for attempt in attempts])
+        counts = Counter(subjects[is_other].tolist())
+        # The other attempts for each subject have equal shares, which add up to 1.
+        shares = np.where(is_other, [1 / max(1, counts[subject]) for subject in subjects.tolist()], 0)
+        expected_cider = 10 * agreement @ (shares * probabilities)
+        own_subject_shares = np.where(subjects == candidate.attempt.brief.subject.option, shares, 0)
 
         draft, named = candidate.checked.draft, candidate.checked.named
         probability = float(ranking.probabilities[candidate.subject])
         values = {
             "always": 1.0,
             "agreement": math.sqrt(expected_cider) / 2,
-            "own agreement": math.sqrt(agreement @ own_shares),
+            "own agreement": math.sqrt(agreement @ own_subject_shares),
             "more people": math.log(max(1, len(named))),
-            "log-probability": (candidate.sample.written.mean_log_prob or 0) + 1,
-            "greedy": float(candidate.sample.is_plain),
+            "log-probability": (candidate.attempt.written.mean_log_prob or 0) + 1,
+            "greedy": float(candidate.attempt.is_plain),
             "length": math.log((1 + len(draft.caption.split())) / 12),
             "names": math.log1p(len([traced for traced in draft.traces if traced.source != UNTRACED])),
         }
@@ -94,7 +104,7 @@ class Judged(NamedTuple):
     features: list[Features]
     cider: np.ndarray
     has_wrong_name: np.ndarray
-    is_named_in_print: bool
+    is_named_in_print: bool  # whether the published caption names anyone
 
 
 def _weighted(weights: Features, candidates: Sequence[Features]) -> np.ndarray:
@@ -102,29 +112,29 @@ def _weighted(weights: Features, candidates: Sequence[Features]) -> np.ndarray:
 
 
 def _naming_bonus(weights: Features, photos: Sequence[Judged]) -> float:
-    """Return what to add for naming a person, so that drafts do it nearly as often as the archive does.
+    """Return the merit to add for naming a person, so that drafts do it nearly as often as the archive does.
 
     Without this bonus, the cost of a wrong name makes drafts name nobody when captions are long.
     """
-    leads = []  # of each photo's best candidate with a person over its best without
+    leads = []  # for each photo, by how much its best candidate with a person beats its best without
     for photo in photos:
-        scores = _weighted(weights, photo.features)
+        merits = _weighted(weights, photo.features)
         has_person = np.array(["person" in values for values in photo.features])
-        leads.append(scores.max(where=has_person, initial=-np.inf) - scores.max(where=~has_person, initial=-np.inf))
-    share = _NAMING * np.mean([photo.is_named_in_print for photo in photos])
-    return float(-np.quantile(np.clip(leads, -_WRONG_NAME, _WRONG_NAME), 1 - share))
+        leads.append(merits.max(where=has_person, initial=-np.inf) - merits.max(where=~has_person, initial=-np.inf))
+    # A draft names a person if its lead plus the bonus is above 0, which should hold for this fraction of the photos.
+    naming_rate = _NAMING_RATIO * np.mean([photo.is_named_in_print for photo in photos])
+    return float(-np.quantile(np.clip(leads, -_WRONG_NAME, _WRONG_NAME), 1 - naming_rate))
 
 
 @dataclass(frozen=True)
 class Chooser:
     """Two weightings of the same features. Its fields' names are the keys of `chooser.json`."""
 
-    merit: Features = field(default_factory=_SCORE.copy)
-    confidence: Features = field(default_factory=_CONFIDENCE.copy)
+    merit: Features = field(default_factory=_PRIOR_MERIT.copy)
+    confidence: Features = field(default_factory=_PRIOR_CONFIDENCE.copy)
     photos: int = 0  # how many it has learned from
 
-    def scores(self, candidates: Sequence[Features]) -> np.ndarray:
-        """Return each candidate's expected CIDEr-D, less the expected cost of a wrong name."""
+    def merits(self, candidates: Sequence[Features]) -> np.ndarray:
         return _weighted(self.merit, candidates)
 
     def confidences(self, candidates: Sequence[Features]) -> np.ndarray:
@@ -133,35 +143,35 @@ class Chooser:
 
     @classmethod
     def fit(cls, photos: Sequence[Judged]) -> "Chooser":
-        """Fit the score by ridge regression, and then the confidence by logistic regression."""
+        """Fit the merit by ridge regression, and then the confidence by logistic regression."""
         if len(photos) < MIN_PHOTOS:
             return cls()
         candidates = [values for photo in photos for values in photo.features]
-        names = sorted({"person", *_SCORE, *(name for values in candidates for name in values)})
+        names = sorted({"person", *_PRIOR_MERIT, *(name for values in candidates for name in values)})
         features = np.array([[values.get(name, 0) for name in names] for values in candidates])
         cider = np.concatenate([photo.cider for photo in photos])
         costs = np.where(np.concatenate([photo.has_wrong_name for photo in photos]), _WRONG_NAME, 0)
 
         # Each photo counts once, however many candidates it has.
         weighted = features.T * np.concatenate([np.full(len(photo.cider), 1 / len(photo.cider)) for photo in photos])
-        usual = np.array([_SCORE.get(name, 0) for name in names])
-        residuals = cider - costs - features @ usual
-        change = np.linalg.solve(weighted @ features + _SCORE_PENALTY * np.eye(len(names)), weighted @ residuals)
-        merit = dict(zip(names, (usual + change).tolist(), strict=True))
+        prior_merit = np.array([_PRIOR_MERIT.get(name, 0) for name in names])
+        residuals = cider - costs - features @ prior_merit
+        change = np.linalg.solve(weighted @ features + _MERIT_PENALTY * np.eye(len(names)), weighted @ residuals)
+        merit = dict(zip(names, (prior_merit + change).tolist(), strict=True))
         merit["person"] += _naming_bonus(merit, photos)
 
         # Confidence matters for the candidates that get chosen, so those count most.
-        shares = np.concatenate([scipy.special.softmax(5 * _weighted(merit, photo.features)) for photo in photos])
+        chances = np.hstack([scipy.special.softmax(_SHARPNESS * _weighted(merit, photo.features)) for photo in photos])
         is_close = (cider >= CLOSE).astype(float)
-        prior = np.array([_CONFIDENCE.get(name, 0) for name in names])
+        prior_confidence = np.array([_PRIOR_CONFIDENCE.get(name, 0) for name in names])
 
         def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:
-            logits, distance = features @ weights, weights - prior
-            loss = shares @ (np.logaddexp(0, logits) - is_close * logits) + _CONFIDENCE_PENALTY * distance @ distance
-            errors = shares * (scipy.special.expit(logits) - is_close)
+            logits, distance = features @ weights, weights - prior_confidence
+            loss = chances @ (np.logaddexp(0, logits) - is_close * logits) + _CONFIDENCE_PENALTY * distance @ distance
+            errors = chances * (scipy.special.expit(logits) - is_close)
             return loss, errors @ features + 2 * _CONFIDENCE_PENALTY * distance
 
-        confidence = scipy.optimize.minimize(loss_and_gradient, prior, jac=True).x.tolist()
+        confidence = scipy.optimize.minimize(loss_and_gradient, prior_confidence, jac=True).x.tolist()
         return cls(merit, dict(zip(names, confidence, strict=True)), len(photos))
 
     def save(self, run: RunFolder) -> None:
@@ -169,5 +179,5 @@ class Chooser:
 
     @classmethod
     def load(cls, run: RunFolder) -> "Chooser":
-        """Only a run that finds subjects has one of its own."""
+        """Return the run's chooser, or the prior one for a run that does not find subjects."""
         return cls(**CHOOSER.read(run.chooser)) if run.chooser.exists() else cls()

@@ -52,7 +52,7 @@ class Draft:
     unsupported: list[str] | None = None  # titles, ages, relations and affiliations; None if they were not sought
     checks: list[str] = field(default_factory=list)  # what its editor should look at, besides `untraced` and `unmet`
     confidence: float | None = None
-    alpha: list[float] | None = None
+    alpha: list[float] | None = None  # the weights of the five components that guided it
     unchosen: str | None = None  # what plain search gave, if this was chosen among candidates
     people: list[tuple[str | None, float]] = field(default_factory=list)  # the likeliest in the photo; None is nobody
 
@@ -115,7 +115,7 @@ class PhotoDrafts(NamedTuple):
     alt_text: str = ""
 
     def pack(self) -> bytes:
-        choices = [[*choice[:-1], choice.draft.as_json()] for choice in self.choices]
+        choices = [[name, chance, sentence, draft.as_json()] for name, chance, sentence, draft in self.choices]
         drafts = [draft.as_json() for draft in self.drafts]
         return json.dumps([drafts, choices, self.best_guess.as_json(), self.alt_text]).encode()
 

@@ -20,7 +20,7 @@ from more_itertools import chunked, unique_everseen
 from pipeline.drafting import briefs
 from pipeline.drafting.baselines import UNTRAINED_WRITERS
 from pipeline.drafting.checks import check_written
-from pipeline.drafting.chooser import Candidate, Chooser, Sample, candidate_features
+from pipeline.drafting.chooser import Attempt, Candidate, Chooser, candidate_features
 from pipeline.drafting.draft import PhotoDrafts, PhotoRequest, StoryRequest
 from pipeline.drafting.editing import PhotoWork, finish_photo
 from pipeline.drafting.phrases import Consensus
@@ -39,15 +39,15 @@ from warehouse.trained.runs import PHRASES, RunFolder
 
 log = logging.getLogger(__name__)
 _MOST_SUBJECTS = 4  # of a photo; the candidates are shared among them
-_FEWEST_A_SUBJECT = 2  # captions: the decoder's own, and one that opens with the story's title for the person
+_FEWEST_PER_SUBJECT = 2  # captions: the decoder's own, and one that opens with the story's title for the person
 _WORTH_WRITING = 0.2  # a subject gets captions if it is at least this likely, as a share of the likeliest's probability
-_UNASKED_PENALTY = math.log(4)  # on the score, for each component that the template did not ask for
+_UNASKED_PENALTY = math.log(4)  # on the merit, for each component that the template did not ask for
 _DESCRIBED_AT_ONCE = 4  # photos
 Describe = Callable[[Sequence[bytes | None]], Sequence[Description | None]]
 
 
-def _captions_a_subject(candidates: int) -> int:
-    return min(candidates, max(_FEWEST_A_SUBJECT, candidates // _MOST_SUBJECTS))
+def _captions_per_subject(candidates: int) -> int:
+    return min(candidates, max(_FEWEST_PER_SUBJECT, candidates // _MOST_SUBJECTS))
 
 
 class _Ranked(NamedTuple):
@@ -56,12 +56,12 @@ class _Ranked(NamedTuple):
     request: PhotoRequest
     ranking: Ranking
     cast: Cast
-    taken: Counter[str]
+    taken: Counter[str]  # as in `PhotoWork`
 
 
 @dataclass(frozen=True)
 class Drafter:
-    """It can be pickled until it is first used, and then loads its run."""
+    """Drafts with one run or untrained writer. It can be pickled until it is first used, and then loads its run."""
 
     run: RunFolder | str  # a trained run, or the name of a writer that needs no training
     settings: Settings
@@ -127,7 +127,7 @@ class Drafter:
         count: int,
         describe: Describe | None = None,
     ) -> Iterator[PhotoWork]:
-        """Yield each photo with its candidates, checked and ranked."""
+        """Yield each photo with its candidates, checked and ranked. `count` is how many to ask the writer for."""
         ranked = [photo for request in stories for photo in self._rank_people(request, roster)]
         for chunk in chunked(ranked, _DESCRIBED_AT_ONCE if describe else None):
             if describe:
@@ -135,21 +135,20 @@ class Drafter:
             else:
                 descriptions = [photo.request.features.items.get(DESCRIPTIONS) for photo in chunk]
             photos = list(map(self._hear_witnesses, chunk, descriptions))
-            self._write_samples(photos, count)
-            self._check_samples(photos)
+            self._write_attempts(photos, count)
+            self._check_attempts(photos)
             for photo in photos:
                 self._rank_candidates(photo)
             yield from photos
 
     def _rank_people(self, request: StoryRequest, roster: Sequence[RosterEntry]) -> list[_Ranked]:
-        """A story's photos are ranked together, since a passage that suits one of them best says less of another."""
+        """Rank a story's people for all its photos at once, since a passage that suits one says less of another."""
         items = {name: item for photo in request.photos for name, item in photo.features.items.items()}
         sees_photos = "image" not in self.settings.decoding.zeroed
         clues = []
-        for features, *_ in request.photos:
-            clues.append(
-                PhotoClues(features.position.paragraphs_before, features.photo_vector if sees_photos else None)
-            )
+        for photo in request.photos:
+            vector = photo.features.photo_vector if sees_photos else None
+            clues.append(PhotoClues(photo.features.position.paragraphs_before, vector))
         rankings = self.ranker.rank(StoryClues(request.story, items.get("text"), items.get(PASSAGES)), clues)
         cast = Cast.of(request.story, roster)
         taken: Counter[str] = Counter()
@@ -173,11 +172,12 @@ class Drafter:
         evidence = None
         if witnesses.who or brief.allows("who"):
             evidence = briefs.who_is_shown(witnesses, photo.cast)
-        # A keyword or a file's name is also on the photo of a person's bicycle. It takes both models to say so.
-        is_about = None
+        # A keyword or a file's name may name a person on a photo of their bicycle. So if the vision model and the
+        # ranker both see no one, the photo is only about that person.
+        about = None
         shows_no_one = scene.shows_no_one and (photo.ranking.shows_no_one or features.photo_vector is None)
         if evidence and evidence.source in (KEYWORD, FILE_NAME) and shows_no_one:
-            evidence, is_about = None, evidence
+            evidence, about = None, evidence
 
         own_caption = None
         if witnesses.note and briefs.is_a_caption(witnesses.note, story.spacy_model):
@@ -191,21 +191,21 @@ class Drafter:
             ranking=photo.ranking,
             is_calibrated=self.ranker.is_calibrated,
             evidence=evidence,
-            is_about=is_about,
+            about=about,
             own_caption=own_caption,
             rough_note=None if own_caption else witnesses.note,
             alt_text=(description.scene or description.action) if description else "",
             taken=photo.taken,
         )
 
-    def _write_samples(self, photos: Sequence[PhotoWork], count: int) -> None:
+    def _write_attempts(self, photos: Sequence[PhotoWork], count: int) -> None:
         """Have the writer write for each photo's subjects, all in one call so that it can batch them."""
         jobs = [(photo, subject) for photo in photos for subject in self._subjects(photo, count)]
         wanted = [dataclasses.replace(photo.brief, subject=subject) for photo, subject in jobs]
-        per_subject = _captions_a_subject(count) if self.writer.follows_subject else count
+        per_subject = _captions_per_subject(count) if self.writer.follows_subject else count
         written = self.writer.write(wanted, max(1, per_subject))
         for (photo, _), brief, captions in zip(jobs, wanted, written, strict=True):
-            photo.samples += [Sample(brief, caption, is_plain=index == 0) for index, caption in enumerate(captions)]
+            photo.attempts += [Attempt(brief, caption, is_plain=index == 0) for index, caption in enumerate(captions)]
 
     def _subjects(self, photo: PhotoWork, count: int) -> list[Subject]:
         """Return whom to write of, the likeliest first."""
@@ -219,35 +219,35 @@ class Drafter:
             return [Subject(), *(subject._replace(is_given=True) for subject in steered)]
         if not must_name and (brief.template is not None or ranking.shows_no_one):
             return [Subject(NOBODY)]
-        options = ranking.options[: max(1, min(_MOST_SUBJECTS, count // _FEWEST_A_SUBJECT))]
+        options = ranking.options[: max(1, min(_MOST_SUBJECTS, count // _FEWEST_PER_SUBJECT))]
         least = _WORTH_WRITING * ranking.probabilities[options[0]]
         return [photo.subject_for(option) for option in options if ranking.probabilities[option] >= least]
 
-    def _check_samples(self, photos: Sequence[PhotoWork]) -> None:
+    def _check_attempts(self, photos: Sequence[PhotoWork]) -> None:
         """Make a candidate of each distinct caption. One that is made of parts has its sources, and needs no check."""
         jobs = []
         for photo in photos:
-            distinct = unique_everseen(photo.samples, key=lambda sample: sample.written.text)
-            jobs += [(photo, sample) for sample in distinct if not sample.written.parts]
-        captions = [(sample.written, sample.brief) for _, sample in jobs]
+            distinct = unique_everseen(photo.attempts, key=lambda attempt: attempt.written.text)
+            jobs += [(photo, attempt) for attempt in distinct if not attempt.written.parts]
+        captions = [(attempt.written, attempt.brief) for _, attempt in jobs]
         checked = check_written(captions, self.name, self.settings.labels.spacy_model)
-        for (photo, sample), result in zip(jobs, checked, strict=True):
-            photo.candidates.append(Candidate(sample, result))
+        for (photo, attempt), result in zip(jobs, checked, strict=True):
+            photo.candidates.append(Candidate(attempt, result))
 
     def _rank_candidates(self, photo: PhotoWork) -> None:
-        """Order a photo's candidates: the soundest first, and then by the template and the score."""
+        """Order a photo's candidates by their faults, missing components, being too long and merit, in that order."""
         candidates = photo.candidates
         if not candidates:
             return
-        features = candidate_features(candidates, photo.samples, photo.ranking, self.consensus)
-        scores, confidences = self.chooser.scores(features), self.chooser.confidences(features)
+        features = candidate_features(candidates, photo.attempts, photo.ranking, self.consensus)
+        merits, confidences = self.chooser.merits(features), self.chooser.confidences(features)
 
         def sort_key(index: int) -> tuple[object, ...]:
-            checked, brief = candidates[index].checked, candidates[index].sample.brief
+            checked, brief = candidates[index].checked, candidates[index].attempt.brief
             unmet = checked.draft.unmet.keys() - brief.facts.keys()
             unasked = set(checked.draft.components) - brief.asked if brief.template else set()
             is_too_long = 0 < brief.max_characters < len(checked.draft.caption)
-            return checked.faults, len(unmet), is_too_long, _UNASKED_PENALTY * len(unasked) - scores[index]
+            return checked.faults, len(unmet), is_too_long, _UNASKED_PENALTY * len(unasked) - merits[index]
 
         order = sorted(range(len(candidates)), key=sort_key)
         photo.candidates = [candidates[index] for index in order]

@@ -10,9 +10,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from more_itertools import unique_everseen
+
 from pipeline.drafting import checks
 from pipeline.drafting.briefs import subject_of
-from pipeline.drafting.chooser import Candidate, Features, Sample
+from pipeline.drafting.chooser import Attempt, Candidate, Features
 from pipeline.drafting.draft import Choice, Draft, PhotoDrafts
 from pipeline.drafting.second_sentence import context_sentences, introductions
 from pipeline.drafting.trace import contains
@@ -26,7 +28,7 @@ from pipeline.writers.rules import RulesWriter, labels_of, with_phrases
 
 SURE = 0.9  # the calibrated probability at which a person is named without a witness
 _UNSURE = 0.6  # the probability of its subject below which a best guess says that it is unsure
-_LISTED = 3  # subjects
+_LISTED = 3  # how many of the likeliest subjects an editor is told of
 _MOST_ALTERNATIVES = 20
 _ALIKE = 0.6  # the share of words in common at which two captions say the same
 _BLANK_NAME = Part("[name]", "who")
@@ -39,20 +41,20 @@ class PhotoWork:
     brief: Brief  # without a subject
     cast: Cast
     ranking: Ranking
-    is_calibrated: bool
-    evidence: Evidence | None
-    is_about: Evidence | None  # the people whom a witness names, on a photo that shows no one
+    is_calibrated: bool  # whether the ranking's probabilities may be taken at their word
+    evidence: Evidence | None  # who is shown, if a witness says
+    about: Evidence | None  # the people whom a witness names, on a photo that shows no one
     own_caption: str | None  # the photographer's note, if it is a caption already
     rough_note: str | None  # the note, if it is not
     alt_text: str
-    taken: Counter[str]  # the captions and sentences of the story's earlier photos
-    samples: list[Sample] = field(default_factory=list)
+    taken: Counter[str]  # the best guesses and second sentences that the story's earlier photos have used
+    attempts: list[Attempt] = field(default_factory=list)
     candidates: list[Candidate] = field(default_factory=list)  # the best first; the next two lists go with it
     features: list[Features] = field(default_factory=list)
     confidences: list[float] = field(default_factory=list)
 
     def subject_for(self, option: int) -> Subject:
-        """Return one of the ranking's options as a subject that is only likely."""
+        """Return the person with this index in the story, or `NOBODY`, as a subject that is only likely."""
         probability = float(self.ranking.probabilities[option])
         if option < 0:
             return Subject(option, probability=probability)
@@ -61,33 +63,31 @@ class PhotoWork:
 
     @property
     def likeliest(self) -> list[tuple[str | None, float]]:
-        people = self.brief.story.people
-        names = [(None if option == NOBODY else people[option].name) for option in self.ranking.options[:_LISTED]]
-        probabilities = self.ranking.probabilities[self.ranking.options[:_LISTED]].tolist()
-        return list(zip(names, probabilities, strict=True))
+        """Return the likeliest subjects' names and probabilities. The name None is nobody."""
+        options = self.ranking.options[:_LISTED]
+        names = [(None if option == NOBODY else self.brief.story.people[option].name) for option in options]
+        return list(zip(names, self.ranking.probabilities[options].tolist(), strict=True))
 
 
-def finish_photo(photo: PhotoWork, choices: int, *, is_choosing: bool) -> PhotoDrafts:
-    """Return the photo's drafts, with one for each of the likeliest `choices` people, and note what they have taken."""
-    editor = _Editor(photo)
-    people = photo.ranking.people[:choices] if photo.brief.allows("who") else []
-    options = [editor.choice(person) for person in people]
-    drafts = [*editor.first_drafts(), *(choice.draft for choice in options[:_LISTED] if editor.offers_people)]
-    drafts += editor.alternatives()
-    best_guess = editor.best_guess(is_choosing=is_choosing)
+def finish_photo(photo: PhotoWork, choice_count: int, *, is_choosing: bool) -> PhotoDrafts:
+    """Return the photo's drafts and a choice for each of the likeliest people. Add what they use to `photo.taken`."""
+    maker = _DraftMaker(photo)
+    people = photo.ranking.people[:choice_count] if photo.brief.allows("who") else []
+    choices = [maker.choice(person) for person in people]
+    drafts = [*maker.first_drafts(), *(choice.draft for choice in choices[:_LISTED] if maker.offers_people)]
+    drafts += maker.alternatives()
+    best_guess = maker.best_guess(is_choosing=is_choosing)
 
     photo.taken[best_guess.caption] += 1
     photo.taken.update(part.text for part in drafts[0].parts if part.kind == "context")
-    distinct = {draft.caption: draft for draft in reversed(drafts)}
-    drafts = [distinct[caption] for caption in dict.fromkeys(draft.caption for draft in drafts)]
-    return PhotoDrafts(drafts, options, best_guess, photo.alt_text)
+    distinct = list(unique_everseen(drafts, key=lambda draft: draft.caption))
+    return PhotoDrafts(distinct, choices, best_guess, photo.alt_text)
 
 
-class _Editor:
+class _DraftMaker:
     def __init__(self, photo: PhotoWork) -> None:
         self.photo = photo
         self.brief = photo.brief
-        self.taken = photo.taken
         self.evidence_checks = list(checks.evidence_checks(photo.evidence, self.brief.story)) if photo.evidence else []
 
     def _draft_of(self, parts: Sequence[Part], brief: Brief) -> Draft:
@@ -96,20 +96,20 @@ class _Editor:
 
     def _by_rules(self, subject: Subject, *, for_editor: bool = True) -> Draft:
         people = [known.person for known in subject.people if known.person is not None]
-        context = context_sentences(self.brief, people, self.taken) if for_editor else []
-        if self.photo.is_about and not subject.parts:
-            about = [known.person for known in self.photo.is_about.people if known.person is not None]
-            context = [*introductions(self.brief.story, about), *context]
+        context = context_sentences(self.brief, people, self.photo.taken) if for_editor else []
+        if self.photo.about and not subject.parts:
+            about_people = [known.person for known in self.photo.about.people if known.person is not None]
+            context = [*introductions(self.brief.story, about_people), *context]
         brief = dataclasses.replace(self.brief, subject=subject, context=context, for_editor=for_editor)
         ((written,),) = RulesWriter().write([brief], 1)
         if any(part.source == EDITOR for part in written.parts):
             draft = self._draft_of(written.parts, brief)  # The editor's own words may be anything.
         else:
             draft = checks.basic_draft(written.text, labels_of(written.parts, brief.story), brief, written.parts)
-        return self._told(dataclasses.replace(draft, unsupported=[]), list(checks.source_checks(draft.parts)))
+        return self._with_checks(dataclasses.replace(draft, unsupported=[]), list(checks.source_checks(draft.parts)))
 
-    def _told(self, draft: Draft, warnings: Sequence[str], confidence: float | None = None) -> Draft:
-        """Add what the editor should know to a draft."""
+    def _with_checks(self, draft: Draft, warnings: Sequence[str], confidence: float | None = None) -> Draft:
+        """Return the draft with these warnings first among its checks, the likeliest people and any `confidence`."""
         return dataclasses.replace(
             draft,
             checks=[*warnings, *draft.checks],
@@ -135,17 +135,16 @@ class _Editor:
 
     def _of_candidate(self, index: int, warnings: Sequence[str] = ()) -> Draft:
         candidate = self.photo.candidates[index]
-        draft = self._with_facts(candidate.checked.draft, candidate.sample.brief)
-        draft = dataclasses.replace(draft, unchosen=self.photo.samples[0].written.text)
-        return self._told(draft, warnings, self.photo.confidences[index])
+        draft = self._with_facts(candidate.checked.draft, candidate.attempt.brief)
+        draft = dataclasses.replace(draft, unchosen=self.photo.attempts[0].written.text)
+        return self._with_checks(draft, warnings, self.photo.confidences[index])
 
     def _sound_candidates(self, subject: Subject) -> Iterator[int]:
         """Yield the indices of the faultless candidates that name these people and no others."""
         wanted = {known.person for known in subject.people} - {None}
         for index, candidate in enumerate(self.photo.candidates):
-            is_of_subject = (
-                candidate.sample.brief.subject.is_given if subject.is_given else candidate.subject != STRANGER
-            )
+            was_given = candidate.attempt.brief.subject.is_given
+            is_of_subject = was_given if subject.is_given else candidate.subject != STRANGER
             if is_of_subject and set(candidate.checked.named) == wanted and not any(candidate.checked.faults):
                 yield index
 
@@ -181,14 +180,18 @@ class _Editor:
         return not self.photo.evidence and (is_of_someone or "who" in self.brief.asked) and self.brief.allows("who")
 
     def first_drafts(self) -> list[Draft]:
+        """Return an editor's leading drafts, for the first case that holds.
+
+        A witness says who is shown; a witness says whom the photo is about; the ranker is sure; a name is needed, and
+        is left blank; or nobody is named. A photographer's own caption goes first, unless it omits a surer name.
+        """
         photo, scene = self.photo, self.brief.scene
         if photo.evidence:
             subject = subject_of(photo.evidence, self.brief.story)
-            drafts = [
-                self._told(draft, self.evidence_checks) for draft in (self._draft_for(subject), self._by_rules(subject))
-            ]
-        elif photo.is_about:
-            drafts = [self._by_rules(Subject()), self._by_rules(subject_of(photo.is_about, self.brief.story))]
+            drafts = [self._draft_for(subject), self._by_rules(subject)]
+            drafts = [self._with_checks(draft, self.evidence_checks) for draft in drafts]
+        elif photo.about:
+            drafts = [self._by_rules(Subject()), self._by_rules(subject_of(photo.about, self.brief.story))]
         elif (person := self._sure_person()) is not None:
             drafts = [self.choice(person).draft]
         elif self._needs_a_name:
@@ -198,7 +201,7 @@ class _Editor:
         else:
             drafts = [self._draft_for(Subject()), self._by_rules(Subject())]
         if photo.rough_note:  # It may say more than a draft can take from it, such as "not before Friday".
-            drafts = [self._told(draft, [checks.note_check(photo.rough_note)]) for draft in drafts]
+            drafts = [self._with_checks(draft, [checks.note_check(photo.rough_note)]) for draft in drafts]
         if photo.own_caption:
             # The tags and the editor are surer of the names than an old or borrowed description is.
             named = photo.evidence.people if photo.evidence and photo.evidence.source != NOTE else ()
@@ -210,9 +213,10 @@ class _Editor:
     def _own_caption(self, note: str) -> Draft:
         brief = dataclasses.replace(self.brief, template=None)
         draft = self._with_facts(self._draft_of([Part(note, "action", NOTE)], brief), brief)
-        return self._told(dataclasses.replace(draft, unmet={}), [checks.FROM_NOTE_CHECK])
+        return self._with_checks(dataclasses.replace(draft, unmet={}), [checks.FROM_NOTE_CHECK])
 
     def choice(self, index: int) -> Choice:
+        """Return the draft that names the story's person with this index. The other of a pair is left blank."""
         story, subject = self.brief.story, self.photo.subject_for(index)
         if self.brief.scene.subject_kind == PAIR and not self.photo.evidence:
             subject = subject._replace(parts=(*subject.parts, Part(" and "), _BLANK_NAME), is_plural=True)
@@ -220,7 +224,7 @@ class _Editor:
         else:
             draft = self._draft_for(subject)
         person = story.people[index]
-        draft = self._told(draft, [checks.likely_check(person.name, subject.probability)])
+        draft = self._with_checks(draft, [checks.likely_check(person.name, subject.probability)])
         return Choice(person.name, subject.probability, story.sentence_at(person.introduction[0]), draft)
 
     @property
@@ -242,31 +246,35 @@ class _Editor:
                 continue
             said.append(words)
             warnings = [] if self._is_witnessed(candidate) else [checks.UNWITNESSED_CHECK]
-            drafts.append(self._of_candidate(index, [*warnings, *self._subject_checks(candidate.checked.named, 1)]))
+            drafts.append(self._of_candidate(index, [*warnings, *self._subject_checks(checked.named, sure=1)]))
         return drafts
 
-    def _subject_checks(self, named: Sequence[int], sure: float) -> list[str]:
+    def _subject_checks(self, named: Sequence[int], sure: float = _UNSURE) -> list[str]:
+        """Return the warnings about a witness's names, or else one if the `named` are less likely than `sure`."""
         if self.photo.evidence:
             return self.evidence_checks
         probability = self.photo.ranking.probabilities[list(named) or [NOBODY, STRANGER]].sum()
         return [checks.unsure_check(self.photo.likeliest)] if probability < sure and self.brief.story.people else []
 
     def best_guess(self, *, is_choosing: bool) -> Draft:
-        """Return the best caption that another photo of the story has not taken, or else the one by the rules."""
+        """Return the best usable candidate, or else the draft by the rules.
+
+        Unless `is_choosing`, the first candidate is taken whatever its faults. If no witness says who is shown, a
+        caption that another photo has taken gives way to one that is as sound.
+        """
         photo = self.photo
-        plain = photo.samples[0]
+        plain = photo.attempts[0]
         usable = [index for index, candidate in enumerate(photo.candidates) if not candidate.checked.faults.is_unusable]
         if photo.candidates and not is_choosing:
-            draft = self._of_candidate(0, self._subject_checks(photo.candidates[0].checked.named, _UNSURE))
+            draft = self._of_candidate(0, self._subject_checks(photo.candidates[0].checked.named))
             log_prob = plain.written.mean_log_prob
-            return dataclasses.replace(
-                draft, unchosen=None, confidence=None if log_prob is None else math.exp(log_prob)
-            )
+            confidence = None if log_prob is None else math.exp(log_prob)
+            return dataclasses.replace(draft, unchosen=None, confidence=confidence)
         if not usable:
             subject = plain.brief.subject
             draft = self._by_rules(subject, for_editor=False)
             named = [subject.option] if subject.option >= 0 else []
-            draft = self._told(draft, self._subject_checks(named, _UNSURE), subject.probability)
+            draft = self._with_checks(draft, self._subject_checks(named), subject.probability)
             if photo.candidates:
                 draft = dataclasses.replace(
                     draft, unchosen=plain.written.text, alpha=plain.written.alpha, confidence=None
@@ -276,9 +284,9 @@ class _Editor:
         best = photo.candidates[usable[0]].checked
         as_sound = [index for index in usable if photo.candidates[index].checked.faults == best.faults]
         as_full = [index for index in as_sound if photo.candidates[index].checked.draft.unmet == best.draft.unmet]
-        fresh = [index for index in as_full if photo.candidates[index].checked.draft.caption not in self.taken]
+        fresh = [index for index in as_full if photo.candidates[index].checked.draft.caption not in photo.taken]
         index = fresh[0] if fresh and not photo.evidence else usable[0]
-        return self._of_candidate(index, self._subject_checks(photo.candidates[index].checked.named, _UNSURE))
+        return self._of_candidate(index, self._subject_checks(photo.candidates[index].checked.named))
 
 
 def _tells(draft: Draft, fact: Part) -> bool:
@@ -287,4 +295,5 @@ def _tells(draft: Draft, fact: Part) -> bool:
         labels = ("DATE",) if fact.kind == "when" else ("GPE", "FAC", "LOC")
         if any(traced.label in labels for traced in draft.traces):
             return True
-    return contains(draft.caption, fact.text.partition(" ")[2] or fact.text)
+    _, _, after_preposition = fact.text.partition(" ")
+    return contains(draft.caption, after_preposition or fact.text)

@@ -43,7 +43,7 @@ class Job(NamedTuple):
 
     story: Story
     photos: tuple[CachedPhoto, ...]
-    number: int
+    number: int  # this photo's index in `photos`
     group: str  # a digest of the story and of all those photos
 
     @property
@@ -62,13 +62,13 @@ def jobs_of(workload: Workload, guidances: Sequence[str], *, together: bool) -> 
                     keys = SampleKeys.of(sample).unplaced() if decoding.ignore_position else SampleKeys.of(sample)
                     witnesses = witnesses_of(sample, use_metadata=decoding.photo_metadata)
                     photos[sample] = CachedPhoto(keys, witnesses, _template(sample, guidance))
-            everyone = tuple(dict.fromkeys(photos.values()))
-            shared_key = digest(everyone, story.date)
+            all_photos = tuple(dict.fromkeys(photos.values()))
+            group = digest(all_photos, story.date)
             for sample, photo in photos.items():
                 if together:
-                    yield sample, guidance, Job(story, everyone, everyone.index(photo), shared_key)
+                    yield sample, guidance, Job(story, all_photos, all_photos.index(photo), group)
                 else:
-                    yield sample, guidance, Job(story, (photo,), 0, digest([photo], story.date))
+                    yield sample, guidance, Job(story, (photo,), number=0, group=digest([photo], story.date))
 
 
 def _template(sample: Sample, guidance: str) -> Template | None:
@@ -84,7 +84,7 @@ class CachedDrafter:
     drafter: Drafter
     cache: FeatureCache
     roster: Sequence[RosterEntry] = ()
-    _last: dict[str, list[PhotoDrafts]] = field(default_factory=dict)  # a story's photos may span two chunks
+    _last: dict[str, list[PhotoDrafts]] = field(default_factory=dict)  # by group, which may span two chunks
     chunk_size = 64
 
     @property
@@ -98,6 +98,7 @@ class CachedDrafter:
         return StoryRequest(job.story, photos)
 
     def drafts(self, jobs: Sequence[Job]) -> list[PhotoDrafts]:
+        """Return each job's drafts. Each group is drafted once, and the last is kept for the next call."""
         new = {job.group: job for job in jobs if job.group not in self._last}
         drafted = self.drafter.draft([self.request(job) for job in new.values()], self.roster)
         by_group = self._last | {group: take(len(job.photos), drafted) for group, job in new.items()}
@@ -115,14 +116,15 @@ def roster_of(settings: Settings) -> tuple[RosterEntry, ...]:
 
 
 def generate_captions(workspace: Workspace, run: RunFolder, workload: Workload) -> WorkSummary[Drafted]:
+    """Draft what the store lacks, and write the run's parts of the tables `captions` and `traces`."""
     settings, build = workspace.settings, workload.build
     run.check_encoders(build.details.encoders)
     roster = roster_of(settings)
     features = (*settings.features_read, *settings.description_features)
     versions = cache_versions_read(build, settings)
-    described = [build.cache_versions[FEATURES[name].item_kind] for name in settings.description_features]
+    description_versions = [build.cache_versions[FEATURES[name].item_kind] for name in settings.description_features]
     plugins = DECODERS.stamps(settings.decoder.decoder)
-    identity = (run.identity, versions, described, build.stores[ARTICLE_LABELS], plugins, roster)
+    identity = (run.identity, versions, description_versions, build.stores[ARTICLE_LABELS], plugins, roster)
     store = workspace.store(DRAFTS, settings.decoding, *identity)
 
     def jobs() -> Iterator[tuple[Sample, str, Job]]:

@@ -36,7 +36,7 @@ def count_phrases(captions: Iterable[str], earlier: Iterable[Phrase] = ()) -> It
 class Consensus:
     def __init__(self, phrases: Iterable[Phrase]) -> None:
         self._counts = {phrase.words: phrase.captions for phrase in phrases}
-        self._captions = self._counts.get("", 1) + 1
+        self._captions = self._counts.get("", 1) + 1  # The empty phrase counts the training captions.
 
     def _weights(self, captions: Sequence[list[str]], order: int) -> np.ndarray:
         """Return [captions, phrases]: each phrase's count times its inverse document frequency."""
@@ -49,11 +49,11 @@ class Consensus:
                 row[columns[phrase]] = count * math.log(self._captions / self._counts.get(phrase, 1))
         return weights
 
-    def agreement(self, candidates: Sequence[str], samples: Sequence[str]) -> np.ndarray:
-        """Return [candidates, samples], from 0 to 1."""
-        captions = [prepare(caption).split() for caption in (*candidates, *samples)]
-        split = [len(candidates)]
-        total = np.zeros((len(candidates), len(samples)))
+    def agreement(self, candidates: Sequence[str], others: Sequence[str]) -> np.ndarray:
+        """Return [candidates, others]: each pair's CIDEr-D divided by 10, which is from 0 to 1."""
+        captions = [prepare(caption).split() for caption in (*candidates, *others)]
+        split = [len(candidates)]  # Below, `ours` are the candidates and `theirs` the others.
+        total = np.zeros((len(candidates), len(others)))
         for order in ORDERS:
             weights = self._weights(captions, order)
             ours, theirs = np.split(weights, split)

@@ -8,7 +8,7 @@ from pipeline.subjects.names import Span, folded
 from pipeline.subjects.people import Story
 from pipeline.writers.brief import Brief
 
-_CONTEXT_WORDS = range(8, 41)
+_CONTEXT_WORDS = range(8, 41)  # the lengths that a second sentence may have
 # A sentence that quotes, asks or leans on the one before it cannot stand alone: "He said that…", "But the plan…".
 _NOT_ALONE = re.compile(
     r"[“”\"?!:\[\]]|http|\b(?:I|[Ww]e|[Oo]ur|[Yy]our?|me|my|us|also|however|(?:he|she|they) (?:said|says|added))\b"
@@ -33,14 +33,14 @@ def context_sentences(brief: Brief, people: Sequence[int], used: Counter[str]) -
     mentions = [span for index in people for span in story.people[index].mentions]
     surnames = [(start, end) for start, end in mentions if " " not in story.text[start:end]]
     names = [span for person in story.people for span in person.mentions]
-    names += [mention[:2] for mention in story.labels.mentions if mention.label == "PERSON"]
+    names += [(mention.start, mention.end) for mention in story.labels.mentions if mention.label == "PERSON"]
     other_names = [name for name in names if not _overlaps(surnames, name)]
     headline = _topic_words(story.text.partition("\n")[0])
-    seen = _topic_words(brief.scene.subject) if brief.scene.shows_no_one else set()
+    things_shown = _topic_words(brief.scene.subject) if brief.scene.shows_no_one else set()
 
-    first = story.offset_after(0)
+    body_start = story.offset_after(paragraphs=0)
     scored = []
-    for order, span in enumerate(span for span in story.labels.sentences if span[0] >= first):
+    for order, span in enumerate(span for span in story.labels.sentences if span[0] >= body_start):
         sentence = _DATELINE.sub("", story.text[slice(*span)])
         is_about_them = _overlaps(surnames, span)
         if not _can_stand_alone(sentence) or _overlaps(other_names, span):
@@ -53,7 +53,7 @@ def context_sentences(brief: Brief, people: Sequence[int], used: Counter[str]) -
         if order > 0 and _REFERS_BACK.match(sentence):
             score -= 1.5
         score += sum(1 / (1 + rank) for rank, passage in enumerate(brief.passages) if _overlaps([passage], span))
-        if seen & _topic_words(sentence):
+        if things_shown & _topic_words(sentence):
             score += 3
         scored.append((2 * used[sentence] - score, sentence))
     return [sentence for _, sentence in sorted(scored)]

@@ -12,8 +12,8 @@ from pipeline.settings.drafting import STYLE_SETTINGS, DecodingSettings
 from pipeline.settings.templates import AUTO
 from warehouse.trained.runs import HOUSE_STYLE, RunFolder
 
-_LEAST = 10  # captions that must have a form for it to be the style
-_KNOWN_LENGTH = 100  # captions, from which the longest is taken for a limit
+_FEWEST_USES = 10  # captions that must have a form for it to be the style
+_KNOWN_LENGTH = 100  # with this many captions, the longest is taken for the archive's limit
 MONTHS = calendar.month_name[1:]
 _AP_MONTHS = ("Jan.", "Feb.", "March", "April", "May", "June", "July", "Aug.", "Sept.", "Oct.", "Nov.", "Dec.")
 _MONTH = "|".join(map(re.escape, [*MONTHS, *_AP_MONTHS]))
@@ -73,7 +73,7 @@ def _place_styles(captions: Iterable[str]) -> Iterator[str]:
 
 
 def _credit_styles(credits: Iterable[str]) -> Iterator[str]:
-    """Only the form is learned. A photo may be an agency's, so the archive's own outlet is never assumed."""
+    """Yield each credit's form alone. A photo may be an agency's, so the archive's own outlet is never assumed."""
     for credit in credits:
         if lead_in := _CREDIT_LEAD_IN.match(credit):
             yield f"({lead_in.group()}{{creator}})"
@@ -84,10 +84,9 @@ def _credit_styles(credits: Iterable[str]) -> Iterator[str]:
 
 
 def _usual(styles: Iterable[str], otherwise: str) -> str:
-    for style, count in Counter(styles).most_common(1):
-        if count >= _LEAST:
-            return style
-    return otherwise
+    """Return the commonest style, if enough captions have it."""
+    commonest = Counter(styles).most_common(1)
+    return next((style for style, count in commonest if count >= _FEWEST_USES), otherwise)
 
 
 @dataclass(frozen=True)
@@ -109,7 +108,7 @@ class HouseStyle:
         )
 
     def under(self, settings: DecodingSettings) -> "HouseStyle":
-        """Return the style with what the settings say in place of what was learned."""
+        """Return the style with each setting in place of what was learned, unless that setting is `auto` or 0."""
         values = {name: getattr(settings, name) for name in STYLE_SETTINGS}
         return dataclasses.replace(self, **{name: value for name, value in values.items() if value not in (AUTO, 0)})
 
@@ -131,7 +130,7 @@ class HouseStyle:
         stands_alone = self.place_style == "ap" and ", ".join(parts[-2:]) in _AP_CITIES
         if len(parts) > 1 and (self.place_style == "local" or stands_alone):
             parts.pop()
-        elif len(parts) > 1 and self.place_style == "ap" and (is_american or parts[-1] != "Georgia"):
+        elif len(parts) > 1 and self.place_style == "ap" and (is_american or parts[-1] != "Georgia"):  # also a country
             parts[-1] = _AP_STATES.get(parts[-1], parts[-1])
         return ", ".join(parts)
 
@@ -153,6 +152,6 @@ class HouseStyle:
 
     @classmethod
     def load(cls, run: RunFolder) -> "HouseStyle":
-        """Only a run that finds subjects has one."""
+        """Return the run's style, or the default one for a run that does not find subjects."""
         stored = HOUSE_STYLE.read(run.house_style) if run.house_style.exists() else {}
         return cls(**{name: stored[name] for name in STYLE_SETTINGS if name in stored})

@@ -15,7 +15,7 @@ ARTICLE, SUPPLIED, DATED, UNTRACED = "article", "supplied", "date", "untraced"
 BLANK = re.compile(r"\[(?:name|place|date|subject)\]")
 _TRIMMED = re.compile(r"^(?:[Tt]he|[Aa]n?) |['’]s$")  # "the Senate's" is sought as "Senate"
 _WORD_OR_NUMBER = re.compile(r"\w+(?:[.,:]\d+)*")  # "Lund", "1,500" and "7:30"
-_SENTENCE_START = re.compile(r"(?:^|[.!?:]\s)[\s\"“‘'(]*$")
+_SENTENCE_START = re.compile(r"(?:^|[.!?:]\s)[\s\"“‘'(]*$")  # text after which a sentence begins: "She left. “"
 _UNITS = {"$": r"\$|dollar", "€": "€|euro", "£": "£|pound", "%": "%|per ?cent"}
 # A caption often shortens a title or a state that its story spells out.
 _LONG_FORMS = dict(
@@ -35,7 +35,7 @@ class Traced(NamedTuple):
     label: str
     start: int
     end: int
-    source: str
+    source: str  # ARTICLE, SUPPLIED by a witness, DATED for the day of publication, or UNTRACED
     article_start: int | None = None
     article_end: int | None = None
     sentence: str | None = None
@@ -74,18 +74,18 @@ def spelled_out(words: str, text: str) -> str:
 
 def _checkable(caption: str, labels: CaptionLabels) -> list[Mention]:
     """Return spaCy's entities, and the capitalised words and numbers that it missed."""
-    blanks = [blank.span() for blank in BLANK.finditer(caption)]
     # An L or R stands for left or right.
     mentions = [mention for mention in labels.mentions if not re.fullmatch(r"[\WLR]*", mention.text)]
-    mentions = [m for m in mentions if not any(start < m.end and m.start < end for start, end in blanks)]
+    for blank in BLANK.finditer(caption):
+        mentions = [mention for mention in mentions if mention.end <= blank.start() or blank.end() <= mention.start]
     for word in _WORD_OR_NUMBER.finditer(caption):
         if any(mention.start <= word.start() < mention.end for mention in labels.mentions):
             continue
         opens_with_a_name = word.start() == 0 and labels.tags[:1] == ["PROPN"]
-        needs_no_capital = opens_with_a_name or not _SENTENCE_START.search(caption[: word.start()])
+        capital_shows_a_name = opens_with_a_name or not _SENTENCE_START.search(caption[: word.start()])
         if word.group()[0].isdigit():
             mentions.append(Mention(*word.span(), "NUMBER", word.group()))
-        elif word.group()[0].isupper() and len(word.group()) > 1 and needs_no_capital:
+        elif word.group()[0].isupper() and len(word.group()) > 1 and capital_shows_a_name:
             mentions.append(Mention(*word.span(), "NAME", word.group()))
     return sorted(mentions)
 
@@ -94,7 +94,7 @@ def _means_the_same(mention: Mention, match: re.Match[str]) -> bool:
     """Check what the search ignores: case (Brown is not brown, nor US us) and a number's unit, such as $ or %."""
     if match.group().islower() and (mention.label in ("PERSON", "GPE") or re.fullmatch("[A-Z]+", mention.text)):
         return False
-    around = match.string[max(0, match.start() - 2) : match.end() + 14].lower()
+    around = match.string[max(0, match.start() - 2) : match.end() + 14].lower()  # room for "$" or " dollars"
     return all(re.search(pattern, around) for sign, pattern in _UNITS.items() if sign in mention.text)
 
 

@@ -4,7 +4,7 @@ import datetime
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,7 +32,7 @@ _EDITORS_DRAFTS = 4  # kept in the table: the first, and one for each of the thr
 class DraftRow(NamedTuple):
     sample: Sample
     guidance: str
-    draft: Draft
+    draft: Draft  # the one that is scored
     for_editor: PhotoDrafts | None = None
 
 
@@ -69,10 +69,8 @@ class Workload:
                 first = of_article[0]
                 date = datetime.date.fromisoformat(str(first.date)) if first.date else None
                 labels = cache.labels(article.article_key)
-                yield (
-                    Story(article.text, labels, bool(first.headline), self.settings.labels.spacy_model, date),
-                    of_article,
-                )
+                story = Story(article.text, labels, bool(first.headline), self.settings.labels.spacy_model, date)
+                yield story, of_article
 
     def seen_by(self, run: RunFolder) -> set[str]:
         """Return the ids of this build's articles whose text the run was trained on."""
@@ -94,25 +92,21 @@ class Workload:
 
 
 def witnesses_of(sample: Sample, *, use_metadata: bool) -> Witnesses:
-    """A build hears no note, keyword or file name, since in an archive those often hold the published caption."""
+    """Return a sample's witnesses, but no note, keyword or file name, which often hold the published caption."""
+    given = Witnesses(who=sample.given_who, when=sample.given_when, where=sample.given_where)
     if not use_metadata:
-        return Witnesses(who=sample.given_who, when=sample.given_when, where=sample.given_where)
-    return Witnesses(
-        who=sample.given_who,
-        when=sample.given_when,
-        where=sample.given_where,
-        tags=People.unpack(sample.photo_people),
-        taken=str(sample.photo_taken) if sample.photo_taken else None,
-        place=sample.photo_place,
-    )
+        return given
+    taken = str(sample.photo_taken) if sample.photo_taken else None
+    return replace(given, tags=People.unpack(sample.photo_people), taken=taken, place=sample.photo_place)
 
 
 def _caption_row(keys: dict[str, Any], row: DraftRow) -> Caption:
-    draft, editors = row.draft, None
+    draft = row.draft
+    editor_drafts = None
     if row.for_editor:
         drafts = row.for_editor.drafts[:_EDITORS_DRAFTS]
         fields = [{"caption": one.caption, "checks": one.warnings, "confidence": one.confidence} for one in drafts]
-        editors = json.dumps(fields, ensure_ascii=False)
+        editor_drafts = json.dumps(fields, ensure_ascii=False)
     return Caption(
         **keys,
         **alpha_columns(draft.alpha),
@@ -129,7 +123,7 @@ def _caption_row(keys: dict[str, Any], row: DraftRow) -> Caption:
         checks="; ".join(draft.checks) or None,
         people=json.dumps(draft.people, ensure_ascii=False) if draft.people else None,
         alt_text=(row.for_editor and row.for_editor.alt_text) or None,
-        editor_drafts=editors,
+        editor_drafts=editor_drafts,
     )
 
 

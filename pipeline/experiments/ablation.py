@@ -1,7 +1,7 @@
 """Forecasts an ablation's time, and summarises its runs as the table `ablations` and the paper's Tables 3, 8 and 10.
 
-The forecast is the arithmetic of the stages over this machine's rate of multiplying matrices. Only encoding, training
-and drafting are counted. They take nearly all the time of an ablation that needs a forecast.
+The forecast divides each stage's floating-point operations by this machine's rate of multiplying matrices. Only
+encoding, training and drafting are counted. They take nearly all the time of an ablation that needs a forecast.
 """
 
 import logging
@@ -40,8 +40,8 @@ _ENCODING_EFFICIENCY = 0.85
 _TRAINING_EFFICIENCY = 0.6
 _DRAFTING_EFFICIENCY = 0.4
 _CAPTION_TOKENS = 25  # the 18 words of the paper's mean caption
-_HOURS = "hours_an_epoch"
-_GAP_TO_FULL = "cider_minus_full"
+_HOURS_METRIC = "hours_an_epoch"
+_GAP_METRIC = "cider_minus_full"  # a variant's CIDEr less that of the variant `full`
 
 
 def operations(stage: str, settings: Settings, article_lengths: Sequence[int], photos: Counter[str]) -> float:
@@ -54,7 +54,7 @@ def operations(stage: str, settings: Settings, article_lengths: Sequence[int], p
             return rows * size.operations_per_row / _ENCODING_EFFICIENCY
     if stage == "TrainDecoder":
         training = settings.training
-        examples = training.steps * training.batch_size or training.epochs * photos["train"]
+        examples = training.steps * training.batch_size or training.epochs * photos["train"]  # `steps` is 0 if not set
         # The backward pass costs twice the forward one.
         return 3 * examples * _forward_pass(settings, article_lengths) / _TRAINING_EFFICIENCY
     if stage == "GenerateCaptions":
@@ -152,10 +152,10 @@ def variant_scores(
         values_of = defaultdict(list)  # for each metric, its value with each seed
         for score in scores:
             values_of[score.metric].append(score.value)
-        values_of[_HOURS] = [run.trained.details.seconds_an_epoch / 3600 for run in runs]
+        values_of[_HOURS_METRIC] = [run.trained.details.seconds_an_epoch / 3600 for run in runs]
         if FULL in runs_of and variant != FULL:
-            estimates[_GAP_TO_FULL] = estimates["cider"].minus(estimates_of[FULL]["cider"])
-            values_of[_GAP_TO_FULL] = [estimates[_GAP_TO_FULL].value]
+            estimates[_GAP_METRIC] = estimates["cider"].minus(estimates_of[FULL]["cider"])
+            values_of[_GAP_METRIC] = [estimates[_GAP_METRIC].value]
         for metric, values in values_of.items():
             low, high = estimates[metric].interval if metric in estimates else (None, None)
             yield VariantScore(
@@ -177,12 +177,12 @@ def variant_scores(
 def _cell(score: VariantScore | None) -> str:
     if score is None:
         return "-"
-    if score.metric == _HOURS:
+    if score.metric == _HOURS_METRIC:
         return f"{score.mean:.2g}"
-    cell = f"{score.mean:+.1f}" if score.metric == _GAP_TO_FULL else f"{score.mean:.1f}"
+    cell = f"{score.mean:+.1f}" if score.metric == _GAP_METRIC else f"{score.mean:.1f}"
     if score.sd is not None:
         cell += f" ± {score.sd:.1f}"
-    if score.metric in ("cider", _GAP_TO_FULL) and score.low is not None:
+    if score.metric in ("cider", _GAP_METRIC) and score.low is not None:
         cell += f" ({interval_text(score.low, score.high)})"
     return cell
 
@@ -199,7 +199,7 @@ def _table(title: str, scores: Sequence[VariantScore], headings: Mapping[str, st
             rows.append([f"*published: {label}*", "", *cells])
 
     # Tables 3 and 8 open with Transform and Tell, the paper's strongest baseline, for which no variant here stands.
-    is_table_10 = _HOURS in headings
+    is_table_10 = _HOURS_METRIC in headings
     if not is_table_10:
         add_published_row("tell-full", "Tell (full)")
     for score_of_metric in by_metric(scores, "variant"):
@@ -225,13 +225,13 @@ def as_markdown(scores: Sequence[VariantScore], benchmark: str, notes: Sequence[
     main_scores = [score for score in scores if not score.variant.startswith("mstr-")]
     length_scores = [score for score in scores if score.variant.startswith(("longformer", "joganic", "mstr"))]
     main_headings = dict(PAPER_HEADINGS)
-    if any(score.metric == _GAP_TO_FULL for score in scores):
-        main_headings[_GAP_TO_FULL] = "CIDEr less `full`'s"
+    if any(score.metric == _GAP_METRIC for score in scores):
+        main_headings[_GAP_METRIC] = "CIDEr less `full`'s"
     component_headings: dict[str, str] = {}
     for name in ("component", *COMPONENTS):  # The first is all five together.
         component_headings |= {f"{name}_precision": f"{name} P", f"{name}_recall": f"{name} R"}
     length_headings = {name: heading for name, heading in PAPER_HEADINGS.items() if name not in component_headings}
-    length_headings[_HOURS] = "Hours an epoch"
+    length_headings[_HOURS_METRIC] = "Hours an epoch"
     text += "\n" + _table("Table 3: captions, names and components", main_scores, main_headings, benchmark)
     text += _table("Table 8: each component", main_scores, component_headings, benchmark)
     return text + _table("Table 10: reading long articles", length_scores, length_headings, benchmark)

@@ -29,7 +29,7 @@ class SystemScore(NamedTuple):
     """One metric of a preset or a baseline, with the names of the runs behind it."""
 
     system: str
-    trained_on: int
+    trained_on: int  # the number of captions, which is 0 for a baseline
     runs: str
     score: Score
 

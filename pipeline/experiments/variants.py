@@ -17,11 +17,11 @@ _MAX_SEEDS = 100
 class Variant(NamedTuple):
     label: str  # its name in the paper
     inputs: str = "image,text"
-    tokens: int = 512
-    guided: bool = True
+    tokens: int = 512  # of the article that are read
+    guided: bool = True  # whether its decoder is trained with template guidance
     guidance: str = AUTO
-    zero_out: str = ""
-    long_encoder: bool = False
+    zero_out: str = ""  # the input that is replaced by zeros when it drafts
+    long_encoder: bool = False  # whether it reads with `--long-encoder`
     about_length: bool = False  # True if it differs from another variant only in how much of the article is read
 
 
@@ -46,7 +46,7 @@ VARIANTS = {
 
 
 def published_scores(benchmark: str) -> dict[str, dict[str, float]]:
-    """Return the figures of Yang et al. (2021) by variant and metric. In one cell Table 8 overrules Table 3."""
+    """Return the figures of Yang et al. (2021) by variant and metric. Where Tables 3 and 8 differ, 8 counts."""
     scores = {}
     with Path(__file__).with_name("published.csv").open() as file:
         for row in csv.DictReader(file):

@@ -63,7 +63,8 @@ def read_ratings(
 ) -> tuple[list[Rating], list[RejectedRow]]:
     """Return the ratings in the order of item, rater and question, and the rows that do not count.
 
-    Of a rater's two answers that differ, the one given later counts. Where no time tells, it is the later file's.
+    `key` is the survey's key, in which an item is one caption that was rated. Of a rater's two answers that differ, the
+    one given later counts. Where no time tells, it is the later file's.
     """
     usable = []
     rejects = []
@@ -81,15 +82,15 @@ def read_ratings(
         item = row.cells["item"].lower()
         rater = " ".join(row.cells["rater"].casefold().split())
         for question in filter(row.cells.get, QUESTIONS):
-            value = int(row.cells[question][0])
-            earlier_value, earlier_path, earlier_line = answers.get((item, rater, question), (value, path, row.line))
+            value = int(row.cells[question][0])  # the 3 of "3,0"
+            answer = (value, path, row.line)
+            earlier_value, earlier_path, earlier_line = answers.get((item, rater, question), answer)
             if earlier_value != value:
                 reason = f"its answer on {question} was replaced by a later one"
                 rejects.append(RejectedRow(str(earlier_path), earlier_line, reason))
-            answers[item, rater, question] = (value, path, row.line)
+            answers[item, rater, question] = answer
     ratings = []
-    question_numbers = {question: number for number, question in enumerate(QUESTIONS)}
-    for item, rater, question in sorted(answers, key=lambda about: (*about[:2], question_numbers[about[2]])):
+    for item, rater, question in sorted(answers, key=lambda about: (*about[:2], list(QUESTIONS).index(about[2]))):
         value, _, _ = answers[item, rater, question]
         caption = key["items"][item]
         ids = {"sample_id": caption["sample_id"], "article_id": caption["article_id"], "item": item}

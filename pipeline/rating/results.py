@@ -52,6 +52,7 @@ def _caption_means(ratings: Sequence[Rating], system: str, question: str) -> tup
 def _cell(means: list[float], article_ids: list[str]) -> str:
     if not means:
         return "-"
+    # An estimate is multiplied by 100, which the division undoes.
     score = estimate([mean("rating", [value / 100 for value in means])], article_ids, _RESAMPLES)["rating"]
     low, high = score.interval
     return f"{score.value:.2f}" if low is None else f"{score.value:.2f} ({interval_text(low, high, '.2f')})"

@@ -68,7 +68,7 @@ def export_survey(
         raise JoganicError(f"{folder.path} holds a survey already, whose ratings need its key. Choose another folder.")
     build = CurrentBuild(data)
     drafts_of = dict(_system_captions(data, build, system, split) for system in systems)
-    samples = build.samples(set.intersection(*map(set, drafts_of.values())))
+    samples = build.samples(set.intersection(*map(set, drafts_of.values())))  # those that every system has drafted
     published = {name: sample.caption for name, sample in samples.items() if sample.caption and sample.download_key}
     if not published:
         raise JoganicError(

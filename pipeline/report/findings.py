@@ -46,7 +46,7 @@ def _earlier_drafts(data: DataDir, like: Caption, build: str, preset: str) -> Sc
     They are the same run's, or else those of the preset's newest run that is decoded alike and is not a trial.
     """
     trials = Catalog.read(data).trials
-    decoding = like.run.partition("+")[2]  # the settings that follow the decoder's name
+    decoding = like.run.partition("+")[2]  # the "beam_size=4" of "base-1a2b3c4d+beam_size=4"
     for run in sorted(RUNS.read(data.tables), key=lambda run: (run.run == like.run, run.created), reverse=True):
         is_alike = run.preset == preset and run.run.partition("+")[2] == decoding and run.trained_run not in trials
         part = drafts_part(run.run, build, like.split, like.guidance, captioned=True)
@@ -72,8 +72,8 @@ def _against_earlier(now: ScoredDrafts, earlier: ScoredDrafts) -> tuple[list[Dif
 def _slices(pairs: Sequence[SampleDraft], build: Output[Build]) -> list[SliceScore]:
     """Slice the scores by the year and by the source's own columns, where those make a few groups."""
     most_slices = min(_MAX_SLICES, len(pairs) // 2)
-    candidates = [*extra_columns(build), "year"]
-    columns = [name for name in candidates if 1 < len(slices_of(pairs, build, name)) <= most_slices]
+    every_column = [*extra_columns(build), "year"]
+    columns = [name for name in every_column if 1 < len(slices_of(pairs, build, name)) <= most_slices]
     return [score for column in columns[:_MAX_SLICED_COLUMNS] for score in slice_scores(pairs, build, column)]
 
 
@@ -92,7 +92,7 @@ def gather_findings(
     pairs: Sequence[SampleDraft],
     scores: Sequence[Score],
 ) -> Findings:
-    """`pairs` are the run's scored drafts of one split and guidance, and `scores` are all the run's scores."""
+    """Return the findings of `pairs`, the run's scored drafts of one split and guidance. `scores` are all the run's."""
     drafts = [draft for _, draft in pairs]
     shown = {(draft.split, draft.guidance) for draft in drafts}
     now = ScoredDrafts(drafts, [score for score in scores if (score.split, score.guidance) in shown])

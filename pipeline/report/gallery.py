@@ -50,7 +50,7 @@ class Mark(NamedTuple):
     end: int
     component: str
     source: str | None = None  # as in the table `traces`
-    sentence: str | None = None
+    sentence: str | None = None  # the article's, if that is the source
 
 
 def pieces(text: str, names: Sequence[Mark], verbs: Iterable[tuple[int, int]], cited: list[str]) -> list[list[object]]:
@@ -62,7 +62,7 @@ def pieces(text: str, names: Sequence[Mark], verbs: Iterable[tuple[int, int]], c
     for start, end in verbs:
         if not any(name.start < end and start < name.end for name in names):
             marks.append(Mark(start, end, "context"))
-    parts: list[list[object]] = []
+    stretches: list[list[object]] = []
     position = 0
     for mark in sorted(marks, key=lambda mark: mark.start):
         if mark.start < position:
@@ -70,10 +70,10 @@ def pieces(text: str, names: Sequence[Mark], verbs: Iterable[tuple[int, int]], c
         if mark.sentence and mark.sentence not in cited:
             cited.append(mark.sentence)
         source = cited.index(mark.sentence) if mark.sentence else mark.source
-        parts += [[text[position : mark.start]], [text[mark.start : mark.end], mark.component, source]]
+        stretches += [[text[position : mark.start]], [text[mark.start : mark.end], mark.component, source]]
         position = mark.end
-    parts.append([text[position:]])
-    return [part for part in parts if part[0]]
+    stretches.append([text[position:]])
+    return [stretch for stretch in stretches if stretch[0]]  # Those without words are left out.
 
 
 def thumbnail(jpeg: bytes, photo_count: int) -> str:

@@ -75,6 +75,8 @@ def _gallery_items(
 
 
 def _name_bias(data: DataDir, build: Output, items: Sequence[GalleryItem]) -> dict[str, Rows]:
+    """Return the tables that compare the names in the first guidance's drafts with the published ones."""
+
     def names(mentions: Iterable[Mention | Trace]) -> set[str]:
         return {mention.text for mention in mentions if mention.label in NAME_LABELS}
 

@@ -30,7 +30,7 @@ def build_label(name: str, builds: Mapping[str, BuildRow]) -> str:
 
 
 def score_rows(scores: Sequence[Score], builds: Mapping[str, BuildRow], *, name_builds: bool) -> Rows:
-    """List the newest build first, and its best run first, but a run that had help after all that had none.
+    """Return a row for each run: the newest build first, then the best run, with those that had help last.
 
     A column that would be empty is left out, as is the spaCy model where all runs have the same.
     """

@@ -25,13 +25,14 @@ from warehouse.tables.table import part_name
 
 
 def _untrained_rows(name: str, workload: Workload) -> Iterator[DraftRow]:
-    """An untrained writer is told all that a `newsroom` run is told, so that the two can be fairly compared."""
+    """Yield an untrained writer's drafts. It is told all that a `newsroom` run is, for a fair comparison."""
     settings = dataclasses.replace(workload.settings, decoding=DecodingSettings(photo_metadata=True))
     cache = FeatureCache(workload.data, workload.build.stores, ("image", PASSAGES, *settings.description_features))
     drafter = CachedDrafter(Drafter(name, settings, cache.scene_vectors()), cache)
-    for chunk in chunked(jobs_of(dataclasses.replace(workload, settings=settings), [AUTO], together=True), 64):
-        jobs = [job for *_, job in chunk]
-        for (sample, *_), drafts in zip(chunk, drafter.drafts(jobs), strict=True):
+    wanted = jobs_of(dataclasses.replace(workload, settings=settings), [AUTO], together=True)
+    for chunk in chunked(wanted, drafter.chunk_size):
+        samples, _, jobs = zip(*chunk, strict=True)
+        for sample, drafts in zip(samples, drafter.drafts(jobs), strict=True):
             yield DraftRow(sample, AUTO, drafts.best_guess, drafts)
 
 

@@ -41,7 +41,7 @@ def _identifiers(sample_id: str, image: str, reference: str) -> set[tuple[str, s
 
 
 def _captions_by_sample(file: CaptionFile, samples: Iterable[Sample]) -> dict[str, str]:
-    """Find each record's sample. Those of its identifiers that any sample has must all point to the same one."""
+    """Return the file's captions by sample id. A row's identifiers that any sample has must all point to one."""
     identifiers_of = {}
     for row in file.rows:
         cells = [first_filled(row, *columns) for columns in (_ID_COLUMNS, _IMAGE_COLUMNS, [file.reference_column])]
@@ -105,7 +105,7 @@ def import_run(data: DataDir, path: Path, name: str, settings: Settings, encodin
             "`reference` as the table `samples` has it."
         )
     upgrade(data)
-    join_lease(data.lease, 0)
+    join_lease(data.lease, holder=0)  # This keeps gc from deleting what is being read.
     try:
         with TemporaryDirectory(prefix="joganic-") as scratch:
             workspace = Workspace(Path(scratch), data, settings)
@@ -126,4 +126,4 @@ def import_run(data: DataDir, path: Path, name: str, settings: Settings, encodin
             remove_imported(data, name, keep={part.stem for part in workspace.folder.glob("*/*.parquet")})
             return list(SCORES.read(workspace.folder))
     finally:
-        leave_lease(0)
+        leave_lease(holder=0)

@@ -59,7 +59,8 @@ class MeteorProcess:
         # A row begins with the two texts' lengths, and ends with the number of chunks and the words matched in each.
         # As in METEOR's own corpus score, a caption that matches completely and in order counts as no chunk.
         is_all_matched = (counts[:, :2] == counts[:, -2:]).all(axis=1)
-        counts[is_all_matched & (counts[:, -3] == 1), -3] = 0
+        chunks = counts[:, -3]  # This is a view, so the next line changes `counts`.
+        chunks[is_all_matched & (chunks == 1)] = 0
         return Tally(counts, self._scores, columns)
 
     def _scores(self, counts: np.ndarray) -> dict[str, np.ndarray]:
@@ -78,6 +79,7 @@ class MeteorProcess:
         return [self._numbers(self._java.stdout.readline()) for _ in range(lines)]
 
     def _numbers(self, answer: bytes) -> list[float]:
+        """Return the numbers on a line that METEOR printed. Any other line means that it has failed."""
         if answer.strip():
             with suppress(ValueError):
                 return [float(number) for number in answer.split()]

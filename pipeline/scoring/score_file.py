@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 MAX_CHARACTERS = 5000  # of one caption, since ROUGE-L and METEOR take quadratic time
 _ENOUGH_FOR_CIDER = 10
 # The names that a column may have, the best first. `caption` is our name for a draft, and others' for its reference.
-_CANDIDATE_COLUMNS = (
+_DRAFT_COLUMNS = (
     *("generation", "generated", "generated_caption", "prediction", "predicted", "predicted_caption", "pred"),
     *("candidate", "hypothesis", "hyp", "draft", "caption"),
 )
@@ -36,19 +36,19 @@ class CaptionFile:
     """A JSON, JSON Lines, CSV or TSV file with a column of captions, and perhaps one of references."""
 
     def __init__(self, path: Path, encoding: str, other_columns: Sequence[str]) -> None:
-        known = (*_CANDIDATE_COLUMNS, *_REFERENCE_COLUMNS, *other_columns)
+        known = (*_DRAFT_COLUMNS, *_REFERENCE_COLUMNS, *other_columns)
         try:
-            self.rows = list(read_records(path, known, lambda names: bool(_best(_CANDIDATE_COLUMNS, names)), encoding))
+            self.rows = list(read_records(path, known, lambda names: bool(_best(_DRAFT_COLUMNS, names)), encoding))
         except MissingHeader:
             self.rows = []
         columns = {name for row in self.rows for name in row.cells}
-        self.caption_column = _best(_CANDIDATE_COLUMNS, columns)
+        self.caption_column = _best(_DRAFT_COLUMNS, columns)
         self.reference_column = _best(_REFERENCE_COLUMNS, columns - {self.caption_column})
         self.left_out: dict[str, list[int]] = defaultdict(list)  # the numbers of the rows, for each reason
         if not self.caption_column:
             raise JoganicError(
                 f"{path} has no records with a column of captions. It must be JSON, JSON Lines, CSV or TSV, and name "
-                f"that column one of: {', '.join(_CANDIDATE_COLUMNS)}."
+                f"that column one of: {', '.join(_DRAFT_COLUMNS)}."
             )
 
     def caption(self, row: Row) -> str:
@@ -136,4 +136,5 @@ def score_file(path: Path, settings: ScoringSettings, spacy_model: str, encoding
             fewest,
         )
     with open_scorer(settings, spacy_model) as scorer:
-        return [score for captions in groups.values() for score in scorer.score(captions, traced=False)[1]]
+        results = [scorer.score(captions, traced=False) for captions in groups.values()]
+    return [score for _, scores in results for score in scores]

@@ -50,12 +50,12 @@ def is_helped(score: Score) -> bool:
 def caveats(scores: Sequence[Score]) -> list[str]:
     """Return the reasons why these scores may be higher than the model deserves."""
     seen = max((score.seen_in_training for score in scores), default=0)
-    helped = max((score.with_facts for score in scores), default=0)
+    given_facts = max((score.with_facts for score in scores), default=0)
     reasons = []
     if seen:
         reasons.append(f"the run was trained on the articles of {seen:,} of the captions scored")
-    if helped:
-        reasons.append(f"a who, when or where was given to {helped:,} of the drafts scored, and to no baseline")
+    if given_facts:
+        reasons.append(f"a who, when or where was given to {given_facts:,} of the drafts scored, and to no baseline")
     return reasons
 
 

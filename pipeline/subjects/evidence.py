@@ -23,6 +23,7 @@ EDITOR, TAGS, NOTE, KEYWORD, FILE_NAME = "the editor", "the tags", "the note", "
 MAX_ROSTER = 100_000  # rows
 _ALIKE = 0.85  # difflib's ratio at which two spellings are taken for one name
 _ROSTER_COLUMNS = ("name", "title", "number", "spellings")
+# "L-R", "left to right" and "from left".
 _LEFT_TO_RIGHT = re.compile(r"\b(?:l|left)\W{0,3}(?:to)?\W{0,3}(?:r|right)\b|\bfrom (?:the )?left\b", re.IGNORECASE)
 _PLACE_WORDS = ("in", "at", "on", "near", "through", "into", "outside", "across", "along", "down")
 
@@ -69,9 +70,11 @@ class Known(NamedTuple):
 
 
 class Evidence(NamedTuple):
+    """Who is shown, according to one witness."""
+
     people: tuple[Known, ...]
-    source: str
-    left_to_right: bool = False
+    source: str  # the witness, such as `TAGS`
+    left_to_right: bool = False  # whether `people` are in the order in which they stand
     words: str = ""  # the editor's own words for them, if those are more than names
 
 
@@ -80,46 +83,45 @@ class Cast:
     """Everyone whom a photo of this story might be matched to."""
 
     story: Story
-    known: list[Known]
+    known: list[Known]  # the story's people at their own indices, and then the rest of the roster
 
     @classmethod
     def of(cls, story: Story, roster: Sequence[RosterEntry]) -> "Cast":
         entries: dict[str, RosterEntry] = {}
         for entry in roster:
             for spelling in (entry.name, *entry.spellings):
-                entries.setdefault(_key(spelling), entry)
-        in_story = [
-            Known(person.name, index, entries.get(_key(person.name))) for index, person in enumerate(story.people)
-        ]
+                entries.setdefault(_plain_name(spelling), entry)
+        names = [person.name for person in story.people]
+        in_story = [Known(name, index, entries.get(_plain_name(name))) for index, name in enumerate(names)]
         taken = {known.entry for known in in_story}
         return cls(story, in_story + [Known(entry.name, None, entry) for entry in roster if entry not in taken])
 
+    @property
+    def _in_story(self) -> list[Known]:
+        return [known for known in self.known if known.person is not None]
+
     def by_name(self, name: str) -> Known | None:
-        return next((known for known in self.known if _key(name) in _keys(known)), None)
+        return next((known for known in self.known if _plain_name(name) in _plain_names(known)), None)
 
     def _near_spelling(self, name: str) -> Known | None:
-        in_story = {_key(known.name): known for known in self.known if known.person is not None}
-        close = difflib.get_close_matches(_key(name), in_story, 1, _ALIKE)
+        in_story = {_plain_name(known.name): known for known in self._in_story}
+        close = difflib.get_close_matches(_plain_name(name), in_story, n=1, cutoff=_ALIKE)
         return in_story[close[0]] if close else None
 
     def _by_surname(self, word: str) -> Known | None:
         """Return the only person of the story with this surname, unless the word means something else in it too."""
-        matches = [known for known in self.known if known.person is not None and _key(known.name).endswith(f" {word}")]
-        is_place = any(
-            folded(mention.text) == word and mention.label == "GPE" for mention in self.story.labels.mentions
-        )
+        matches = [known for known in self._in_story if _plain_name(known.name).endswith(f" {word}")]
+        is_place = word in (folded(mention.text) for mention in self.story.labels.mentions if mention.label == "GPE")
         if len(matches) != 1 or (is_place and re.search(rf"(?i)\bin {re.escape(word)}\b(?!['’])", self.story.text)):
             return None
         return matches[0]
 
     def _by_first_name(self, word: str) -> Known | None:
-        matches = [
-            known for known in self.known if known.person is not None and _key(known.name).startswith(f"{word} ")
-        ]
+        matches = [known for known in self._in_story if _plain_name(known.name).startswith(f"{word} ")]
         return matches[0] if len(matches) == 1 else None
 
     def _named(self, name: str) -> Known:
-        """Take a name at its word. It keeps its own spelling if the story has nearly the same."""
+        """Return the known person of this name, or a new one. A near match in the story keeps this spelling."""
         if known := self.by_name(name) or self._by_surname(folded(name)):
             return known
         if name.isupper() or name.islower():
@@ -132,34 +134,30 @@ class Cast:
 
     def _in_tag(self, tag: str) -> list[Known]:
         """Read "Ada Lund", "Lund, Ada", "Ada Lund, mayor" or "Ada Lund, Bo Poe"."""
-        parts = [part.strip() for part in re.split(r"[;,]| and | & ", tag) if part.strip()]
-        suffixes = [part for part in parts if not name_words(part) and part[0].isupper()]  # such as "Jr."
-        parts = [part for part in parts if part not in suffixes]
-        if len(parts) < 2:
-            return [self._named(tag.strip(" ,;"))] if parts else []
-        turned = " ".join([parts[1], parts[0], *suffixes])
-        if len(parts) == 2 and (known := self.by_name(turned)):
+        pieces = [piece.strip() for piece in re.split(r"[;,]| and | & ", tag) if piece.strip()]
+        suffixes = [piece for piece in pieces if not name_words(piece) and piece[0].isupper()]  # such as "Jr."
+        pieces = [piece for piece in pieces if piece not in suffixes]
+        if len(pieces) < 2:
+            return [self._named(tag.strip(" ,;"))] if pieces else []
+        surname_last = " ".join([pieces[1], pieces[0], *suffixes])
+        if len(pieces) == 2 and (known := self.by_name(surname_last)):
             return [known]
-        if all(self.by_name(part) or self._by_surname(folded(part)) for part in parts) or self._are_full_names(parts):
-            return [self._named(part) for part in parts]
-        is_title = parts[1].islower() or self.by_name(parts[0]) or " " in parts[1]
-        if is_title and " " in parts[0]:
-            return [self._named(parts[0])._replace(own_title=", ".join(parts[1:]))]
-        return [self._named(turned)]
+        are_all_known = all(self.by_name(piece) or self._by_surname(folded(piece)) for piece in pieces)
+        if are_all_known or self._are_full_names(pieces):
+            return [self._named(piece) for piece in pieces]
+        is_title = pieces[1].islower() or self.by_name(pieces[0]) or " " in pieces[1]
+        if is_title and " " in pieces[0]:
+            return [self._named(pieces[0])._replace(own_title=", ".join(pieces[1:]))]
+        return [self._named(surname_last)]
 
-    def _are_full_names(self, parts: Sequence[str]) -> bool:
-        model = self.story.spacy_model
-        for part in parts:
-            if self.by_name(part):
-                continue
-            if len(name_words(part)) < 2 or not _is_person_to_spacy(part, model):
-                return False
-        return True
+    def _are_full_names(self, pieces: Sequence[str]) -> bool:
+        unknown = [piece for piece in pieces if not self.by_name(piece)]
+        return all(len(name_words(name)) > 1 and _is_person_to_spacy(name, self.story.spacy_model) for name in unknown)
 
     def from_editor(self, who: str) -> Evidence:
-        """Words that are not just known names, such as "Two firefighters", stand in the draft as they are."""
-        parts = [part.strip() for part in re.split(r",| and | & ", who) if part.strip()]
-        people = [self.by_name(part) or self._by_surname(folded(part)) for part in parts]
+        """Read the editor's answer. Words that are not just known names, such as "Two firefighters", are kept."""
+        pieces = [piece.strip() for piece in re.split(r",| and | & ", who) if piece.strip()]
+        people = [self.by_name(piece) or self._by_surname(folded(piece)) for piece in pieces]
         if all(people):
             return Evidence(_distinct(filter(None, people)), EDITOR)
         return Evidence(self.in_text(who), EDITOR, words=who)
@@ -167,23 +165,24 @@ class Cast:
     def in_text(self, text: str) -> tuple[Known, ...]:
         """Return those whom a note names in full, by one name or by a shirt number, in any case and in its order."""
         words = folded(re.sub(r"['’][sS]\b", "", text))
-        found = list(self._full_names(words))
-        taken = {word for _, known in found for word in _key(known.name).split()}
+        matches = list(self._full_names(words))
+        taken = {word for _, known in matches for word in _plain_name(known.name).split()}
         for match in re.finditer(r"\w+", words):
             known = self._by_surname(match.group()) or self._by_first_name(match.group())
             if known and match.group() not in taken and self._is_used_as_a_name(match.group(), text):
-                found.append((match.start(), known))
+                matches.append((match.start(), known))
         for number in re.finditer(r"(?:#|\b[Nn]o\. ?)(\d{1,3})\b", text):  # "#18" or "No. 18"
             wearers = [known for known in self.known if known.entry and known.entry.number == number[1]]
             in_story = [known for known in wearers if known.person is not None]
             if len(in_story or wearers) == 1:
-                found.append((len(folded(text[: number.start()])), (in_story or wearers)[0]))
-        return _distinct(known for _, known in sorted(found, key=lambda pair: pair[0]))
+                matches.append((len(folded(text[: number.start()])), (in_story or wearers)[0]))
+        return _distinct(known for _, known in sorted(matches, key=lambda pair: pair[0]))
 
     def _full_names(self, words: str) -> Iterator[tuple[int, Known]]:
+        """Yield each person whose full name is in these folded words, with the character at which it starts."""
         for known in self.known:
-            for key in _keys(known):
-                if " " in key and (start := f" {words} ".find(f" {key} ")) >= 0:
+            for plain_name in _plain_names(known):
+                if " " in plain_name and (start := f" {words} ".find(f" {plain_name} ")) >= 0:
                     yield start, known
 
     def _is_used_as_a_name(self, surname: str, text: str) -> bool:
@@ -193,12 +192,8 @@ class Cast:
         if token is None or (token.i > 0 and token.nbor(-1).lower_ in (*_PLACE_WORDS, "the", "a")):
             return False
         before = doc[max(0, token.i - 1) : token.i]
-        if (
-            len(before)
-            and before[0].is_title
-            and before[0].pos_ == "PROPN"
-            and _is_person_to_spacy(f"{before.text} {token.text}", self.story.spacy_model)
-        ):
+        follows_a_name = len(before) and before[0].is_title and before[0].pos_ == "PROPN"
+        if follows_a_name and _is_person_to_spacy(f"{before.text} {token.text}", self.story.spacy_model):
             return False  # it is someone else of that surname
         following = doc[token.i + 1 : token.i + 2]
         describes_next = len(following) and following[0].pos_ in ("NOUN", "PROPN") and following[0].is_alpha
@@ -231,12 +226,12 @@ class Cast:
         """Read "Oraynab_Jwayyed_01.jpg", "AdaLund.jpg" or "0412-lund-portrait.jpg"."""
         stem = re.sub(r"\d+", " ", PurePath(name).stem)
         for words in (folded(stem), folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", stem))):
-            if found := sorted(self._full_names(words), key=lambda pair: pair[0]):
-                return Evidence(_distinct(known for _, known in found), FILE_NAME)
+            if matches := sorted(self._full_names(words), key=lambda pair: pair[0]):
+                return Evidence(_distinct(known for _, known in matches), FILE_NAME)
         return Evidence(_distinct(filter(None, map(self._lone_surname, words.split()))), FILE_NAME)
 
     def _lone_surname(self, word: str) -> Known | None:
-        """With no sentence around it, a word such as "park" or "brown" is not taken for a surname."""
+        """Look up a surname that has no sentence around it. An ordinary word, such as "park", does not count."""
         known = self._by_surname(word)
         if known is None or is_ordinary_word(word, self.story.spacy_model):
             return None
@@ -248,15 +243,15 @@ def _is_person_to_spacy(words: str, spacy_model: str) -> bool:
     return any(mention.label == "PERSON" and mention.text == words for mention in labels.mentions)
 
 
-def _key(name: str) -> str:
+def _plain_name(name: str) -> str:
     """Return a name without case, accents, initials and honorifics."""
     return " ".join(word for word in folded(name).split() if len(word) > 1 and name_words(word.title()))
 
 
-def _keys(known: Known) -> list[str]:
+def _plain_names(known: Known) -> list[str]:
     others = (known.entry.name, *known.entry.spellings) if known.entry else ()
-    return [_key(spelling) for spelling in (known.name, *others)]
+    return [_plain_name(spelling) for spelling in (known.name, *others)]
 
 
 def _distinct(people: Iterable[Known]) -> tuple[Known, ...]:
-    return tuple({_key(known.name): known for known in people}.values())
+    return tuple({_plain_name(known.name): known for known in people}.values())

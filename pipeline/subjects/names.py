@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pipeline.subjects.titles import Title
 from warehouse.items.labels import Mention
 
-Span = tuple[int, int]
+Span = tuple[int, int]  # a first character, and the one after the last
 _WORD = re.compile(r"\w+(?:(?:-|['’](?!s\b))\w+)*")  # "O’Connor" and "Ortiz-Lund", without a possessive
 _NOT_OF_NAME = {"Mr", "Ms", "Mrs", "Dr", "Prof", "Rev", "Sen", "Rep", "Gov", "Lt", "Sgt", "Jr", "Sr", "II", "III"}
 
@@ -17,7 +17,7 @@ _NOT_OF_NAME = {"Mr", "Ms", "Mrs", "Dr", "Prof", "Rev", "Sen", "Rep", "Gov", "Lt
 class Person:
     name: str  # as the story first gives it in full
     mentions: list[Span] = field(default_factory=list)  # in reading order
-    introduction: Span = (0, 0)  # the first mention that has the whole name
+    introduction: Span = (0, 0)  # the first mention that has the whole name; (0, 0) until one is found
     titles: list[tuple[Title, Span]] = field(default_factory=list)  # each with the sentence that gives it
 
     @property
@@ -61,7 +61,8 @@ def named_in(caption: str, mentions: Sequence[Mention], people: Sequence[Person]
         if mention.label != "PERSON" or not words or is_taken:
             continue
         for index, person in enumerate(people):
-            if words[-1] in person.words and 1 in (len(words), len(person.words)):
+            is_either_one_word = len(words) == 1 or len(person.words) == 1
+            if words[-1] in person.words and is_either_one_word:
                 named.setdefault(index, (mention.start, mention.end))
                 break
     return dict(sorted(named.items(), key=lambda pair: pair[1]))

@@ -28,7 +28,7 @@ def label_and_parse(captions: Iterable[str], spacy_model: str) -> list[tuple[Cap
 def _with_syntax(docs: list[Doc], nlp: Any) -> list[Doc]:
     for doc in docs:
         for token in doc[1:]:
-            token.is_sent_start = False
+            token.is_sent_start = False  # This keeps the parser from splitting the text.
     return list(nlp.get_pipe("lemmatizer").pipe(nlp.get_pipe("parser").pipe(docs)))
 
 

@@ -18,7 +18,7 @@ MAX_PEOPLE = 200
 _LONGEST_NAME = 4  # words
 _NO_NAME = re.compile(r"[\d@/(,:]|^[A-Z ]+$")  # such as "Ward 2" or a heading in capitals
 _OPENERS = ("later", "earlier", "then", "now", "but", "and", "when", "while", "after", "before", "today", "meanwhile")
-# spaCy ends a sentence at these.
+# spaCy wrongly ends a sentence at these.
 _RANKS = ("Pfc.", "Pvt.", "Spc.", "Cpl.", "Sgt.", "Lt.", "Capt.", "Maj.", "Col.", "Cmdr.", "Det.", "Supt.")
 _WORD = re.compile(r"[^\W\da-z]\w+")  # a capitalised one
 _SPEAKER = re.compile(r"\b([A-Z]\w+) (?:said|says|told|added|explained)|said ([A-Z]\w+)")  # "Lund said" or "said Lund"
@@ -45,19 +45,17 @@ class Sentence:
     def tokens(self, start: int, end: int) -> Doc:
         return self.doc.char_span(start - self.start, end - self.start, alignment_mode="expand")
 
-    def _indices(self, spans: Sequence[Span]) -> set[int]:
-        return {token.i for span in spans for token in self.tokens(*span)}
+    def _indices(self, spans: Sequence[Span | Mention]) -> set[int]:
+        return {token.i for span in spans for token in self.tokens(span[0], span[1])}
 
     def name_at(self, name: Span, names: Sequence[Span]) -> NameInSentence:
         """Return the person at `name`, among the `names` of everyone in this sentence."""
         tokens = self.tokens(*name)
         others = self._indices([span for span in names if span != name])
-        # spaCy takes an age for a date.
+        # spaCy takes an age for a date, so a date must have more than two characters.
         times = [mention for mention in self.mentions if mention.component == "when" and len(mention.text) > 2]
-        dates = self._indices([mention[:2] for mention in times])
-        is_place = ("GPE", "LOC", "FAC", "ORG")
-        places = self._indices([mention[:2] for mention in self.mentions if mention.label in is_place])
-        return NameInSentence(self.doc, tokens.start, tokens.end, others, dates, places)
+        places = [mention for mention in self.mentions if mention.label in ("GPE", "LOC", "FAC", "ORG")]
+        return NameInSentence(self.doc, tokens.start, tokens.end, others, self._indices(times), self._indices(places))
 
 
 def _is_name_word(token: Token) -> bool:
@@ -101,7 +99,7 @@ def _is_credit(name: Doc) -> bool:
     sentence = name.doc
     credit = _CREDIT.search(sentence.text)
     if credit and (abs(credit.end() - name.start_char) <= 1 or credit.start() == name.end_char + 1):
-        return len(sentence) < 16 or credit.start() > 0
+        return len(sentence) < 16 or credit.start() > 0  # A long sentence that opens with "By" is no byline.
     return len(sentence) <= len(name) + 1
 
 
@@ -180,7 +178,7 @@ def _group(names: Sequence[str]) -> tuple[list[Person], dict[str, Person]]:
 
 
 def _add_mentions(text: str, labels: ArticleLabels, people: list[Person], spellings: dict[str, Person]) -> None:
-    """A lone surname or first name belongs to whoever last had it, or else to the first who will."""
+    """Fill in each person's mentions. A lone name belongs to whoever last had it, or else to the first who will."""
     owners = {word: person for person in reversed(people) for word in (person.words[0], person.words[-1])}
     # A name inside a longer one, as in Reed Street, is no mention.
     longer = [mention for mention in labels.mentions if mention.label != "PERSON" and " " in mention.text]
@@ -214,8 +212,7 @@ def _parse_story(text: str, labels: ArticleLabels, spacy_model: str) -> list[Sen
         spans.append((start, end))
     # A sentence is worth parsing if it has a word of someone's name. spaCy misses some names, even of those who speak.
     clues = {word for mention in labels.mentions if mention.label == "PERSON" for word in _WORD.findall(mention.text)}
-    speakers = _SPEAKER.findall(text)
-    clues |= {before or after for before, after in speakers}
+    clues |= {before or after for before, after in _SPEAKER.findall(text)}
     wanted = []
     for start, end in spans:
         mentions = [mention for mention in labels.mentions if start <= mention.start and mention.end <= end]

@@ -1,7 +1,7 @@
 """Ranks what a photo may show: each of its story's people, nobody, or a stranger whom the story does not name.
 
 The ranker is a softmax over weighted features, learned from whom an archive's captions name. Shapes are as in
-`ranker_features.py`, so a photo has M + 2 options.
+`ranker_features.py`. A photo has M + 2 options: the index of each of the story's people, `NOBODY` and `STRANGER`.
 """
 
 import dataclasses
@@ -24,10 +24,10 @@ from pipeline.subjects.ranker_features import (
 )
 from warehouse.trained.runs import RANKER, RunFolder
 
-NOBODY, STRANGER = -2, -1  # the last two options
+NOBODY, STRANGER = -2, -1  # as indices, the last two options
 _PENALTY = 2.0  # on the squared weights
 _UNPEOPLED = 0.95  # a photo shows no one if places, things and graphics have this share of its scene
-_NAME_AXES = 24
+_NAME_AXES = 24  # principal axes of the names' vectors, each of which gives a feature
 # These serve where there is no archive to learn from.
 _UNTRAINED_WEIGHTS = {
     "mentions": 0.5,
@@ -77,7 +77,7 @@ class LabelledStory(NamedTuple):
 
 @dataclass(frozen=True)
 class Ranker:
-    """Its fields' names are the keys of `ranker.json`."""
+    """Gives each of a photo's options a probability. Its fields' names are the keys of `ranker.json`."""
 
     clues: list[str]  # the names of its features
     weights: np.ndarray  # [features]
@@ -89,7 +89,7 @@ class Ranker:
     def untrained(cls, scene_vectors: np.ndarray | None) -> "Ranker":
         mean_photo = None if scene_vectors is None else np.zeros(scene_vectors.shape[1])
         weights = np.array(list(_UNTRAINED_WEIGHTS.values()))
-        return cls(list(_UNTRAINED_WEIGHTS), weights, None, scene_vectors, mean_photo)
+        return cls(list(_UNTRAINED_WEIGHTS), weights, scenes=scene_vectors, usual=mean_photo)
 
     @property
     def is_calibrated(self) -> bool:
@@ -103,6 +103,7 @@ class Ranker:
         return scene_shares(photos, self.scenes), passage_similarities(story.passages, photos, self.usual)
 
     def _of_people(self, story: StoryClues, photos: Sequence[PhotoClues]) -> Features:
+        """Return the features of the story's people. Prominence is repeated for lead and for unplaced photos."""
         features = story.prominence | nearness(story, photos)
         for placing, position in (("lead", 0), ("unplaced", None)):
             is_so_placed = np.array([[photo.position == position] for photo in photos])
@@ -111,12 +112,13 @@ class Ranker:
 
         name_leanings = np.zeros(len(story.starts))
         if self.axes is not None:
-            name_leanings, *components = ((story.name_vectors - self.axes[:, 0]) @ self.axes[:, 1:]).T
-            features |= {f"name {index}": values for index, values in enumerate(components)}
+            mean_name, directions = self.axes[:, 0], self.axes[:, 1:]
+            name_leanings, *along_axes = ((story.name_vectors - mean_name) @ directions).T
+            features |= {f"name {index}": values for index, values in enumerate(along_axes)}
 
         scene, similarities = self._compare(story, photos)
         if similarities is not None and story.passages is not None:
-            women = (scene["woman"] + scene["women"] - scene["man"] - scene["men"])[:, None]
+            women = (scene["woman"] + scene["women"] - scene["man"] - scene["men"])[:, None]  # from -1 to 1
             features |= likeness(story, story.passages, similarities)
             features["pronouns"] = women * story.pronouns
             features["name's pronoun"] = women * np.tanh(3 * name_leanings)
@@ -134,7 +136,7 @@ class Ranker:
             **scene,
         }
         for name, shares in scene.items():
-            features[f"log {name}"] = np.where(has_vector, (np.log(shares + 1e-3) + 3) / 3, 0)
+            features[f"log {name}"] = np.where(has_vector, (np.log(shares + 1e-3) + 3) / 3, 0)  # about 1 in size
         return features
 
     def _features(self, story: StoryClues, photos: Sequence[PhotoClues]) -> Features:
@@ -168,8 +170,8 @@ class Ranker:
 
     @classmethod
     def fit(cls, stories: Sequence[LabelledStory], scene_vectors: np.ndarray | None) -> "Ranker":
-        """Each story counts once as it is and once without positions, as at a desk."""
-        ranker = cls([], np.zeros(0), _name_axes([story.clues for story in stories]))
+        """Learn the weights. Each story counts once as it is and once without positions, as at a desk."""
+        ranker = cls(clues=[], weights=np.zeros(0), axes=_name_axes([story.clues for story in stories]))
         vectors = [photo.vector for story in stories for photo in story.photos if photo.vector is not None]
         if vectors:
             ranker = dataclasses.replace(ranker, scenes=scene_vectors, usual=np.mean(vectors, 0))
@@ -216,6 +218,7 @@ def _name_axes(stories: Sequence[StoryClues]) -> np.ndarray:
     is_clear = abs(leanings) > 0.3
     if is_clear.any():
         clear_names, clear_leanings = names[is_clear], leanings[is_clear]
+        # A ridge regression predicts each leaning from its name's vector.
         ridge = np.eye(width) * (np.square(names).sum(1).mean() + 1e-6)
         targets = clear_names.T @ (clear_leanings - clear_leanings.mean())
         axes[:, 1] = np.linalg.solve(clear_names.T @ clear_names + ridge, targets)
@@ -234,7 +237,7 @@ def _fit_softmax(photos: Sequence[np.ndarray], answers: Sequence[list[int]]) -> 
     features = np.concatenate(photos)
     targets = np.zeros(len(features))
     for start, size, answer in zip(starts, sizes, answers, strict=True):
-        options = np.array([answer[0], *answer]) % size
+        options = np.array([answer[0], *answer]) % size  # This turns NOBODY and STRANGER into the last two rows.
         np.add.at(targets, start + options, 1 / len(options))
 
     def loss_and_gradient(weights: np.ndarray) -> tuple[float, np.ndarray]:

@@ -21,14 +21,14 @@ SHARPNESS = 100.0  # near the factor that SigLIP gives its cosines
 _QUOTED = re.compile(r"\b(?:said|says|told|added|explain(?:ed|s)|asked|according to)\b")
 _HE = re.compile(r"\b(?:[Hh]e|[Hh]is|him|Mr|\w+[^o]man)\b")  # also "spokesman"
 _SHE = re.compile(r"\b(?:[Ss]he|[Hh]er|Mr?s|\w+woman)\b")
-_NEARBY_CHARACTERS = 14
-_PRONOUN_CHARACTERS = 300
+_NEARBY_CHARACTERS = 14  # beside a name, in which "said" or "Mr." counts
+_PRONOUN_CHARACTERS = 300  # from a name on, in which a pronoun counts
 
 
 class PhotoClues(NamedTuple):
     """What the ranker knows of one photo."""
 
-    position: int | None
+    position: int | None  # the paragraphs before it; a lead photo has 0, and an unplaced one None
     vector: np.ndarray | None  # SigLIP's, of length 1
 
 
@@ -47,7 +47,7 @@ class StoryClues:
         if text is None:
             return np.zeros((len(self.story.people), 1))
         starts = [person.introduction[0] for person in self.story.people]
-        tokens = 1 + text.offsets[1:-1, 1].searchsorted(starts, "right")
+        tokens = 1 + text.offsets[1:-1, 1].searchsorted(starts, "right")  # Token 0 is `<s>`, and the last is `</s>`.
         return Quantised(text.codes[tokens], text.bounds).vectors
 
     @cached_property

@@ -8,6 +8,7 @@ from pipeline.features.descriptions import Description
 from pipeline.subjects.parsing import NOUNS, Doc, Token, children, parse
 
 MAN, WOMAN, PERSON, PAIR, GROUP, THING, GRAPHIC = "man", "woman", "person", "pair", "group", "thing", "graphic"
+_ONE_PERSON = (MAN, WOMAN, PERSON)
 _KINDS = {
     MAN: "man boy male gentleman guy businessman policeman",
     WOMAN: "woman girl female lady businesswoman",
@@ -21,9 +22,8 @@ _KINDS = {
 _KIND_OF_NOUN = {noun: kind for kind, nouns in _KINDS.items() for noun in nouns.split()}
 # What follows these is mostly about looks, and is where a small model goes wrong most often.
 _ENDS_ACTION = ("with", ",", "while", "as", "wearing", "-", ";", ".")
-_ONLY_A_GAZE = re.compile(
-    r"$|up|down|off|away|forward|ahead|to the|(?:at|into) the camera"
-)  # "looks to the right" tells nothing
+# What may follow "looks" and tell nothing, as in "looks to the right".
+_ONLY_A_GAZE = re.compile(r"$|up|down|off|away|forward|ahead|to the|(?:at|into) the camera")
 _NOT_ACTIONS = ("wear", "dress", "have", "show", "see", "picture", "photograph", "do", "use", "check")
 
 
@@ -43,11 +43,11 @@ class Scene(NamedTuple):
     subject: str = ""  # such as "A group of people"
     is_plural: bool = False
     action: Action | None = None  # of that subject
-    main_persons_action: Action | None = None
+    main_persons_action: Action | None = None  # from the vision model's second sentence
 
     @property
     def shows_one_person(self) -> bool:
-        return self.subject_kind in (MAN, WOMAN, PERSON)
+        return self.subject_kind in _ONE_PERSON
 
     @property
     def shows_no_one(self) -> bool:
@@ -63,7 +63,7 @@ def _third_person(lemma: str) -> str:
 
 
 def _lemma(verb: Token) -> str:
-    """spaCy takes "riding" for a form of "rid", although that would double its consonant."""
+    """Return a verb's lemma. spaCy gives "rid" for "riding", although that would double its consonant."""
     if verb.lower_ == f"{verb.lemma_}ing" and re.fullmatch("[^aeiou]+[aeiou][^aeiouwxy]", verb.lemma_):
         return f"{verb.lemma_}e"
     return str(verb.lemma_)
@@ -94,17 +94,17 @@ def _action_of(verb: Token) -> Action | None:
     if (lemma == "be" and not rest) or (lemma == "look" and _ONLY_A_GAZE.match(rest)):
         return None
     if verb.tag_ == "VBN":
-        forms = (f"is {verb.lower_}", f"are {verb.lower_}")
+        singular, plural = f"is {verb.lower_}", f"are {verb.lower_}"
     else:
-        forms = ("is", "are") if lemma == "be" else (_third_person(lemma), lemma)
-    return Action(f"{forms[0]} {rest}".strip(), f"{forms[1]} {rest}".strip(), lemma)
+        singular, plural = ("is", "are") if lemma == "be" else (_third_person(lemma), lemma)
+    return Action(f"{singular} {rest}".strip(), f"{plural} {rest}".strip(), lemma)
 
 
 def _subject_and_verb(doc: Doc) -> tuple[Token, Token | None]:
-    """A description may lack its "is", as "A woman with long hair smiling" does, or have no verb at all."""
+    """Return a description's subject and its verb, if any. It may lack an "is", as "A woman smiling" does."""
     root = doc[:].root
     first_noun = next((token for token in doc if token.pos_ in NOUNS and token.dep_ != "compound"), root)
-    if _KIND_OF_NOUN.get(first_noun.lemma_) in (MAN, WOMAN, PERSON):
+    if _KIND_OF_NOUN.get(first_noun.lemma_) in _ONE_PERSON:
         verbs = [token for token in doc[first_noun.i :] if token.pos_ == "VERB" and token.dep_ != "amod"]
         deeds = [verb for verb in verbs if verb.lemma_ not in _NOT_ACTIONS and verb.tag_ != "VBN"]
         copula = root if root.pos_ == "AUX" else None
@@ -120,19 +120,20 @@ def _subject_and_verb(doc: Doc) -> tuple[Token, Token | None]:
 
 
 def _people_in(words: Doc) -> list[Token]:
-    return [token for token in words if _KIND_OF_NOUN.get(token.lemma_) in (MAN, WOMAN, PERSON)]
+    return [token for token in words if _KIND_OF_NOUN.get(token.lemma_) in _ONE_PERSON]
 
 
 def _kind_of(noun: Token, words: Doc) -> str:
+    """Return the kind of a subject, given its main noun and its words. "A group of" goes by what follows it."""
     nouns = [token.lemma_ for token in words if token.pos_ in NOUNS]
     if noun.lemma_ in ("group", "couple", "pair", "crowd", "bunch", "line", "row") and "of" in words.text.split():
-        is_of_people = any(_KIND_OF_NOUN.get(lemma, GRAPHIC) != GRAPHIC for lemma in nouns[1:])
+        is_of_people = any(_KIND_OF_NOUN.get(lemma) not in (None, GRAPHIC) for lemma in nouns[1:])
         return GROUP if is_of_people else THING
-    if noun.lemma_ in ("photo", "portrait", "picture", "photograph", "headshot", "up") and len(nouns) > 1:
+    if noun.lemma_ in ("photo", "portrait", "picture", "photograph", "headshot", "up") and len(nouns) > 1:  # "close up"
         return _KIND_OF_NOUN.get(nouns[-1], THING)
     kind = _KIND_OF_NOUN.get(noun.lemma_, THING)
     people = _people_in(words)
-    if kind in (MAN, WOMAN, PERSON) and len(people) > 1 and "and" in words.text.split():
+    if kind in _ONE_PERSON and len(people) > 1 and "and" in words.text.split():
         return PAIR if len(people) == 2 and people[1].tag_ == "NN" else GROUP
     return kind
 
@@ -140,13 +141,13 @@ def _kind_of(noun: Token, words: Doc) -> str:
 def read_scene(description: Description | None, spacy_model: str) -> Scene:
     if description is None or not description.scene:
         return Scene()
-    scene, persons = parse([description.scene, description.action or "The person is."], spacy_model)
+    scene, main_person = parse([description.scene, description.action or "The person is."], spacy_model)
     noun, verb = _subject_and_verb(scene)
     words = scene[: verb.i] if verb and verb.i > noun.i else scene[:-1]
     while words[-1].pos_ == "AUX" or words[-1].is_punct:
         words = words[:-1]
     kind = _kind_of(noun, words)
-    if kind in (MAN, WOMAN, PERSON):
+    if kind in _ONE_PERSON:
         subject = scene[: noun.i + 1].text
     elif kind == PAIR and _people_in(words):
         subject = " and ".join(scene[token.left_edge.i : token.i + 1].text for token in _people_in(words))
@@ -156,7 +157,7 @@ def read_scene(description: Description | None, spacy_model: str) -> Scene:
         subject = words.text.partition(" with ")[0]
     is_plural = kind == PAIR or (kind == GROUP and " of " in subject) or bool(children(noun, "conj"))
     action = _action_of(verb) if verb else None
-    persons_action = _action_of(persons[:].root) if persons[:].root.pos_ == "VERB" else None
+    persons_action = _action_of(main_person[:].root) if main_person[:].root.pos_ == "VERB" else None
     return Scene(kind, subject, is_plural, action, persons_action)
 
 

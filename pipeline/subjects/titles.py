@@ -10,7 +10,7 @@ _LONGEST_TITLE = 14  # words
 _HONORIFICS = ("Mr", "Mrs", "Ms", "Miss", "Mx")
 _JOINERS = ("of", "for", "and", "&", "-", "/", "'s", "’s", "'", "’")  # as in "Board of Education Chair"
 _DEGREES = ("PhD", "Ph.D.", "MD", "M.D.", "Jr.", "Sr.")
-# Streets, schools and prizes are often named after people.
+# Words that end the name of a thing that is named after a person, as in "Dewey Avenue".
 NAMESAKES = frozenset(
     """Street St St. Avenue Ave Ave. Boulevard Blvd Blvd. Road Drive Highway Parkway School Elementary Middle High
     Academy College University Center Centre Library Museum Theater Theatre Stadium Foundation Institute Lab Laboratory
@@ -47,10 +47,10 @@ class NameInSentence(NamedTuple):
 
 def titles_of(name: NameInSentence) -> Iterator[Title]:
     """Yield each title that the sentence gives the person, wherever it stands."""
-    before = _before(name)
+    before = _title_before(name)
     if len(before) and (before.text.endswith(".") or _may_be_a_person(_head_of(before))):
         yield Title(before.text, before_name=True)
-    for words in (*_after(name), _introducing(name), *_predicates(name)):
+    for words in (*_titles_after(name), _title_introducing(name), *_predicates(name)):
         if words and (shortened := _shortened(words)):
             yield Title(shortened, before_name=False)
 
@@ -71,7 +71,7 @@ class Claim(NamedTuple):
 def claims_about(name: NameInSentence) -> Iterator[Claim]:
     """Yield whatever a caption may be saying that the person is. It errs on the side of yielding too much."""
     doc = name.doc
-    if len(before := _before(name)):
+    if len(before := _title_before(name)):
         yield Claim(before.text, _head_of(before).text)
     yield from (Claim(token.text) for token in doc if token.lemma_ in _RELATIONS)
 
@@ -148,6 +148,7 @@ def _modifies_name(token: Token, name: NameInSentence) -> bool:
 
 
 def _joins_title(joiner: Token, name: NameInSentence) -> bool:
+    """Say whether such a word as "of" or a hyphen lies inside a title, as in "Board of Education Chair"."""
     left = joiner.nbor(-1)
     if joiner.i == name.start - 1 or left.i in name.other_names or left.i in name.dates:
         return False
@@ -158,7 +159,7 @@ def _joins_title(joiner: Token, name: NameInSentence) -> bool:
     return left.text[0].isupper() and left.pos_ in NOUNS and joiner.nbor().text[0].isupper()
 
 
-def _before(name: NameInSentence) -> Doc:
+def _title_before(name: NameInSentence) -> Doc:
     """Read "Board member" from "Board member Rebecca Budd"."""
     doc, first = name.doc, name.start
     while first > 0:
@@ -220,7 +221,7 @@ def _is_role(phrase: Doc, name: NameInSentence) -> bool:
     return (head.is_lower or head.i not in name.places) and _may_be_a_person(head)
 
 
-def _after(name: NameInSentence) -> Iterator[str]:
+def _titles_after(name: NameInSentence) -> Iterator[str]:
     """Read "45" and "the mayor" from "Ada Lund, 45, the mayor, said"."""
     doc, comma = name.doc, name.end
     if comma + 1 >= len(doc) or doc[comma].text != ",":
@@ -240,7 +241,7 @@ def _after(name: NameInSentence) -> Iterator[str]:
         yield phrase.text
 
 
-def _introducing(name: NameInSentence) -> str:
+def _title_introducing(name: NameInSentence) -> str:
     """Read "the school's principal" from "the school's principal, Ada Lund, said"."""
     role = name.head.head
     if name.head.dep_ != "appos" or role.i >= name.start or name.doc[name.start - 1].text != ",":

@@ -39,11 +39,12 @@ class StoredContext(NamedTuple):
     marks: Tensor
 
     def to(self, device: torch.device, dtype: torch.dtype) -> Context:
+        """Move the batch to a device, and there turn its quantised codes back into vectors."""
         context = Context(self.sources, self.tokens, self.marks)
         context = context.map(lambda tensor: tensor.to(device, non_blocking=True))
         for name, (vectors, mask) in context.sources.items():
             if name in self.bounds:
-                low, high = self.bounds[name].to(device, non_blocking=True).float().split(1, 1)
+                low, high = self.bounds[name].to(device, non_blocking=True).float().split(1, dim=1)
                 vectors = vectors.float().mul_((high - low) / LEVELS).add_(low)
             context.sources[name] = FeatureBatch(vectors.to(dtype), mask)
         return context
@@ -52,7 +53,7 @@ class StoredContext(NamedTuple):
 class _Reading(NamedTuple):
     """What the decoder reads of one article."""
 
-    rows: slice | np.ndarray  # an index of the cached tokens
+    rows: slice | np.ndarray  # which of the cached tokens are read
     ids: np.ndarray
     marks: np.ndarray
 

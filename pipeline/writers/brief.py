@@ -31,7 +31,7 @@ def joined(parts: Sequence[Part]) -> str:
 class Subject(NamedTuple):
     """Whom a caption is of."""
 
-    option: int = NOBODY  # the first of them, as an option of the ranking
+    option: int = NOBODY  # the index in the story's people of the first of them, or else NOBODY or STRANGER
     parts: tuple[Part, ...] = ()  # their names and titles, ready to open a sentence
     people: tuple[Known, ...] = ()
     is_plural: bool = False
@@ -52,7 +52,7 @@ class Brief:
     noted_action: Action | None = None  # from the photographer's note
     context: Sequence[str] = ()  # sentences of the story that could say why the photo matters, the best first
     template: Template | None = None  # None leaves the components to the writer
-    max_characters: int = 0
+    max_characters: int = 0  # 0 sets no limit
     for_editor: bool = False  # an editor gets blanks for what is not known, where a table gets no words
 
     def allows(self, component: str) -> bool:

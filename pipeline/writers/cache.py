@@ -46,7 +46,7 @@ class SampleFeatures(NamedTuple):
         """Return SigLIP's vector for the photo, of length 1, if there are passages to compare it with."""
         if PASSAGES not in self.items or "image" not in self.items:
             return None
-        vector = self.items["image"].vectors[0]
+        vector = self.items["image"].vectors[0]  # The first cell is the whole photo.
         return vector / np.linalg.norm(vector)
 
 
@@ -76,6 +76,6 @@ class FeatureCache:
         items = {}
         for name, store in self._stores.items():
             key = getattr(keys, FEATURES[name].key_column)
-            if key and (keys.photo_key or name != PASSAGES):
+            if key and (keys.photo_key or name != PASSAGES):  # Passages are only ever compared with a photo.
                 items[name] = FEATURES[name].unpack(store[key])
         return SampleFeatures(items, self.labels(keys.article_key), keys.position)

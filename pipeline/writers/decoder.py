@@ -73,27 +73,26 @@ class DecoderWriter:
         return written
 
     def _write_batch(self, briefs: Sequence[Brief], count: int) -> list[list[Written]]:
+        """Write `count` captions for each brief. The first is the search's best, and the others are from `_sample`."""
         context, alpha = self.inputs(briefs)
         beam_size, limit = self.decoding.beam_size, self.decoding.max_caption_tokens
         hypotheses: list[list[search.Hypothesis]] = [[] for _ in briefs]
         if count > 1:
             hypotheses = self._sample(briefs, self._state(briefs, context, alpha, count))
-        if count == 1 or beam_size > 1:
+        if count == 1 or beam_size > 1:  # Otherwise the first sampled caption is already the greedy one.
             method = search.greedy if beam_size == 1 else search.beam
             searched = method(self.model, self._state(briefs, context, alpha, beam_size), limit)
             hypotheses = [[best, *sampled[1:]] for best, sampled in zip(searched, hypotheses, strict=True)]
 
         written = []
         for of_brief, weights in zip(hypotheses, alpha.tolist(), strict=True):
-            guidance = weights if self.model.config.guided else None
-            texts = (self.tokens.text(hypothesis.tokens) for hypothesis in of_brief)
-            written.append(
-                [
-                    Written(text, (), hypothesis.mean_log_prob, hypothesis.finished, guidance)
-                    for text, hypothesis in zip(texts, of_brief, strict=True)
-                ]
-            )
+            used_alpha = weights if self.model.config.guided else None
+            written.append([self._written(hypothesis, used_alpha) for hypothesis in of_brief])
         return written
+
+    def _written(self, hypothesis: search.Hypothesis, alpha: list[float] | None) -> Written:
+        text = self.tokens.text(hypothesis.tokens)
+        return Written(text, mean_log_prob=hypothesis.mean_log_prob, is_finished=hypothesis.finished, alpha=alpha)
 
     def inputs(self, briefs: Sequence[Brief]) -> tuple[Context, Tensor]:
         """Return the decoder's context, and the weights of the five components, [briefs, 5]."""
@@ -128,15 +127,18 @@ class DecoderWriter:
         return padded(rows, PAD)[0].to(self.hardware.device)
 
     def _sample(self, briefs: Sequence[Brief], state: State) -> list[list[search.Hypothesis]]:
-        """Each brief has random numbers of its own, so its captions do not depend on what else is in the batch."""
+        """Fill each brief's slots: one greedily, one greedily after any suggested opening, and the rest at random.
+
+        Each brief has random numbers of its own, so its captions do not depend on what else is in the batch.
+        """
         draws, openings = [], []
         for brief in briefs:
             seed = digest(brief.story.text, brief.features.position, brief.subject.option)
             uniform = np.random.default_rng(int(seed, 16)).random((state.slots, self.decoding.max_caption_tokens))
-            greedy = ["", *suggested_openings(brief.subject)][: state.slots]
-            uniform[: len(greedy)] = 0
+            greedy_openings = ["", *suggested_openings(brief.subject)][: state.slots]
+            uniform[: len(greedy_openings)] = 0  # A draw of 0 takes the likeliest token.
             draws.append(uniform)
-            openings += [*greedy, *[""] * (state.slots - len(greedy))]
+            openings += greedy_openings + [""] * (state.slots - len(greedy_openings))
         prefixes = self._first_tokens(openings).unflatten(0, (len(briefs), state.slots))
         if self.follows_subject:
             self._restrict(state, [brief.story.text for brief in briefs], prefixes)
@@ -166,6 +168,6 @@ class DecoderWriter:
             allowed.scatter_(1, state.openings.cpu(), True)
         for row, text in zip(allowed, texts, strict=True):
             row[tokens_by_text[text]] = True
-        shortlist = allowed.any(0).nonzero()[:, 0]
+        shortlist = allowed.any(0).nonzero()[:, 0]  # the tokens that any brief may use
         state.shortlist = shortlist.to(self.hardware.device)
         state.barred = (~allowed[:, shortlist]).to(self.hardware.device)

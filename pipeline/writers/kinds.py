@@ -45,7 +45,7 @@ class _Paper:
     def size(self, settings: Settings, widths: dict[str, int]) -> tuple[float, int]:
         width = settings.decoder.width
         vocabulary = text_config(settings.text).get("vocab_size", self._BYTE_VOCABULARY)
-        block = width * (11 * width + 3 * width * len(widths) + 2 * sum(widths.values()))
+        block = width * (11 * width + 3 * width * len(widths) + 2 * sum(widths.values()))  # its parameters
         return vocabulary * width + self._BLOCKS * block, self._BLOCKS * settings.decoder.heads
 
     def empty(self, config: "DecoderConfig") -> "Decoder":
@@ -71,6 +71,7 @@ class _Bart:
             raise JoganicError("--decoder bart reads its encoder's last layer. Set --text-layers last.")
 
     def _config(self, settings: Settings) -> dict[str, Any]:
+        """Return the text encoder's configuration, or raise JoganicError if it is not a BART that we can use."""
         bart = text_config(settings.text)
         if bart["model_type"] != "bart" or bart.get("scale_embedding") or bart["activation_function"] != "gelu":
             name = settings.text.text_encoder
@@ -84,7 +85,7 @@ class _Bart:
         width, layers = bart["d_model"], bart["decoder_layers"]
         embeddings = (bart["vocab_size"] + bart["max_position_embeddings"]) * width
         layer = (8 * width + 2 * bart["decoder_ffn_dim"]) * width
-        our_additions = 400 * sum(widths.values()) + 3000 * width
+        our_additions = 400 * sum(widths.values()) + 3000 * width  # roughly, the parameters that BART lacks
         return embeddings + layers * layer + our_additions, layers * bart["decoder_attention_heads"]
 
     def empty(self, config: "DecoderConfig") -> "BartDecoder":
@@ -112,7 +113,7 @@ class _Bart:
         tensors = {}
         with safe_open(folder / WEIGHTS_FILE, "pt") as file:  # the encoder's tensors are never read
             for key in list(file.keys()):
-                half, _, name = key.removeprefix("model.").partition(".")
+                half, _, name = key.removeprefix("model.").partition(".")  # as in "model.decoder.layers.0.fc1.bias"
                 if half == "decoder":
                     tensors[name] = file.get_tensor(key)
                 elif half == "shared":
@@ -129,5 +130,5 @@ def decoder_kind(name: str) -> DecoderKind:
 
 
 def has_leading_space(settings: DecoderSettings) -> bool:
-    """Say whether captions get one, so that a name that opens a caption has the tokens that it has in the article."""
+    """Say whether captions start with a space, so that an opening name has the tokens that it has in the article."""
     return settings.copy_pointer or decoder_kind(settings.decoder).FROM_TEXT_ENCODER

@@ -37,7 +37,7 @@ class LiveFeatures:
         jpegs = [jpeg for jpeg, _ in photos if jpeg]
         furthest = max(position or 0 for _, position in photos)
         is_whole = is_read_to_end(self.settings, furthest, has_photo=bool(jpegs))
-        article_inputs = {
+        article_inputs = {  # what an encoder is given, by the column that keys its feature
             "article_key": (story.text, story.labels),
             "text_key": (story.text, None if is_whole else self.settings.text.text_tokens),
         }
@@ -75,6 +75,7 @@ class LiveFeatures:
         return [FEATURES[name].unpack(item) for item in items if item is not None]
 
     def _paths(self, name: str, inputs: Sequence[Any]) -> list[Path | None]:
+        """Return each input's file, or None if there is no folder. `drop_unused` spares these files."""
         if self.folder is None:
             return [None] * len(inputs)
         settings = FEATURES[name].group(self.settings).fingerprinted()

@@ -57,13 +57,13 @@ def load_decoder(run: RunFolder) -> Decoder:
 
 
 def warm_start(decoder: Decoder, run: RunFolder) -> None:
-    """Start from another run's weights. Parts that it lacks, or has for another image encoder, stay as initialised."""
+    """Start from another run's weights. Layers that it lacks, or has for another image encoder, stay as initialised."""
     _check_inputs(run)
     ours = decoder.state_dict()
     stored = {name: tensor for name, tensor in load_file(run.weights).items() if name in ours}
     stored.pop("photo.usual", None)  # it is the mean of this archive's own photos
     for name, tensor in stored.items():
-        # One of the two decoders may know more marks than the other.
+        # One of the two decoders may know more marks than the other, so rows are added from ours or cut off.
         if name.startswith("mark_") and tensor.shape[1] == ours[name].shape[1]:
             stored[name] = torch.cat([tensor, ours[name][len(tensor) :]])[: len(ours[name])]
 

@@ -39,8 +39,8 @@ _FIRST_ID = {
     "subject's name": 69,
     "passage": 70,  # + its rank by likeness to the photo, up to FOCUS_PASSAGES
 }
-MARK_KINDS, FOCUSED_MARK_KINDS = 64, 76
-MARKS_PER_TOKEN = 4
+MARK_KINDS, FOCUSED_MARK_KINDS = 64, 76  # the number of ids, without and with a `Focus`
+MARKS_PER_TOKEN = 4  # the columns are its paragraph, its kind, its name or introduction, and its prominence
 SUBJECT_NAME_MARK = _FIRST_ID["subject's name"]
 SUBJECTS = ("person", "nobody", "stranger")
 FOCUS_PASSAGES = 6
@@ -85,6 +85,7 @@ def _gap(distance: int) -> float:
 
 
 def _bucket(distance: int | np.ndarray) -> np.ndarray:
+    """Return a distance's offset in a range of mark ids, from 0 to 9."""
     return np.clip(distance, -_REACH - 1, _REACH) + _REACH + 1
 
 
@@ -129,7 +130,7 @@ class _Window:
             self.marks[self.tokens(mention.start, mention.end), 1] = _FIRST_ID["kind"] + _KINDS.index(mention.component)
 
     def _name_groups(self) -> list[_NameGroup]:
-        """A lone surname or first name belongs to whoever last had it."""
+        """Group the mentions of each full name. A lone surname or first name belongs to whoever last had it."""
         by_name: dict[str, _NameGroup] = {}
         by_word: dict[str, _NameGroup] = {}
         for mention in self.mentions:
@@ -146,6 +147,7 @@ class _Window:
         return list(by_name.values())
 
     def mark_people(self) -> None:
+        """Mark names and their introductions. An introduction is read just after its person's nearest paragraph."""
         # The nearest person comes last, and so wins a shared sentence.
         groups = sorted(self._name_groups(), key=lambda group: -_gap(group.distance))
         for group in groups:
@@ -170,8 +172,9 @@ class _Window:
         """Bring the subject's sentences and the photo's passages forward, and add two marks to each token."""
         names = [self.tokens(*span) for span in focus.mentions if span[0] < self.read_to]
         passages = [self.tokens(*span) for span in focus.passages if span[0] < self.read_to]
-        marks = np.zeros((len(self.marks), 2), np.int64)
+        marks = np.zeros((len(self.marks), 2), np.int64)  # The columns are for the subject and for the passage.
         marks[:, 0] = _FIRST_ID["subject"] + SUBJECTS.index(focus.subject)
+        # Paragraphs have the priorities 0.5, 1.5 and so on, and the numbers below put these sentences among them.
         for rank, passage in enumerate(passages):
             marks[passage, 1] = _FIRST_ID["passage"] + rank
             for sentence in range(*self.sentence_starts.searchsorted([passage.start, passage.stop])):
@@ -197,7 +200,7 @@ def reading_window(
     reading.mark_people()
     if focus:
         reading.mark_focus(focus)
-    by_priority = [np.array([0, len(text.tokens) - 1])]
+    by_priority = [np.array([0, len(text.tokens) - 1])]  # `<s>` and `</s>` are always read.
     for index in np.argsort(reading.priorities, kind="stable"):
         by_priority.append(np.arange(reading.sentences[index].start, reading.sentences[index].stop))
     kept = np.sort(np.concatenate(by_priority)[:window])

@@ -30,7 +30,7 @@ class RulesWriter:
 def _caption(brief: Brief) -> list[Part]:
     parts = _first_sentence(brief)
     if brief.for_editor and (brief.allows("context") or brief.allows("misc")):
-        room = (brief.max_characters or _USUAL_LIMIT) - len(joined(parts)) - 1
+        room = (brief.max_characters or _USUAL_LIMIT) - len(joined([*parts, _SPACE]))
         if sentence := next((sentence for sentence in brief.context if len(sentence) <= room), None):
             parts += [_SPACE, Part(sentence, "context", STORY, sentence)]
     return parts
@@ -95,7 +95,7 @@ def with_phrases(opening: Sequence[Part], phrases: Sequence[Part]) -> list[Part]
 
 
 def labels_of(parts: Sequence[Part], story: Story) -> CaptionLabels:
-    """Label a caption by the rules. Its parts say what they are, which is quicker and surer than spaCy."""
+    """Label a caption that the rules wrote. Its parts say what they are, which is quicker and surer than spaCy."""
     mentions = []
     offset = 0
     for part in parts:
@@ -104,11 +104,11 @@ def labels_of(parts: Sequence[Part], story: Story) -> CaptionLabels:
             mentions.append(Mention(start, start + len(words), label, words))
         offset += len(part.text)
     has_verb = any(part.kind in ("action", "context") for part in parts)
-    return CaptionLabels(sorted(set(mentions)), ["VERB"] if has_verb else [], 0)
+    return CaptionLabels(sorted(set(mentions)), ["VERB"] if has_verb else [], entity_words=0)
 
 
 def _entities_in(part: Part, story: Story) -> Iterator[tuple[str, str]]:
-    """Yield each one's label and words."""
+    """Yield the label and the words of each mention in a part."""
     if part.sentence:
         start = story.text.index(part.sentence)
         for mention in story.labels.mentions:

@@ -24,7 +24,7 @@ def test_it_learns_what_predicts_a_good_draft_and_how_sure_to_be(tmp_path):
         return Judged(features, np.where(luck < lengths**4, 1.0, 0.0), np.zeros(4), False)
 
     def outcomes(chooser):
-        chosen = [chooser.scores(photo.features).argmax() for photo in unseen]
+        chosen = [chooser.merits(photo.features).argmax() for photo in unseen]
         pairs = zip(unseen, chosen, strict=True)
         return np.array([(photo.cider[index], chooser.confidences(photo.features)[index]) for photo, index in pairs]).T
 
@@ -44,7 +44,7 @@ def test_drafts_name_someone_nearly_as_often_as_the_archive_and_where_they_are_s
         features = [USUAL | {"person": 1, "wrong name": 1 - probability}, USUAL]
         photos.append(Judged(features, np.full(2, 0.2), np.array([not is_named, False]), is_named))
     chooser = Chooser.fit(photos)
-    named = [chooser.scores(photo.features).argmax() == 0 for photo in photos[::10]]
+    named = [chooser.merits(photo.features).argmax() == 0 for photo in photos[::10]]
     assert named == sorted(named) and np.mean(named) == pytest.approx(0.9 * share, abs=0.06)
 
 
