@@ -19,7 +19,7 @@ from pipeline.scoring.bootstrap import estimate, mean
 from pipeline.subjects.names import has_surname
 from warehouse.tables.schemas import CAPTIONS, SCORES
 
-METRICS = ("bleu4", "rouge_l", "cider", "cider_unchosen", "entity_precision", "entity_recall", "untraced_rate")
+METRICS = ("bleu4", "rouge_l", "cider", "cider_unchosen", "entity_precision", "entity_recall", "unsupported_rate")
 PEOPLE = ("right_person", "names_person", "reference_names_person", "needless_person")
 
 
@@ -51,13 +51,13 @@ def by_publisher(rows, records):
 
 def figures(task, rows, records):
     scores = {score.metric: score for score in SCORES.read(task.result.folder)}
-    confidence, cider = np.array([(row.confidence, row.cider) for row in rows]).T
+    confidence, cider = np.array([(row.confidence, row.cider) for row in rows if row.confidence is not None]).T
     quarters = np.array_split(np.argsort(confidence), 4)
     found = {name: scores[name].value for name in (*METRICS, *PEOPLE) if name in scores} | {
         "cider_low": scores["cider"].low,
         "cider_high": scores["cider"].high,
         "among_first_three": among_first_three(rows, records, task.settings.labels.spacy_model),
-        "with_blank": 100 * np.mean(["Fill in" in (row.checks or "") for row in rows]),
+        "by_the_rules": 100 * np.mean([row.confidence is None for row in rows]),
         "rank_correlation": spearmanr(confidence, cider)[0],
     }
     return {name: round(float(value), 2) for name, value in found.items()} | {

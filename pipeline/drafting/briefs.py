@@ -6,7 +6,7 @@ import re
 from pipeline.drafting.draft import Witnesses
 from pipeline.drafting.style import MONTHS, HouseStyle
 from pipeline.subjects.evidence import EDITOR, TAGS, Cast, Evidence, Known
-from pipeline.subjects.names import name_words
+from pipeline.subjects.names import folded, name_words
 from pipeline.subjects.parsing import children, is_finite_verb, parse
 from pipeline.subjects.people import Story
 from pipeline.subjects.ranker import STRANGER
@@ -33,7 +33,7 @@ _FOR_THE_DESK = re.compile(
 
 def who_is_shown(witnesses: Witnesses, cast: Cast) -> Evidence | None:
     """Return the answer of the best witness that has one."""
-    if witnesses.who:
+    if witnesses.who and folded(witnesses.who):  # An answer without a word, such as a comma, is none.
         return cast.from_editor(witnesses.who)
     if witnesses.tags and (people := cast.from_tags(witnesses.tags.names)):
         if witnesses.tags.left_to_right and len(people) == len(witnesses.tags.names):

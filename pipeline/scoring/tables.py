@@ -55,7 +55,7 @@ def caveats(scores: Sequence[Score]) -> list[str]:
     if seen:
         reasons.append(f"the run was trained on the articles of {seen:,} of the captions scored")
     if given_facts:
-        reasons.append(f"a who, when or where was given to {given_facts:,} of the drafts scored, and to no baseline")
+        reasons.append(f"a who, when or where was given to {given_facts:,} of the drafts scored")
     return reasons
 
 

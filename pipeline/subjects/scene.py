@@ -23,7 +23,7 @@ _KIND_OF_NOUN = {noun: kind for kind, nouns in _KINDS.items() for noun in nouns.
 # What follows these is mostly about looks, and is where a small model goes wrong most often.
 _ENDS_ACTION = ("with", ",", "while", "as", "wearing", "-", ";", ".")
 # What may follow "looks" and tell nothing, as in "looks to the right".
-_ONLY_A_GAZE = re.compile(r"$|up|down|off|away|forward|ahead|to the|(?:at|into) the camera")
+_ONLY_A_GAZE = re.compile(r"$|(?:up|down|off|away|forward|ahead|to the|(?:at|into) the camera)\b")
 _NOT_ACTIONS = ("wear", "dress", "have", "show", "see", "picture", "photograph", "do", "use", "check")
 
 

@@ -236,3 +236,7 @@ def test_baselines():
     story = story_of(STORY, has_headline=True)
     brief = Brief(story, photo_of(story, position=1).features)
     assert [write(brief) for write in BASELINES.values()] == STORY.splitlines()[:3]
+
+
+def test_an_answer_without_a_word_names_nobody():
+    assert drafted(who=",").drafts[0].caption == drafted().drafts[0].caption

@@ -15,6 +15,7 @@ from tests.pipeline.subjects.stories import MODEL
         ("A man in a suit is speaking at a podium.", MAN, "A man", "speaks at a podium"),
         ("A woman with long hair smiling at the camera.", WOMAN, "A woman", "smiles at the camera"),
         ("A man is riding a bicycle.", MAN, "A man", "rides a bicycle"),
+        ("A man is looking downhill.", MAN, "A man", "looks downhill"),
         ("A woman is wearing a red coat.", WOMAN, "A woman", None),
         ("A man and a woman are sitting at a table.", PAIR, "A man and a woman", "sits at a table"),
         ("A group of people are marching down a street.", GROUP, "A group of people", "marches down a street"),
