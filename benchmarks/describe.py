@@ -13,15 +13,14 @@ from statistics import fmean, median
 import tasks  # noqa: F401  Importing it sets the process up as a build does.
 
 # isort: split
-import torch
 from more_itertools import chunked
 from PIL import Image
 
 from pipeline.features.describer import QUESTIONS, Describer
 from pipeline.features.descriptions import Description
 from pipeline.photos.prepare import prepare_photo
-from pipeline.runtime.hardware import Hardware
-from pipeline.settings import resolve
+from pipeline.runtime.hardware import Hardware, dtype_name
+from pipeline.settings.drafting import VISION_MODEL
 
 PHOTOS = 24
 TURNS = 3
@@ -32,7 +31,6 @@ def ours(describer, jpegs):
     return [answer for item in items for answer in Description.unpack(item)]
 
 
-@torch.inference_mode()
 def stock(describer, jpegs):
     processor, hardware = describer.processor, describer.hardware
     answers = []
@@ -55,7 +53,8 @@ def stock(describer, jpegs):
 def main():
     paths = sorted(Path(sys.argv[1]).glob("*.jpg"))
     jpegs = [prepare_photo(path.read_bytes()).jpeg for path in paths[:: max(1, len(paths) // PHOTOS)][:PHOTOS]]
-    describer = Describer(resolve({"preset": "newsroom"}).vision.vision_model, Hardware())
+    describer = Describer(VISION_MODEL, Hardware("auto", dtype_name(Hardware().dtype)))  # This rules out 8 bits.
+    describer.model.lm_head.requires_grad_(True)  # It is so in a stock model, and torch's product is slow if not.
     ours(describer, jpegs[:1])
     ratios = []
     for _ in range(TURNS):

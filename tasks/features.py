@@ -124,7 +124,6 @@ class DescribePhotos(_PhotoFeature):
     """Cache what the vision model says of each photo that can get a draft."""
 
     feature_name = DESCRIPTIONS
-    upstream = (Ingest, DownloadImages)
 
     @property
     def _describes_all(self) -> bool:

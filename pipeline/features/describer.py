@@ -15,14 +15,18 @@ from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 
 from pipeline.features.descriptions import Description
+from pipeline.features.image_encoders import PROBE_PHOTOS
+from pipeline.runtime.engine import IMAGE_PROBE_COSINE, Applied, Engine, Probe, best_engine, may_use_openvino
 from pipeline.runtime.hardware import Hardware
-from pipeline.settings.weights import WEIGHTS_FILE, load_pretrained, model_files, weights_digest
+from pipeline.settings.drafting import VISION_MODEL
+from pipeline.settings.weights import WEIGHTS_FILE, load_pretrained, model_config, model_files, weights_digest
 from warehouse.errors import JoganicError
 from warehouse.hashing import digest
 
+_ARCHITECTURES = ("idefics3", "smolvlm")  # transformers' two names for SmolVLM
 MODEL_FILES = (
     "config.json",
     "chat_template.json",
@@ -60,6 +64,13 @@ _BARRED_WORDS = """
     """
 
 
+def _photo_tokens(layers: nn.ModuleList, patches: Tensor) -> Tensor:
+    """Return the vectors [photos, 64, width] that stand for photos in the language model's prompt."""
+    encoder, norm, connector = layers
+    hidden = encoder(inputs_embeds=patches.to(norm.weight.dtype)).last_hidden_state
+    return connector(norm(hidden))
+
+
 @dataclass(frozen=True)
 class Describer:
     model_name: str
@@ -75,29 +86,28 @@ class Describer:
 
     @property
     def runs_on(self) -> str:
-        return self.hardware.describe()
+        return self._vision_engine.name
 
     @cached_property
     def processor(self) -> Any:
         from transformers import AutoProcessor
 
         processor = AutoProcessor.from_pretrained(self.files[0].parent)
-        if hasattr(processor.image_processor, "do_image_splitting"):
-            # One tile is enough for a caption. The default would enlarge each photo and read it as 17 tiles.
-            processor.image_processor.do_image_splitting = False
-            processor.image_processor.size = processor.image_processor.max_image_size
+        # One tile is enough for a caption. The default would enlarge each photo and read it as 17 tiles.
+        processor.image_processor.do_image_splitting = False
+        processor.image_processor.size = processor.image_processor.max_image_size
         return processor
 
     @cached_property
     def model(self) -> Any:
         from transformers import AutoModelForImageTextToText
 
-        folder = self.files[0].parent
-        try:
-            model = load_pretrained(AutoModelForImageTextToText, folder, "--vision-model", self.hardware.dtype)
-        except ValueError:
-            raise JoganicError(f"--vision-model {self.model_name} is no image-to-text model of transformers.") from None
-        return model.to(self.hardware.device).eval()
+        if model_config(self.model_name, "--vision-model").get("model_type") not in _ARCHITECTURES:
+            raise JoganicError(f"--vision-model {self.model_name} is no SmolVLM. Give one such as {VISION_MODEL}.")
+        model = load_pretrained(
+            AutoModelForImageTextToText, self.files[0].parent, "--vision-model", self.hardware.dtype
+        )
+        return model.to(self.hardware.device).eval().requires_grad_(False)
 
     @cached_property
     def token_bias(self) -> Tensor:
@@ -120,22 +130,43 @@ class Describer:
         return f"{self.processor.apply_chat_template([message], add_generation_prompt=True)} {question.opening}"
 
     @cached_property
-    def _prompt_ids(self) -> tuple[int, list[Tensor]]:
-        """Return the length of the prompts' shared start, which holds the photo, and each prompt's remaining tokens."""
+    def _prompt_ids(self) -> tuple[Tensor, list[Tensor]]:
+        """Return the tokens with which all prompts start, which include the photo's, and each prompt's others."""
         blank = Image.new("RGB", (64, 64))
         prompts = [self.processor(text=self.prompt(question), images=[blank]).input_ids[0] for question in QUESTIONS]
         shared = next(index for index, tokens in enumerate(zip(*prompts, strict=False)) if len(set(tokens)) > 1)
-        return shared, [torch.tensor(prompt[shared:], device=self.hardware.device) for prompt in prompts]
+        tensors = [torch.tensor(prompt, device=self.hardware.device) for prompt in prompts]
+        return tensors[0][:shared], [prompt[shared:] for prompt in tensors]
+
+    def _patches(self, jpeg: bytes) -> Tensor:
+        """Return the float32 input [1, patches, width] of the model's vision layers."""
+        photo = Image.open(io.BytesIO(jpeg)).convert("RGB")
+        (pixels,) = self.processor.image_processor([[photo]], return_tensors="pt").pixel_values
+        pixels = pixels.to(self.hardware.device, self.hardware.dtype)
+        embeddings = self.model.model.vision_model.embeddings
+        side = embeddings.num_patches_per_side
+        return embeddings(pixels, pixels.new_ones(1, side, side, dtype=torch.bool)).float()
+
+    @cached_property
+    def _vision_engine(self) -> Engine:
+        """The vision layers are most of the work, so they get an engine as every image encoder does."""
+        vision = self.model.model.vision_model
+        layers = nn.ModuleList([vision.encoder, vision.post_layernorm, self.model.model.connector])
+        if may_use_openvino(self.hardware):
+            layers = copy.deepcopy(layers).float()
+
+        def probe() -> Probe:
+            patches = [self._patches(path.read_bytes()) for path in PROBE_PHOTOS]
+            return Probe(patches, IMAGE_PROBE_COSINE, spares_first_layers=True)
+
+        return best_engine(Applied(layers, _photo_tokens), probe, self.hardware)
 
     def _read_photos(self, jpegs: Sequence[bytes]) -> Any:
         """Return the model's attention cache after it has read the photos, from which each question goes on."""
-        photos = [[Image.open(io.BytesIO(jpeg)).convert("RGB")] for jpeg in jpegs]
-        inputs = self.processor(text=[self.prompt(QUESTIONS[0])] * len(photos), images=photos, return_tensors="pt")
-        inputs = inputs.to(self.hardware.device, self.hardware.dtype)
+        photo_tokens = torch.cat(self._vision_engine.map(jpegs, self._patches))
         shared, _ = self._prompt_ids
-        inputs["input_ids"] = inputs["input_ids"][:, :shared]
-        del inputs["attention_mask"]  # It covers the uncut prompt, and nothing is padded.
-        return self.model(**inputs, use_cache=True, logits_to_keep=1).past_key_values
+        prompts = shared.expand(len(jpegs), -1)
+        return self.model.model(input_ids=prompts, image_hidden_states=photo_tokens, use_cache=True).past_key_values
 
     def _answer(self, question: Question, prompt: Tensor, cache: Any, photos: int) -> list[str]:
         """Write each photo's answer greedily. A finished answer leaves the batch, and one that never ends is ""."""
@@ -143,8 +174,9 @@ class Describer:
         written: dict[int, list[int]] = {photo: [] for photo in range(photos)}
         tokens = prompt.expand(photos, -1)
         for step in range(_MOST_TOKENS):
-            logits = self.model(input_ids=tokens, past_key_values=cache, logits_to_keep=1).logits[:, -1]
-            logits = logits + self.token_bias
+            # The model's own `logits_to_keep` makes torch copy the output layer once for each photo.
+            hidden = self.model.model(input_ids=tokens, past_key_values=cache).last_hidden_state
+            logits = self.model.lm_head(hidden[:, -1]) + self.token_bias
             if step < question.fewest_tokens:
                 logits[:, self._full_stop] = -torch.inf
             chosen = logits.argmax(-1)
@@ -164,7 +196,7 @@ class Describer:
             tokens = chosen[unfinished, None]
         return answers
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def __call__(self, jpegs: Sequence[bytes]) -> list[bytes]:
         """Return a packed `Description` for each photo."""
         cache = self._read_photos(jpegs)

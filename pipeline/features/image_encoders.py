@@ -41,7 +41,7 @@ from warehouse.errors import JoganicError, suggest
 from warehouse.hashing import digest
 
 _CLASSIFIER_PREFIXES = ("fc.", "head", "classifier.")  # No feature uses the weights with these names.
-_PROBE_PHOTOS = [Path(__file__).with_name("photos") / name for name in ("astronaut.jpg", "coffee.jpg")]
+PROBE_PHOTOS = [Path(__file__).with_name("photos") / name for name in ("astronaut.jpg", "coffee.jpg")]
 _RESNET_SIDE = 256
 _RESNET_CROP = 224
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -89,7 +89,7 @@ class ImageEncoder(ABC):
 
     def _probe(self) -> Probe:
         # Rounding a vision transformer's first layers harms a few photos badly, which two photos would not show.
-        batches = [self.pixels([path.read_bytes()]) for path in _PROBE_PHOTOS]
+        batches = [self.pixels([path.read_bytes()]) for path in PROBE_PHOTOS]
         return Probe(batches, IMAGE_PROBE_COSINE, spares_first_layers=True)
 
     @cached_property

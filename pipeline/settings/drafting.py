@@ -43,7 +43,7 @@ class VisionSettings(Group):
 
     vision_model: str = setting(
         NO_VISION_MODEL,
-        "The transformers image-to-text model that describes photos: a hub repository, a folder, or `none`",
+        "The SmolVLM model that describes photos: a hub repository, a folder, or `none`",
         before=NO_VISION_MODEL,
         weights_of=DESCRIPTIONS,
     )

@@ -203,14 +203,13 @@ def test_metrics(open_page):
 
 def test_experiments(open_page):
     reader = open_page("experiments", candidates=0)
-    reader.follow(until="joganic survey")
+    reader.follow(until="--guidance auto,oracle")
     experiments = table("experiments").query("system == 'newsroom' and metric == 'cider'")
     assert list(experiments.query("kind == 'folds'").samples) == [len(ARCHIVE)]
     assert set(experiments.query("kind == 'curve'").samples) == {len(TEST_RECORDS)}
 
     more_test_records = [record | {"split": "test"} for record in stories(8, start=7)]
     write_archive(Path("archive"), ARCHIVE + more_test_records)
-    reader.shell.run(TRAIN_NEWSROOM)
     reader.follow(until="joganic ratings")
     key = json.loads(Path("survey/key.json").read_text())
     for rater in ("ann", "bo"):

@@ -141,7 +141,7 @@ def test_compacting_keeps_exactly_what_is_wanted(tmp_path_factory, shards, wante
     assert content(store) == sorted(stored & wanted) and len(store.shards()) <= 1
 
 
-@pytest.mark.parametrize(("unwanted", "options", "left"), [(1, {}, 20), (2, {}, 18), (1, {"worth": 0}, 19)])
+@pytest.mark.parametrize(("unwanted", "options", "left"), [(1, {}, 20), (2, {}, 18), (1, {"threshold": 0}, 19)])
 def test_a_large_shard_is_rewritten_once_a_tenth_is_unwanted(tmp_path, monkeypatch, unwanted, options, left):
     names = "abcdefghijklmnopqrst"
     store = filled(tmp_path, names)

@@ -191,8 +191,8 @@ def test_a_raw_file_is_read_through_its_preview(tmp_path, needs_exiftool):
     assert read == Metadata(place="Ansley", people=People(("Cy Orr",)), description="A note", creator="Mia Ott")
     with pytest.raises(BadPhoto, match="raw file"):
         read_photo(tagged(tmp_path / "b.nef", content=b"II*\0 and no more"), 64)
-    built = build(write_source(tmp_path / "source", [str(raw), "b.jpg"], {"b.jpg": grey(9)}))
-    assert built.rows[str(raw)].detail.endswith("a camera's raw file; export a JPEG")
+    built = build(write_source(tmp_path, [raw.name, "c.jpg"], {"c.jpg": grey(9)}))
+    assert built.rows[raw.name].detail.endswith("a camera's raw file; export a JPEG")
 
 
 def test_a_full_size_copy_keeps_the_pixels_and_only_the_given_tags():

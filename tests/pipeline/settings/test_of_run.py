@@ -41,7 +41,7 @@ def test_a_run_that_lacks_a_setting_gets_its_earlier_value_and_not_the_default(t
 def test_a_run_keeps_its_decoding_and_its_name_when_its_preset_changes(tmp_path, monkeypatch):
     run = make_run(tmp_path, "newsroom-00000001")
     monkeypatch.setitem(PRESETS["newsroom"], "candidates", 4)
-    assert settings_of(run).decoding.candidates == 16
+    assert settings_of(run).decoding.candidates == 8
     assert variant_name(run, settings_of(run)) == run.name
     assert variant_name(run, resolve({"preset": "newsroom"})) == f"{run.name}+candidates=4"
 
