@@ -38,7 +38,6 @@ ifneq ($(CONDA),)
 endif
 	"$(BIN)/joganic" doctor --device cuda --preset tiny
 
-# The default preset goes last, so that its build is left current.
 demo: env
 	"$(BIN)/luigi" --module tasks Report --preset newsroom
 	"$(BIN)/python" -m tasks.commands.demo

@@ -24,7 +24,8 @@ def _width(features: Mapping[str, np.ndarray]) -> int:
 class CaptionDataset(torch.utils.data.Dataset[dict[str, Any]]):
     """The captioned samples of a split of the current build. It holds no open file, so workers may fork or spawn.
 
-    An item has `sample_id`, `caption`, `components` (five of 0 or 1) and, for each of `kinds`, an array [rows, width].
+    An item has `sample_id`, `caption`, `components` (a 0 or 1 for each of the five) and, for each of `kinds`, an array
+    [rows, width]. A feature that the sample lacks has no rows.
     """
 
     def __init__(
@@ -34,17 +35,21 @@ class CaptionDataset(torch.utils.data.Dataset[dict[str, Any]]):
             raise JoganicError(f"There is no split {split!r}. {suggest(split, SPLITS)}")
         self._features = {kind: open_features(kind, data_dir) for kind in kinds}
         rows = SAMPLES.values(current_output(DataDir.at(data_dir)).folder, "split", "sample_id", "caption", *COMPONENTS)
-        self._rows = [(name, caption, flags) for subset, name, caption, *flags in rows if subset == split and caption]
+        self._rows = [
+            (sample_id, caption, components)
+            for row_split, sample_id, caption, *components in rows
+            if row_split == split and caption
+        ]
         self.widths = {kind: _width(features) for kind, features in self._features.items()}
 
     def __len__(self) -> int:
         return len(self._rows)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        name, caption, components = self._rows[index]
-        item = {"sample_id": name, "caption": caption, "components": np.array(components, np.float32)}
+        sample_id, caption, components = self._rows[index]
+        item = {"sample_id": sample_id, "caption": caption, "components": np.array(components, np.float32)}
         for kind, features in self._features.items():
-            item[kind] = features[name] if name in features else np.zeros((0, self.widths[kind]), np.float32)
+            item[kind] = features[sample_id] if sample_id in features else np.zeros((0, self.widths[kind]), np.float32)
         return item
 
 

@@ -14,6 +14,7 @@ from pipeline.photos.metadata import metadata_of
 from pipeline.photos.originals import Original, is_raw, run_exiftool
 from pipeline.photos.prepare import tags_of
 from pipeline.photos.tags import IIM_FIELDS, NOT_XML, parse_xmp, values_at
+from pipeline.subjects.names import name_words
 from warehouse.errors import JoganicError
 
 Fields = dict[str, Any]  # by ExifTool's names, such as `XMP-dc:Creator`
@@ -35,7 +36,7 @@ _NOT_PUBLIC = (
     *("XMP-dc:Description", "XMP-iptcExt:Person", "XMP-iptcExt:ImageRegion"),
     *("XMP-iptcExt:ModelAge", "XMP-iptcExt:AdditionalModelInformation"),
 )
-# Where else a creator, a copyright or a credit may be: our name for it in EXIF, and the ends of ExifTool's names.
+# Each XMP field of rights has fallbacks: EXIF's key in `Tags.properties`, and then endings of ExifTool's field names.
 _RIGHTS = {
     "XMP-dc:Creator": ("tiff:Artist", ("dc:Creator", ":By-line", ":Artist", ":Author", ":XPAuthor")),
     "XMP-dc:Rights": ("tiff:Copyright", ("dc:Rights", ":CopyrightNotice", ":Copyright")),
@@ -136,7 +137,7 @@ def _public_fields(original: Original, fields: Fields, wording: Wording, keep_pr
     properties = original.tags.properties
     public = {name: value for name, value in fields.items() if name.startswith(_PUBLIC)}
     public = {name: value for name, value in public.items() if not name.startswith(_NOT_PUBLIC)}
-    # Our own reading of these has the right accents, and the newer of IIM and XMP.
+    # `properties` is preferred to ExifTool here, since it has the right accents and the newer of IIM and XMP.
     for name, _ in IIM_FIELDS.values():
         public.pop(_field_of(name), None)
         texts = [text for text in values_at(properties, name) if isinstance(text, str)]
@@ -200,8 +201,11 @@ def _tagged_names(original: Original) -> list[str]:
 
 
 def is_named_in(text: str, name: str) -> bool:
-    """Return whether a text has every word of a name, up to any comma, as in "Lund, Ada" or "Cy Orr, captain"."""
-    words = re.findall(r"\w+", name.partition(",")[0].casefold())
+    """Return whether a text has every word of a name, less a title such as that of "Cy Orr, captain"."""
+    before_comma, _, after_comma = name.partition(",")
+    is_surname_first = len(name_words(before_comma)) == 1 and after_comma.strip()[:1].isupper()  # "Lund, Ada"
+    whole_name = f"{before_comma} {after_comma.partition(',')[0]}" if is_surname_first else before_comma
+    words = re.findall(r"\w+", whole_name.casefold())
     return set(words) <= set(re.findall(r"\w+", text.casefold()))
 
 

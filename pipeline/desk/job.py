@@ -89,7 +89,7 @@ def desk_stories(
     out = Path(out).expanduser()
     folders = story_folders(Path(folder).expanduser(), out)
     shared_desk = _Desk(run, data_dir, keywords, on_draft)
-    shared_desk.captioner  # noqa: B018  # Loading it now lets a bad run or setting stop all the stories.
+    shared_desk.captioner  # noqa: B018  # It loads now, so that a bad run or setting fails once and not for each story.
     for story_folder in folders:
         target = out / story_folder.name
         try:
@@ -134,6 +134,7 @@ class _Desk:
             # The old sheet is read only now, since the editor may have saved it while the drafts were being written.
             edited_at = (out / SHEET).stat().st_mtime if (out / SHEET).exists() else 0
             rows, worked_on = memory.with_editors_work(out / SHEET, drafted_rows)
+            # The unedited drafts are remembered, so that the next run can tell what the editor has changed.
             memory.save(csv_content([row | common for row in drafted_rows]))
             write_rows(out / SHEET, [row | common for row in rows])
             remember_folder(memory.story_id, out)

@@ -118,7 +118,7 @@ class Drafter:
         """
         count = self.settings.decoding.candidates if candidates is None else candidates
         for photo in self.write(stories, roster, count, describe):
-            yield finish_photo(photo, self.choices, is_choosing=count > 0)
+            yield finish_photo(photo, self.choices, uses_chooser=count > 0)
 
     def write(
         self,

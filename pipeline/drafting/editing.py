@@ -1,7 +1,7 @@
 """Decides what an editor is given for a photo, and what is the best guess for the tables.
 
-An editor's first draft holds only what a witness supports. A model's caption is taken whole or not at all: nothing here
-changes a sentence, though a sentence of our own may follow it.
+An editor's first draft holds only what a witness supports, or a name of which the ranker is sure. A model's caption is
+taken whole or not at all: nothing here changes a sentence, though a sentence of our own may follow it.
 """
 
 import dataclasses
@@ -69,14 +69,14 @@ class PhotoWork:
         return list(zip(names, self.ranking.probabilities[options].tolist(), strict=True))
 
 
-def finish_photo(photo: PhotoWork, choice_count: int, *, is_choosing: bool) -> PhotoDrafts:
+def finish_photo(photo: PhotoWork, choice_count: int, *, uses_chooser: bool) -> PhotoDrafts:
     """Return the photo's drafts and a choice for each of the likeliest people. Add what they use to `photo.taken`."""
     maker = _DraftMaker(photo)
     people = photo.ranking.people[:choice_count] if photo.brief.allows("who") else []
     choices = [maker.choice(person) for person in people]
     drafts = [*maker.first_drafts(), *(choice.draft for choice in choices[:_LISTED] if maker.offers_people)]
     drafts += maker.alternatives()
-    best_guess = maker.best_guess(is_choosing=is_choosing)
+    best_guess = maker.best_guess(uses_chooser=uses_chooser)
 
     photo.taken[best_guess.caption] += 1
     photo.taken.update(part.text for part in drafts[0].parts if part.kind == "context")
@@ -233,7 +233,7 @@ class _DraftMaker:
         return not self.photo.evidence and not self.brief.scene.shows_no_one
 
     def alternatives(self) -> list[Draft]:
-        """Return a draft that names nobody, and the run's other sound captions, each with what it guesses."""
+        """Return a draft that names nobody, and the run's other faultless captions that guess no place or date."""
         drafts = []
         if self._needs_a_name and self.brief.scene.subject:
             drafts.append(self._by_rules(Subject()))
@@ -256,28 +256,29 @@ class _DraftMaker:
         probability = self.photo.ranking.probabilities[list(named) or [NOBODY, STRANGER]].sum()
         return [checks.unsure_check(self.photo.likeliest)] if probability < sure and self.brief.story.people else []
 
-    def best_guess(self, *, is_choosing: bool) -> Draft:
+    def best_guess(self, *, uses_chooser: bool) -> Draft:
         """Return the best usable candidate, or else the draft by the rules.
 
-        Unless `is_choosing`, the first candidate is taken whatever its faults. If no witness says who is shown, a
-        caption that another photo has taken gives way to one that is as sound.
+        Unless `uses_chooser`, the first candidate is taken whatever its faults. If no witness says who is shown, a
+        caption that another photo has taken gives way to one that is as sound. The draft's `unchosen` is what the writer
+        would have given with no chooser, and its `alpha` holds the weights of the five components.
         """
         photo = self.photo
-        plain = photo.attempts[0]
+        first_attempt = photo.attempts[0]
         usable = [index for index, candidate in enumerate(photo.candidates) if not candidate.checked.faults.is_unusable]
-        if photo.candidates and not is_choosing:
+        if photo.candidates and not uses_chooser:
             draft = self._of_candidate(0, self._subject_checks(photo.candidates[0].checked.named))
-            log_prob = plain.written.mean_log_prob
+            log_prob = first_attempt.written.mean_log_prob
             confidence = None if log_prob is None else math.exp(log_prob)
             return dataclasses.replace(draft, unchosen=None, confidence=confidence)
         if not usable:
-            subject = plain.brief.subject
+            subject = first_attempt.brief.subject
             draft = self._by_rules(subject, for_editor=False)
             named = [subject.option] if subject.option >= 0 else []
             draft = self._with_checks(draft, self._subject_checks(named), subject.probability)
             if photo.candidates:
                 draft = dataclasses.replace(
-                    draft, unchosen=plain.written.text, alpha=plain.written.alpha, confidence=None
+                    draft, unchosen=first_attempt.written.text, alpha=first_attempt.written.alpha, confidence=None
                 )
             return draft
 

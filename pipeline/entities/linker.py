@@ -45,6 +45,7 @@ def _fullest_mentions(mentions: Sequence[Mention]) -> list[Mention]:
     """Return the mention that each of these stands for.
 
     A lone surname or first name stands for the nearest earlier full name that has it, or else for the first later one.
+    It is tried as a surname first.
     """
     names = [_bare(mention.text) for mention in mentions]
     with_surname = defaultdict(list)  # These give the indices of the mentions that are full names.
@@ -92,7 +93,8 @@ def _spellings(mention: Mention) -> list[str]:
 
 def _look_up(mention: Mention, vectors: Vectors) -> int | None:
     """Return a mention's row, found by a page's title or else by an anchor, which is the text of links to a page."""
-    if mention.label not in NAME_LABELS:  # An anchor such as "two" links to some unrelated page.
+    # Dates and amounts match only titles, since an anchor such as "two" links to some unrelated page.
+    if mention.label not in NAME_LABELS:
         return vectors.title(_tidy(mention.text))
     spellings = _spellings(mention)
     for find in (vectors.title, vectors.anchor):

@@ -22,6 +22,7 @@ class Division(NamedTuple):
 
     @property
     def trained_on(self) -> int:
+        """Return the number of captions for training and validation together."""
         return sum(self.build.details.splits.get(split, 0) for split in ("train", "val"))
 
 
@@ -56,7 +57,8 @@ def _cross_validation(workspace: Workspace, folds: Sequence[Division]) -> list[S
 def _learning_curve(workspace: Workspace, divisions: Sequence[Division]) -> list[SystemScore]:
     """Collect each run's scores and the baselines'. All the divisions have the same test photos."""
     results = [SystemScore(score.run, 0, score.run, score) for score in SCORES.read(divisions[-1].baselines.folder)]
-    by_size = {division.trained_on: division for division in divisions}  # two small shares may keep the same articles
+    # Two small shares may keep the same articles, and that size is then reported once.
+    by_size = {division.trained_on: division for division in divisions}
     for size, division in by_size.items():
         for score in SCORES.read(division.scored.folder):
             results.append(SystemScore(workspace.settings.build.preset, size, score.run, score))

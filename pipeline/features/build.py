@@ -59,6 +59,7 @@ def divided(ingested: Path, settings: DivisionSettings) -> dict[str, str] | None
     """Return the split of each record that a fold or a learning curve keeps, or None if the source's splits stand.
 
     A story's records stay together. The stories are dealt into the folds in turn, and the chosen fold is `test`.
+    Every tenth of the other stories is `val`, so a very small archive trains without validation.
     Then `train` and `val` each keep their first stories, until they have `--train-share` of their records.
     """
     if not settings.fingerprinted():  # Neither setting is in use.

@@ -54,8 +54,9 @@ _FULL_STOP_BONUS = 2.0
 # A token must be a lower-case word or a piece of one: " podium", "ing", "-". Commas are barred, since a sign's
 # text often follows one.
 _PLAIN_TOKEN = re.compile(r" ?[a-z]+|[.-]|'s")
-# An answer ends at its full stop, or where lettering would follow: "a sign with the" or "a logo for".
+# An answer ends at its full stop, or where lettering often follows: "a sign with the" or "a logo for".
 _ENDING = re.compile(r"\.$| with the$|(?<=logo) for$")
+# These are numbers, and words that lead to lettering, as in "a sign that says".
 _BARRED_WORDS = """
     one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen
     nineteen twenty thirty forty fifty sixty seventy eighty ninety dozen hundred thousand
@@ -131,7 +132,7 @@ class Describer:
 
     @cached_property
     def _prompt_ids(self) -> tuple[Tensor, list[Tensor]]:
-        """Return the tokens with which all prompts start, which include the photo's, and each prompt's others."""
+        """Return the prompts' shared start, which holds the photo, and the rest of each prompt."""
         blank = Image.new("RGB", (64, 64))
         prompts = [self.processor(text=self.prompt(question), images=[blank]).input_ids[0] for question in QUESTIONS]
         shared = next(index for index, tokens in enumerate(zip(*prompts, strict=False)) if len(set(tokens)) > 1)

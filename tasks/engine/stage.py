@@ -48,7 +48,8 @@ class Stage(luigi.Task, Generic[D]):
     given = luigi.DictParameter(significant=False, description="Internal: the settings as the user gave them")
     options = luigi.DictParameter(description="Internal: those settings, with each run's name made its folder")
     overrides = luigi.DictParameter(default={}, description="Internal: settings that Ablation or Report overrides")
-    # Luigi and luigid remember tasks by their parameters. This gives each build its own, and dates `--force`.
+    # Luigi and luigid remember tasks by their parameters. This time keeps builds apart.
+    # `--force` also passes over the outputs that are older than it.
     invoked = luigi.IntParameter(description="Internal: when the build was asked for")
     goal = luigi.Parameter(significant=False, description="Internal: the task that was asked for")
 
@@ -101,7 +102,10 @@ class Stage(luigi.Task, Generic[D]):
         return settings
 
     def inputs(self) -> dict[str, str]:
-        """Return digests of what it reads, by default of all that its upstream stages made. Never reword a key."""
+        """Return digests of what it reads, by default of all that its upstream stages made.
+
+        The keys are part of the fingerprint, so renaming one would make every user rebuild the stage.
+        """
         inputs: dict[str, str] = {}
         for task in self.requires():
             inputs |= {f"{task.task_family}.{name}": value for name, value in task.result.digests.items()}
@@ -277,6 +281,7 @@ class Stage(luigi.Task, Generic[D]):
     def _begin(self) -> None:
         """Bring the data directory up to date, and keep gc away until the goal is finished."""
         if not self._has_begun:
+            # An older release knew these files by their stamps, and the upgrade needs their digests.
             knowledge_files = [path for task in graph(self) if task.task_family == VECTORS for path in task.watched()]
             upgrade(self.data, knowledge_files)
             self._has_begun = True

@@ -19,7 +19,7 @@ from warehouse.formats import MARKER
 from warehouse.hashing import digest
 from warehouse.items.photos import Receipt, is_receipt
 from warehouse.items.shards import close_shards
-from warehouse.items.store import key_array, keys_path, read_keys, write_keys
+from warehouse.items.store import ItemStore, key_array, keys_path, read_keys, write_keys
 from warehouse.layout import INGEST, PHOTOS, PREDICTOR, RUNS, VECTORS, DataDir, inputs_of
 from warehouse.stages.manifest import Derived, Output, Trained
 from warehouse.tables.records import ARTICLES, DOWNLOADS, NOTICES, RECORDS, REJECTS
@@ -108,20 +108,27 @@ class ArticleReferences:
             # A draft's key does not tell its article, so all of this output's drafts go if it has drafted one.
             has_drafted = any(article_id in self.ids for (article_id,) in CAPTIONS.values(output.folder, "article_id"))
             return keys if has_drafted else keys[:0]
+        if kind == PHOTOS:
+            own = self._photo_and_receipt_keys(data.store(kind, store_name), output, keys)
+            return keys[np.isin(keys, key_array(own))]
         # Labels and features are keyed by an article, a photo, a caption, or an article with its token limit.
         texts = self.values["article_key"]
         own = texts | self.values["photo_key"]
         own |= {digest(caption) for caption in self.values["caption"]}
         own |= {digest(text, limit) for text in texts for limit in (None, output.recipe.settings.get("text_tokens"))}
-        if kind == PHOTOS:
-            own = self.values["download_key"] | {Receipt.key(digest(image)) for image in self.values["image"]}
-            store = data.store(kind, store_name)
-            photos = key_array(key for (key,) in DOWNLOADS.values(output.folder, "download_key") if key)
-            for key in map(bytes.decode, np.setdiff1d(keys[store.has(keys)], photos)):
-                item = store[key]
-                if is_receipt(item) and Receipt.unpack(item).download_key in self.values["download_key"]:
-                    own.add(key)
         return keys[np.isin(keys, key_array(own))]
+
+    def _photo_and_receipt_keys(self, store: ItemStore, output: Output, keys: np.ndarray) -> set[str]:
+        """Return the keys of the articles' photos, and of the receipts that record their fetching."""
+        own = self.values["download_key"] | {Receipt.key(digest(image)) for image in self.values["image"]}
+        # A receipt's key may not tell its article. So each item that is no photo is read, to see what it points to.
+        photo_keys = key_array(key for (key,) in DOWNLOADS.values(output.folder, "download_key") if key)
+        other_keys = np.setdiff1d(keys[store.has(keys)], photo_keys)
+        for key in map(bytes.decode, other_keys):
+            item = store[key]
+            if is_receipt(item) and Receipt.unpack(item).download_key in self.values["download_key"]:
+                own.add(key)
+        return own
 
 
 @dataclass
@@ -147,6 +154,7 @@ class _Takedown:
         by_folder = usage.read_outputs(data)
         self.outputs = list(by_folder.values())
         builds = [by_folder[entry.folder] for entry in self.catalog.kept if entry.folder in by_folder]
+        # These are the outputs, one of each stage, from which the kept builds read.
         in_use = [joined[-1] for build in builds for joined in inputs_of(build, self.outputs).values() if joined]
         usage.check_key_lists([*in_use, *(output for output in self.outputs if output.is_found())])
 
@@ -198,7 +206,7 @@ class _Takedown:
             report.withdraw()
             delete([report.folder])
             self.outputs.remove(report)
-        # The unfinished work of these two stages may have taken days, and holds no words until a training ends.
+        # An unfinished training of vectors or of a decoder may have taken days, so it stays unless it lists them.
         partials = [
             path for path in data.partials() if path.parent.name not in (VECTORS, RUNS) or self._has_learned_them(path)
         ]

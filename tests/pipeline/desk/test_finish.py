@@ -10,6 +10,7 @@ import pytest
 from PIL import Image, ImageCms, PngImagePlugin
 
 from pipeline.desk import finishing
+from pipeline.desk.embedding import is_named_in
 from pipeline.desk.finishing import finish
 from pipeline.photos.tags import xmp_packet
 from tasks.cli import main
@@ -274,3 +275,19 @@ def test_a_full_disk_fails_its_rows_and_leaves_nothing_behind(tmp_path, finished
         "its copy cannot be written: No space left on device",
     ]
     assert not list((tmp_path / "out").rglob("*.tmp"))
+
+
+@pytest.mark.parametrize(
+    ("tag", "is_named"),
+    [
+        ("Lund, Bo", True),
+        ("Lund, Ada", False),
+        ("de Lund, Ada", False),
+        ("Lund, Bo, captain", True),
+        ("Bo Lund, Captain", True),
+        ("Lund, captain", True),
+        ("Ada Lund", False),
+    ],
+)
+def test_a_tagged_relative_is_not_named_by_a_shared_surname(tag, is_named):
+    assert is_named_in("Bo Lund waves from the Ile de Fen ferry.", tag) == is_named
