@@ -260,8 +260,8 @@ class _DraftMaker:
         """Return the best usable candidate, or else the draft by the rules.
 
         Unless `uses_chooser`, the first candidate is taken whatever its faults. If no witness says who is shown, a
-        caption that another photo has taken gives way to one that is as sound. The draft's `unchosen` is what the writer
-        would have given with no chooser, and its `alpha` holds the weights of the five components.
+        caption that another photo has taken gives way to one that is as sound. The draft's `unchosen` is what the
+        writer would have given with no chooser, and its `alpha` holds the weights of the five components.
         """
         photo = self.photo
         first_attempt = photo.attempts[0]

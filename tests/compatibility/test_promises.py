@@ -86,7 +86,6 @@ def test_a_released_run_that_finds_subjects_opens_whole_and_drafts_as_it_did(unp
     assert not any(done.get(stage) for stage in COSTLY)
 
 
-@pytest.mark.skipif(not Path(__file__).with_name("version-3.tar.xz").exists(), reason="it is frozen at the release")
 def test_a_released_directory_with_two_sources_and_a_takedown_opens_whole(unpack):
     desk, expected = unpack("version-3")
     assert desk.command("verify") == 0

@@ -2,7 +2,6 @@
 
 # Each key is a part of one or more commands, and its value is the reason.
 NOT_RUN = {
-    "make env": "It installs from the network. CI runs it before the tests.",
     "make test": "It would run these tests again.",
     "make cuda": "It needs a GPU and the network.",
     "make bench": "It is a measurement of speed.",

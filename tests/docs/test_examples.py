@@ -68,20 +68,22 @@ def runs_at_the_desk():
 
 def test_readme(open_page, needs_exiftool):
     reader = open_page("readme", limit=8)
-    reader.follow(until="joganic finish")
+    reader.follow(until="BuildFeatures")
+    assert Path("data/reports/report-newsroom.html").exists()
     assert Path("demo/review.html").exists()
-    assert {"newsroom", "tiny"} <= set(table("runs").preset)
-    assert runs_at_the_desk() == {"rules"}, "the desk must not draft with a run of the built-in sample"
+    assert {row["run"] for row in read_csv("demo/drafts.csv")} == {"rules"}, "a run of the sample must not draft"
+
+    reader.follow(until="ScoreCaptions")
+    assert last_stage("EncodeImages").computed == len(ARCHIVE)
+
+    reader.follow(until="joganic finish")
+    (trained,) = set(reader.names["cider"].index) - {"rules", "headline", "lead", "nearest"}
+    assert trained.startswith("newsroom-")
+    assert runs_at_the_desk() == {"rules"}, "the archive's run has not beaten the rules"
 
     check_first_draft("today/drafts.csv", saved_as="drafts.csv")
     reader.follow()
     assert embedded_captions("captioned") == [CHECKED_CAPTION]
-    assert "14 records: 14 photos, 14 captions, 14 positions" in reader.printed("joganic preview")
-    report = json.loads(Path("data/reports/report-newsroom.json").read_text())
-    assert report["build"]["samples"] == len(ARCHIVE)
-
-    reader.shell.run("joganic desk story.docx photos/ --out today/")
-    assert runs_at_the_desk() == {"rules"}, "the archive's run has not beaten the rules"
 
 
 def test_captioning(open_page, needs_exiftool):
