@@ -69,10 +69,10 @@ def _action(brief: Brief) -> tuple[Action, str]:
         action = scene.action or scene.main_persons_action
     elif scene.shows_no_one:
         action = None
+    elif scene.action and _suits_one(scene.action):
+        action = scene.action  # What they all do is true of this one, who may not be the photo's main person.
     else:
         action = scene.main_persons_action
-        if action and scene.action and scene.action.singular.startswith(action.singular) and _suits_one(scene.action):
-            action = scene.action  # It does what the others do, and "sits at a table" says more than "sits".
     return (action, VISION_MODEL) if action else (PICTURED, "")
 
 

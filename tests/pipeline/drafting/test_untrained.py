@@ -240,3 +240,32 @@ def test_baselines():
 
 def test_an_answer_without_a_word_names_nobody():
     assert drafted(who=",").drafts[0].caption == drafted().drafts[0].caption
+
+
+@pytest.mark.parametrize(
+    ("sentence", "is_taken"),
+    [
+        ("The ferry company will run six boats a day from spring.", True),
+        ("Chen has worked on the docks for over twenty years.", True),
+        ("See a full gallery of the ferry at the end of the page.", False),
+        ("If approved by the board, it will double the ferry fares.", False),
+        ("The transcript has been edited for brevity and clarity.", False),
+        ("Chen is the harbor master of the town and its islands.", False),
+    ],
+)
+def test_a_second_sentence_stands_alone_is_on_the_topic_and_repeats_no_title(sentence, is_taken):
+    text = f"Ferry returns\nDavid Chen opened the terminal with Sarah Miller.\n{'It rained. ' * 3}\n{sentence}"
+    draft = drafted(text=text, tags=tags("David Chen")).drafts[0]
+    assert draft.caption.endswith(sentence) == is_taken
+
+
+@pytest.mark.parametrize(
+    ("scene", "action"),
+    [
+        ("A group of people are marching down a street.", "marches down a street"),
+        ("A man and a woman are sitting in a row.", "holds a banner"),
+    ],
+)
+def test_one_tagged_person_among_several_does_what_they_all_do(scene, action):
+    draft = drafted(seen=Description(scene, "The person is holding a banner."), tags=tags("Sarah Miller")).drafts[0]
+    assert draft.caption.startswith(f"Sarah Miller {action} in [place]")
