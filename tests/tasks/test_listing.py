@@ -49,7 +49,7 @@ def test_captions_from_elsewhere_become_a_run(desk, capsys, caplog, tmp_path):
         {"sample_id": "unknown", "generation": "Lost."},
     ]
     (file := tmp_path / "tell.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    scores = {each["metric"]: each for each in told(desk, capsys, "import", "tell", file)}
+    scores = {each["metric"]: each for each in told(desk, capsys, "import", "tell", file, "--meteor=false")}
     assert (scores["rouge_l"]["value"], scores["rouge_l"]["samples"]) == (pytest.approx(100), 3)
     assert "do not point to one sample" in caplog.text and "no sample has its id" in caplog.text
     compared = {each["metric"]: each for each in told(desk, capsys, "compare", "tell", "tiny")}
