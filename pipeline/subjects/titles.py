@@ -235,6 +235,9 @@ def _titles_after(name: NameInSentence) -> Iterator[str]:
     following = doc[phrase.end : phrase.end + 1]
     # In "According to Ada Lund, the plan failed", the phrase is the subject of its own clause.
     is_subject = phrase.root.dep_ in ("nsubj", "nsubjpass") and following.text not in (",", ".", "")
+    follows_preposition = name.start > 0 and doc[name.start - 1].pos_ == "ADP"
+    if follows_preposition and any(map(is_finite_verb, following)):  # The parser often slips on such a sentence.
+        is_subject = True
     # In "Ada Lund, Mayor Bo Poe and others", it is the next person's title.
     is_anothers = phrase.end in name.other_names
     if not is_subject and not is_anothers:

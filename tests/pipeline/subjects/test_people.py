@@ -60,6 +60,7 @@ def test_a_title_is_found_wherever_the_sentence_puts_it(text, title):
     "text",
     [
         "According to Maria Lopez, the plan failed.",
+        "According to Maria Lopez, city staff from Parks and Recreation were eager to have her expand the cafe.",
         "In Tulsa Maria Lopez said no.",
         "Maria Lopez, Mayor David Chen and others came.",
         "Sarah Miller, Maria Lopez, and David Chen met.",
