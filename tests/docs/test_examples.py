@@ -74,7 +74,9 @@ def test_readme(open_page, needs_exiftool):
     assert {row["run"] for row in read_csv("demo/drafts.csv")} == {"rules"}, "a run of the sample must not draft"
 
     reader.follow(until="ScoreCaptions")
-    assert last_stage("EncodeImages").computed == len(ARCHIVE)
+    forced = last_stage("LabelComponents")
+    assert forced.started > last_stage("BuildFeatures").started
+    assert (forced.computed, forced.reused) == (7, 0)
 
     reader.follow(until="joganic finish")
     (trained,) = set(reader.names["cider"].index) - {"rules", "headline", "lead", "nearest"}
