@@ -83,7 +83,7 @@ def test_readme(open_page, needs_exiftool):
     assert trained.startswith("newsroom-")
     assert runs_at_the_desk() == {"rules"}, "the archive's run has not beaten the rules"
 
-    check_first_draft("today/drafts.csv", saved_as="drafts.csv")
+    check_first_draft("today/drafts.csv", saved_as="home/Downloads/ferry-returns-2024-03-05-143207.csv")
     reader.follow()
     assert embedded_captions("captioned") == [CHECKED_CAPTION]
 
