@@ -155,7 +155,9 @@ def read_scene(description: Description | None, spacy_model: str) -> Scene:
         subject = words.text
     else:
         subject = words.text.partition(" with ")[0]
-    is_plural = kind == PAIR or (kind == GROUP and " of " in subject) or bool(children(noun, "conj"))
+    # A second noun counts only if it is in the subject, and not in a phrase that was cut off.
+    has_second_noun = any(other.idx < len(subject) for other in children(noun, "conj"))
+    is_plural = kind == PAIR or (kind == GROUP and " of " in subject) or has_second_noun
     action = _action_of(verb) if verb else None
     persons_action = _action_of(main_person[:].root) if main_person[:].root.pos_ == "VERB" else None
     return Scene(kind, subject, is_plural, action, persons_action)

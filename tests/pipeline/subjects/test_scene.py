@@ -28,6 +28,19 @@ def test_a_description_gives_a_subject_and_a_present_tense_action(sentence, kind
     assert (scene.subject_kind, scene.subject, scene.action and scene.action.singular) == (kind, subject, action)
 
 
+@pytest.mark.parametrize(
+    ("sentence", "is_plural"),
+    [
+        ("A building with a red roof and a parking lot.", False),
+        ("A building with a sign on it and a fence.", False),
+        ("A man in a suit and a woman are talking.", True),
+        ("A truck and a crane are parked on a street.", True),
+    ],
+)
+def test_the_verb_agrees_with_the_subject_as_it_is_written(sentence, is_plural):
+    assert read_scene(Description(sentence, ""), MODEL).is_plural == is_plural
+
+
 _WORDS = "a man woman group of people is are and with in holding sitting sign the - 's has been".split()
 
 
