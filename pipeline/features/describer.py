@@ -68,7 +68,7 @@ _BARRED_WORDS = """
 def _photo_tokens(layers: nn.ModuleList, patches: Tensor) -> Tensor:
     """Return the vectors [photos, 64, width] that stand for photos in the language model's prompt."""
     encoder, norm, connector = layers
-    hidden = encoder(inputs_embeds=patches.to(norm.weight.dtype)).last_hidden_state
+    hidden = encoder(inputs_embeds=patches.to(next(norm.parameters()).dtype)).last_hidden_state
     return connector(norm(hidden))
 
 
